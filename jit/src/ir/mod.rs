@@ -1,0 +1,198 @@
+//! The expression IR: what one kernel computes at each element of a tile.
+//!
+//! A tile is `rows` × `columns` elements, and vector lanes run along the columns. Extents, addresses
+//! and row strides are arguments of the compiled code, so they are no part of a [`Kernel`].
+
+/// The floating-point type of every number in a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Float {
+    /// IEEE single precision.
+    F32,
+    /// IEEE double precision.
+    F64,
+}
+
+impl Float {
+    /// The size of one number.
+    pub fn bytes(self) -> usize {
+        match self {
+            Float::F32 => 4,
+            Float::F64 => 8,
+        }
+    }
+}
+
+/// The result of the instruction at this position of a kernel's body: a number or a mask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub u32);
+
+impl Value {
+    /// The position in the body.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A function of one number. Each has the meaning that NumPy or SciPy gives its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Unary {
+    Negative,
+    Abs,
+    /// -1, 0 or 1, and NaN for NaN.
+    Sign,
+    Floor,
+    Ceil,
+    /// Ties go to even.
+    Round,
+    Trunc,
+    Sqrt,
+    Rsqrt,
+    Cbrt,
+    Rcbrt,
+    Exp,
+    Exp2,
+    Expm1,
+    Log,
+    Log2,
+    Log10,
+    Log1p,
+    Sin,
+    Cos,
+    Tan,
+    Arcsin,
+    Arccos,
+    Arctan,
+    Sinh,
+    Cosh,
+    Tanh,
+    Arcsinh,
+    Arccosh,
+    Arctanh,
+    Erf,
+    Erfc,
+    Sigmoid,
+    LogSigmoid,
+    Softplus,
+    Silu,
+    /// `x erfc(-x / √2) / 2`.
+    Gelu,
+    Lgamma,
+    /// The derivative of digamma of this order; 0 is digamma itself.
+    Polygamma(u32),
+    /// `1 / cosh(x)²`, the slope of `tanh`.
+    Sech2,
+    /// `sigmoid(x) sigmoid(-x)`, the slope of `sigmoid`.
+    SigmoidSlope,
+    /// `tanh(x / 2)`, which can share an exponential with `sigmoid(x)`.
+    HalfTanh,
+    /// `exp(-x²)`, which can share an exponential with `erfc(x)`.
+    Gaussian,
+}
+
+/// A function of two numbers. Each has the meaning that NumPy gives its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Pow,
+    /// NaN in either operand comes through.
+    Maximum,
+    /// NaN in either operand comes through.
+    Minimum,
+    Hypot,
+    /// The operands are `y`, then `x`.
+    Arctan2,
+    Logaddexp,
+}
+
+/// An IEEE comparison: only `NotEqual` holds where an operand is NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Comparison {
+    Less,
+    LessEqual,
+    Equal,
+    NotEqual,
+}
+
+/// One step of a kernel's body. Its operands stand earlier in the body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Instruction {
+    /// The current element of the read with this index.
+    Read(u32),
+    /// The bits of an `f64`, which is rounded to the kernel's type.
+    Constant(u64),
+    /// A function of one number.
+    Unary(Unary, Value),
+    /// A function of two numbers.
+    Binary(Binary, Value, Value),
+    /// `a * b + c`, rounded once.
+    MulAdd(Value, Value, Value),
+    /// A mask from two numbers.
+    Compare(Comparison, Value, Value),
+    /// Both masks.
+    And(Value, Value),
+    /// Either mask.
+    Or(Value, Value),
+    /// The opposite mask.
+    Not(Value),
+    /// A mask, the number where it holds, and the number where it does not.
+    Select(Value, Value, Value),
+}
+
+/// How a read moves along a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Layout {
+    /// One element for each column, adjacent in memory.
+    Contiguous,
+    /// One element for the whole row.
+    Uniform,
+}
+
+/// How a reduction combines two numbers. NaN comes through each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Fold {
+    Sum,
+    Max,
+    Min,
+}
+
+/// What becomes of a value that leaves a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sink {
+    /// `row[column] = value`.
+    Store,
+    /// As `Store`, but it may bypass the cache. Each row starts at a multiple of 64 bytes.
+    Stream,
+    /// `row[column] = fold(row[column], value)`. With a row stride of 0 this folds down the columns.
+    Accumulate(Fold),
+    /// `row[0] = ` the fold of the row's values. The earlier content is not read.
+    FoldRow(Fold),
+}
+
+/// A number that leaves a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Write {
+    /// What is written.
+    pub value: Value,
+    /// How it is written.
+    pub sink: Sink,
+}
+
+/// All that a kernel's machine code depends on. No write overlaps a read or another write.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// The type of its numbers.
+    pub float: Float,
+    /// The layout of each read.
+    pub reads: Vec<Layout>,
+    /// The instructions, operands first.
+    pub body: Vec<Instruction>,
+    /// The results.
+    pub writes: Vec<Write>,
+}

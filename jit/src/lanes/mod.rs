@@ -1,0 +1,166 @@
+//! The primitive operations on vector lanes: all that a back end has to encode.
+//!
+//! Every operation is defined to the bit (NaN payloads and signs aside), which is why pointwise
+//! results do not depend on the vector width.
+
+use crate::ir::{Comparison, Float, Layout, Sink};
+
+/// The result of the operation at this position of a [`Body`]: a number or a mask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Lane(pub u32);
+
+impl Lane {
+    /// The position in the body.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The direction of [`Op::Round`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Rounding {
+    NearestEven,
+    Down,
+    Up,
+    TowardZero,
+}
+
+/// Scalar maths for arguments too rare to be worth vector code. It gets a lane widened to `f64`
+/// and the `parameter` of its [`Op::Rescue`], and its result is rounded to the kernel's type.
+#[derive(Clone, Copy, Debug)]
+pub struct Rescuer {
+    /// What dumps call it. Two rescuers with one name are the same.
+    pub name: &'static str,
+    /// The function, which must not panic.
+    pub function: fn(f64, u32) -> f64,
+}
+
+impl PartialEq for Rescuer {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Rescuer {}
+
+impl std::hash::Hash for Rescuer {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// One operation. The bit and integer operations see a number as an unsigned integer of its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Op {
+    /// The current element of the read with this index.
+    Read(u32),
+    /// A number's bits; the low 32 of them in an f32 kernel.
+    Constant(u64),
+    Add(Lane, Lane),
+    Sub(Lane, Lane),
+    Mul(Lane, Lane),
+    Div(Lane, Lane),
+    Sqrt(Lane),
+    /// `±(a * b) ± c`, rounded once.
+    MulAdd { a: Lane, b: Lane, c: Lane, negate_product: bool, negate_addend: bool },
+    /// `a < b ? a : b`, so NaN in either gives `b`.
+    Min(Lane, Lane),
+    /// `a > b ? a : b`, so NaN in either gives `b`.
+    Max(Lane, Lane),
+    Round(Rounding, Lane),
+    BitAnd(Lane, Lane),
+    BitOr(Lane, Lane),
+    BitXor(Lane, Lane),
+    /// The bits of the second operand where the first has ones, and of the third elsewhere.
+    BitSelect(Lane, Lane, Lane),
+    IntegerAdd(Lane, Lane),
+    IntegerSub(Lane, Lane),
+    ShiftLeft(Lane, u8),
+    /// Shifts zeros in.
+    ShiftRight(Lane, u8),
+    /// `a * 2^floor(b)` as `vscalef` gives it. Only in bodies built for AVX-512.
+    Scale(Lane, Lane),
+    /// `floor(log2(|a|))` as `vgetexp` gives it. Only in bodies built for AVX-512.
+    Exponent(Lane),
+    /// `vgetmant` with this immediate. Only in bodies built for AVX-512.
+    Mantissa(Lane, u8),
+    Compare(Comparison, Lane, Lane),
+    MaskAnd(Lane, Lane),
+    MaskOr(Lane, Lane),
+    MaskNot(Lane),
+    /// A mask, the number where it holds, and the number where it does not.
+    Select(Lane, Lane, Lane),
+    /// `mask ? rescuer(argument, parameter) : usual`, off the hot path when no lane needs it.
+    Rescue { mask: Lane, usual: Lane, argument: Lane, rescuer: Rescuer, parameter: u32 },
+}
+
+impl Op {
+    /// Whether the result is a mask rather than a number.
+    pub fn is_mask(self) -> bool {
+        matches!(self, Op::Compare(..) | Op::MaskAnd(..) | Op::MaskOr(..) | Op::MaskNot(_))
+    }
+
+    /// This operation with each operand replaced, in order.
+    pub fn map_operands(mut self, mut replace: impl FnMut(Lane) -> Lane) -> Op {
+        let mut visit = |lanes: &mut [&mut Lane]| {
+            for lane in lanes {
+                **lane = replace(**lane);
+            }
+        };
+        match &mut self {
+            Op::Read(_) | Op::Constant(_) => {}
+            Op::Sqrt(a)
+            | Op::Round(_, a)
+            | Op::ShiftLeft(a, _)
+            | Op::ShiftRight(a, _)
+            | Op::Exponent(a)
+            | Op::Mantissa(a, _)
+            | Op::MaskNot(a) => visit(&mut [a]),
+            Op::Add(a, b)
+            | Op::Sub(a, b)
+            | Op::Mul(a, b)
+            | Op::Div(a, b)
+            | Op::Min(a, b)
+            | Op::Max(a, b)
+            | Op::BitAnd(a, b)
+            | Op::BitOr(a, b)
+            | Op::BitXor(a, b)
+            | Op::IntegerAdd(a, b)
+            | Op::IntegerSub(a, b)
+            | Op::Scale(a, b)
+            | Op::Compare(_, a, b)
+            | Op::MaskAnd(a, b)
+            | Op::MaskOr(a, b) => visit(&mut [a, b]),
+            Op::MulAdd { a, b, c, .. }
+            | Op::BitSelect(a, b, c)
+            | Op::Select(a, b, c)
+            | Op::Rescue { mask: a, usual: b, argument: c, .. } => visit(&mut [a, b, c]),
+        }
+        self
+    }
+
+    /// The operands, in order.
+    pub fn operands(self) -> smallvec::SmallVec<[Lane; 3]> {
+        let mut operands = smallvec::SmallVec::new();
+        self.map_operands(|lane| {
+            operands.push(lane);
+            lane
+        });
+        operands
+    }
+}
+
+/// A kernel with its functions expanded into primitive operations.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Body {
+    /// The type of its numbers.
+    pub float: Float,
+    /// The layout of each read.
+    pub reads: Vec<Layout>,
+    /// The operations, operands first. No two are equal; some may be unused.
+    pub ops: Vec<Op>,
+    /// The numbers that leave it.
+    pub writes: Vec<(Lane, Sink)>,
+}

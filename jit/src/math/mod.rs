@@ -1,0 +1,1 @@
+//! Vector maths: every function of the expression IR, written once in primitive operations.

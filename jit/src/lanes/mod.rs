@@ -64,7 +64,13 @@ pub enum Op {
     Div(Lane, Lane),
     Sqrt(Lane),
     /// `±(a * b) ± c`, rounded once.
-    MulAdd { a: Lane, b: Lane, c: Lane, negate_product: bool, negate_addend: bool },
+    MulAdd {
+        a: Lane,
+        b: Lane,
+        c: Lane,
+        negate_product: bool,
+        negate_addend: bool,
+    },
     /// `a < b ? a : b`, so NaN in either gives `b`.
     Min(Lane, Lane),
     /// `a > b ? a : b`, so NaN in either gives `b`.
@@ -93,7 +99,13 @@ pub enum Op {
     /// A mask, the number where it holds, and the number where it does not.
     Select(Lane, Lane, Lane),
     /// `mask ? rescuer(argument, parameter) : usual`, off the hot path when no lane needs it.
-    Rescue { mask: Lane, usual: Lane, argument: Lane, rescuer: Rescuer, parameter: u32 },
+    Rescue {
+        mask: Lane,
+        usual: Lane,
+        argument: Lane,
+        rescuer: Rescuer,
+        parameter: u32,
+    },
 }
 
 impl Op {

@@ -1,0 +1,133 @@
+//! A program as it was written: operations and names, with no shapes and each `grad` unexpanded.
+//!
+//! Equal expressions are not merged here, because a derivative to one must not reach the other.
+
+mod function;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::diagnostic::Place;
+pub use function::{Binary, Comparison, Derived, Fold, Reduction, Unary};
+
+/// A node of a [`Source`] graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub u32);
+
+impl NodeId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One item between the brackets of `x[...]`, with NumPy's meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subscript {
+    Element(isize),
+    Slice { start: Option<isize>, stop: Option<isize>, step: isize },
+    NewAxis,
+    Ellipsis,
+}
+
+/// An operation. Where the operands are not obvious, its comment lists them.
+///
+/// Every value is a number: a mask is 0 or 1, and a number used as a mask holds where it is not 0.
+/// Axes, extents and subscripts are checked when shapes are known.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// The input at this position of [`Source::inputs`].
+    Input(usize),
+    Constant(f64),
+    /// A new value that happens to equal its operand.
+    Copy,
+    Unary(Unary),
+    Derived(Derived),
+    /// The derivative of digamma of this order; 0 is digamma itself.
+    Polygamma(u32),
+    Binary(Binary),
+    Compare(Comparison),
+    And,
+    Or,
+    Not,
+    /// `[mask, a, b]`
+    Where,
+    /// `[x, low, high]`
+    Clip,
+    /// Over all axes where `axes` is `None`.
+    Reduce {
+        reduction: Reduction,
+        axes: Option<Vec<isize>>,
+        keepdims: bool,
+    },
+    Softmax {
+        axis: isize,
+    },
+    Reshape(Vec<isize>),
+    Transpose(Option<Vec<isize>>),
+    Subscript(Vec<Subscript>),
+    /// `[x, like]`
+    BroadcastLike,
+    /// This number in the shape of the operand.
+    FullLike(f64),
+    /// One or more parts.
+    Concat {
+        axis: isize,
+    },
+    /// One or more parts.
+    Stack {
+        axis: isize,
+    },
+    Matmul,
+    /// `[x, index]`
+    Take {
+        axis: isize,
+    },
+    /// `[x, index, values]`
+    IndexAdd {
+        axis: isize,
+    },
+    /// `[x, y, head]`, then any further pairs of `y` and `head`, whose gradients add up.
+    /// Gradients whose operands after `x` are the same nodes share one sweep, so a head that was
+    /// left out is always the same constant node.
+    Grad {
+        order: usize,
+    },
+    /// `[x, y, direction]`
+    Jvp {
+        order: usize,
+    },
+    StopGradient,
+    /// `[value, arguments...]`: a user's pointwise function, whose partials a later `Define` gives.
+    Custom,
+    /// `[custom, partials...]`: equals `custom`. It stands apart because a partial may use `custom`.
+    Define,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub operands: SmallVec<[NodeId; 3]>,
+    /// What the user called it, if anything.
+    pub name: Option<Arc<str>>,
+    pub place: Place,
+}
+
+/// A whole program.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    /// Operands stand before their users.
+    pub nodes: Vec<Node>,
+    /// The name of each input, in order of first use.
+    pub inputs: Vec<String>,
+    /// Their names differ.
+    pub outputs: Vec<(String, NodeId)>,
+}
+
+impl std::ops::Index<NodeId> for Source {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}

@@ -1,0 +1,12 @@
+//! The limits that turn a runaway program into a quick refusal.
+
+/// The highest `order` of one derivative.
+pub const ORDER: usize = 128;
+/// The most axes of one array.
+pub const RANK: usize = 32;
+/// The deepest nesting of brackets and operators in program text.
+pub const NESTING: usize = 256;
+/// The most nodes in a graph, as written or while it is differentiated.
+pub const NODES: usize = 4_000_000;
+/// The most elements of one value, stored or not, so that byte offsets fit an `isize`.
+pub const ELEMENTS: usize = isize::MAX as usize / 16;

@@ -3,6 +3,9 @@
 //! Every operation is defined to the bit (NaN payloads and signs aside), which is why pointwise
 //! results do not depend on the vector width.
 
+pub mod builder;
+pub mod interpret;
+
 use crate::ir::{Comparison, Float, Layout, Sink};
 
 /// The result of the operation at this position of a [`Body`]: a number or a mask.

@@ -1,1 +1,94 @@
 //! Vector maths: every function of the expression IR, written once in primitive operations.
+//!
+//! Related functions of one argument are written to start with the same operations, which the
+//! builder then merges.
+
+#[allow(dead_code)]
+mod number;
+
+use std::cell::RefCell;
+
+use crate::ir::{Binary, Float, Instruction, Kernel, Unary, Value};
+use crate::lanes::builder::Builder;
+use crate::lanes::{Body, Lane, Op, Rounding};
+use number::{Context, Number, Operand};
+
+/// The lane operations that compute `kernel`. With `avx512` they may be fewer, and only AVX-512 can
+/// encode them; the results have the same bits either way.
+pub fn expand(kernel: &Kernel, avx512: bool) -> Body {
+    let float = kernel.float;
+    let size: u32 = kernel.body.iter().map(|instruction| cost(instruction, float)).sum();
+    let builder = RefCell::new(Builder::new(float, 2 * size as usize + 8));
+    let context = Context { builder, float, avx512 };
+    let mut lanes: Vec<Lane> = Vec::with_capacity(kernel.body.len());
+    for &instruction in &kernel.body {
+        lanes.push(expand_instruction(&context, instruction, &lanes));
+    }
+    let writes = kernel.writes.iter().map(|write| (lanes[write.value.index()], write.sink));
+    context.builder.into_inner().finish(kernel.reads.clone(), writes.collect())
+}
+
+/// Roughly how many lane operations `instruction` takes, a division or a root counting as six.
+pub fn cost(instruction: &Instruction, _float: Float) -> u32 {
+    match instruction {
+        Instruction::Constant(_) => 0,
+        Instruction::Binary(Binary::Div, ..) => 6,
+        Instruction::Unary(..) => 20,
+        _ => 1,
+    }
+}
+
+fn expand_instruction(context: &Context, instruction: Instruction, lanes: &[Lane]) -> Lane {
+    let lane = |value: Value| lanes[value.index()];
+    let number = |value| Number { context, lane: lane(value) };
+    match instruction {
+        Instruction::Read(index) => context.push(Op::Read(index)),
+        Instruction::Constant(bits) => f64::from_bits(bits).lane(context),
+        Instruction::Unary(function, x) => unary(function, number(x)).lane,
+        Instruction::Binary(function, a, b) => binary(function, number(a), number(b)).lane,
+        Instruction::MulAdd(a, b, c) => number(a).mul_add(number(b), number(c)).lane,
+        Instruction::Compare(how, a, b) => context.push(Op::Compare(how, lane(a), lane(b))),
+        Instruction::And(a, b) => context.push(Op::MaskAnd(lane(a), lane(b))),
+        Instruction::Or(a, b) => context.push(Op::MaskOr(lane(a), lane(b))),
+        Instruction::Not(mask) => context.push(Op::MaskNot(lane(mask))),
+        Instruction::Select(mask, a, b) => context.push(Op::Select(lane(mask), lane(a), lane(b))),
+    }
+}
+
+fn unary(function: Unary, x: Number) -> Number {
+    match function {
+        Unary::Negative => -x,
+        Unary::Abs => x.abs(),
+        Unary::Sign => x.abs().greater(0.0).select(x.lift(1.0).with_sign_of(x), x.abs()),
+        Unary::Floor => x.round(Rounding::Down),
+        Unary::Ceil => x.round(Rounding::Up),
+        Unary::Round => x.round(Rounding::NearestEven),
+        Unary::Trunc => x.round(Rounding::TowardZero),
+        Unary::Sqrt => x.sqrt(),
+        Unary::Rsqrt => 1.0 / x.sqrt(),
+        _ => x.lift(f64::NAN),
+    }
+}
+
+fn binary<'c>(function: Binary, a: Number<'c>, b: Number<'c>) -> Number<'c> {
+    match function {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        Binary::Mul => a * b,
+        Binary::Div => a / b,
+        Binary::Maximum => extreme(a, b, Number::at_least),
+        Binary::Minimum => extreme(a, b, Number::at_most),
+        _ => a.lift(f64::NAN),
+    }
+}
+
+/// `bound`, which keeps a NaN in its first operand, made to keep one in either.
+fn extreme<'c>(
+    a: Number<'c>,
+    b: Number<'c>,
+    bound: fn(Number<'c>, Number<'c>) -> Number<'c>,
+) -> Number<'c> {
+    // The test of a constant folds away.
+    let (a, b) = if a.as_constant().is_some() { (b, a) } else { (a, b) };
+    b.differs(b).select(b, bound(a, b))
+}

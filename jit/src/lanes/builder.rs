@@ -1,0 +1,267 @@
+//! Collects lane operations, merging equal ones and making the simplifications that change no bit.
+
+use rustc_hash::FxHashMap;
+
+use super::interpret::{apply, decode, encode};
+use super::{Body, Lane, Op};
+use crate::ir::{Comparison, Float, Layout, Sink};
+
+/// The constant 0. A constant mask is a comparison of it with itself.
+const ZERO: Lane = Lane(0);
+/// The mask that holds nowhere.
+const NEVER: Lane = Lane(1);
+/// The mask that holds everywhere.
+const ALWAYS: Lane = Lane(2);
+/// The constant -0: the sign bit.
+const SIGN: Lane = Lane(3);
+/// Every bit but the sign.
+const MAGNITUDE: Lane = Lane(4);
+
+/// A [`Body`] under construction.
+pub struct Builder {
+    float: Float,
+    ops: Vec<Op>,
+    known: FxHashMap<Op, Lane>,
+}
+
+impl Builder {
+    /// An empty body with room for about `capacity` operations.
+    pub fn new(float: Float, capacity: usize) -> Self {
+        let known = FxHashMap::with_capacity_and_hasher(capacity, Default::default());
+        let mut builder = Builder { float, ops: Vec::with_capacity(capacity), known };
+        let sign = encode(float, -0.0);
+        builder.intern(Op::Constant(0));
+        builder.intern(Op::Compare(Comparison::NotEqual, ZERO, ZERO));
+        builder.intern(Op::Compare(Comparison::Equal, ZERO, ZERO));
+        builder.intern(Op::Constant(sign));
+        builder.intern(Op::Constant(sign - 1));
+        builder
+    }
+
+    /// A lane with the value of `op`.
+    pub fn push(&mut self, op: Op) -> Lane {
+        if let Some(lane) = self.fold(op) {
+            return lane;
+        }
+        let op = self.absorb(op);
+        let op = self.order(op);
+        self.shortcut(op).unwrap_or_else(|| self.intern(op))
+    }
+
+    /// The constant nearest to `value`.
+    pub fn constant(&mut self, value: f64) -> Lane {
+        self.intern(Op::Constant(encode(self.float, value)))
+    }
+
+    /// `-a`.
+    pub fn negate(&mut self, a: Lane) -> Lane {
+        self.push(Op::BitXor(a, SIGN))
+    }
+
+    /// `|a|`.
+    pub fn abs(&mut self, a: Lane) -> Lane {
+        self.push(Op::BitAnd(a, MAGNITUDE))
+    }
+
+    /// The value of `lane`, if it is a constant number.
+    pub fn value(&self, lane: Lane) -> Option<f64> {
+        self.bits(lane).map(|bits| decode(self.float, bits))
+    }
+
+    /// What `lane` is the negative of, if it was made so.
+    pub fn negated(&self, lane: Lane) -> Option<Lane> {
+        match self.ops[lane.index()] {
+            Op::BitXor(a, SIGN) => Some(a),
+            _ => None,
+        }
+    }
+
+    /// The body that has these writes, without the operations that they do not need.
+    pub fn finish(self, reads: Vec<Layout>, mut writes: Vec<(Lane, Sink)>) -> Body {
+        let Builder { float, mut ops, .. } = self;
+        let mut renamed: Vec<Option<Lane>> = vec![None; ops.len()];
+        for &(lane, _) in &writes {
+            renamed[lane.index()] = Some(lane);
+        }
+        for index in (0..ops.len()).rev() {
+            if renamed[index].is_some() {
+                ops[index].map_operands(|lane| *renamed[lane.index()].insert(lane));
+            }
+        }
+        let mut kept = 0;
+        for index in 0..ops.len() {
+            if renamed[index].is_some() {
+                ops[kept] = ops[index].map_operands(|lane| renamed[lane.index()].unwrap_or(lane));
+                renamed[index] = Some(Lane(kept as u32));
+                kept += 1;
+            }
+        }
+        ops.truncate(kept);
+        for (lane, _) in &mut writes {
+            *lane = renamed[lane.index()].unwrap_or(*lane);
+        }
+        Body { float, reads, ops, writes }
+    }
+
+    fn intern(&mut self, op: Op) -> Lane {
+        *self.known.entry(op).or_insert_with(|| {
+            self.ops.push(op);
+            Lane(self.ops.len() as u32 - 1)
+        })
+    }
+
+    /// The bits of a constant number or mask.
+    fn bits(&self, lane: Lane) -> Option<u64> {
+        match (lane, &self.ops[lane.index()]) {
+            (NEVER, _) => Some(0),
+            (ALWAYS, _) => Some(1),
+            (_, &Op::Constant(bits)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The result of an operation on constants alone.
+    fn fold(&mut self, op: Op) -> Option<Lane> {
+        let mut constant = !matches!(op, Op::Read(_));
+        op.map_operands(|lane| {
+            constant = constant && self.bits(lane).is_some();
+            lane
+        });
+        if !constant {
+            return None;
+        }
+        let bits = apply(self.float, op, |lane| self.bits(lane).unwrap_or(0), &[]);
+        Some(match (op.is_mask(), bits) {
+            (true, 0) => NEVER,
+            (true, _) => ALWAYS,
+            (false, _) => self.intern(Op::Constant(bits)),
+        })
+    }
+
+    /// `-lane`, where that takes no operation.
+    fn free_negative(&mut self, lane: Lane) -> Option<Lane> {
+        self.negated(lane).or_else(|| self.value(lane).map(|value| self.constant(-value)))
+    }
+
+    /// The operands of a product or quotient, both negated if that removes a negation.
+    fn cancel_signs(&mut self, a: Lane, b: Lane) -> (Lane, Lane) {
+        if self.negated(a).is_none() && self.negated(b).is_none() {
+            return (a, b);
+        }
+        self.free_negative(a).zip(self.free_negative(b)).unwrap_or((a, b))
+    }
+
+    /// `1 / lane`, where both are normal powers of two.
+    fn exact_reciprocal(&mut self, lane: Lane) -> Option<Lane> {
+        let value = self.value(lane)?;
+        let normal = |value: f64| match self.float {
+            Float::F32 => (value as f32).is_normal(),
+            Float::F64 => value.is_normal(),
+        };
+        let exact = value.to_bits() << 12 == 0 && normal(value) && normal(1.0 / value);
+        exact.then(|| self.constant(1.0 / value))
+    }
+
+    /// An equal operation that takes in the negations of its operands, or is cheaper.
+    fn absorb(&mut self, op: Op) -> Op {
+        match op {
+            Op::Add(a, b) => match (self.negated(a), self.negated(b)) {
+                (_, Some(b)) => self.absorb(Op::Sub(a, b)),
+                (Some(a), None) => Op::Sub(b, a),
+                (None, None) => op,
+            },
+            Op::Sub(a, b) => match (self.negated(a), self.negated(b), self.value(b)) {
+                (_, Some(b), _) => self.absorb(Op::Add(a, b)),
+                (_, None, Some(value)) => {
+                    let opposite = self.constant(-value);
+                    self.absorb(Op::Add(a, opposite))
+                }
+                (Some(a), None, None) => {
+                    let minus_one = self.constant(-1.0);
+                    Op::MulAdd { a, b: minus_one, c: b, negate_product: false, negate_addend: true }
+                }
+                (None, None, None) => op,
+            },
+            Op::Mul(a, b) => {
+                let (a, b) = self.cancel_signs(a, b);
+                Op::Mul(a, b)
+            }
+            Op::Div(a, b) => {
+                let (a, b) = self.cancel_signs(a, b);
+                self.exact_reciprocal(b).map_or(Op::Div(a, b), |b| Op::Mul(a, b))
+            }
+            Op::MulAdd { a, b, c, mut negate_product, mut negate_addend } => {
+                let strip = |lane, flag: &mut bool| {
+                    self.negated(lane).inspect(|_| *flag = !*flag).unwrap_or(lane)
+                };
+                let (a, b) = (strip(a, &mut negate_product), strip(b, &mut negate_product));
+                let c = strip(c, &mut negate_addend);
+                Op::MulAdd { a, b, c, negate_product, negate_addend }
+            }
+            Op::BitAnd(a, MAGNITUDE) => Op::BitAnd(self.negated(a).unwrap_or(a), MAGNITUDE),
+            Op::Compare(comparison, a, b) => match self.cancel_signs(a, b) {
+                same if same == (a, b) => op,
+                (a, b) => Op::Compare(comparison, b, a),
+            },
+            Op::Select(mask, a, b) => match self.ops[mask.index()] {
+                Op::MaskNot(mask) => Op::Select(mask, b, a),
+                _ => op,
+            },
+            Op::MaskNot(mask) => match self.ops[mask.index()] {
+                Op::Compare(Comparison::Equal, a, b) => Op::Compare(Comparison::NotEqual, a, b),
+                Op::Compare(Comparison::NotEqual, a, b) => Op::Compare(Comparison::Equal, a, b),
+                _ => op,
+            },
+            _ => op,
+        }
+    }
+
+    /// Puts operands that commute in one order, with a constant last.
+    fn order(&self, mut op: Op) -> Op {
+        if let Op::Add(a, b)
+        | Op::Mul(a, b)
+        | Op::MulAdd { a, b, .. }
+        | Op::BitAnd(a, b)
+        | Op::BitOr(a, b)
+        | Op::BitXor(a, b)
+        | Op::IntegerAdd(a, b)
+        | Op::MaskAnd(a, b)
+        | Op::MaskOr(a, b)
+        | Op::Compare(Comparison::Equal | Comparison::NotEqual, a, b) = &mut op
+            && (self.bits(*a).is_some(), *a) > (self.bits(*b).is_some(), *b)
+        {
+            std::mem::swap(a, b);
+        }
+        op
+    }
+
+    /// A lane that has the value of the ordered operation `op`, if one costs less.
+    fn shortcut(&mut self, op: Op) -> Option<Lane> {
+        match op {
+            Op::Mul(a, b) if self.value(b) == Some(1.0) => Some(a),
+            Op::Mul(a, b) if self.value(b) == Some(-1.0) => Some(self.negate(a)),
+            Op::MulAdd { a, b, c, negate_product, negate_addend: false }
+                if self.value(b) == Some(1.0) =>
+            {
+                Some(self.push(if negate_product { Op::Sub(c, a) } else { Op::Add(c, a) }))
+            }
+            Op::BitXor(a, SIGN) => self.negated(a),
+            Op::BitAnd(a, MAGNITUDE) => {
+                matches!(self.ops[a.index()], Op::BitAnd(_, MAGNITUDE)).then_some(a)
+            }
+            Op::BitAnd(_, ZERO) => Some(ZERO),
+            Op::BitOr(a, ZERO) | Op::BitXor(a, ZERO) => Some(a),
+            Op::MaskAnd(a, ALWAYS) | Op::MaskOr(a, NEVER) => Some(a),
+            Op::MaskAnd(_, NEVER) => Some(NEVER),
+            Op::MaskOr(_, ALWAYS) => Some(ALWAYS),
+            Op::MaskAnd(a, b) | Op::MaskOr(a, b) | Op::Select(_, a, b) if a == b => Some(a),
+            Op::MaskNot(mask) => match self.ops[mask.index()] {
+                Op::MaskNot(mask) => Some(mask),
+                _ => None,
+            },
+            Op::Select(ALWAYS, a, _) | Op::Select(NEVER, _, a) => Some(a),
+            Op::Rescue { mask: NEVER, usual, .. } => Some(usual),
+            _ => None,
+        }
+    }
+}

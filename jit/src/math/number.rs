@@ -1,0 +1,260 @@
+//! Arithmetic notation for lane operations, so that a function reads like its formula.
+
+use std::cell::RefCell;
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
+
+use crate::ir::{Comparison, Float};
+use crate::lanes::builder::Builder;
+use crate::lanes::{Lane, Op, Rescuer, Rounding};
+
+/// The body that numbers belong to.
+pub struct Context {
+    pub builder: RefCell<Builder>,
+    pub float: Float,
+    /// Whether `Scale`, `Exponent` and `Mantissa` may be used.
+    pub avx512: bool,
+}
+
+/// A number in each lane. Its `&`, `|` and `^` work on the bits.
+#[derive(Clone, Copy)]
+pub struct Number<'c> {
+    pub context: &'c Context,
+    pub lane: Lane,
+}
+
+/// A truth value in each lane.
+#[derive(Clone, Copy)]
+pub struct Mask<'c> {
+    pub context: &'c Context,
+    pub lane: Lane,
+}
+
+/// A constant given by its bits, cut to the size of a number.
+#[derive(Clone, Copy)]
+pub struct Bits(pub u64);
+
+/// A number or a constant.
+pub trait Operand: Copy {
+    fn lane(self, context: &Context) -> Lane;
+}
+
+impl Operand for Number<'_> {
+    fn lane(self, _: &Context) -> Lane {
+        self.lane
+    }
+}
+
+impl Operand for f64 {
+    fn lane(self, context: &Context) -> Lane {
+        context.builder.borrow_mut().constant(self)
+    }
+}
+
+impl Operand for Bits {
+    fn lane(self, context: &Context) -> Lane {
+        context.push(Op::Constant(self.0))
+    }
+}
+
+impl Context {
+    pub fn push(&self, op: Op) -> Lane {
+        self.builder.borrow_mut().push(op)
+    }
+
+    fn number(&self, op: Op) -> Number<'_> {
+        Number { context: self, lane: self.push(op) }
+    }
+
+    fn mask(&self, op: Op) -> Mask<'_> {
+        Mask { context: self, lane: self.push(op) }
+    }
+}
+
+impl<'c> Number<'c> {
+    /// `value` as a number of the same body.
+    pub fn lift(self, value: impl Operand) -> Self {
+        Number { lane: value.lane(self.context), ..self }
+    }
+
+    /// Whichever of the two suits this number's type.
+    pub fn by_type<T>(self, single: T, double: T) -> T {
+        match self.context.float {
+            Float::F32 => single,
+            Float::F64 => double,
+        }
+    }
+
+    fn combine(self, op: impl FnOnce(Lane, Lane) -> Op, other: impl Operand) -> Self {
+        self.context.number(op(self.lane, other.lane(self.context)))
+    }
+
+    /// Its value, if it is a constant.
+    pub fn as_constant(self) -> Option<f64> {
+        self.context.builder.borrow().value(self.lane)
+    }
+
+    /// `self * factor + addend`, rounded once.
+    pub fn mul_add(self, factor: impl Operand, addend: impl Operand) -> Self {
+        let (b, c) = (factor.lane(self.context), addend.lane(self.context));
+        let a = self.lane;
+        self.context.number(Op::MulAdd { a, b, c, negate_product: false, negate_addend: false })
+    }
+
+    pub fn abs(self) -> Self {
+        Number { lane: self.context.builder.borrow_mut().abs(self.lane), ..self }
+    }
+
+    /// The magnitude of `self` with the sign of `source`.
+    pub fn with_sign_of(self, source: Self) -> Self {
+        self.lift(-0.0).bit_select(source, self)
+    }
+
+    /// The bits of `ones` where `self` has ones, and of `zeros` elsewhere.
+    pub fn bit_select(self, ones: impl Operand, zeros: impl Operand) -> Self {
+        let zeros = zeros.lane(self.context);
+        self.combine(|mask, ones| Op::BitSelect(mask, ones, zeros), ones)
+    }
+
+    pub fn sqrt(self) -> Self {
+        self.context.number(Op::Sqrt(self.lane))
+    }
+
+    pub fn round(self, rounding: Rounding) -> Self {
+        self.context.number(Op::Round(rounding, self.lane))
+    }
+
+    /// The smaller of the two, and `self` if either is NaN.
+    pub fn at_most(self, limit: impl Operand) -> Self {
+        self.combine(|this, limit| Op::Min(limit, this), limit)
+    }
+
+    /// The larger of the two, and `self` if either is NaN.
+    pub fn at_least(self, limit: impl Operand) -> Self {
+        self.combine(|this, limit| Op::Max(limit, this), limit)
+    }
+
+    pub fn integer_add(self, other: impl Operand) -> Self {
+        self.combine(Op::IntegerAdd, other)
+    }
+
+    pub fn integer_sub(self, other: impl Operand) -> Self {
+        self.combine(Op::IntegerSub, other)
+    }
+
+    pub fn shift_left(self, count: u8) -> Self {
+        self.context.number(Op::ShiftLeft(self.lane, count))
+    }
+
+    pub fn shift_right(self, count: u8) -> Self {
+        self.context.number(Op::ShiftRight(self.lane, count))
+    }
+
+    /// [`Op::Scale`].
+    pub fn scale(self, power: Self) -> Self {
+        self.combine(Op::Scale, power)
+    }
+
+    /// [`Op::Exponent`].
+    pub fn exponent(self) -> Self {
+        self.context.number(Op::Exponent(self.lane))
+    }
+
+    /// [`Op::Mantissa`].
+    pub fn mantissa(self, control: u8) -> Self {
+        self.context.number(Op::Mantissa(self.lane, control))
+    }
+
+    fn compare(self, comparison: Comparison, other: impl Operand) -> Mask<'c> {
+        self.context.mask(Op::Compare(comparison, self.lane, other.lane(self.context)))
+    }
+
+    pub fn less(self, other: impl Operand) -> Mask<'c> {
+        self.compare(Comparison::Less, other)
+    }
+
+    pub fn greater(self, other: impl Operand) -> Mask<'c> {
+        self.lift(other).less(self)
+    }
+
+    pub fn equals(self, other: impl Operand) -> Mask<'c> {
+        self.compare(Comparison::Equal, other)
+    }
+
+    /// Also holds where either is NaN.
+    pub fn differs(self, other: impl Operand) -> Mask<'c> {
+        self.compare(Comparison::NotEqual, other)
+    }
+
+    /// The polynomial in `self` with these coefficients, the constant term first.
+    pub fn polynomial(self, coefficients: &[f64]) -> Self {
+        let terms = coefficients.iter().rev().map(|&coefficient| self.lift(coefficient));
+        terms.reduce(|sum, term| sum.mul_add(self, term)).unwrap_or_else(|| self.lift(0.0))
+    }
+
+    /// `self`, but `rescuer(argument, parameter)` where `mask` holds.
+    pub fn rescue(self, mask: Mask<'c>, rescuer: Rescuer, argument: Self, parameter: u32) -> Self {
+        let (mask, usual, argument) = (mask.lane, self.lane, argument.lane);
+        self.context.number(Op::Rescue { mask, usual, argument, rescuer, parameter })
+    }
+}
+
+impl<'c> Mask<'c> {
+    /// `yes` where the mask holds, and `no` elsewhere.
+    pub fn select(self, yes: impl Operand, no: impl Operand) -> Number<'c> {
+        self.context.number(Op::Select(self.lane, yes.lane(self.context), no.lane(self.context)))
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident $method:ident),*) => {$(
+        impl<T: Operand> $name<T> for Number<'_> {
+            type Output = Self;
+
+            fn $method(self, other: T) -> Self {
+                self.combine(Op::$name, other)
+            }
+        }
+
+        impl<'c> $name<Number<'c>> for f64 {
+            type Output = Number<'c>;
+
+            fn $method(self, other: Number<'c>) -> Number<'c> {
+                other.lift(self).$method(other)
+            }
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div, BitAnd bitand, BitOr bitor, BitXor bitxor);
+
+impl Neg for Number<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Number { lane: self.context.builder.borrow_mut().negate(self.lane), ..self }
+    }
+}
+
+impl BitAnd for Mask<'_> {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        self.context.mask(Op::MaskAnd(self.lane, other.lane))
+    }
+}
+
+impl BitOr for Mask<'_> {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        self.context.mask(Op::MaskOr(self.lane, other.lane))
+    }
+}
+
+impl Not for Mask<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        self.context.mask(Op::MaskNot(self.lane))
+    }
+}

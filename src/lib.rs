@@ -5,5 +5,6 @@ mod diagnostic;
 mod flat;
 mod graph;
 mod limits;
+mod reference;
 
 pub use diagnostic::{Error, ErrorKind, Result, Warning};

@@ -3,6 +3,9 @@
 //! Differentiation works on a graph with some operations of its own (the parameter `X`), and leaves a
 //! plain [`Flat`] for fusion and for the reference interpreter.
 
+pub mod index;
+pub mod scalar;
+
 use std::convert::Infallible;
 
 use smallvec::SmallVec;

@@ -1,0 +1,142 @@
+//! The value of each function on one `f64`, with NumPy's meaning.
+//!
+//! Constant folding and the reference interpreter use these. They share no code with the kernels.
+
+mod gamma;
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
+
+use crate::graph::{Binary, Comparison, Fold, Unary};
+pub use gamma::polygamma;
+
+pub fn unary(function: Unary, x: f64) -> f64 {
+    match function {
+        Unary::Negative => -x,
+        Unary::Abs => x.abs(),
+        Unary::Sign if x == 0.0 => 0.0,
+        Unary::Sign => x.signum(),
+        Unary::Floor => x.floor(),
+        Unary::Ceil => x.ceil(),
+        Unary::Round => x.round_ties_even(),
+        Unary::Trunc => x.trunc(),
+        Unary::Sqrt => x.sqrt(),
+        Unary::Rsqrt => 1.0 / x.sqrt(),
+        Unary::Cbrt => libm::cbrt(x),
+        Unary::Rcbrt => 1.0 / libm::cbrt(x),
+        Unary::Exp => x.exp(),
+        Unary::Exp2 => x.exp2(),
+        Unary::Expm1 => x.exp_m1(),
+        Unary::Log => x.ln(),
+        Unary::Log2 => x.log2(),
+        Unary::Log10 => x.log10(),
+        Unary::Log1p => x.ln_1p(),
+        Unary::Sin => x.sin(),
+        Unary::Cos => x.cos(),
+        Unary::Tan => x.tan(),
+        Unary::Arcsin => x.asin(),
+        Unary::Arccos => x.acos(),
+        Unary::Arctan => x.atan(),
+        Unary::Sinh => x.sinh(),
+        Unary::Cosh => x.cosh(),
+        Unary::Tanh => x.tanh(),
+        // The inverse hyperbolic functions of `std` lose digits near the ends of their domains.
+        Unary::Arcsinh => libm::asinh(x),
+        Unary::Arccosh if x < 1.0 => f64::NAN,
+        Unary::Arccosh => libm::acosh(x),
+        Unary::Arctanh => libm::atanh(x),
+        Unary::Erf => libm::erf(x),
+        Unary::Erfc => libm::erfc(x),
+        Unary::Sigmoid => sigmoid(x),
+        Unary::LogSigmoid => -softplus(-x),
+        Unary::Softplus => softplus(x),
+        Unary::Silu => silu(x),
+        Unary::Gelu => gelu(x),
+        // As SciPy has it, where C gives +inf.
+        Unary::Lgamma if x == f64::NEG_INFINITY => x,
+        Unary::Lgamma => libm::lgamma(x),
+        Unary::Sech2 => 4.0 * sigmoid_slope(2.0 * x),
+        Unary::SigmoidSlope => sigmoid_slope(x),
+        Unary::HalfTanh => (0.5 * x).tanh(),
+        Unary::Gaussian => gaussian(x),
+    }
+}
+
+pub fn binary(function: Binary, a: f64, b: f64) -> f64 {
+    match function {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        Binary::Mul => a * b,
+        Binary::Div => a / b,
+        Binary::Pow => a.powf(b),
+        Binary::Maximum if a > b || a.is_nan() => a,
+        Binary::Minimum if a < b || a.is_nan() => a,
+        Binary::Maximum | Binary::Minimum => b,
+        Binary::Hypot => a.hypot(b),
+        Binary::Arctan2 => a.atan2(b),
+        // Equal infinities have no difference.
+        Binary::Logaddexp if a == b => a + LN_2,
+        Binary::Logaddexp => a.max(b) + (-(a - b).abs()).exp().ln_1p(),
+    }
+}
+
+pub fn compare(comparison: Comparison, a: f64, b: f64) -> bool {
+    match comparison {
+        Comparison::Less => a < b,
+        Comparison::LessEqual => a <= b,
+        Comparison::Equal => a == b,
+        Comparison::NotEqual => a != b,
+    }
+}
+
+#[inline]
+pub fn fold(fold: Fold, a: f64, b: f64) -> f64 {
+    match fold {
+        Fold::Sum => a + b,
+        Fold::Max => binary(Binary::Maximum, a, b),
+        Fold::Min => binary(Binary::Minimum, a, b),
+    }
+}
+
+fn sigmoid(x: f64) -> f64 {
+    let small = (-x.abs()).exp();
+    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+}
+
+fn sigmoid_slope(x: f64) -> f64 {
+    let small = (-x.abs()).exp();
+    small / small.mul_add(2.0 + small, 1.0)
+}
+
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+fn silu(x: f64) -> f64 {
+    if x < -700.0 {
+        // exp(x) is subnormal before x exp(x) is.
+        let root = (0.5 * x).exp();
+        return x.max(f64::MIN) * root * root;
+    }
+    x * sigmoid(x)
+}
+
+fn gelu(x: f64) -> f64 {
+    /// What `FRAC_1_SQRT_2` lacks of 1/√2.
+    const RESIDUE: f64 = -4.833646656726457e-17;
+    if x.abs() > 40.0 {
+        return x.max(-0.0);
+    }
+    // In the tail erfc magnifies the rounding of its argument, so a Taylor step puts that back.
+    let z = -x * FRAC_1_SQRT_2;
+    let lost = (-x).mul_add(FRAC_1_SQRT_2, -z) - x * RESIDUE;
+    0.5 * x * (libm::erfc(z) - lost * FRAC_2_SQRT_PI * (-z * z).exp())
+}
+
+fn gaussian(x: f64) -> f64 {
+    if x.abs() > 30.0 {
+        return 0.0;
+    }
+    let square = x * x;
+    let rough = (-square).exp();
+    rough - rough * x.mul_add(x, -square)
+}

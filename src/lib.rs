@@ -6,5 +6,6 @@ mod flat;
 mod graph;
 mod limits;
 mod reference;
+mod syntax;
 
 pub use diagnostic::{Error, ErrorKind, Result, Warning};

@@ -4,8 +4,10 @@
 pub const ORDER: usize = 128;
 /// The most axes of one array.
 pub const RANK: usize = 32;
-/// The deepest nesting of brackets and operators in program text.
+/// The deepest nesting of brackets in program text.
 pub const NESTING: usize = 256;
+/// The most parameters of one `def`.
+pub const PARAMETERS: usize = 255;
 /// The most nodes in a graph, as written or while it is differentiated.
 pub const NODES: usize = 4_000_000;
 /// The most elements of one value, stored or not, so that byte offsets fit an `isize`.

@@ -2,13 +2,15 @@
 //!
 //! Equal expressions are not merged here, because a derivative to one must not reach the other.
 
+mod draft;
 mod function;
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::diagnostic::Place;
+use crate::diagnostic::{Error, ErrorKind, Place, Result};
+pub use draft::{Draft, too_large};
 pub use function::{Binary, Comparison, Derived, Fold, Reduction, Unary};
 
 /// A node of a [`Source`] graph.
@@ -122,6 +124,21 @@ pub struct Source {
     pub inputs: Vec<String>,
     /// Their names differ.
     pub outputs: Vec<(String, NodeId)>,
+}
+
+impl Source {
+    /// The last value of this name. One that was assigned inside `def f` is called `f.name`.
+    pub fn named(&self, name: &str) -> Result<NodeId> {
+        let called = |&id: &NodeId| self[id].name.as_deref() == Some(name);
+        // A function may first read an input after its name has been assigned.
+        let recency = |&id: &NodeId| (!matches!(self[id].op, Op::Input(_)), id);
+        let node = (0..self.nodes.len() as u32).map(NodeId).filter(called).max_by_key(recency);
+        let output = || self.outputs.iter().find(|output| output.0 == name).map(|output| output.1);
+        node.or_else(output).ok_or_else(|| {
+            Error::new(ErrorKind::Argument, format!("the program has no value named `{name}`"))
+                .suggest(name, self.nodes.iter().filter_map(|node| node.name.as_deref()))
+        })
+    }
 }
 
 impl std::ops::Index<NodeId> for Source {

@@ -1,0 +1,155 @@
+//! Parsed text: postfix code for a stack machine, with every name resolved.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Span;
+use super::builtin::Builtin;
+use crate::graph::{Binary, Comparison, Op};
+
+/// An operator between two values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Infix {
+    Less,
+    LessEqual,
+    Greater,
+    GreaterEqual,
+    Equal,
+    NotEqual,
+    Or,
+    And,
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Matmul,
+    Pow,
+}
+
+/// How tightly an operator binds, loosest first, as in Python.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Precedence {
+    Comparison,
+    Or,
+    And,
+    Sum,
+    Product,
+    Prefix,
+    Power,
+}
+
+impl Infix {
+    pub fn precedence(self) -> Precedence {
+        use Infix::*;
+        match self {
+            Less | LessEqual | Greater | GreaterEqual | Equal | NotEqual => Precedence::Comparison,
+            Or => Precedence::Or,
+            And => Precedence::And,
+            Add | Sub => Precedence::Sum,
+            Mul | Div | Matmul => Precedence::Product,
+            Pow => Precedence::Power,
+        }
+    }
+
+    pub fn compares(self) -> bool {
+        self.precedence() == Precedence::Comparison
+    }
+
+    /// Whether [`Infix::op`] takes the right operand first.
+    pub fn swaps(self) -> bool {
+        matches!(self, Infix::Greater | Infix::GreaterEqual)
+    }
+
+    pub fn op(self) -> Op {
+        match self {
+            Infix::Less | Infix::Greater => Op::Compare(Comparison::Less),
+            Infix::LessEqual | Infix::GreaterEqual => Op::Compare(Comparison::LessEqual),
+            Infix::Equal => Op::Compare(Comparison::Equal),
+            Infix::NotEqual => Op::Compare(Comparison::NotEqual),
+            Infix::Or => Op::Or,
+            Infix::And => Op::And,
+            Infix::Add => Op::Binary(Binary::Add),
+            Infix::Sub => Op::Binary(Binary::Sub),
+            Infix::Mul => Op::Binary(Binary::Mul),
+            Infix::Div => Op::Binary(Binary::Div),
+            Infix::Matmul => Op::Matmul,
+            Infix::Pow => Op::Binary(Binary::Pow),
+        }
+    }
+}
+
+/// Where a name's value is kept. Each assignment fills a new slot, so a function that refers to
+/// one keeps seeing the value that stood above its definition.
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Global(usize),
+    /// Counted from the first parameter of the running function.
+    Local(usize),
+}
+
+/// A position in [`Code::functions`].
+#[derive(Clone, Copy)]
+pub struct FunctionId(pub usize);
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    Builtin(Builtin),
+    Defined(FunctionId),
+}
+
+pub enum Action {
+    Number(f64),
+    None,
+    Ellipsis,
+    /// The input that the instruction's text names.
+    Input,
+    Load(Slot),
+    /// Moves a value to the next slot, as a new value of this name.
+    Assign(Arc<str>),
+    /// Moves a parameter's default to the next slot, as it is.
+    Keep,
+    Discard,
+    Negate,
+    Invert,
+    Transpose,
+    Infix(Infix),
+    /// Takes a start, a stop and a step.
+    Slice,
+    /// Takes an array and this many subscripts.
+    Subscript(usize),
+    List(usize),
+    /// Replaces a list of this length with its items, the first on top.
+    Unpack(usize),
+    /// Takes one argument for each of these positions among the callee's parameters.
+    Call(Callee, SmallVec<[u8; 8]>),
+}
+
+pub struct Instruction {
+    pub action: Action,
+    /// The whole expression that it completes.
+    pub span: Span,
+}
+
+/// Instructions that leave one value on the stack.
+#[derive(Default)]
+pub struct Body {
+    pub instructions: Vec<Instruction>,
+    /// How many instructions run, those of the functions that it calls included.
+    pub steps: usize,
+}
+
+pub struct Function<'t> {
+    pub name: &'t str,
+    pub parameters: Vec<&'t str>,
+    /// For the last parameters.
+    pub defaults: Vec<Slot>,
+    pub body: Body,
+}
+
+pub struct Code<'t> {
+    pub functions: Vec<Function<'t>>,
+    pub main: Body,
+    /// Whether the program ends in an expression with neither a name nor `return`.
+    pub bare: bool,
+}

@@ -1,0 +1,361 @@
+//! Expressions to postfix code, by operator precedence with explicit stacks.
+
+use smallvec::SmallVec;
+
+use super::Span;
+use super::builtin::{self, Builtin};
+use super::code::{Action, Callee, Infix, Precedence};
+use super::lexer::{Bracket, Kind};
+use super::parser::Parser;
+use super::scope::{self, MODULES};
+use crate::diagnostic::{Error, Result};
+
+/// What a run of items between commas belongs to.
+#[derive(Clone, Copy)]
+enum Context {
+    /// No brackets, and a comma ends it.
+    Single,
+    /// No brackets, and commas make a list.
+    Statement,
+    Round,
+    Square,
+    Subscript,
+    /// With the place of the function's name.
+    Call(Callee, Span),
+}
+
+/// An operator whose right operand is still being read.
+struct Waiting {
+    action: Action,
+    precedence: Precedence,
+    start: usize,
+}
+
+/// An open bracket, or the whole expression.
+struct Group {
+    context: Context,
+    start: usize,
+    operators: Vec<Waiting>,
+    /// The keyword of each finished item, if it has one.
+    items: Vec<Option<Span>>,
+    has_comma: bool,
+    /// The keyword of the item that is being read.
+    keyword: Option<Span>,
+    /// The colons of the item that is being read.
+    colons: usize,
+}
+
+impl Group {
+    fn new(context: Context, start: usize) -> Group {
+        let (operators, items) = (Vec::new(), Vec::new());
+        Group { context, start, operators, items, has_comma: false, keyword: None, colons: 0 }
+    }
+}
+
+/// What the next token should be.
+enum State {
+    Operand,
+    Operator,
+    Done,
+}
+
+struct Reader<'p, 't> {
+    parser: &'p mut Parser<'t>,
+    group: Group,
+    outer: Vec<Group>,
+    /// The operand that was completed last.
+    last: Span,
+}
+
+impl Parser<'_> {
+    /// Reads one expression, which a comma ends.
+    pub fn expression(&mut self) -> Result<Span> {
+        self.read(Context::Single)
+    }
+
+    /// Reads one expression, or several with commas between them as a list.
+    pub fn expression_list(&mut self) -> Result<Span> {
+        self.read(Context::Statement)
+    }
+
+    fn read(&mut self, context: Context) -> Result<Span> {
+        let last = self.peek(0).span;
+        let group = Group::new(context, last.start);
+        let mut reader = Reader { parser: self, group, outer: Vec::new(), last };
+        let mut state = State::Operand;
+        loop {
+            state = match state {
+                State::Operand => reader.operand()?,
+                State::Operator => reader.operator()?,
+                State::Done => return Ok(reader.last),
+            };
+        }
+    }
+}
+
+impl Reader<'_, '_> {
+    fn complete(&mut self, action: Action, span: Span) -> Result<State> {
+        self.parser.emit(action, span)?;
+        self.last = span;
+        Ok(State::Operator)
+    }
+
+    fn atom(&mut self, action: Action) -> Result<State> {
+        let span = self.parser.advance().span;
+        self.complete(action, span)
+    }
+
+    /// Passes an operator's sign.
+    fn wait(&mut self, action: Action, precedence: Precedence, start: usize) -> State {
+        self.parser.advance();
+        self.group.operators.push(Waiting { action, precedence, start });
+        State::Operand
+    }
+
+    /// Passes an opening bracket.
+    fn open(&mut self, context: Context, start: usize) -> State {
+        self.parser.advance();
+        self.outer.push(std::mem::replace(&mut self.group, Group::new(context, start)));
+        State::Operand
+    }
+
+    fn operand(&mut self) -> Result<State> {
+        let token = self.parser.peek(0);
+        let start = token.span.start;
+        let starts_item = self.group.operators.is_empty() && self.group.keyword.is_none();
+        match (token.kind, self.group.context) {
+            (Kind::Number(value), _) => self.atom(Action::Number(value)),
+            (Kind::None, _) => self.atom(Action::None),
+            (Kind::Ellipsis, _) => self.atom(Action::Ellipsis),
+            (Kind::Name, Context::Call(..))
+                if starts_item && self.parser.peek(1).kind == Kind::Equals =>
+            {
+                self.group.keyword = Some(self.parser.advance().span);
+                self.parser.advance();
+                Ok(State::Operand)
+            }
+            (Kind::Name, _) => self.name(),
+            (Kind::Infix(Infix::Sub), _) => {
+                Ok(self.wait(Action::Negate, Precedence::Prefix, start))
+            }
+            (Kind::Tilde, _) => Ok(self.wait(Action::Invert, Precedence::Prefix, start)),
+            (Kind::Infix(Infix::Add), _) => {
+                self.parser.advance();
+                match self.parser.peek(0).kind {
+                    Kind::Close(_) | Kind::Comma | Kind::Colon | Kind::Separator | Kind::End => {
+                        Err(self.parser.expected("a value"))
+                    }
+                    _ => Ok(State::Operand),
+                }
+            }
+            (Kind::Open(Bracket::Round), _) => Ok(self.open(Context::Round, start)),
+            (Kind::Open(Bracket::Square), _) => Ok(self.open(Context::Square, start)),
+            // A part of a slice that is left out.
+            (Kind::Colon | Kind::Comma | Kind::Close(_), Context::Subscript)
+                if starts_item && (token.kind == Kind::Colon || self.group.colons > 0) =>
+            {
+                self.complete(Action::None, token.span)
+            }
+            (Kind::Close(_), Context::Round | Context::Square | Context::Call(..))
+                if starts_item =>
+            {
+                self.close()
+            }
+            (Kind::Close(_), Context::Subscript)
+            | (Kind::Separator | Kind::End, Context::Statement)
+                if starts_item && self.group.has_comma =>
+            {
+                self.close()
+            }
+            _ => Err(self.parser.expected("a value")),
+        }
+    }
+
+    fn name(&mut self) -> Result<State> {
+        let file = self.parser.file;
+        let mut name = self.parser.advance().span;
+        let start = name.start;
+        let prefixed = MODULES.contains(&file.text(name))
+            && self.parser.scope.slot(file.text(name)).is_none()
+            && self.parser.eat(Kind::Dot);
+        if prefixed {
+            name = self.parser.expect(Kind::Name, "the name of a function")?;
+        }
+        let scope = &self.parser.scope;
+        if self.parser.peek(0).kind == Kind::Open(Bracket::Round) {
+            let callee =
+                if prefixed { scope::module_callee(file, name) } else { scope.callee(file, name) };
+            return Ok(self.open(Context::Call(callee?, name), start));
+        }
+        let action =
+            if prefixed { scope::module_value(file, name) } else { scope.value(file, name) };
+        self.complete(action?, Span { start, ..name })
+    }
+
+    fn operator(&mut self) -> Result<State> {
+        match (self.parser.peek(0).kind, self.group.context) {
+            (Kind::Infix(infix), _) => self.infix(infix),
+            (Kind::Open(Bracket::Square), _) => Ok(self.open(Context::Subscript, self.last.start)),
+            (Kind::Dot, _) => self.attribute(),
+            (Kind::Name | Kind::Number(_) | Kind::Open(Bracket::Round), _) => {
+                Err(self.parser.expected("an operator").help("a product needs its sign: `2 * x`"))
+            }
+            (Kind::Colon, Context::Subscript) if self.group.colons < 2 => {
+                self.reduce(Precedence::Comparison)?;
+                self.parser.advance();
+                self.group.colons += 1;
+                Ok(State::Operand)
+            }
+            (Kind::Comma, context) if !matches!(context, Context::Single) => {
+                self.end_item()?;
+                self.parser.advance();
+                self.group.has_comma = true;
+                Ok(State::Operand)
+            }
+            (Kind::Close(_), _) | (_, Context::Single | Context::Statement) => {
+                self.end_item()?;
+                self.close()
+            }
+            _ => Err(self.parser.expected("an operator, a comma or a closing bracket")),
+        }
+    }
+
+    fn infix(&mut self, infix: Infix) -> Result<State> {
+        let precedence = infix.precedence();
+        let compared = |first: &Waiting| first.precedence == Precedence::Comparison;
+        // Read as a chain, `x > 0 & x < 1` would quietly mean `x > (0 & x) < 1`.
+        if infix.compares() && self.group.operators.first().is_some_and(compared) {
+            let error =
+                self.parser.file.error(self.parser.peek(0).span, "comparisons do not chain");
+            return Err(error.help("put each in brackets and join them: `(0 < x) & (x < 1)`"));
+        }
+        // A power groups to the right, and nothing binds tighter.
+        if precedence != Precedence::Power {
+            self.reduce(precedence)?;
+        }
+        Ok(self.wait(Action::Infix(infix), precedence, self.last.start))
+    }
+
+    fn attribute(&mut self) -> Result<State> {
+        self.parser.advance();
+        let span = self.parser.expect(Kind::Name, "a name after `.`")?;
+        let name = self.parser.file.text(span);
+        if name == "T" {
+            return self.complete(Action::Transpose, Span { end: span.end, ..self.last });
+        }
+        let help = match Builtin::named(name) {
+            Some(_) => format!("call it as a function: `{name}(x, ...)`"),
+            None => "`.T` is the only one; the prefixes are np, jnp, torch and math".to_owned(),
+        };
+        let message = format!("a value has no method or attribute `{name}`");
+        Err(self.parser.file.error(span, message).help(help))
+    }
+
+    /// Applies the waiting operators that bind at least this tightly.
+    fn reduce(&mut self, precedence: Precedence) -> Result<()> {
+        while let Some(top) = self.group.operators.pop_if(|top| top.precedence >= precedence) {
+            self.complete(top.action, Span { start: top.start, ..self.last })?;
+        }
+        Ok(())
+    }
+
+    fn end_item(&mut self) -> Result<()> {
+        self.reduce(Precedence::Comparison)?;
+        let colons = std::mem::take(&mut self.group.colons);
+        if colons == 1 {
+            self.parser.emit(Action::None, self.last)?;
+        }
+        if colons > 0 {
+            self.parser.emit(Action::Slice, self.last)?;
+        }
+        self.group.items.push(self.group.keyword.take());
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<State> {
+        let count = self.group.items.len();
+        let outer = self.outer.pop();
+        let end = if outer.is_some() { self.parser.advance().span.end } else { self.last.end };
+        let span = Span { start: self.group.start, end };
+        let action = match self.group.context {
+            Context::Call(callee, name) => {
+                Some(Action::Call(callee, self.positions(callee, name)?))
+            }
+            Context::Subscript => Some(Action::Subscript(count)),
+            Context::Square => Some(Action::List(count)),
+            Context::Round | Context::Statement | Context::Single => {
+                (count != 1 || self.group.has_comma).then_some(Action::List(count))
+            }
+        };
+        if let Some(action) = action {
+            self.parser.emit(action, span)?;
+        }
+        self.last = span;
+        let Some(outer) = outer else { return Ok(State::Done) };
+        self.group = outer;
+        Ok(State::Operator)
+    }
+
+    /// Matches the arguments of the call that is ending with the callee's parameters.
+    fn positions(&self, callee: Callee, name: Span) -> Result<SmallVec<[u8; 8]>> {
+        let file = self.parser.file;
+        let (parameters, required) = match callee {
+            Callee::Builtin(builtin) => builtin.signature(),
+            Callee::Defined(id) => {
+                let function = &self.parser.functions[id.0];
+                (&function.parameters[..], function.parameters.len() - function.defaults.len())
+            }
+        };
+        let function = file.text(name);
+        let fault = |span, message: String| -> Error {
+            let help = format!("the parameters are `{function}({})`", parameters.join(", "));
+            file.error(span, message).help(help)
+        };
+        let miscount = || fault(name, miscount(function, required, parameters, &self.group.items));
+        let mut positions = SmallVec::new();
+        for (count, &keyword) in self.group.items.iter().enumerate() {
+            let position = match keyword {
+                None if count > 0 && self.group.items[count - 1].is_some() => {
+                    let message = "an argument without a keyword follows one that has a keyword";
+                    return Err(fault(name, message.to_owned()));
+                }
+                None if count >= parameters.len() => return Err(miscount()),
+                None => count,
+                Some(span) => {
+                    let word = file.text(span);
+                    let meant = match callee {
+                        Callee::Builtin(_) => builtin::keyword(word),
+                        Callee::Defined(_) => word,
+                    };
+                    parameters.iter().position(|&parameter| parameter == meant).ok_or_else(
+                        || {
+                            fault(span, format!("`{function}` has no parameter `{word}`"))
+                                .suggest(word, parameters.iter().copied())
+                        },
+                    )?
+                }
+            };
+            if positions.contains(&(position as u8)) {
+                let message = format!("`{}` is given twice", parameters[position]);
+                return Err(fault(keyword.unwrap_or(name), message));
+            }
+            positions.push(position as u8);
+        }
+        match (0..required).find(|&position| !positions.contains(&(position as u8))) {
+            Some(_) if positions.len() < required => Err(miscount()),
+            Some(missing) => Err(fault(name, format!("`{}` is missing", parameters[missing]))),
+            None => Ok(positions),
+        }
+    }
+}
+
+const _: () = assert!(crate::limits::PARAMETERS <= u8::MAX as usize);
+
+fn miscount(function: &str, least: usize, parameters: &[&str], given: &[Option<Span>]) -> String {
+    let expected = match parameters.len() {
+        1 if least == 1 => "1 argument".to_owned(),
+        most if most == least => format!("{most} arguments"),
+        most => format!("{least} to {most} arguments"),
+    };
+    format!("`{function}` takes {expected}, not {}", given.len())
+}

@@ -1,0 +1,165 @@
+//! What an expression can stand for, and how it becomes a node or a whole number.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::{File, Span};
+use crate::diagnostic::{Error, Result};
+use crate::graph::{Binary, Draft, NodeId, Op, Subscript, Unary};
+
+#[derive(Clone)]
+pub enum Meaning {
+    Node(NodeId),
+    /// A literal. It has no node yet, since it may turn out to be an axis or an order.
+    Number(f64),
+    None,
+    /// A slice or `...`.
+    Subscript(Subscript),
+    /// In round or square brackets. It never holds another list.
+    List(Rc<[Item]>),
+}
+
+#[derive(Clone)]
+pub struct Item {
+    pub meaning: Meaning,
+    pub span: Span,
+    /// Whether it has just been computed, so that nothing else refers to it.
+    pub fresh: bool,
+}
+
+impl Item {
+    pub fn new(meaning: Meaning, span: Span) -> Item {
+        Item { meaning, span, fresh: true }
+    }
+
+    /// The items of a list, or else the item itself.
+    pub fn parts(&self) -> &[Item] {
+        match &self.meaning {
+            Meaning::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// The item, unless it is `None`.
+    pub fn given(&self) -> Option<&Item> {
+        (!matches!(self.meaning, Meaning::None)).then_some(self)
+    }
+}
+
+/// Adds nodes to a graph, and follows which of them the text alone decides.
+pub struct Writer<'a> {
+    pub file: File<'a>,
+    pub draft: &'a mut Draft,
+    known: FxHashMap<NodeId, f64>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(file: File<'a>, draft: &'a mut Draft) -> Writer<'a> {
+        Writer { file, draft, known: FxHashMap::default() }
+    }
+
+    pub fn push(&mut self, op: Op, operands: &[NodeId], span: Span) -> Result<NodeId> {
+        let value = self.fold(&op, operands);
+        let id = self.draft.push(op, operands, &self.file.place(span))?;
+        self.known.extend(value.map(|value| (id, value)));
+        Ok(id)
+    }
+
+    pub fn apply<'i>(
+        &mut self,
+        op: Op,
+        operands: impl IntoIterator<Item = &'i Item>,
+        span: Span,
+    ) -> Result<NodeId> {
+        let operands = self.nodes(operands)?;
+        self.push(op, &operands, span)
+    }
+
+    pub fn node(&mut self, item: &Item) -> Result<NodeId> {
+        match item.meaning {
+            Meaning::Node(id) => Ok(id),
+            Meaning::Number(value) => self.push(Op::Constant(value), &[], item.span),
+            Meaning::List(_) => Err(self
+                .mismatch(item, "an array or a number")
+                .help("make one array of it with `stack`, or unpack it: `a, b = ...`")),
+            Meaning::None | Meaning::Subscript(_) => {
+                Err(self.mismatch(item, "an array or a number"))
+            }
+        }
+    }
+
+    pub fn nodes<'i>(&mut self, items: impl IntoIterator<Item = &'i Item>) -> Result<Vec<NodeId>> {
+        items.into_iter().map(|item| self.node(item)).collect()
+    }
+
+    /// The nodes of an item that must be a list.
+    pub fn list(&mut self, item: &Item) -> Result<Vec<NodeId>> {
+        match &item.meaning {
+            Meaning::List(items) => self.nodes(items.iter()),
+            _ => Err(self.mismatch(item, "a list such as `[a, b]`")),
+        }
+    }
+
+    pub fn mismatch(&self, item: &Item, expected: &str) -> Error {
+        let found = match item.meaning {
+            Meaning::Node(_) | Meaning::Number(_) => "a single value".to_owned(),
+            Meaning::None => "`None`".to_owned(),
+            Meaning::Subscript(_) => "a subscript".to_owned(),
+            Meaning::List(ref items) => format!("a list of {}", items.len()),
+        };
+        self.file.error(item.span, format!("expected {expected}, found {found}"))
+    }
+
+    /// The item's value, if the text alone decides it.
+    pub fn constant(&self, item: &Item) -> Option<f64> {
+        match item.meaning {
+            Meaning::Number(value) => Some(value),
+            Meaning::Node(id) => self.value(id),
+            Meaning::None | Meaning::Subscript(_) | Meaning::List(_) => None,
+        }
+    }
+
+    /// The item as a whole number. Messages call it `what`.
+    pub fn whole(&self, item: &Item, what: &str) -> Result<isize> {
+        let fault = |problem: String| Err(self.file.error(item.span, format!("{what} {problem}")));
+        match self.constant(item) {
+            Some(value) if value.fract() != 0.0 => {
+                fault(format!("must be a whole number, not {value:?}"))
+            }
+            Some(value) if value.abs() >= isize::MAX as f64 => fault("is too large".to_owned()),
+            Some(value) => Ok(value as isize),
+            None => fault("must be a whole number that is fixed in the text".to_owned()),
+        }
+    }
+
+    /// One whole number, or a list of them.
+    pub fn wholes(&self, item: &Item, what: &str) -> Result<Vec<isize>> {
+        item.parts().iter().map(|part| self.whole(part, what)).collect()
+    }
+
+    fn value(&self, id: NodeId) -> Option<f64> {
+        match self.draft[id].op {
+            Op::Constant(value) => Some(value),
+            _ => self.known.get(&id).copied(),
+        }
+    }
+
+    /// The arithmetic that an axis or an order may be written in. The graph keeps it unfolded.
+    fn fold(&self, op: &Op, operands: &[NodeId]) -> Option<f64> {
+        let a = self.value(*operands.first()?)?;
+        let b = || self.value(operands[1]);
+        Some(match op {
+            Op::Copy => a,
+            Op::Unary(Unary::Negative) => -a,
+            Op::Unary(Unary::Floor) => a.floor(),
+            Op::Unary(Unary::Ceil) => a.ceil(),
+            Op::Binary(Binary::Add) => a + b()?,
+            Op::Binary(Binary::Sub) => a - b()?,
+            Op::Binary(Binary::Mul) => a * b()?,
+            Op::Binary(Binary::Div) => a / b()?,
+            Op::Binary(Binary::Pow) => a.powf(b()?),
+            _ => return None,
+        })
+    }
+}

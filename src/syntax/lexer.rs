@@ -1,0 +1,222 @@
+//! Text to tokens. Brackets are matched here, and the line ends inside them are dropped.
+
+use super::code::Infix;
+use super::{File, Span};
+use crate::diagnostic::{Error, Result};
+use crate::limits;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bracket {
+    Round,
+    Square,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Name,
+    Number(f64),
+    None,
+    Def,
+    Return,
+    Infix(Infix),
+    /// `+=` and the like.
+    Update(Infix),
+    Tilde,
+    Equals,
+    Comma,
+    Colon,
+    Dot,
+    Ellipsis,
+    Open(Bracket),
+    Close(Bracket),
+    /// A line end or `;`.
+    Separator,
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token {
+    pub kind: Kind,
+    pub span: Span,
+}
+
+/// Every sign, each before those that it starts with.
+const SIGNS: &[(&str, Kind)] = &[
+    ("(", Kind::Open(Bracket::Round)),
+    (")", Kind::Close(Bracket::Round)),
+    ("[", Kind::Open(Bracket::Square)),
+    ("]", Kind::Close(Bracket::Square)),
+    (",", Kind::Comma),
+    ("\n", Kind::Separator),
+    ("\r", Kind::Separator),
+    (";", Kind::Separator),
+    ("+", Kind::Infix(Infix::Add)),
+    ("-", Kind::Infix(Infix::Sub)),
+    ("**", Kind::Infix(Infix::Pow)),
+    ("*", Kind::Infix(Infix::Mul)),
+    ("/", Kind::Infix(Infix::Div)),
+    ("^", Kind::Infix(Infix::Pow)),
+    ("@", Kind::Infix(Infix::Matmul)),
+    ("&", Kind::Infix(Infix::And)),
+    ("|", Kind::Infix(Infix::Or)),
+    ("<=", Kind::Infix(Infix::LessEqual)),
+    ("<", Kind::Infix(Infix::Less)),
+    (">=", Kind::Infix(Infix::GreaterEqual)),
+    (">", Kind::Infix(Infix::Greater)),
+    ("==", Kind::Infix(Infix::Equal)),
+    ("!=", Kind::Infix(Infix::NotEqual)),
+    ("=", Kind::Equals),
+    ("~", Kind::Tilde),
+    (":", Kind::Colon),
+    ("...", Kind::Ellipsis),
+    (".", Kind::Dot),
+    ("−", Kind::Infix(Infix::Sub)),
+    ("×", Kind::Infix(Infix::Mul)),
+    ("·", Kind::Infix(Infix::Mul)),
+    ("⋅", Kind::Infix(Infix::Mul)),
+    ("÷", Kind::Infix(Infix::Div)),
+    ("≤", Kind::Infix(Infix::LessEqual)),
+    ("≥", Kind::Infix(Infix::GreaterEqual)),
+    ("≠", Kind::Infix(Infix::NotEqual)),
+];
+
+/// What to write instead of a word or sign from another language.
+fn instead_of(text: &str) -> Option<&'static str> {
+    Some(match text {
+        "and" | "&&" => "join masks with `&`, each in brackets: `(x > 0) & (x < 1)`",
+        "or" | "||" => "join masks with `|`, each in brackets: `(x < 0) | (x > 1)`",
+        "not" | "!" => "invert a mask with `~`: `~(x > 0)`",
+        "if" | "elif" | "else" | "?" => "choose between values with `where(mask, a, b)`",
+        "for" | "while" => "there are no loops: work on whole arrays, and use `def` for a step",
+        "import" => "every function is there without an import, also as `np.exp` and the like",
+        "%" => "write `a - b * floor(a / b)` for a remainder",
+        "//" => "write `floor(a / b)` to round a quotient down; a comment starts with `#`",
+        "{" | "}" => "group with round brackets",
+        "\"" | "'" => "there are no strings; write `grad(y, x)` for a derivative",
+        "²" | "³" => "write a power as `x**2`",
+        "–" | "—" => "write `-` for a minus",
+        _ => return None,
+    })
+}
+
+/// The tokens of the text. The last one is `End`.
+pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
+    let content = file.0.content.as_str();
+    let (mut tokens, mut open) = (Vec::new(), Vec::<Token>::new());
+    let mut rest = skip_blanks(content);
+    while !rest.is_empty() {
+        let start = content.len() - rest.len();
+        let (kind, length) = first_token(rest);
+        let span = Span { start, end: start + length };
+        let token = Token { kind: kind.ok_or_else(|| stray(file, span))?, span };
+        rest = skip_blanks(&rest[length..]);
+        match token.kind {
+            Kind::Open(_) if open.len() == limits::NESTING => {
+                let message = format!("brackets are past the nesting limit of {}", limits::NESTING);
+                return Err(file.past_limit(span, message));
+            }
+            Kind::Open(_) => open.push(token),
+            Kind::Close(bracket) => match open.pop() {
+                Some(opener) if opener.kind == Kind::Open(bracket) => {}
+                Some(opener) => {
+                    let (closer, opener) = (file.text(span), file.text(opener.span));
+                    return Err(file.error(span, format!("`{closer}` cannot close `{opener}`")));
+                }
+                None => return Err(file.error(span, "this bracket closes nothing")),
+            },
+            Kind::Separator if !open.is_empty() && file.text(span) != ";" => continue,
+            _ => {}
+        }
+        tokens.push(token);
+    }
+    if let Some(opener) = open.pop() {
+        return Err(file.error(opener.span, "this bracket is never closed"));
+    }
+    let end = tokens.iter().rfind(|token| token.kind != Kind::Separator).map_or(0, |t| t.span.end);
+    tokens.push(Token { kind: Kind::End, span: Span { start: end, end } });
+    Ok(tokens)
+}
+
+fn stray(file: File<'_>, span: Span) -> Error {
+    let text = file.text(span);
+    match (instead_of(text), text.chars().next()) {
+        (Some(help), _) => file.error(span, format!("programs have no `{text}`")).help(help),
+        (None, Some('0'..='9' | '.')) => file.error(span, format!("`{text}` is not a number")),
+        (None, first) => {
+            let code = first.map_or(0, u32::from);
+            file.error(span, format!("unexpected character `{text}` (U+{code:04X})"))
+        }
+    }
+}
+
+/// Skips spaces, a comment, and line ends that follow a backslash.
+fn skip_blanks(mut rest: &str) -> &str {
+    let ends_line = |c| c == '\n' || c == '\r';
+    let invisible = |c| matches!(c, '\u{200b}' | '\u{feff}');
+    loop {
+        rest =
+            rest.trim_start_matches(|c: char| c.is_whitespace() && !ends_line(c) || invisible(c));
+        if rest.starts_with('#') {
+            return rest.trim_start_matches(|c| !ends_line(c));
+        }
+        match ["\\\r\n", "\\\n", "\\\r"].iter().find_map(|joint| rest.strip_prefix(joint)) {
+            Some(next_line) => rest = next_line,
+            None => return rest,
+        }
+    }
+}
+
+/// The kind of the token that `rest` starts with, if it is a legal one, and its length.
+fn first_token(rest: &str) -> (Option<Kind>, usize) {
+    let first = rest.chars().next().unwrap_or_default();
+    if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
+        return number(rest);
+    }
+    if first == '_' || unicode_ident::is_xid_start(first) {
+        return word(rest);
+    }
+    if ["//", "&&", "||"].iter().any(|sign| rest.starts_with(sign)) {
+        return (None, 2);
+    }
+    match SIGNS.iter().find(|(sign, _)| rest.starts_with(sign)) {
+        Some(&(sign, Kind::Infix(infix)))
+            if !infix.compares() && rest[sign.len()..].starts_with('=') =>
+        {
+            (Some(Kind::Update(infix)), sign.len() + 1)
+        }
+        Some(&(sign, kind)) => (Some(kind), sign.len()),
+        None => (None, first.len_utf8()),
+    }
+}
+
+pub fn continues_name(character: char) -> bool {
+    // Unicode lets a name hold a middle dot, but here that multiplies.
+    unicode_ident::is_xid_continue(character) && character != '·' || matches!(character, '₀'..='₉')
+}
+
+fn word(rest: &str) -> (Option<Kind>, usize) {
+    let length = rest.find(|c| !continues_name(c)).unwrap_or(rest.len());
+    let kind = match &rest[..length] {
+        "def" => Some(Kind::Def),
+        "return" => Some(Kind::Return),
+        "None" => Some(Kind::None),
+        "True" => Some(Kind::Number(1.0)),
+        "False" => Some(Kind::Number(0.0)),
+        word => instead_of(word).is_none().then_some(Kind::Name),
+    };
+    (kind, length)
+}
+
+fn number(text: &str) -> (Option<Kind>, usize) {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let mut rest = text.trim_start_matches(|c| is_digit(c) || c == '_' || c == '.');
+    if let Some(signed) = rest.strip_prefix(['e', 'E']) {
+        let exponent = signed.strip_prefix(['+', '-', '−']).unwrap_or(signed);
+        if exponent.starts_with(is_digit) {
+            rest = exponent.trim_start_matches(is_digit);
+        }
+    }
+    let literal = &text[..text.len() - rest.len()];
+    let value = literal.parse().or_else(|_| literal.replace('_', "").replace('−', "-").parse());
+    (value.ok().map(Kind::Number), literal.len())
+}

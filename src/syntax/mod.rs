@@ -1,0 +1,70 @@
+//! Program text to graph: tokens, then postfix code with its names resolved, then nodes.
+//!
+//! No step recurses, so neither long nor deep text can exhaust a small stack.
+
+mod builtin;
+mod code;
+mod encoding;
+mod evaluate;
+mod expression;
+mod item;
+mod lexer;
+mod parser;
+mod scope;
+
+use std::sync::Arc;
+
+use crate::diagnostic::{Error, ErrorKind, Place, Result, Text};
+use crate::graph::{Draft, NodeId, Source};
+#[allow(unused_imports)]
+pub use encoding::decode;
+
+/// The graph of a whole program. Diagnostics call the text `name`.
+pub fn parse(name: &str, text: &str) -> Result<Source> {
+    let mut draft = Draft::default();
+    let outputs = parse_into(&mut draft, name, text, &[])?;
+    Ok(draft.finish(outputs))
+}
+
+/// Adds a program to `draft`, with some of its free names bound, and returns its outputs.
+pub fn parse_into(
+    draft: &mut Draft,
+    name: &str,
+    text: &str,
+    bound: &[(&str, NodeId)],
+) -> Result<Vec<(String, NodeId)>> {
+    let text = Text::new(name, text.strip_prefix('\u{feff}').unwrap_or(text));
+    let file = File(&text);
+    let tokens = lexer::tokens(file)?;
+    let code = parser::parse(file, tokens, bound.iter().map(|&(name, _)| name))?;
+    evaluate::run(file, &code, draft, bound.iter().map(|&(_, node)| node))
+}
+
+/// A range of bytes of the text.
+#[derive(Clone, Copy, Debug, Default)]
+struct Span {
+    start: usize,
+    end: usize,
+}
+
+/// The text that is being read.
+#[derive(Clone, Copy)]
+struct File<'t>(&'t Arc<Text>);
+
+impl<'t> File<'t> {
+    fn text(self, span: Span) -> &'t str {
+        &self.0.content[span.start..span.end]
+    }
+
+    fn place(self, span: Span) -> Place {
+        Place::Text(self.0.clone(), span.start..span.end)
+    }
+
+    fn error(self, span: Span, message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Program, message).at(&self.place(span))
+    }
+
+    fn past_limit(self, span: Span, message: String) -> Error {
+        Error::new(ErrorKind::Limit, message).at(&self.place(span))
+    }
+}

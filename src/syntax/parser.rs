@@ -1,0 +1,314 @@
+//! Tokens to code: statements and function definitions.
+
+use rustc_hash::FxHashSet;
+
+use super::code::{Action, Body, Callee, Code, Function, FunctionId, Infix, Instruction};
+use super::lexer::{Bracket, Kind, Token};
+use super::scope::Scope;
+use super::{File, Span};
+use crate::diagnostic::{Error, Result};
+use crate::graph::too_large;
+use crate::limits;
+
+/// The most instructions that a program may run. A node takes two or three, and calls that make
+/// no node must be bounded too.
+const STEPS: usize = 4 * limits::NODES;
+
+pub struct Parser<'t> {
+    pub file: File<'t>,
+    pub scope: Scope<'t>,
+    pub functions: Vec<Function<'t>>,
+    tokens: Vec<Token>,
+    position: usize,
+    /// The code of the program, or of the function that is being defined.
+    body: Body,
+}
+
+/// What a statement turned out to be.
+enum Statement {
+    Definition,
+    /// To the names at these places.
+    Assignment(Vec<Span>),
+    /// Its value is on the stack.
+    Expression,
+    /// Its value is on the stack.
+    Return,
+}
+
+/// Parses a program whose first slots hold the `bound` names.
+pub fn parse<'t>(
+    file: File<'t>,
+    tokens: Vec<Token>,
+    bound: impl Iterator<Item = &'t str>,
+) -> Result<Code<'t>> {
+    let mut scope = Scope::default();
+    for name in bound {
+        scope.declare(Some(name));
+    }
+    Parser { file, scope, functions: Vec::new(), tokens, position: 0, body: Body::default() }
+        .program()
+}
+
+impl<'t> Parser<'t> {
+    /// The token this far past the next one.
+    pub fn peek(&self, ahead: usize) -> Token {
+        self.tokens[(self.position + ahead).min(self.tokens.len() - 1)]
+    }
+
+    pub fn advance(&mut self) -> Token {
+        let token = self.peek(0);
+        self.position += 1;
+        token
+    }
+
+    pub fn eat(&mut self, kind: Kind) -> bool {
+        let found = self.peek(0).kind == kind;
+        self.position += usize::from(found);
+        found
+    }
+
+    pub fn expect(&mut self, kind: Kind, what: &str) -> Result<Span> {
+        let token = self.peek(0);
+        if self.eat(kind) { Ok(token.span) } else { Err(self.expected(what)) }
+    }
+
+    /// Says that the next token is not `what` it should be.
+    pub fn expected(&self, what: &str) -> Error {
+        let Token { kind, span } = self.peek(0);
+        let found = match kind {
+            Kind::Separator | Kind::End => "the end of the statement".to_owned(),
+            _ => format!("`{}`", self.file.text(span)),
+        };
+        self.file.error(span, format!("expected {what}, found {found}"))
+    }
+
+    pub fn emit(&mut self, action: Action, span: Span) -> Result<()> {
+        self.body.steps += 1;
+        if let Action::Call(Callee::Defined(id), _) = action {
+            let function = &self.functions[id.0];
+            self.body.steps += function.parameters.len() + function.body.steps;
+            if self.body.steps > STEPS {
+                let cause = format!("inlining `{}`", function.name);
+                return Err(too_large(&cause).at(&self.file.place(span)));
+            }
+        }
+        self.body.instructions.push(Instruction { action, span });
+        Ok(())
+    }
+
+    /// Moves to the next statement, and says whether there is one.
+    fn more(&mut self) -> bool {
+        while self.eat(Kind::Separator) {}
+        self.peek(0).kind != Kind::End
+    }
+
+    fn program(mut self) -> Result<Code<'t>> {
+        if !self.more() {
+            let error = self.file.error(self.peek(0).span, "the program is empty");
+            return Err(error.help("write an expression, such as `grad(tanh(x), x)`"));
+        }
+        let (start, last) = loop {
+            let start = self.peek(0);
+            let statement = self.statement()?;
+            if !self.more() {
+                break (start, statement);
+            }
+            if let Statement::Return = statement {
+                return Err(self.file.error(self.peek(0).span, "nothing may follow `return`"));
+            }
+            self.pass_over(&statement, start)?;
+        };
+        match &last {
+            Statement::Definition => {
+                let error = self.file.error(start.span, "the program ends without an output");
+                return Err(error.help("call the function below its definition"));
+            }
+            Statement::Assignment(targets) => {
+                for &target in targets {
+                    self.emit(self.scope.value(self.file, target)?, target)?;
+                }
+                if targets.len() > 1 {
+                    self.emit(Action::List(targets.len()), start.span)?;
+                }
+            }
+            Statement::Expression | Statement::Return => {}
+        }
+        let bare = matches!(last, Statement::Expression);
+        Ok(Code { functions: self.functions, main: self.body, bare })
+    }
+
+    /// Drops the value of a statement that is not the last.
+    fn pass_over(&mut self, statement: &Statement, start: Token) -> Result<()> {
+        match (statement, start.kind) {
+            // Dropping a term that was meant to continue a sum would give a wrong number.
+            (Statement::Expression, Kind::Infix(_)) => Err(self.broken_line(start.span)),
+            (Statement::Expression, _) => self.emit(Action::Discard, start.span),
+            _ => Ok(()),
+        }
+    }
+
+    fn broken_line(&self, sign: Span) -> Error {
+        let error = self.file.error(sign, "this does not continue the statement above it");
+        error.help("to break a long line, put the whole expression in brackets")
+    }
+
+    fn statement(&mut self) -> Result<Statement> {
+        let first = self.peek(0);
+        let statement = match (first.kind, self.peek(1).kind) {
+            (Kind::Def, _) => self.definition().map(|()| Statement::Definition)?,
+            (Kind::Return, _) => {
+                self.advance();
+                self.expression_list().map(|_| Statement::Return)?
+            }
+            (Kind::Infix(infix), _)
+                if infix != Infix::Sub && !self.body.instructions.is_empty() =>
+            {
+                return Err(self.broken_line(first.span));
+            }
+            (Kind::Name, Kind::Update(infix)) => {
+                self.position += 2;
+                self.emit(self.scope.value(self.file, first.span)?, first.span)?;
+                let right = self.expression_list()?;
+                self.emit(Action::Infix(infix), Span { end: right.end, ..first.span })?;
+                self.assign(vec![first.span])?
+            }
+            _ => match self.targets() {
+                Some((targets, unpacks)) => {
+                    let right = self.expression_list()?;
+                    if unpacks {
+                        self.emit(Action::Unpack(targets.len()), right)?;
+                    }
+                    self.assign(targets)?
+                }
+                None => self.expression_list().map(|_| Statement::Expression)?,
+            },
+        };
+        match self.peek(0).kind {
+            Kind::Separator | Kind::End => Ok(statement),
+            Kind::Equals | Kind::Update(_) => {
+                let error = self.file.error(self.peek(0).span, "only a name can be assigned to");
+                Err(error.help("compare with `==`, or define a function with `def f(x): return x`"))
+            }
+            _ => Err(self.expected("an operator or the end of the statement")),
+        }
+    }
+
+    /// Reads `a =`, `a, b =` or `(a, b) =` if one comes next: the names, and whether they unpack.
+    fn targets(&mut self) -> Option<(Vec<Span>, bool)> {
+        let start = self.position;
+        let bracketed = self.eat(Kind::Open(Bracket::Round));
+        let (mut names, mut unpacks) = (Vec::new(), false);
+        while self.peek(0).kind == Kind::Name {
+            names.push(self.advance().span);
+            if !self.eat(Kind::Comma) {
+                break;
+            }
+            unpacks = true;
+        }
+        let closed = !bracketed || self.eat(Kind::Close(Bracket::Round));
+        if closed && !names.is_empty() && self.eat(Kind::Equals) {
+            return Some((names, unpacks));
+        }
+        self.position = start;
+        None
+    }
+
+    fn assign(&mut self, targets: Vec<Span>) -> Result<Statement> {
+        for &target in &targets {
+            let name = self.file.text(target);
+            let full_name = match self.scope.function() {
+                // Cut short, or one huge name could be stored once for each assignment.
+                Some(function) => format!("{function:.100}.{name}").into(),
+                None => name.into(),
+            };
+            self.emit(Action::Assign(full_name), target)?;
+            self.scope.declare(Some(name));
+        }
+        Ok(Statement::Assignment(targets))
+    }
+
+    fn definition(&mut self) -> Result<()> {
+        let keyword = self.advance().span;
+        if let Some(outer) = self.scope.function() {
+            let error = self.file.error(keyword, format!("a `def` cannot stand inside `{outer}`"));
+            return Err(error.help(format!("move it above `{outer}`, which must end in `return`")));
+        }
+        let name = self.expect(Kind::Name, "the function's name")?;
+        let mut function = self.signature(self.file.text(name))?;
+        self.scope.enter(function.name);
+        for &parameter in &function.parameters {
+            self.scope.declare(Some(parameter));
+        }
+        let main = std::mem::take(&mut self.body);
+        self.function_body(keyword, name)?;
+        function.body = std::mem::replace(&mut self.body, main);
+        self.scope.leave(FunctionId(self.functions.len()));
+        self.functions.push(function);
+        Ok(())
+    }
+
+    /// Reads `(a, b=1):`.
+    fn signature(&mut self, name: &'t str) -> Result<Function<'t>> {
+        let (mut parameters, mut defaults) = (Vec::new(), Vec::new());
+        let mut seen = FxHashSet::default();
+        self.expect(Kind::Open(Bracket::Round), "`(`")?;
+        while !self.eat(Kind::Close(Bracket::Round)) {
+            let span = self.expect(Kind::Name, "the name of a parameter")?;
+            let parameter = self.file.text(span);
+            if !seen.insert(parameter) {
+                return Err(self
+                    .file
+                    .error(span, format!("two parameters are named `{parameter}`")));
+            }
+            if parameters.len() == limits::PARAMETERS {
+                let message =
+                    format!("`{name}` is past the limit of {} parameters", parameters.len());
+                return Err(self.file.past_limit(span, message));
+            }
+            parameters.push(parameter);
+            if self.eat(Kind::Equals) {
+                let default = self.expression()?;
+                self.emit(Action::Keep, default)?;
+                defaults.push(self.scope.declare(None));
+            } else if !defaults.is_empty() {
+                let message =
+                    format!("`{parameter}` needs a default, like the parameter before it");
+                return Err(self.file.error(span, message));
+            }
+            if self.peek(0).kind != Kind::Close(Bracket::Round) {
+                self.expect(Kind::Comma, "`,` or `)`")?;
+            }
+        }
+        self.expect(Kind::Colon, "`:`")?;
+        Ok(Function { name, parameters, defaults, body: Body::default() })
+    }
+
+    /// Reads statements up to a `return`. Indentation may be stray, so it only serves to notice
+    /// that an indented body has ended without one.
+    fn function_body(&mut self, keyword: Span, name: Span) -> Result<()> {
+        let mut margin = None;
+        let mut indented = false;
+        while self.more() {
+            let start = self.peek(0);
+            if matches!(self.file.text(self.tokens[self.position - 1].span), "\n" | "\r") {
+                let margin = *margin.get_or_insert_with(|| self.indentation(keyword));
+                let inside = self.indentation(start.span) > margin;
+                if indented && !inside {
+                    break;
+                }
+                indented = inside;
+            }
+            match self.statement()? {
+                Statement::Return => return Ok(()),
+                statement => self.pass_over(&statement, start)?,
+            }
+        }
+        let message = format!("the body of `{}` does not end in `return`", self.file.text(name));
+        Err(self.file.error(name, message))
+    }
+
+    fn indentation(&self, span: Span) -> usize {
+        let blanks = self.file.0.before(span.start).chars().take_while(|c| c.is_whitespace());
+        blanks.fold(0, |width, blank| if blank == '\t' { width / 8 * 8 + 8 } else { width + 1 })
+    }
+}

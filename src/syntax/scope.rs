@@ -1,0 +1,137 @@
+//! What each name means at the point that the parser has reached.
+
+use rustc_hash::FxHashMap;
+
+use super::builtin::Builtin;
+use super::code::{Action, Callee, FunctionId, Slot};
+use super::{File, Span};
+use crate::diagnostic::{Error, Result};
+
+/// The prefixes that text copied from Python may carry.
+pub const MODULES: &[&str] = &["np", "numpy", "jnp", "torch", "math"];
+
+/// Functions whose names people also give to data, as in `(x - mean) / scale`.
+const NOUNS: &[&str] = &[
+    "cat", "ceil", "clip", "degrees", "floor", "grad", "max", "maximum", "mean", "min", "minimum",
+    "negative", "power", "radians", "round", "sign", "square", "stack", "sum",
+];
+
+#[derive(Default)]
+struct Variables<'t> {
+    slots: FxHashMap<&'t str, usize>,
+    count: usize,
+}
+
+/// Values and functions are named apart, so that `mean = mean(x)` leaves `mean` callable.
+#[derive(Default)]
+pub struct Scope<'t> {
+    globals: Variables<'t>,
+    /// The name and the variables of the function that is being defined.
+    inside: Option<(&'t str, Variables<'t>)>,
+    functions: FxHashMap<&'t str, FunctionId>,
+}
+
+impl<'t> Scope<'t> {
+    /// Takes the next slot, which `name` means from here on.
+    pub fn declare(&mut self, name: Option<&'t str>) -> Slot {
+        let (variables, slot): (_, fn(usize) -> Slot) = match &mut self.inside {
+            Some((_, locals)) => (locals, Slot::Local),
+            None => (&mut self.globals, Slot::Global),
+        };
+        variables.slots.extend(name.map(|name| (name, variables.count)));
+        variables.count += 1;
+        slot(variables.count - 1)
+    }
+
+    pub fn enter(&mut self, function: &'t str) {
+        self.inside = Some((function, Variables::default()));
+    }
+
+    /// Ends the definition that `enter` began.
+    pub fn leave(&mut self, id: FunctionId) {
+        if let Some((name, _)) = self.inside.take() {
+            self.globals.slots.remove(name);
+            self.functions.insert(name, id);
+        }
+    }
+
+    /// The function that is being defined.
+    pub fn function(&self) -> Option<&'t str> {
+        self.inside.as_ref().map(|&(name, _)| name)
+    }
+
+    pub fn slot(&self, name: &str) -> Option<Slot> {
+        let local = self.inside.as_ref().and_then(|(_, locals)| locals.slots.get(name));
+        let global = || self.globals.slots.get(name).copied().map(Slot::Global);
+        local.copied().map(Slot::Local).or_else(global)
+    }
+
+    /// How to get the value of the name at `span`.
+    pub fn value(&self, file: File<'_>, span: Span) -> Result<Action> {
+        let name = file.text(span);
+        if let Some(slot) = self.slot(name) {
+            return Ok(Action::Load(slot));
+        }
+        if self.functions.contains_key(name)
+            || Builtin::named(name).is_some() && !NOUNS.contains(&name)
+        {
+            return Err(not_a_value(file, span));
+        }
+        Ok(constant(name).map_or(Action::Input, Action::Number))
+    }
+
+    pub fn callee(&self, file: File<'_>, span: Span) -> Result<Callee> {
+        let name = file.text(span);
+        if self.function() == Some(name) {
+            return Err(file.error(span, format!("`{name}` cannot call itself")));
+        }
+        let defined = self.functions.get(name).copied().map(Callee::Defined);
+        defined.or_else(|| Builtin::named(name).map(Callee::Builtin)).ok_or_else(|| {
+            if self.slot(name).is_some() || constant(name).is_some() {
+                let error = file.error(span, format!("`{name}` is a value, not a function"));
+                return error.help(format!("to multiply, write `{name} * (...)`"));
+            }
+            let known = self.functions.keys().copied().chain(Builtin::names());
+            no_function(file, span).suggest(name, known)
+        })
+    }
+}
+
+/// How to get the value of the name at `span`, which follows a prefix such as `np.`.
+pub fn module_value(file: File<'_>, span: Span) -> Result<Action> {
+    match file.text(span) {
+        "newaxis" => Ok(Action::None),
+        "e" => Ok(Action::Number(std::f64::consts::E)),
+        name if Builtin::named(name).is_some() => Err(not_a_value(file, span)),
+        name => constant(name).map(Action::Number).ok_or_else(|| {
+            let error = file.error(span, format!("there is no constant `{name}`"));
+            error.help("the constants are `pi`, `inf` and `nan`")
+        }),
+    }
+}
+
+/// The function named at `span`, which follows a prefix such as `np.`.
+pub fn module_callee(file: File<'_>, span: Span) -> Result<Callee> {
+    let name = file.text(span);
+    let builtin = Builtin::named(name).map(Callee::Builtin);
+    builtin.ok_or_else(|| no_function(file, span).suggest(name, Builtin::names()))
+}
+
+fn constant(name: &str) -> Option<f64> {
+    match name {
+        "pi" => Some(std::f64::consts::PI),
+        "inf" => Some(f64::INFINITY),
+        "nan" => Some(f64::NAN),
+        _ => None,
+    }
+}
+
+fn no_function(file: File<'_>, span: Span) -> Error {
+    file.error(span, format!("there is no function `{}`", file.text(span)))
+}
+
+fn not_a_value(file: File<'_>, span: Span) -> Error {
+    let name = file.text(span);
+    let error = file.error(span, format!("`{name}` is a function, not a value"));
+    error.help(format!("call it, as in `{name}(x)`, or give the input another name"))
+}

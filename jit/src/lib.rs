@@ -8,3 +8,19 @@
 pub mod ir;
 pub mod lanes;
 pub mod math;
+
+mod code;
+mod compile;
+mod cranelift;
+mod disassemble;
+mod error;
+mod nest;
+mod pages;
+mod rescue;
+mod width;
+
+pub use code::{Code, Operand};
+pub use compile::{Registers, clif, compile, compile_body};
+pub use cranelift::{compile_baseline, cross_compile};
+pub use error::Error;
+pub use width::Width;

@@ -3,6 +3,9 @@
 //! A tile is `rows` × `columns` elements, and vector lanes run along the columns. Extents, addresses
 //! and row strides are arguments of the compiled code, so they are no part of a [`Kernel`].
 
+mod listing;
+mod verify;
+
 /// The floating-point type of every number in a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Float {

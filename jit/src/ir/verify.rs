@@ -1,0 +1,82 @@
+//! The rules that a kernel must keep.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Instruction, Kernel, Value};
+use crate::Error;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Type {
+    Number,
+    Mask,
+}
+
+impl Type {
+    fn of(instruction: Instruction) -> Type {
+        use Instruction::*;
+        match instruction {
+            Compare(..) | And(..) | Or(..) | Not(_) => Type::Mask,
+            Read(_) | Constant(_) | Unary(..) | Binary(..) | MulAdd(..) | Select(..) => {
+                Type::Number
+            }
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Type::Number => "number",
+            Type::Mask => "mask",
+        }
+    }
+}
+
+/// The operands in order, each with the type that it must have.
+fn typed_operands(instruction: Instruction) -> SmallVec<[(Value, Type); 3]> {
+    use {Instruction::*, Type::*};
+    match instruction {
+        Read(_) | Constant(_) => smallvec![],
+        Unary(_, a) => smallvec![(a, Number)],
+        Binary(_, a, b) | Compare(_, a, b) => smallvec![(a, Number), (b, Number)],
+        MulAdd(a, b, c) => smallvec![(a, Number), (b, Number), (c, Number)],
+        And(a, b) | Or(a, b) => smallvec![(a, Mask), (b, Mask)],
+        Not(a) => smallvec![(a, Mask)],
+        Select(mask, a, b) => smallvec![(mask, Mask), (a, Number), (b, Number)],
+    }
+}
+
+/// The operands, in order.
+pub(super) fn operands(instruction: Instruction) -> impl Iterator<Item = Value> {
+    typed_operands(instruction).into_iter().map(|(value, _)| value)
+}
+
+fn check(earlier: &[Instruction], value: Value, expected: Type) -> Result<(), String> {
+    match earlier.get(value.index()).copied().map(Type::of) {
+        None => Err(format!("uses value {}, which does not stand before it", value.0)),
+        Some(found) if found != expected => {
+            Err(format!("needs a {}, but value {} is a {}", expected.name(), value.0, found.name()))
+        }
+        Some(_) => Ok(()),
+    }
+}
+
+impl Kernel {
+    /// Checks that operands come first, that reads exist, and that masks and numbers are not mixed.
+    pub fn verify(&self) -> Result<(), Error> {
+        for (position, &instruction) in self.body.iter().enumerate() {
+            let blame = |fault| Error::Malformed(format!("instruction {position} {fault}"));
+            if let Instruction::Read(read) = instruction
+                && read as usize >= self.reads.len()
+            {
+                return Err(blame(format!("uses read {read} of {}", self.reads.len())));
+            }
+            for (value, expected) in typed_operands(instruction) {
+                check(&self.body[..position], value, expected).map_err(blame)?;
+            }
+        }
+        for (position, write) in self.writes.iter().enumerate() {
+            check(&self.body, write.value, Type::Number)
+                .map_err(|fault| Error::Malformed(format!("write {position} {fault}")))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! The interface on whole kernels: the verifier, the printer, the dumps and the limits.
+
+use gradfuse_jit::ir::Instruction::{self, *};
+use gradfuse_jit::ir::{self, Comparison, Float, Fold, Kernel, Layout, Sink, Value, Write};
+use gradfuse_jit::{Error, Width, clif, compile, math};
+
+use crate::oracle::check;
+use crate::widths;
+
+fn kernel(reads: usize, body: Vec<Instruction>, writes: &[(u32, Sink)]) -> Kernel {
+    let writes = writes.iter().map(|&(value, sink)| Write { value: Value(value), sink }).collect();
+    Kernel { float: Float::F32, reads: vec![Layout::Contiguous; reads], body, writes }
+}
+
+fn example() -> Kernel {
+    let body = vec![
+        Read(0),
+        Read(1),
+        Binary(ir::Binary::Mul, Value(0), Value(0)),
+        Unary(ir::Unary::Negative, Value(2)),
+        Binary(ir::Binary::Mul, Value(3), Value(1)),
+        Constant(0.1_f64.to_bits()),
+        Binary(ir::Binary::Div, Value(4), Value(5)),
+    ];
+    let (along, down) = (Sink::FoldRow(Fold::Sum), Sink::Accumulate(Fold::Max));
+    kernel(2, body, &[(4, Sink::Store), (6, along), (2, down), (0, Sink::Store)])
+}
+
+#[test]
+fn a_listing_uses_the_users_names() {
+    let names = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
+    let square = |value| (value == Value(2)).then(|| "square".to_string());
+    assert_eq!(
+        example().listing(&names("gx ograd"), &names("out total peak copy"), &square),
+        "  square = mul gx, gx
+  %0 = neg square
+  out = mul %0, ograd
+  %1 = div out, 0.1
+  total = sum %1 along the row
+  peak = max peak, square
+  copy = gx
+"
+    );
+}
+
+#[test]
+fn a_malformed_kernel_is_refused_with_its_fault() {
+    let less = Compare(Comparison::Less, Value(0), Value(0));
+    for (body, write, fault) in [
+        (vec![Read(1)], 0, "instruction 0 uses read 1 of 1"),
+        (vec![Not(Value(0))], 0, "instruction 0 uses value 0, which does not stand before it"),
+        (vec![Read(0), Not(Value(0))], 0, "instruction 1 needs a mask, but value 0 is a number"),
+        (vec![Read(0), less], 1, "write 0 needs a number, but value 1 is a mask"),
+        (vec![Read(0)], 1, "write 0 uses value 1, which does not stand before it"),
+    ] {
+        let result = compile(&kernel(1, body, &[(write, Sink::Store)]), Width::best());
+        assert_eq!(result.unwrap_err(), Error::Malformed(fault.into()));
+    }
+}
+
+#[test]
+fn cost_leaves_out_dead_code() {
+    let quotient = Binary(ir::Binary::Div, Value(0), Value(1));
+    let body = vec![Read(0), Read(1), quotient, Unary(ir::Unary::Sqrt, Value(2))];
+    let code = compile(&kernel(2, body, &[(2, Sink::Store)]), Width::best()).unwrap();
+    assert_eq!(code.cost(), 2 + 6 + 1);
+}
+
+#[test]
+fn dumps_show_vector_code_and_no_addresses() {
+    assert!(clif(&example()).unwrap().contains("load.f32x4"));
+    for width in widths() {
+        let [first, second] = [(); 2].map(|()| compile(&example(), width).unwrap());
+        let text = first.disassemble();
+        assert_eq!(text, second.disassemble());
+        if cfg!(target_arch = "x86_64") {
+            let register = ["xmm", "ymm", "zmm"][width as usize];
+            assert!(text.contains(&format!("divps {register}")), "{text}");
+            assert!(text.contains("ret\n") && !text.contains("(bad)"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn thousands_of_live_values_still_fit_a_small_stack() {
+    // A chain, and then the chain unwound: each link is live until the way back.
+    const LINKS: u32 = 3000;
+    let mut body = vec![Read(0)];
+    body.extend((0..LINKS).map(|link| Binary(ir::Binary::Add, Value(link), Value(0))));
+    body.extend(
+        (0..LINKS).map(|i| Binary(ir::Binary::Sub, Value(LINKS - 1 - i), Value(LINKS + i))),
+    );
+    let kernel = kernel(1, body, &[(2 * LINKS, Sink::Store)]);
+    for width in widths() {
+        let (body, code) = (math::expand(&kernel, false), compile(&kernel, width).unwrap());
+        let thread = std::thread::Builder::new().stack_size(192 << 10);
+        thread.spawn(move || check(&body, &code, 1, 19, "chain")).unwrap().join().unwrap();
+    }
+}

@@ -1,0 +1,41 @@
+//! The life of executable memory. It is alone here, since it watches the whole process.
+#![cfg(target_os = "linux")]
+
+use gradfuse_jit::ir::{Float, Instruction, Kernel, Layout, Sink, Value, Write};
+use gradfuse_jit::{Code, Width, compile};
+
+/// The bytes of anonymous executable memory. None of them may be writable.
+fn executable_bytes() -> usize {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let mut total = 0;
+    for line in maps.lines() {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        assert!(!fields[1].contains("wx"), "writable and executable: {line}");
+        if fields[1].contains('x') && fields.len() == 5 {
+            let (start, end) = fields[0].split_once('-').unwrap();
+            let address = |text| usize::from_str_radix(text, 16).unwrap();
+            total += address(end) - address(start);
+        }
+    }
+    total
+}
+
+#[test]
+fn code_is_never_writable_and_is_freed_when_dropped() {
+    fn shareable<T: Send + Sync>(value: T) -> T {
+        value
+    }
+    let kernel = Kernel {
+        float: Float::F64,
+        reads: vec![Layout::Contiguous],
+        body: vec![Instruction::Read(0)],
+        writes: vec![Write { value: Value(0), sink: Sink::Store }],
+    };
+    let before = executable_bytes();
+    for width in [Width::Bits128, Width::best()] {
+        let codes: Vec<Code> = (0..50).map(|_| compile(&kernel, width).unwrap()).collect();
+        assert!(executable_bytes() >= before + 50 * codes[0].size());
+        drop(shareable(codes));
+        assert_eq!(executable_bytes(), before);
+    }
+}

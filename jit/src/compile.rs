@@ -46,13 +46,12 @@ impl Registers {
 
 /// Compiles primitive operations, which must keep the rules of [`Body`].
 #[doc(hidden)]
+#[cfg_attr(not(all(feature = "wide", target_arch = "x86_64")), expect(unused_variables))]
 pub fn compile_body(body: &Body, width: Width, registers: Registers) -> Result<Code, Error> {
     match width {
         Width::Bits128 => cranelift::compile(body, cranelift::host()?),
-        //WIDE
-        Width::Bits256 | Width::Bits512 => {
-            let _ = registers;
-            Err(Error::Unavailable(width))
-        }
+        #[cfg(all(feature = "wide", target_arch = "x86_64"))]
+        _ if width.is_available() => crate::wide::compile(body, width, registers),
+        Width::Bits256 | Width::Bits512 => Err(Error::Unavailable(width)),
     }
 }

@@ -14,9 +14,12 @@ mod compile;
 mod cranelift;
 mod disassemble;
 mod error;
+#[cfg_attr(not(all(feature = "wide", target_arch = "x86_64")), expect(dead_code))]
 mod nest;
 mod pages;
 mod rescue;
+#[cfg(all(feature = "wide", target_arch = "x86_64"))]
+mod wide;
 mod width;
 
 pub use code::{Code, Operand};

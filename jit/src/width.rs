@@ -20,7 +20,7 @@ impl Width {
 
     /// Whether this build can generate such code and this CPU can run it.
     pub fn is_available(self) -> bool {
-        #[cfg(any())]
+        #[cfg(all(feature = "wide", target_arch = "x86_64"))]
         {
             use std::arch::is_x86_feature_detected as has;
             let avx2 = || has!("avx2") && has!("fma");
@@ -30,7 +30,7 @@ impl Width {
                 Width::Bits512 => avx2() && has!("avx512f") && has!("avx512dq"),
             }
         }
-        #[cfg(all())]
+        #[cfg(not(all(feature = "wide", target_arch = "x86_64")))]
         {
             self == Width::Bits128
         }

@@ -118,6 +118,8 @@ pub struct Nest {
     /// Between them they cover every column.
     pub stages: Vec<Stage>,
     pub row_end: Vec<Step>,
+    /// About how many vector registers the first stage needs, constants and cells aside.
+    pub pressure: usize,
     /// The operations for one vector, with slow ones counted several times.
     pub cost: u32,
 }

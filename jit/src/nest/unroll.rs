@@ -59,6 +59,7 @@ pub fn nest(body: &Body, varies: &[bool], order: &Order, shapes: &[Shape], lanes
         row_start: Block::new(&source).row_start(),
         stages: shapes.iter().map(stage).collect(),
         row_end: Block::new(&source).row_end(lanes),
+        pressure: order.pressure * usize::from(shapes[0].copies),
         cost: super::cost(body),
     }
 }

@@ -1,0 +1,400 @@
+//! Gives the values of a block registers while it is encoded.
+//!
+//! When registers run out, the value whose next use is furthest away gives up its own. It is stored
+//! only if it has no copy in memory yet. An instruction takes one input straight from memory.
+
+use iced_x86::{Code, Register};
+use smallvec::SmallVec;
+
+use super::assembler::{Argument, Assembler, build};
+use super::homes::Homes;
+use super::instruction::{
+    Class, Form, Freedom, Instruction, Masking, Memory, Place, mirrored, reorder_truth,
+};
+use super::opcodes as opcode;
+use super::select::Selected;
+use super::stubs::Stubs;
+use crate::lanes::Lane;
+
+/// Where a value is now.
+#[derive(Clone, Copy)]
+struct State {
+    class: Class,
+    register: Option<u8>,
+    memory: Option<Memory>,
+    /// Its register is its own for good.
+    pinned: bool,
+    /// Its uses still to come, as a range of `Allocator::uses`.
+    next: u32,
+    end: u32,
+}
+
+/// The registers of one class, as sets of bits.
+struct Bank {
+    all: u32,
+    free: u32,
+    /// Needed by the instruction at hand.
+    locked: u32,
+    owners: [Lane; 32],
+}
+
+impl Bank {
+    fn new(registers: u8) -> Bank {
+        let all = u32::MAX >> (32 - registers);
+        Bank { all, free: all, locked: 0, owners: [Lane(0); 32] }
+    }
+}
+
+struct Allocator<'a> {
+    assembler: &'a mut Assembler,
+    stubs: &'a mut Stubs,
+    states: Vec<State>,
+    /// The positions at which values are used, grouped by value.
+    uses: Vec<u32>,
+    banks: [Bank; 2],
+    /// The part of the frame that holds spills, and the slots in it that are vacant.
+    spills: std::ops::Range<u32>,
+    vacant: Vec<u32>,
+}
+
+/// Encodes a block, and returns the bytes of frame that it needs.
+pub fn encode(
+    block: &Selected,
+    homes: &Homes,
+    assembler: &mut Assembler,
+    stubs: &mut Stubs,
+) -> u32 {
+    let mut counts = vec![0; block.values.len()];
+    block.instructions.iter().flat_map(Instruction::uses).for_each(|it| counts[it.index()] += 1);
+    let mut total = 0;
+    let mut states = Vec::with_capacity(counts.len());
+    for (value, count) in block.values.iter().zip(counts) {
+        let (register, memory) = match value.home {
+            Some(Place::Register(register)) => (Some(register), None),
+            Some(Place::Memory(memory)) => (None, Some(memory)),
+            None => (None, None),
+        };
+        let (class, pinned) = (value.class, register.is_some());
+        states.push(State { class, register, memory, pinned, next: total, end: total });
+        total += count;
+    }
+    let mut uses = vec![0; total as usize];
+    for (position, instruction) in (0..).zip(&block.instructions) {
+        for lane in instruction.uses() {
+            let end = &mut states[lane.index()].end;
+            uses[*end as usize] = position;
+            *end += 1;
+        }
+    }
+
+    let banks = [Bank::new(homes.free.vectors), Bank::new(homes.free.masks)];
+    let spills = homes.frame..homes.frame;
+    let mut allocator = Allocator { assembler, stubs, states, uses, banks, spills, vacant: vec![] };
+    block.instructions.iter().for_each(|instruction| allocator.instruction(instruction));
+    allocator.spills.end
+}
+
+impl Allocator<'_> {
+    fn instruction(&mut self, instruction: &Instruction) {
+        self.banks.iter_mut().for_each(|bank| bank.locked = 0);
+        for lane in instruction.uses() {
+            self.states[lane.index()].next += 1;
+            self.lock(lane);
+        }
+        if let Some(mask) = instruction.masking.mask() {
+            self.fetch(mask);
+        }
+        let inputs = &instruction.inputs[..];
+        match instruction.form {
+            Form::Plain { code, freedom, immediate } => {
+                self.plain(instruction, code, freedom, immediate);
+            }
+            Form::Fused(families) => {
+                let order = self.arrange(instruction);
+                // Of 132, 213 and 231, the form that adds the input at this position.
+                let addend = order.iter().position(|&input| input == 2).unwrap_or(0);
+                let code = self.assembler.format.code(families[[2, 0, 1][addend]]);
+                self.overwriting(instruction, code, order, None);
+            }
+            Form::Logic(table) => {
+                let order = self.arrange(instruction);
+                let code = self.assembler.format.code(opcode::LOGIC);
+                self.overwriting(instruction, code, order, Some(reorder_truth(table, order)));
+            }
+            Form::Load(code, memory) => {
+                let mut sources = self.sources(inputs, None);
+                sources.push(Source::Memory(memory));
+                self.finish(instruction, None, code, &sources, None);
+            }
+            Form::Store(code, memory) => {
+                let mut sources = self.sources(inputs, None);
+                if let (Memory::First(_), Source::Register(whole)) = (memory, &mut sources[0]) {
+                    *whole = Register::XMM0 + (*whole as u32 - self.vector(0) as u32);
+                }
+                sources.insert(0, Source::Memory(memory));
+                self.finish(instruction, None, code, &sources, None);
+            }
+            Form::Put(Place::Register(number)) => {
+                self.assembler.load(Class::Vector, number, self.place(inputs[0]));
+                self.release(instruction);
+            }
+            Form::Put(Place::Memory(memory)) => {
+                let number = self.fetch(inputs[0]);
+                self.assembler.store(self.states[inputs[0].index()].class, memory, number);
+                self.release(instruction);
+            }
+            Form::Active(copy) => {
+                if let Some(target) = self.define(instruction, None) {
+                    self.assembler.active(target, copy);
+                }
+            }
+            Form::Rescue(rescuer, parameter) => {
+                let [mask, argument] = [inputs[1], inputs[2]].map(|lane| self.fetch_register(lane));
+                if let Some(value) = self.define(instruction, Some(inputs[0])) {
+                    self.stubs.call(self.assembler, [value, mask, argument], rescuer, parameter);
+                }
+            }
+        }
+    }
+
+    fn plain(&mut self, it: &Instruction, code: Code, freedom: Freedom, mut immediate: Option<u8>) {
+        let mut inputs = it.inputs.clone();
+        let from_memory = match freedom {
+            Freedom::Registers => None,
+            Freedom::Memory(position) => Some(position),
+            Freedom::Commutes | Freedom::Compares => {
+                if self.suits_memory(inputs[0]) > self.suits_memory(inputs[1]) {
+                    inputs.swap(0, 1);
+                    immediate = immediate.map(mirrored);
+                }
+                Some(1)
+            }
+        };
+        let sources = self.sources(&inputs, from_memory);
+        self.finish(it, it.masking.merge(), code, &sources, immediate);
+    }
+
+    /// For three inputs in any order: which to overwrite, which comes from a register, and which
+    /// may come from memory.
+    fn arrange(&self, instruction: &Instruction) -> [usize; 3] {
+        let inputs = &instruction.inputs;
+        let suits_overwriting = |&input: &usize| {
+            let lane = inputs[input];
+            let (merges, absent) = (instruction.masking.merge() == Some(lane), !self.is_held(lane));
+            (merges, self.can_overwrite(lane), absent, self.suits_memory(lane))
+        };
+        let first = (0..3).max_by_key(suits_overwriting).unwrap_or(0);
+        let [second, third] = [(first + 1) % 3, (first + 2) % 3];
+        match self.suits_memory(inputs[second]) > self.suits_memory(inputs[third]) {
+            true => [first, third, second],
+            false => [first, second, third],
+        }
+    }
+
+    fn overwriting(&mut self, it: &Instruction, code: Code, order: [usize; 3], table: Option<u8>) {
+        let [overwritten, second, third] = order.map(|input| it.inputs[input]);
+        let sources = self.sources(&[second, third], Some(1));
+        self.finish(it, Some(overwritten), code, &sources, table);
+    }
+
+    /// Fetches the inputs, but perhaps for the one that may stay in memory.
+    fn sources(&mut self, inputs: &[Lane], from_memory: Option<usize>) -> SmallVec<[Source; 3]> {
+        let source = |(position, &lane): (usize, &Lane)| match self.place(lane) {
+            Place::Memory(memory) if from_memory == Some(position) && !self.worth_holding(lane) => {
+                Source::Memory(memory)
+            }
+            _ => Source::Register(self.fetch_register(lane)),
+        };
+        inputs.iter().enumerate().map(source).collect()
+    }
+
+    /// Encodes `code result, sources.., immediate`, with `overwritten` in the result beforehand.
+    fn finish(
+        &mut self,
+        instruction: &Instruction,
+        overwritten: Option<Lane>,
+        code: Code,
+        sources: &[Source],
+        immediate: Option<u8>,
+    ) {
+        let mask = instruction.masking.mask().map(|mask| self.fetch_register(mask));
+        let mut arguments = SmallVec::<[Argument; 5]>::new();
+        arguments.extend(self.define(instruction, overwritten).map(Argument::from));
+        for &source in sources {
+            arguments.push(match source {
+                Source::Register(register) => register.into(),
+                Source::Memory(memory) => self.assembler.address(memory).into(),
+            });
+        }
+        arguments.extend(immediate.map(Argument::from));
+        let mut encoded = build(code, &arguments);
+        encoded.set_op_mask(mask.unwrap_or(Register::None));
+        encoded.set_zeroing_masking(matches!(instruction.masking, Masking::Zero(_)));
+        self.assembler.encode(encoded);
+    }
+
+    /// Gives the result its register, with a copy of `overwritten` in it, and releases the inputs.
+    fn define(&mut self, instruction: &Instruction, overwritten: Option<Lane>) -> Option<Register> {
+        let Some(result) = instruction.result else {
+            self.release(instruction);
+            return None;
+        };
+        let State { class, register: pinned, .. } = self.states[result.index()];
+        let number = if let Some(lane) = overwritten {
+            let own = self.states[lane.index()].register.filter(|_| self.can_overwrite(lane));
+            let number = pinned.or(own).unwrap_or_else(|| self.vacate(class));
+            self.assembler.load(class, number, self.place(lane));
+            self.release(instruction);
+            number
+        } else {
+            // Inputs are read before the result is written, so any of their registers will do.
+            self.banks[class as usize].locked = 0;
+            instruction.uses().for_each(|lane| self.release_register(lane));
+            let number = pinned.unwrap_or_else(|| self.vacate(class));
+            self.release(instruction);
+            number
+        };
+        if pinned.is_none() {
+            self.hold(result, number);
+            self.release_register(result);
+        }
+        Some(self.assembler.register(class, number))
+    }
+
+    /// Frees the registers and slots of the inputs that have had their last use.
+    fn release(&mut self, instruction: &Instruction) {
+        for lane in instruction.uses() {
+            self.release_register(lane);
+            let state = &mut self.states[lane.index()];
+            if let Some(Memory::Frame(slot)) = state.memory
+                && state.next == state.end
+                && self.spills.contains(&slot)
+            {
+                state.memory = None;
+                self.vacant.push(slot);
+            }
+        }
+    }
+
+    fn release_register(&mut self, lane: Lane) {
+        if self.can_overwrite(lane) {
+            let state = &mut self.states[lane.index()];
+            self.banks[state.class as usize].free |= state.register.take().map_or(0, |it| 1 << it);
+        }
+    }
+
+    /// The number of a register that holds the value for this instruction.
+    fn fetch(&mut self, lane: Lane) -> u8 {
+        let State { class, register, .. } = self.states[lane.index()];
+        register.unwrap_or_else(|| {
+            let number = self.vacate(class);
+            self.assembler.load(class, number, self.place(lane));
+            self.hold(lane, number);
+            number
+        })
+    }
+
+    fn fetch_register(&mut self, lane: Lane) -> Register {
+        let number = self.fetch(lane);
+        self.assembler.register(self.states[lane.index()].class, number)
+    }
+
+    /// The number of a free register, after a spill if there was none.
+    fn vacate(&mut self, class: Class) -> u8 {
+        if self.banks[class as usize].free == 0 {
+            let victim = self.victim(class).expect("an instruction leaves a register unlocked");
+            let Place::Register(number) = self.place(victim) else { unreachable!("it is held") };
+            if self.states[victim.index()].memory.is_none() {
+                let slot = Memory::Frame(self.slot());
+                self.assembler.store(class, slot, number);
+                self.states[victim.index()].memory = Some(slot);
+            }
+            self.states[victim.index()].register = None;
+            self.banks[class as usize].free |= 1 << number;
+        }
+        self.banks[class as usize].free.trailing_zeros() as u8
+    }
+
+    /// The value in an unlocked register that is needed last.
+    fn victim(&self, class: Class) -> Option<Lane> {
+        let bank = &self.banks[class as usize];
+        let candidates = bank.all & !bank.free & !bank.locked;
+        let held = (0..32).filter(|number| candidates >> number & 1 == 1);
+        held.map(|number| bank.owners[number]).max_by_key(|&lane| self.coming(lane).first())
+    }
+
+    /// Whether a value that could be read from memory should be loaded for the sake of later uses.
+    fn worth_holding(&self, lane: Lane) -> bool {
+        let State { class, memory, .. } = self.states[lane.index()];
+        let coming = self.coming(lane);
+        // A vector of an operand may straddle two cache lines, which doubles the cost of a load.
+        let saved = if matches!(memory, Some(Memory::Vector { .. })) { 1 } else { 2 };
+        let Some(&later) = coming.get(saved - 1) else { return false };
+        if self.banks[class as usize].free.count_ones() > 1 {
+            return true;
+        }
+        self.victim(class).is_some_and(|victim| {
+            self.states[victim.index()].memory.is_some()
+                && self.coming(victim).first().is_some_and(|&next| next > later)
+        })
+    }
+
+    /// Greater for a value that is in memory, and greater still if it is not needed soon.
+    fn suits_memory(&self, lane: Lane) -> u32 {
+        if self.is_held(lane) { 0 } else { self.coming(lane).first().copied().unwrap_or(u32::MAX) }
+    }
+
+    fn slot(&mut self) -> u32 {
+        self.vacant.pop().unwrap_or_else(|| {
+            let slot = self.spills.end;
+            self.spills.end += self.assembler.format.bytes() as u32;
+            slot
+        })
+    }
+
+    fn hold(&mut self, lane: Lane, number: u8) {
+        let state = &mut self.states[lane.index()];
+        state.register = Some(number);
+        let bank = &mut self.banks[state.class as usize];
+        bank.free &= !(1 << number);
+        bank.owners[usize::from(number)] = lane;
+        self.lock(lane);
+    }
+
+    fn lock(&mut self, lane: Lane) {
+        let State { class, register, .. } = self.states[lane.index()];
+        self.banks[class as usize].locked |= register.map_or(0, |number| 1 << number);
+    }
+
+    fn place(&self, lane: Lane) -> Place {
+        let State { register, memory, .. } = self.states[lane.index()];
+        let place = register.map(Place::Register).or(memory.map(Place::Memory));
+        place.expect("a value is kept until its last use")
+    }
+
+    /// The positions of its uses after this instruction.
+    fn coming(&self, lane: Lane) -> &[u32] {
+        let State { next, end, .. } = self.states[lane.index()];
+        &self.uses[next as usize..end as usize]
+    }
+
+    fn is_held(&self, lane: Lane) -> bool {
+        self.states[lane.index()].register.is_some()
+    }
+
+    fn can_overwrite(&self, lane: Lane) -> bool {
+        let state = &self.states[lane.index()];
+        state.register.is_some() && !state.pinned && state.next == state.end
+    }
+
+    fn vector(&self, number: u8) -> Register {
+        self.assembler.format.vector(number)
+    }
+}
+
+/// An input as the instruction will name it.
+#[derive(Clone, Copy)]
+enum Source {
+    Register(Register),
+    Memory(Memory),
+}

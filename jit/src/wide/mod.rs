@@ -1,0 +1,50 @@
+//! The wide back end: whole loop nests in AVX2 or AVX-512, which Cranelift cannot emit.
+//!
+//! [`select`] turns each block of a nest into instructions on any number of values, [`allocate`]
+//! gives those values registers, and [`loops`] puts the loops around them.
+//!
+//! | register | holds |
+//! | --- | --- |
+//! | `rdi` | the table of operands |
+//! | `rsi` | the rows that are left |
+//! | `rdx` | the number of columns |
+//! | `rcx` | the current column |
+//! | `r11` | the constants, which stand before the code |
+//! | `rbp` | the stack frame, if there is one |
+//! | `rax` | anything, briefly |
+//! | the rest | the current rows of the first operands |
+
+mod allocate;
+mod assembler;
+mod homes;
+mod instruction;
+mod loops;
+mod opcodes;
+mod select;
+mod stubs;
+
+use crate::lanes::Body;
+use crate::nest::{Machine, Nest};
+use crate::rescue::{self, Rescuers};
+use crate::{Code, Error, Registers, Width};
+
+/// The caller has checked that the CPU has this width.
+pub fn compile(body: &Body, width: Width, limit: Registers) -> Result<Code, Error> {
+    let format = opcodes::Format { avx512: width == Width::Bits512, float: body.float };
+    let fewest = Registers::FEWEST;
+    let registers = Registers {
+        vectors: limit.vectors.clamp(fewest.vectors, format.vectors()),
+        masks: limit.masks.clamp(fewest.masks, 7),
+        pointers: limit.pointers,
+    };
+    let machine = Machine {
+        bytes: width.bytes(),
+        registers: format.vectors().into(),
+        masks: format.avx512,
+        budget: 2400,
+    };
+    let nest = Nest::new(body, machine);
+    let rescuers = Rescuers::of(&nest);
+    let image = loops::image(&nest, &rescuers, format, registers)?;
+    Code::new(image, rescuers.table(rescue::server(body.float)), nest.cost)
+}

@@ -3,14 +3,25 @@
 //! Related functions of one argument are written to start with the same operations, which the
 //! builder then merges.
 
-#[allow(dead_code)]
+#[rustfmt::skip]
+mod coefficients;
+mod cost;
+mod error_function;
+mod exponential;
+mod format;
+mod gamma;
+mod logarithm;
 mod number;
+mod power;
+mod sigmoid;
+mod trigonometry;
 
 use std::cell::RefCell;
 
-use crate::ir::{Binary, Float, Instruction, Kernel, Unary, Value};
+use crate::ir::{Binary, Instruction, Kernel, Unary, Value};
 use crate::lanes::builder::Builder;
 use crate::lanes::{Body, Lane, Op, Rounding};
+pub use cost::cost;
 use number::{Context, Number, Operand};
 
 /// The lane operations that compute `kernel`. With `avx512` they may be fewer, and only AVX-512 can
@@ -26,16 +37,6 @@ pub fn expand(kernel: &Kernel, avx512: bool) -> Body {
     }
     let writes = kernel.writes.iter().map(|write| (lanes[write.value.index()], write.sink));
     context.builder.into_inner().finish(kernel.reads.clone(), writes.collect())
-}
-
-/// Roughly how many lane operations `instruction` takes, a division or a root counting as six.
-pub fn cost(instruction: &Instruction, _float: Float) -> u32 {
-    match instruction {
-        Instruction::Constant(_) => 0,
-        Instruction::Binary(Binary::Div, ..) => 6,
-        Instruction::Unary(..) => 20,
-        _ => 1,
-    }
 }
 
 fn expand_instruction(context: &Context, instruction: Instruction, lanes: &[Lane]) -> Lane {
@@ -66,7 +67,41 @@ fn unary(function: Unary, x: Number) -> Number {
         Unary::Trunc => x.round(Rounding::TowardZero),
         Unary::Sqrt => x.sqrt(),
         Unary::Rsqrt => 1.0 / x.sqrt(),
-        _ => x.lift(f64::NAN),
+        Unary::Cbrt => power::cbrt(x),
+        Unary::Rcbrt => power::rcbrt(x),
+        Unary::Exp => exponential::exp(x),
+        Unary::Exp2 => exponential::exp2(x),
+        Unary::Expm1 => exponential::expm1(x),
+        Unary::Sinh => exponential::sinh(x),
+        Unary::Cosh => exponential::cosh(x),
+        Unary::Tanh => exponential::tanh(x),
+        Unary::Sech2 => exponential::sech2(x),
+        Unary::Log => logarithm::log(x),
+        Unary::Log2 => logarithm::log2(x),
+        Unary::Log10 => logarithm::log10(x),
+        Unary::Log1p => logarithm::log1p(x),
+        Unary::Arcsinh => logarithm::arcsinh(x),
+        Unary::Arccosh => logarithm::arccosh(x),
+        Unary::Arctanh => logarithm::arctanh(x),
+        Unary::Sin => trigonometry::sin(x),
+        Unary::Cos => trigonometry::cos(x),
+        Unary::Tan => trigonometry::tan(x),
+        Unary::Arcsin => trigonometry::arcsin(x),
+        Unary::Arccos => trigonometry::arccos(x),
+        Unary::Arctan => trigonometry::arctan(x),
+        Unary::Erf => error_function::erf(x),
+        Unary::Erfc => error_function::erfc(x),
+        Unary::Gaussian => error_function::gaussian(x),
+        Unary::Gelu => error_function::gelu(x),
+        Unary::Sigmoid => sigmoid::sigmoid(x),
+        Unary::SigmoidSlope => sigmoid::sigmoid_slope(x),
+        Unary::HalfTanh => sigmoid::half_tanh(x),
+        Unary::LogSigmoid => sigmoid::log_sigmoid(x),
+        Unary::Softplus => sigmoid::softplus(x),
+        Unary::Silu => sigmoid::silu(x),
+        Unary::Lgamma => gamma::lgamma(x),
+        Unary::Polygamma(0) => gamma::digamma(x),
+        Unary::Polygamma(order) => gamma::polygamma(order, x),
     }
 }
 
@@ -78,7 +113,10 @@ fn binary<'c>(function: Binary, a: Number<'c>, b: Number<'c>) -> Number<'c> {
         Binary::Div => a / b,
         Binary::Maximum => extreme(a, b, Number::at_least),
         Binary::Minimum => extreme(a, b, Number::at_most),
-        _ => a.lift(f64::NAN),
+        Binary::Pow => power::pow(a, b),
+        Binary::Hypot => power::hypot(a, b),
+        Binary::Arctan2 => trigonometry::arctan2(a, b),
+        Binary::Logaddexp => sigmoid::logaddexp(a, b),
     }
 }
 

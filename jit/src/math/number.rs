@@ -33,6 +33,18 @@ pub struct Mask<'c> {
 #[derive(Clone, Copy)]
 pub struct Bits(pub u64);
 
+/// The coefficients of a polynomial for each type, the constant term first.
+pub struct Polynomial {
+    pub single: &'static [f64],
+    pub double: &'static [f64],
+}
+
+/// A quotient of polynomials.
+pub struct Rational {
+    pub numerator: Polynomial,
+    pub denominator: Polynomial,
+}
+
 /// A number or a constant.
 pub trait Operand: Copy {
     fn lane(self, context: &Context) -> Lane;
@@ -186,9 +198,26 @@ impl<'c> Number<'c> {
     }
 
     /// The polynomial in `self` with these coefficients, the constant term first.
-    pub fn polynomial(self, coefficients: &[f64]) -> Self {
-        let terms = coefficients.iter().rev().map(|&coefficient| self.lift(coefficient));
+    pub fn horner(self, coefficients: impl DoubleEndedIterator<Item = f64>) -> Self {
+        let terms = coefficients.rev().map(|coefficient| self.lift(coefficient));
         terms.reduce(|sum, term| sum.mul_add(self, term)).unwrap_or_else(|| self.lift(0.0))
+    }
+
+    /// The coefficients of `polynomial` that suit this number's type.
+    pub fn coefficients(
+        self,
+        polynomial: &Polynomial,
+    ) -> impl DoubleEndedIterator<Item = f64> + ExactSizeIterator + use<> {
+        self.by_type(polynomial.single, polynomial.double).iter().copied()
+    }
+
+    pub fn polynomial(self, polynomial: &Polynomial) -> Self {
+        self.horner(self.coefficients(polynomial))
+    }
+
+    /// The numerator and the denominator.
+    pub fn rational(self, rational: &Rational) -> (Self, Self) {
+        (self.polynomial(&rational.numerator), self.polynomial(&rational.denominator))
     }
 
     /// `self`, but `rescuer(argument, parameter)` where `mask` holds.

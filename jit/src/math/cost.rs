@@ -1,0 +1,54 @@
+//! Estimates of the work in each instruction, for planning.
+
+use crate::ir::{Binary, Float, Instruction, Unary};
+
+/// Roughly how many lane operations `instruction` takes, a division or a root counting as six.
+pub fn cost(instruction: &Instruction, float: Float) -> u32 {
+    let (single, double) = match *instruction {
+        Instruction::Constant(_) => (0, 0),
+        Instruction::Unary(function, _) => unary(function),
+        Instruction::Binary(function, ..) => binary(function),
+        Instruction::Read(_)
+        | Instruction::MulAdd(..)
+        | Instruction::Compare(..)
+        | Instruction::And(..)
+        | Instruction::Or(..)
+        | Instruction::Not(_)
+        | Instruction::Select(..) => (1, 1),
+    };
+    match float {
+        Float::F32 => single,
+        Float::F64 => double,
+    }
+}
+
+/// The cost in f32 and in f64.
+fn unary(function: Unary) -> (u32, u32) {
+    use Unary::*;
+    match function {
+        Negative | Abs | Floor | Ceil | Round | Trunc => (1, 1),
+        Sign => (4, 4),
+        Sqrt => (6, 6),
+        Rsqrt => (12, 12),
+        Exp | Exp2 | Expm1 | Gaussian => (13, 19),
+        Log | Log2 | Cbrt | Rcbrt | Sin | Cos => (19, 24),
+        Log1p | Cosh | Tanh | Sech2 | Sigmoid | SigmoidSlope | HalfTanh | Silu => (23, 29),
+        Tan | Arcsin | Arccos | Arctan | Sinh | LogSigmoid | Softplus => (27, 37),
+        Log10 | Arctanh | Erfc | Gelu | Polygamma(0..=3) => (35, 47),
+        Arcsinh | Arccosh => (42, 46),
+        Erf | Lgamma => (43, 60),
+        Polygamma(order) => (50 + 6 * order.ilog2(), 95 + 12 * order.ilog2()),
+    }
+}
+
+/// The cost in f32 and in f64.
+fn binary(function: Binary) -> (u32, u32) {
+    match function {
+        Binary::Add | Binary::Sub | Binary::Mul => (1, 1),
+        Binary::Maximum | Binary::Minimum => (3, 3),
+        Binary::Div => (6, 6),
+        Binary::Hypot => (22, 22),
+        Binary::Arctan2 | Binary::Logaddexp => (32, 43),
+        Binary::Pow => (62, 78),
+    }
+}

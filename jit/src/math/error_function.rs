@@ -1,0 +1,50 @@
+//! The error function and its relatives, all from one `exp(-x²)`.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use super::coefficients::{ERF, ERFC};
+use super::exponential::Exponential;
+use super::format::{Power, Span};
+use super::number::Number;
+
+const SQRT_PI: f64 = 1.772453850905516;
+/// ln 2 as a sum of two f32, the first so short that its product with an exponent is exact.
+const LN_2_SINGLE: (f64, f64) = (0.693145751953125, 1.4286068203094173e-6);
+/// The same for f64.
+const LN_2_DOUBLE: (f64, f64) = (0.6931471805592082, 7.371002565167799e-13);
+
+/// `|x|`, held to where `exp(-x²)` has underflowed to 0.
+fn magnitude(x: Number) -> Number {
+    x.abs().at_most(x.by_type(10.25, 27.35))
+}
+
+pub fn gaussian(x: Number) -> Number {
+    let a = magnitude(x);
+    let power = Power::nearest(a * a, -LOG2_E, Span::Decaying);
+    let (high, low) = x.by_type(LN_2_SINGLE, LN_2_DOUBLE);
+    // The square is not rounded until most of it has cancelled.
+    let r = power.exponent.mul_add(low, a.mul_add(a, power.exponent * high));
+    Exponential::reduced(power, r, -1.0).value()
+}
+
+/// `erfc |x| = exp(-x²) / (√π |x| + p / q)`. The rounding of `q` mostly cancels in this form.
+fn tail(x: Number) -> Number {
+    let a = magnitude(x);
+    let (p, q) = a.rational(&ERFC);
+    q / (a * SQRT_PI).mul_add(q, p) * gaussian(x)
+}
+
+pub fn erf(x: Number) -> Number {
+    let a = magnitude(x);
+    a.less(0.75).select((a * a).polynomial(&ERF) * a, 1.0 - tail(x)).with_sign_of(x)
+}
+
+pub fn erfc(x: Number) -> Number {
+    let tail = tail(x);
+    x.less(0.0).select(2.0 - tail, tail)
+}
+
+pub fn gelu(x: Number) -> Number {
+    // The bound makes the value at -∞ the limit.
+    x.at_least(-x.largest()) * 0.5 * erfc(x * -FRAC_1_SQRT_2)
+}

@@ -55,7 +55,7 @@ pub fn compile_baseline(body: &Body) -> Result<Code, Error> {
 
 fn nest(body: &Body, isa: &dyn TargetIsa) -> Nest {
     let registers = if isa.triple().architecture == Architecture::X86_64 { 16 } else { 32 };
-    Nest::new(body, Machine { bytes: 16, registers, masks: false, budget: 1200 })
+    Nest::new(body, Machine { bytes: 16, registers, masks: false, spill_cost: 0.25, budget: 1200 })
 }
 
 fn image(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result<Image, Error> {

@@ -8,7 +8,9 @@
 //!     row_end                        accumulators folded across their lanes and stored
 //! ```
 
+mod estimate;
 mod order;
+mod overlap;
 mod prune;
 mod stages;
 mod unroll;
@@ -129,9 +131,11 @@ impl Nest {
     pub fn new(body: &Body, machine: Machine) -> Nest {
         let body = prune::prune(body);
         let varies = prune::varying(&body);
-        let order = order::order(&body, &varies, machine);
-        let shapes = stages::choose(&body, &order, machine);
-        unroll::nest(&body, &varies, &order, &shapes, machine.bytes / body.float.bytes())
+        let graph = order::Graph::new(&body, &varies, machine);
+        let order = order::order(&body, &varies, &graph);
+        let orders = stages::interleave(&graph, &order, machine);
+        let stages = stages::choose(&body, &orders, machine);
+        unroll::nest(&body, &varies, &stages, machine.bytes / body.float.bytes())
     }
 
     /// Every step of every block.

@@ -12,38 +12,38 @@ use super::Machine;
 use crate::lanes::{Body, Lane, Op};
 
 /// The operations that vary along a row, operands first.
+#[derive(Clone)]
 pub struct Order {
     pub lanes: Vec<Lane>,
     /// The most vector registers that they need at once.
     pub pressure: usize,
     /// The registers in use, summed over the operations.
-    area: usize,
+    pub area: usize,
 }
 
 /// The varying operations, and the edges between them.
-struct Graph<'a> {
-    ops: &'a [Op],
+pub struct Graph<'a> {
+    pub ops: &'a [Op],
     /// Without repeats.
-    operands: Vec<SmallVec<[Lane; 3]>>,
-    users: Vec<SmallVec<[Lane; 4]>>,
+    pub operands: Vec<SmallVec<[Lane; 3]>>,
+    pub users: Vec<SmallVec<[Lane; 4]>>,
     mask_registers: bool,
 }
 
-pub fn order(body: &Body, varies: &[bool], machine: Machine) -> Order {
-    let graph = Graph::new(body, varies, machine);
+pub fn order(body: &Body, varies: &[bool], graph: &Graph<'_>) -> Order {
     let varying = |lane: &Lane| varies[lane.index()];
     let mut roots: Vec<Lane> = body.writes.iter().map(|write| write.0).filter(varying).collect();
     roots.sort_unstable();
 
     let all = (0..body.ops.len() as u32).map(Lane);
     let computed = all.filter(|&lane| varying(&lane) && !graph.is_read(lane));
-    let as_written = Walk::new(&graph).run(computed.chain(roots.iter().copied()));
-    let depth_first = Walk::new(&graph).run(roots.into_iter());
+    let as_written = Progress::new(graph).walk(computed.chain(roots.iter().copied()));
+    let depth_first = Progress::new(graph).walk(roots.into_iter());
     if depth_first.area <= as_written.area { depth_first } else { as_written }
 }
 
 impl<'a> Graph<'a> {
-    fn new(body: &'a Body, varies: &[bool], machine: Machine) -> Self {
+    pub fn new(body: &'a Body, varies: &[bool], machine: Machine) -> Self {
         let mut users = vec![SmallVec::new(); body.ops.len()];
         let mut operands = Vec::with_capacity(body.ops.len());
         // Sethi and Ullman's count of the registers that each value would need, were it a tree.
@@ -61,7 +61,7 @@ impl<'a> Graph<'a> {
         Graph { ops: &body.ops, operands, users, mask_registers: machine.masks }
     }
 
-    fn is_read(&self, lane: Lane) -> bool {
+    pub fn is_read(&self, lane: Lane) -> bool {
         matches!(self.ops[lane.index()], Op::Read(_))
     }
 
@@ -70,85 +70,56 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// One attempt at an order.
-struct Walk<'a> {
+/// An order under construction, and the values that it leaves live.
+pub struct Progress<'a> {
     graph: &'a Graph<'a>,
     placed: Vec<bool>,
     /// For each value, its users that are not yet placed.
     waiting: Vec<u32>,
-    /// Operations that may have become worth placing at once.
-    candidates: Vec<Lane>,
-    live: usize,
-    order: Order,
+    pub live: usize,
+    pub order: Order,
 }
 
-impl<'a> Walk<'a> {
-    fn new(graph: &'a Graph<'a>) -> Self {
-        Walk {
+impl<'a> Progress<'a> {
+    pub fn new(graph: &'a Graph<'a>) -> Self {
+        Progress {
             graph,
             placed: vec![false; graph.ops.len()],
             waiting: graph.users.iter().map(|users| users.len() as u32).collect(),
-            candidates: Vec::new(),
             live: 0,
             order: Order { lanes: Vec::with_capacity(graph.ops.len()), pressure: 0, area: 0 },
         }
     }
 
-    /// Places each goal in turn, after whatever it still needs.
-    fn run(mut self, goals: impl Iterator<Item = Lane>) -> Order {
-        let mut path = Vec::new();
-        for goal in goals {
-            path.push(goal);
-            while let Some(&lane) = path.last() {
-                if let Some(operand) = self.missing(lane) {
-                    path.push(operand);
-                    continue;
-                }
-                path.pop();
-                self.place(lane);
-                while let Some(candidate) = self.candidates.pop() {
-                    if self.missing(candidate).is_none() && self.frees_a_register(candidate) {
-                        self.place(candidate);
-                    }
-                }
-            }
+    pub fn is_placed(&self, lane: Lane) -> bool {
+        self.placed[lane.index()]
+    }
+
+    /// How many more values would be live if this operation came next.
+    pub fn growth(&self, lane: Lane) -> isize {
+        let mut growth = isize::from(self.waiting[lane.index()] > 0);
+        for &operand in &self.graph.operands[lane.index()] {
+            growth += isize::from(!self.is_placed(operand));
+            growth -= isize::from(self.waiting[operand.index()] == 1);
         }
-        self.order
+        growth
     }
 
-    /// An operand that has yet to be computed. Reads can be had at any time.
-    fn missing(&self, lane: Lane) -> Option<Lane> {
-        let mut operands = self.graph.operands[lane.index()].iter().copied();
-        operands.find(|&operand| !self.placed[operand.index()] && !self.graph.is_read(operand))
-    }
-
-    /// Whether placing it now leaves no more values live than before.
-    fn frees_a_register(&self, lane: Lane) -> bool {
-        let mut growth = i32::from(self.waiting[lane.index()] > 0);
-        for operand in &self.graph.operands[lane.index()] {
-            growth += i32::from(!self.placed[operand.index()]);
-            growth -= i32::from(self.waiting[operand.index()] == 1);
-        }
-        growth <= 0
-    }
-
-    fn place(&mut self, lane: Lane) {
-        if self.placed[lane.index()] {
+    /// Appends an operation, unless it has its place, after the reads that it is first to need.
+    pub fn place(&mut self, lane: Lane) {
+        if self.is_placed(lane) {
             return;
         }
-        let graph = self.graph;
-        let operands = &graph.operands[lane.index()];
+        let operands = &self.graph.operands[lane.index()];
         for &operand in operands {
-            if !self.placed[operand.index()] {
+            if !self.is_placed(operand) {
                 self.append(operand);
             }
         }
         for &operand in operands {
             self.waiting[operand.index()] -= 1;
-            match self.waiting[operand.index()] {
-                0 => self.live -= graph.registers(operand),
-                1 => self.candidates.extend(graph.users[operand.index()].iter().rev()),
-                _ => {}
+            if self.waiting[operand.index()] == 0 {
+                self.live -= self.graph.registers(operand);
             }
         }
         self.append(lane);
@@ -163,6 +134,50 @@ impl<'a> Walk<'a> {
         if self.waiting[lane.index()] > 0 {
             self.live = live;
         }
-        self.candidates.extend(self.graph.users[lane.index()].iter().rev());
+    }
+
+    /// Places each goal in turn, after whatever it still needs.
+    fn walk(mut self, goals: impl Iterator<Item = Lane>) -> Order {
+        let (mut path, mut candidates) = (Vec::new(), Vec::new());
+        for goal in goals {
+            path.push(goal);
+            while let Some(&lane) = path.last() {
+                if let Some(operand) = self.missing(lane) {
+                    path.push(operand);
+                    continue;
+                }
+                path.pop();
+                self.place_and_note(lane, &mut candidates);
+                while let Some(next) = candidates.pop() {
+                    if !self.is_placed(next)
+                        && self.missing(next).is_none()
+                        && self.growth(next) <= 0
+                    {
+                        self.place_and_note(next, &mut candidates);
+                    }
+                }
+            }
+        }
+        self.order
+    }
+
+    /// Places an operation, and notes those that may thereby have become worth placing at once.
+    fn place_and_note(&mut self, lane: Lane, candidates: &mut Vec<Lane>) {
+        if self.is_placed(lane) {
+            return;
+        }
+        let start = self.order.lanes.len();
+        self.place(lane);
+        let operands = self.graph.operands[lane.index()].iter();
+        let nearly_dead = operands.filter(|operand| self.waiting[operand.index()] == 1);
+        for value in nearly_dead.chain(&self.order.lanes[start..]) {
+            candidates.extend(self.graph.users[value.index()].iter().rev());
+        }
+    }
+
+    /// An operand that has yet to be computed. Reads can be had at any time.
+    fn missing(&self, lane: Lane) -> Option<Lane> {
+        let mut operands = self.graph.operands[lane.index()].iter().copied();
+        operands.find(|&operand| !self.is_placed(operand) && !self.graph.is_read(operand))
     }
 }

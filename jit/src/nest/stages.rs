@@ -3,7 +3,9 @@
 //! Interleaved vectors hide the latency of each other's operations. The price is registers, code
 //! and compile time.
 
-use super::order::Order;
+use super::estimate::slowness;
+use super::order::{Graph, Order};
+use super::overlap::overlap;
 use crate::ir::Sink;
 use crate::lanes::{Body, Op};
 
@@ -16,6 +18,8 @@ pub struct Machine {
     pub registers: usize,
     /// Whether masks have registers of their own, which also make a partial vector cheap.
     pub masks: bool,
+    /// The slowdown for each further time that the live values would fill the registers.
+    pub spill_cost: f32,
     /// The most operations that interleaving may put into one loop.
     pub budget: usize,
 }
@@ -44,41 +48,78 @@ impl Shape {
 /// With this many operations for each load or store, it hardly matters how memory is reached.
 const HEAVY: usize = 24;
 
-pub fn choose(body: &Body, order: &Order, machine: Machine) -> Vec<Shape> {
-    let is_read = |op: &&Op| matches!(op, Op::Read(_));
-    let reads = order.lanes.iter().map(|lane| &body.ops[lane.index()]).filter(is_read).count();
-    let size = order.lanes.len() + body.writes.len();
-    let heavy = size >= HEAVY * (reads + body.writes.len());
-    let streams = body.writes.iter().any(|write| write.1 == Sink::Stream);
+/// A loop of fewer operations than this spends too much on counting.
+const SHORT: usize = 24;
 
-    let whole = |copies| Shape { copies, partial: false };
-    let partial = |copies| Shape { copies, partial: true };
-    let copies = interleave(size, order.pressure, machine);
-    let mut shapes = Vec::new();
-    if machine.masks {
-        // There is no masked store that bypasses the cache.
-        if copies > 2 || streams || !heavy {
-            shapes.push(whole(copies));
+/// The share of the time that a more elaborate loop must save.
+const WORTHWHILE: f32 = 0.04;
+
+/// The best order for 1, 2, 4 and 8 interleaved vectors, for as long as more of them pay.
+pub fn interleave(graph: &Graph<'_>, given: &Order, machine: Machine) -> Vec<Order> {
+    let size = given.lanes.len();
+    let mut orders = Vec::new();
+    let mut best = f32::INFINITY;
+    for copies in [1, 2, 4, 8] {
+        let length = usize::from(copies) * size;
+        // Eight copies bring more stages with them, and so count double.
+        let affordable = copies == 1 || length * if copies == 8 { 2 } else { 1 } <= machine.budget;
+        let short = copies <= 4 && length / 2 < SHORT;
+        if !affordable || !short && best < 1.0 + WORTHWHILE {
+            break;
         }
-        if copies > 1 {
-            shapes.push(partial(2));
+        let (order, time) = best_order(graph, given, copies, machine);
+        if !short && time > best * (1.0 - WORTHWHILE) {
+            break;
         }
-    } else {
-        shapes.push(whole(copies));
-        if copies > 1 && !heavy {
-            shapes.push(whole(1));
-        }
+        best = time;
+        orders.push(order);
     }
-    shapes.push(partial(1));
-    shapes
+    orders
 }
 
-fn interleave(size: usize, pressure: usize, machine: Machine) -> u8 {
-    if 4 * size <= machine.budget && 4 * pressure <= machine.registers * 3 / 2 {
-        4
-    } else if 2 * size <= machine.budget && pressure <= 4 * machine.registers {
-        2
-    } else {
-        1
+fn best_order(graph: &Graph<'_>, given: &Order, copies: u8, machine: Machine) -> (Order, f32) {
+    let plain = slowness(graph, given, copies, machine);
+    if plain > 1.0 + WORTHWHILE {
+        let overlapped = overlap(graph, given, copies, machine);
+        let time = slowness(graph, &overlapped, copies, machine);
+        if time < plain * (1.0 - WORTHWHILE) {
+            return (overlapped, time);
+        }
     }
+    (given.clone(), plain)
+}
+
+/// The stages, widest first, each with its order from [`interleave`].
+pub fn choose<'a>(body: &Body, orders: &'a [Order], machine: Machine) -> Vec<(Shape, &'a Order)> {
+    let ops = orders[0].lanes.iter().map(|lane| body.ops[lane.index()]);
+    let reads = ops.filter(|op| matches!(op, Op::Read(_))).count();
+    let heavy = orders[0].lanes.len() >= HEAVY * (reads + body.writes.len());
+    let streams = body.writes.iter().any(|write| write.1 == Sink::Stream);
+
+    let stage = |level: usize, partial| (Shape { copies: 1 << level, partial }, &orders[level]);
+    let widest = orders.len() - 1;
+    let mut stages = Vec::new();
+    if machine.masks {
+        // There is no masked store that bypasses the cache.
+        let whole = streams || !heavy;
+        for level in (0..=widest).rev() {
+            // A load waits long for a masked store to its address, which a tiny kernel cannot hide.
+            if level == widest && whole || level < 2 && orders[0].lanes.len() < 2 * SHORT {
+                stages.push(stage(level, false));
+            }
+            if level < widest || level < 2 || !whole {
+                stages.push(stage(level, true));
+            }
+        }
+    } else {
+        stages.push(stage(widest, false));
+        if widest == 3 {
+            stages.push(stage(2, false));
+        }
+        if widest > 0 && !heavy {
+            stages.push(stage(0, false));
+        }
+        stages.push(stage(0, true));
+    }
+    stages
 }

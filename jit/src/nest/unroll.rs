@@ -9,7 +9,7 @@ use crate::ir::{Comparison, Float, Fold, Sink};
 use crate::lanes::{Body, Lane, Op};
 
 /// One value for each interleaved vector.
-type Copies = SmallVec<[Lane; 4]>;
+type Copies = SmallVec<[Lane; 8]>;
 
 /// What all the blocks share.
 struct Source<'a> {
@@ -23,7 +23,8 @@ struct Source<'a> {
     writes: Vec<SmallVec<[u32; 2]>>,
 }
 
-pub fn nest(body: &Body, varies: &[bool], order: &Order, shapes: &[Shape], lanes: usize) -> Nest {
+pub fn nest(body: &Body, varies: &[bool], stages: &[(Shape, &Order)], lanes: usize) -> Nest {
+    let (widest, order) = stages[0];
     let mut cells = Vec::new();
     let mut new_cell = |content| {
         cells.push(content);
@@ -51,15 +52,15 @@ pub fn nest(body: &Body, varies: &[bool], order: &Order, shapes: &[Shape], lanes
     }
 
     let source = Source { body, varies, hoisted, accumulators, writes };
-    let stage = |&shape| Stage { shape, block: Block::new(&source).columns(order, shape) };
+    let stage = |&(shape, order)| Stage { shape, block: Block::new(&source).columns(order, shape) };
     Nest {
         float: body.float,
         lanes,
         cells,
         row_start: Block::new(&source).row_start(),
-        stages: shapes.iter().map(stage).collect(),
+        stages: stages.iter().map(stage).collect(),
         row_end: Block::new(&source).row_end(lanes),
-        pressure: order.pressure * usize::from(shapes[0].copies),
+        pressure: order.pressure * usize::from(widest.copies),
         cost: super::cost(body),
     }
 }

@@ -131,8 +131,16 @@ impl Function<'_> {
         self.assembler.bind(row);
         self.block(&self.nest.row_start);
         emit!(self.assembler, Code::Xor_r32_rm32, Register::ECX, Register::ECX);
-        for (position, stage) in self.nest.stages.iter().enumerate() {
-            let [turn, after] = [(); 2].map(|()| self.assembler.label());
+        let stages = &self.nest.stages;
+        let last_turn = self.assembler.label();
+        if stages.len() > 2 {
+            // A row shorter than a vector would have to jump over each stage in turn.
+            self.branch_on_room(Shape { copies: 1, partial: false }, false, last_turn);
+        }
+        for (position, stage) in stages.iter().enumerate() {
+            let is_last = position + 1 == stages.len();
+            let turn = if is_last { last_turn } else { self.assembler.label() };
+            let after = self.assembler.label();
             // No stage is reached with nothing left of the row.
             if stage.shape.least(self.nest.lanes) > 1 {
                 self.branch_on_room(stage.shape, false, after);
@@ -142,7 +150,7 @@ impl Function<'_> {
             let step = stage.shape.step(self.nest.lanes) as i32;
             emit!(self.assembler, Code::Add_rm64_imm32, COLUMN, step);
             self.branch_on_room(stage.shape, true, turn);
-            if position + 1 < self.nest.stages.len() {
+            if !is_last {
                 self.branch_on_room(Shape { copies: 1, partial: true }, false, row_end);
             }
             self.assembler.bind(after);

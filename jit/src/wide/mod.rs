@@ -41,6 +41,7 @@ pub fn compile(body: &Body, width: Width, limit: Registers) -> Result<Code, Erro
         bytes: width.bytes(),
         registers: format.vectors().into(),
         masks: format.avx512,
+        spill_cost: 0.09,
         budget: 2400,
     };
     let nest = Nest::new(body, machine);

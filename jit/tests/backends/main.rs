@@ -38,7 +38,7 @@ fn check_random(recipe: Recipe, seeds: u64, columns: &[usize]) {
 
 #[test]
 fn every_row_length_gives_the_interpreters_bits() {
-    let columns: Vec<usize> = (1..=146).collect();
+    let columns: Vec<usize> = (1..=275).collect();
     check_random(Recipe { reads: 3, ops: 14, writes: 4, reach: 6 }, 8, &columns);
 }
 

@@ -3,8 +3,8 @@
 `python scripts/reference_values.py 16 > jit/tests/math_oracle/values.txt` makes the tests' table;
 the number is how many arguments each function gets in each type.
 
-A line holds the type, the function, two arguments, the value rounded to f64, the size that an error
-is measured against, and what the rounding lost as a fraction of that size.
+A line holds the type, the function, two arguments, the value rounded to f64, what that rounding
+lost, and the function's slack. The last two are fractions of the value.
 """
 
 import sys
@@ -36,7 +36,8 @@ def gelu(x: Real) -> Real:
 def polygamma(n: int, x: Real) -> Real:
     if x > 0:
         return mp.psi(n, x)
-    return mp.psi(n, x + 64) - mp.fsum((-1) ** n * mp.fac(n) / (x + k) ** (n + 1) for k in range(64))
+    steps = mp.fsum((x + k) ** -(n + 1) for k in range(64))
+    return mp.psi(n, x + 64) - (-1) ** n * mp.fac(n) * steps
 
 
 # Each function, with the kind of range that its arguments come from.
@@ -124,16 +125,17 @@ def draw(kind: str, info: np.finfo, turn: int) -> list[float]:
 
 def line(name: str, info: np.finfo, turn: int) -> str:
     function, kind = FUNCTIONS[name]
-    arguments = [float(info.dtype.type(x)) for x in draw(kind, info, turn)]
+    # Adding 0 clears a -0, which mpmath lacks.
+    arguments = [float(info.dtype.type(x)) + 0.0 for x in draw(kind, info, turn)]
     if kind == "gamma" and arguments[0] <= 0 and arguments[0].is_integer():
         arguments[0] -= 0.5  # a pole has no value to be near
     exact = [mp.mpf(x) for x in arguments]
     value = function(*exact)
-    size = abs(value) + (SLACK[name](*exact) if name in SLACK else 0)
-    size = min(max(size, float(info.tiny)), float(info.max))
-    rest = (value - float(value)) / size if abs(value) <= float(info.max) else 0
+    size = max(abs(value), float(info.tiny))
+    slack = SLACK[name](*exact) / size if name in SLACK else 0
+    rest = (value - float(value)) / size if size <= float(info.max) else 0
     a, b = [*arguments, 0][:2]
-    return f"F{info.bits} {name} {a} {b} {float(value)} {float(size):.4e} {float(rest):.2e}"
+    return f"F{info.bits} {name} {a} {b} {float(value)} {float(rest):.3g} {float(slack):.3g}"
 
 
 if __name__ == "__main__":

@@ -33,10 +33,12 @@ fn unary(function: Unary) -> (u32, u32) {
         Exp | Exp2 | Expm1 | Gaussian => (13, 19),
         Log | Log2 | Cbrt | Rcbrt | Sin | Cos => (19, 24),
         Log1p | Cosh | Tanh | Sech2 | Sigmoid | SigmoidSlope | HalfTanh | Silu => (23, 29),
+        Polygamma(1..=3) => (28, 38),
         Tan | Arcsin | Arccos | Arctan | Sinh | LogSigmoid | Softplus => (27, 37),
-        Log10 | Arctanh | Erfc | Gelu | Polygamma(0..=3) => (35, 47),
+        Log10 | Arctanh | Erfc | Gelu | Polygamma(0) => (35, 47),
         Arcsinh | Arccosh => (42, 46),
-        Erf | Lgamma => (43, 60),
+        Erf => (39, 59),
+        Lgamma => (51, 68),
         Polygamma(order) => (50 + 6 * order.ilog2(), 95 + 12 * order.ilog2()),
     }
 }
@@ -49,6 +51,6 @@ fn binary(function: Binary) -> (u32, u32) {
         Binary::Div => (6, 6),
         Binary::Hypot => (22, 22),
         Binary::Arctan2 | Binary::Logaddexp => (32, 43),
-        Binary::Pow => (62, 78),
+        Binary::Pow => (63, 81),
     }
 }

@@ -27,24 +27,26 @@ pub fn gaussian(x: Number) -> Number {
     Exponential::reduced(power, r, -1.0).value()
 }
 
-/// `erfc |x| = exp(-x²) / (√π |x| + p / q)`. The rounding of `q` mostly cancels in this form.
-fn tail(x: Number) -> Number {
+/// `exp(x²) erfc |x| = 1 / (√π |x| + p / q)`. The rounding of `q` mostly cancels in this form.
+fn scaled_tail(x: Number) -> Number {
     let a = magnitude(x);
     let (p, q) = a.rational(&ERFC);
-    q / (a * SQRT_PI).mul_add(q, p) * gaussian(x)
+    q / (a * SQRT_PI).mul_add(q, p)
 }
 
 pub fn erf(x: Number) -> Number {
     let a = magnitude(x);
-    a.less(0.75).select((a * a).polynomial(&ERF) * a, 1.0 - tail(x)).with_sign_of(x)
+    let far = (-scaled_tail(x)).mul_add(gaussian(x), 1.0);
+    a.less(0.75).select((a * a).polynomial(&ERF) * a, far).with_sign_of(x)
 }
 
 pub fn erfc(x: Number) -> Number {
-    let tail = tail(x);
+    let tail = scaled_tail(x) * gaussian(x);
     x.less(0.0).select(2.0 - tail, tail)
 }
 
+/// `max(x, 0) - |x| erfc(|x| / √2) / 2`, with the factor that underflows taken last.
 pub fn gelu(x: Number) -> Number {
-    // The bound makes the value at -∞ the limit.
-    x.at_least(-x.largest()) * 0.5 * erfc(x * -FRAC_1_SQRT_2)
+    let u = x * -FRAC_1_SQRT_2;
+    (magnitude(u) * -FRAC_1_SQRT_2 * scaled_tail(u)).mul_add(gaussian(u), x.at_least(-0.0))
 }

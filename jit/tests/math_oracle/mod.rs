@@ -69,7 +69,8 @@ impl Function {
             }
             _ => 0.0,
         };
-        Some(Sample { a, b, value, size: value.abs() + slack.max(0.0), rest: 0.0 })
+        let slack = slack / value.abs().max(f32::MIN_POSITIVE.into());
+        Some(Sample { a, b, value, rest: 0.0, slack: if slack.is_finite() { slack } else { 0.0 } })
     }
 }
 
@@ -137,14 +138,14 @@ pub struct Sample {
     pub a: f64,
     pub b: f64,
     pub value: f64,
-    /// What an error is measured against.
-    size: f64,
-    /// What `value` lacks, as a fraction of `size`.
+    /// What `value` lacks, as a fraction of it.
     rest: f64,
+    /// `|x f'(x) / f(x)|` for a function that may err as rounding its argument would, or else 0.
+    slack: f64,
 }
 
 impl Sample {
-    /// The error of `result` in eps. Beyond the normal numbers, their ends stand in for the size.
+    /// The error of `result` in eps. Beyond the normal numbers, their ends stand in for the value.
     pub fn error(self, float: Float, result: f64) -> f64 {
         let (eps, tiny, largest) = match float {
             Float::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into(), f32::MAX.into()),
@@ -154,7 +155,8 @@ impl Sample {
             return if result.is_nan() == self.value.is_nan() { 0.0 } else { f64::INFINITY };
         }
         let difference = result.clamp(-largest, largest) - self.value.clamp(-largest, largest);
-        (difference / self.size.clamp(tiny, largest) - self.rest).abs() / eps
+        let relative = difference / self.value.abs().clamp(tiny, largest) - self.rest;
+        relative.abs() / (1.0 + self.slack) / eps
     }
 }
 
@@ -163,8 +165,8 @@ pub fn tabulated(table: &str, float: Float, function: Function) -> Vec<Sample> {
     let key = format!("{float:?} {} ", function.name());
     let parse = |line: &str| {
         let mut fields = line.split(' ').map(|field| field.parse().expect("a number"));
-        let [a, b, value, size, rest] = [(); 5].map(|()| fields.next().expect("five fields"));
-        Sample { a, b, value, size, rest }
+        let [a, b, value, rest, slack] = [(); 5].map(|()| fields.next().expect("five fields"));
+        Sample { a, b, value, rest, slack }
     };
     table.lines().filter_map(|line| line.strip_prefix(&key)).map(parse).collect()
 }

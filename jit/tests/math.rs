@@ -57,7 +57,9 @@ fn special_values(float: Float) -> Vec<f64> {
 #[track_caller]
 fn check_special(float: Float, function: Function, a: f64, b: f64, result: f64) {
     let Some(sample) = function.sample(a, b) else { return };
-    let right = if sample.value == 0.0 || !sample.value.is_finite() {
+    // Half of the smallest number is a tie, which may round either way.
+    let tie = a.abs() == f64::from_bits(1) && result == a;
+    let right = if (sample.value == 0.0 && !tie) || !sample.value.is_finite() {
         same(result, sample.value)
     } else {
         sample.error(float, result) <= BOUND

@@ -21,7 +21,7 @@ use crate::{Code, Error};
 pub use target::host;
 
 /// Past this many steps the single-pass register allocator takes over: its time is linear.
-const HUGE: usize = 16_000;
+const HUGE: usize = 8000;
 
 /// Compiles for the host, or for the host with fewer features.
 pub fn compile(body: &Body, isa: OwnedTargetIsa) -> Result<Code, Error> {

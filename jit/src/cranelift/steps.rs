@@ -47,6 +47,8 @@ pub struct Vectors<'a, 'b> {
     steps: &'a [Step],
     /// For each step so far, its result and the position at which that was made.
     values: Vec<Option<(Value, usize)>>,
+    /// For each step, the position of the last one that uses it.
+    last_uses: Vec<usize>,
     /// The offset in the row of each lane of the partial vector.
     clamped: Vec<Value>,
 }
@@ -54,7 +56,11 @@ pub struct Vectors<'a, 'b> {
 impl<'a, 'b> Vectors<'a, 'b> {
     pub fn emit(loops: &'a mut Loops<'b>, steps: &'a [Step]) -> Result<(), Error> {
         let values = Vec::with_capacity(steps.len());
-        let mut vectors = Vectors { loops, steps, values, clamped: Vec::new() };
+        let mut last_uses = vec![0; steps.len()];
+        for (position, step) in steps.iter().enumerate() {
+            step.operands().iter().for_each(|lane| last_uses[lane.index()] = position);
+        }
+        let mut vectors = Vectors { loops, steps, values, last_uses, clamped: Vec::new() };
         for (position, &step) in steps.iter().enumerate() {
             let value = vectors.step(step)?;
             vectors.values.push(value.map(|value| (value, position)));
@@ -108,11 +114,14 @@ impl<'a, 'b> Vectors<'a, 'b> {
             Op::Mul(..) => self.ins().fmul(x[0], x[1]),
             Op::Div(..) => self.ins().fdiv(x[0], x[1]),
             Op::Sqrt(_) => self.ins().sqrt(x[0]),
-            Op::MulAdd { negate_product, negate_addend, .. } => {
+            Op::MulAdd { b, negate_product, negate_addend, .. } => {
+                // On x86-64 the first factor is overwritten, so it had better be one that is done with.
+                let done = self.last_uses[b.index()] == self.values.len();
+                let (a, b) = if done { (x[1], x[0]) } else { (x[0], x[1]) };
                 // Cranelift folds these negations into the instruction.
-                let a = if negate_product { self.ins().fneg(x[0]) } else { x[0] };
+                let a = if negate_product { self.ins().fneg(a) } else { a };
                 let c = if negate_addend { self.ins().fneg(x[2]) } else { x[2] };
-                self.ins().fma(a, x[1], c)
+                self.ins().fma(a, b, c)
             }
             // Spelt so, each is one instruction on x86-64, where `fmin` and `fmax` are eight.
             Op::Min(..) => {

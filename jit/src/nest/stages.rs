@@ -57,18 +57,20 @@ const WORTHWHILE: f32 = 0.04;
 /// The best order for 1, 2, 4 and 8 interleaved vectors, for as long as more of them pay.
 pub fn interleave(graph: &Graph<'_>, given: &Order, machine: Machine) -> Vec<Order> {
     let size = given.lanes.len();
-    let mut orders = Vec::new();
-    let mut best = f32::INFINITY;
-    for copies in [1, 2, 4, 8] {
+    let (single, mut best) = best_order(graph, given, 1, machine);
+    let mut orders = vec![single];
+    for copies in [2, 4, 8] {
         let length = usize::from(copies) * size;
         // Eight copies bring more stages with them, and so count double.
-        let affordable = copies == 1 || length * if copies == 8 { 2 } else { 1 } <= machine.budget;
+        let affordable = length * if copies == 8 { 2 } else { 1 } <= machine.budget;
         let short = copies <= 4 && length / 2 < SHORT;
         if !affordable || !short && best < 1.0 + WORTHWHILE {
             break;
         }
         let (order, time) = best_order(graph, given, copies, machine);
-        if !short && time > best * (1.0 - WORTHWHILE) {
+        // The longer the code, the more it must save to make up for its compile time.
+        let saving = WORTHWHILE * (1.0 + 4.0 * length as f32 / machine.budget as f32);
+        if !short && time > best * (1.0 - saving) {
             break;
         }
         best = time;
@@ -93,7 +95,8 @@ fn best_order(graph: &Graph<'_>, given: &Order, copies: u8, machine: Machine) ->
 pub fn choose<'a>(body: &Body, orders: &'a [Order], machine: Machine) -> Vec<(Shape, &'a Order)> {
     let ops = orders[0].lanes.iter().map(|lane| body.ops[lane.index()]);
     let reads = ops.filter(|op| matches!(op, Op::Read(_))).count();
-    let heavy = orders[0].lanes.len() >= HEAVY * (reads + body.writes.len());
+    let work = orders[0].lanes.len() / (reads + body.writes.len()).max(1);
+    let heavy = work >= HEAVY;
     let streams = body.writes.iter().any(|write| write.1 == Sink::Stream);
 
     let stage = |level: usize, partial| (Shape { copies: 1 << level, partial }, &orders[level]);
@@ -112,7 +115,10 @@ pub fn choose<'a>(body: &Body, orders: &'a [Order], machine: Machine) -> Vec<(Sh
             }
         }
     } else {
-        stages.push(stage(widest, false));
+        // Without masks a partial vector is several times dearer to load and store.
+        if widest > 0 || streams || work < 4 * HEAVY {
+            stages.push(stage(widest, false));
+        }
         if widest == 3 {
             stages.push(stage(2, false));
         }

@@ -36,12 +36,14 @@ struct Bank {
     /// Needed by the instruction at hand.
     locked: u32,
     owners: [Lane; 32],
+    /// The position of each owner's next use.
+    needed: [u32; 32],
 }
 
 impl Bank {
     fn new(registers: u8) -> Bank {
         let all = u32::MAX >> (32 - registers);
-        Bank { all, free: all, locked: 0, owners: [Lane(0); 32] }
+        Bank { all, free: all, locked: 0, owners: [Lane(0); 32], needed: [0; 32] }
     }
 }
 
@@ -319,8 +321,10 @@ impl Allocator<'_> {
     fn victim(&self, class: Class) -> Option<Lane> {
         let bank = &self.banks[class as usize];
         let candidates = bank.all & !bank.free & !bank.locked;
-        let held = (0..32).filter(|number| candidates >> number & 1 == 1);
-        held.map(|number| bank.owners[number]).max_by_key(|&lane| self.coming(lane).first())
+        // With the number in the low bits, this is a plain maximum, which the compiler vectorises.
+        let key = |(number, needed)| (needed << 5 | number) * (candidates >> number & 1);
+        let last = (0..32_u32).zip(bank.needed).map(key).fold(0, u32::max);
+        (candidates != 0).then(|| bank.owners[last as usize % 32])
     }
 
     /// Whether a value that could be read from memory should be loaded for the sake of later uses.
@@ -361,9 +365,14 @@ impl Allocator<'_> {
         self.lock(lane);
     }
 
+    /// Keeps a value in its register for this instruction, and notes when it is needed after that.
     fn lock(&mut self, lane: Lane) {
-        let State { class, register, .. } = self.states[lane.index()];
-        self.banks[class as usize].locked |= register.map_or(0, |number| 1 << number);
+        if let State { class, register: Some(number), .. } = self.states[lane.index()] {
+            let needed = self.coming(lane).first().copied().unwrap_or(0);
+            let bank = &mut self.banks[class as usize];
+            bank.locked |= 1 << number;
+            bank.needed[usize::from(number)] = needed;
+        }
     }
 
     fn place(&self, lane: Lane) -> Place {

@@ -97,3 +97,33 @@ fn thousands_of_live_values_still_fit_a_small_stack() {
         thread.spawn(move || check(&body, &code, 1, 19, "chain")).unwrap().join().unwrap();
     }
 }
+
+#[test]
+fn a_kernel_too_large_for_the_usual_register_allocator_is_right() {
+    let mut body = vec![Read(0), Read(1)];
+    for link in 1..6000 {
+        let function = [ir::Binary::Add, ir::Binary::Maximum, ir::Binary::Sub][link as usize % 3];
+        body.push(Binary(function, Value(link), Value(link / 2)));
+    }
+    let kernel = kernel(2, body, &[(6000, Sink::Store), (3000, Sink::FoldRow(Fold::Min))]);
+    let code = compile(&kernel, Width::Bits128).unwrap();
+    check(&math::expand(&kernel, false), &code, 2, 7, "recurrence");
+}
+
+#[test]
+fn functions_have_the_same_bits_at_every_width() {
+    use ir::Unary::*;
+    let mut body = vec![Read(0), Read(1), Constant(1e30_f64.to_bits())];
+    // The sine of a huge argument takes the slow path.
+    body.extend([Binary(ir::Binary::Mul, Value(0), Value(2)), Unary(Sin, Value(3))]);
+    body.push(Binary(ir::Binary::Pow, Value(0), Value(1)));
+    body.extend([Exp, Log, Tan, Tanh, Erfc, Cbrt, Lgamma].map(|it| Unary(it, Value(1))));
+    let writes: Vec<_> = (4..body.len() as u32).map(|value| (value, Sink::Store)).collect();
+    for float in crate::FLOATS {
+        let kernel = Kernel { float, ..kernel(2, body.clone(), &writes) };
+        for width in widths() {
+            let code = compile(&kernel, width).unwrap();
+            check(&math::expand(&kernel, false), &code, 3, 101, &format!("{width:?}"));
+        }
+    }
+}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import mpmath as mp
+import mpmath as mp  # type: ignore[import-untyped]
 import numpy as np
 
 mp.mp.dps = 60
@@ -16,7 +16,7 @@ Real = Any  # mpmath has no type annotations
 Function = Callable[[Real], Real]
 
 OUTPUT = Path(__file__).parent.parent / "jit/src/math/coefficients.rs"
-TYPES = {"single": np.float32, "double": np.float64}
+TYPES: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float64}
 POINTS = 240
 LAWSON_STEPS = 300
 DENOMINATOR_STEPS = 6

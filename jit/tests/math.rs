@@ -299,6 +299,26 @@ fn related_functions_share_their_work() {
 }
 
 #[test]
+fn powers_of_one_base_share_its_logarithm() {
+    // A derivative adds 0 to the base, to clear a -0.
+    let body = vec![
+        Instruction::Read(0),
+        Instruction::Read(1),
+        Instruction::Constant(0),
+        Instruction::Binary(Binary::Add, Value(2), Value(0)),
+        Instruction::Binary(Binary::Sub, Value(1), Value(0)),
+        Instruction::Binary(Binary::Pow, Value(3), Value(4)),
+        Instruction::Binary(Binary::Pow, Value(0), Value(1)),
+    ];
+    let both = Expanded::new(&kernel(Float::F64, body, 5..7));
+    for body in &both.0 {
+        assert_eq!(body.ops.iter().filter(|op| matches!(op, Op::Div(..))).count(), 1);
+        assert_eq!(evaluate(body, &[-0.0, -1.0]), [INFINITY, -INFINITY]);
+        assert_eq!(evaluate(body, &[-2.0, 3.0]), [-32.0, -8.0]);
+    }
+}
+
+#[test]
 fn costs_are_within_a_third_of_the_counts() {
     for (function, float) in functions().into_iter().flat_map(|f| FLOATS.map(|float| (f, float))) {
         let kernel = function.kernel(float);

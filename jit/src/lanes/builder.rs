@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::interpret::{apply, decode, encode};
+use super::interpret::{CLEAR_SIGN, apply, decode, encode};
 use super::{Body, Lane, Op};
 use crate::ir::{Comparison, Float, Layout, Sink};
 
@@ -69,7 +69,7 @@ impl Builder {
     }
 
     /// What `lane` is the negative of, if it was made so.
-    pub fn negated(&self, lane: Lane) -> Option<Lane> {
+    fn negated(&self, lane: Lane) -> Option<Lane> {
         match self.ops[lane.index()] {
             Op::BitXor(a, SIGN) => Some(a),
             _ => None,
@@ -138,6 +138,24 @@ impl Builder {
         })
     }
 
+    /// A lane that differs from `lane` at most in the sign of a zero.
+    fn up_to_zero_sign(&self, lane: Lane) -> Lane {
+        match self.ops[lane.index()] {
+            Op::Add(a, ZERO) => a,
+            _ => lane,
+        }
+    }
+
+    /// A lane that differs from `lane` at most in its sign.
+    fn up_to_sign(&self, mut lane: Lane) -> Lane {
+        while let Op::BitXor(a, SIGN) | Op::BitAnd(a, MAGNITUDE) | Op::Add(a, ZERO) =
+            self.ops[lane.index()]
+        {
+            lane = a;
+        }
+        lane
+    }
+
     /// `-lane`, where that takes no operation.
     fn free_negative(&mut self, lane: Lane) -> Option<Lane> {
         self.negated(lane).or_else(|| self.value(lane).map(|value| self.constant(-value)))
@@ -198,11 +216,16 @@ impl Builder {
                 let c = strip(c, &mut negate_addend);
                 Op::MulAdd { a, b, c, negate_product, negate_addend }
             }
-            Op::BitAnd(a, MAGNITUDE) => Op::BitAnd(self.negated(a).unwrap_or(a), MAGNITUDE),
-            Op::Compare(comparison, a, b) => match self.cancel_signs(a, b) {
-                same if same == (a, b) => op,
-                (a, b) => Op::Compare(comparison, b, a),
-            },
+            Op::BitAnd(a, MAGNITUDE) => Op::BitAnd(self.up_to_sign(a), MAGNITUDE),
+            Op::Exponent(a) => Op::Exponent(self.up_to_sign(a)),
+            Op::Mantissa(a, CLEAR_SIGN) => Op::Mantissa(self.up_to_sign(a), CLEAR_SIGN),
+            Op::Compare(comparison, a, b) => {
+                let (a, b) = (self.up_to_zero_sign(a), self.up_to_zero_sign(b));
+                match self.cancel_signs(a, b) {
+                    same if same == (a, b) => Op::Compare(comparison, a, b),
+                    (a, b) => Op::Compare(comparison, b, a),
+                }
+            }
             Op::Select(mask, a, b) => match self.ops[mask.index()] {
                 Op::MaskNot(mask) => Op::Select(mask, b, a),
                 _ => op,
@@ -246,9 +269,6 @@ impl Builder {
                 Some(self.push(if negate_product { Op::Sub(c, a) } else { Op::Add(c, a) }))
             }
             Op::BitXor(a, SIGN) => self.negated(a),
-            Op::BitAnd(a, MAGNITUDE) => {
-                matches!(self.ops[a.index()], Op::BitAnd(_, MAGNITUDE)).then_some(a)
-            }
             Op::BitAnd(_, ZERO) => Some(ZERO),
             Op::BitOr(a, ZERO) | Op::BitXor(a, ZERO) => Some(a),
             Op::MaskAnd(a, ALWAYS) | Op::MaskOr(a, NEVER) => Some(a),

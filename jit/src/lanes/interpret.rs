@@ -3,6 +3,11 @@
 use super::{Body, Lane, Op, Rounding};
 use crate::ir::{Comparison, Float};
 
+/// The bit of [`Op::Mantissa`]'s control that clears the sign.
+pub const CLEAR_SIGN: u8 = 0b0100;
+/// The bit of that control that makes a negative argument NaN.
+pub const NEGATIVE_IS_NAN: u8 = 0b1000;
+
 /// The value of each write of `body` at one element, given the value of each read.
 pub fn evaluate(body: &Body, reads: &[f64]) -> Vec<f64> {
     let float = body.float;
@@ -100,13 +105,12 @@ fn exponent(a: f64) -> f64 {
     if a == 0.0 || !a.is_finite() { a.abs().log2() } else { f64::from(libm::frexp(a).1 - 1) }
 }
 
-/// `vgetmant`. Bits 0 and 1 of `control` pick [1, 2), [1/2, 2), [1/2, 1) or [3/4, 3/2); bit 2
-/// clears the sign; bit 3 makes a negative argument NaN.
+/// `vgetmant`. Bits 0 and 1 of `control` pick [1, 2), [1/2, 2), [1/2, 1) or [3/4, 3/2).
 fn mantissa(a: f64, control: u8) -> f64 {
-    if a.is_nan() || (a < 0.0 && control & 8 != 0) {
+    if a.is_nan() || (a < 0.0 && control & NEGATIVE_IS_NAN != 0) {
         return f64::NAN;
     }
-    let sign = if control & 4 == 0 { a.signum() } else { 1.0 };
+    let sign = if control & CLEAR_SIGN == 0 { a.signum() } else { 1.0 };
     if a == 0.0 || a.is_infinite() {
         return sign;
     }

@@ -7,11 +7,10 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::number::{Bits, Number};
 use crate::lanes::Rounding;
+use crate::lanes::interpret::{CLEAR_SIGN, NEGATIVE_IS_NAN};
 
-/// Controls of `vgetmant`.
+/// The control of `vgetmant` for [3/4, 3/2).
 const FROM_THREE_QUARTERS: u8 = 0b0011;
-const CLEAR_SIGN: u8 = 0b0100;
-const NEGATIVE_IS_NAN: u8 = 0b1000;
 
 /// How far a [`Span::Decaying`] power of two is raised to keep it normal.
 const HEADROOM: i32 = 80;

@@ -81,16 +81,25 @@ fn dumps_show_vector_code_and_no_addresses() {
     }
 }
 
+/// A chain, and then the chain unwound: each link is live until the way back.
+fn there_and_back(links: u32) -> Kernel {
+    let mut body = vec![Read(0)];
+    body.extend((0..links).map(|link| Binary(ir::Binary::Add, Value(link), Value(0))));
+    body.extend(
+        (0..links).map(|i| Binary(ir::Binary::Sub, Value(links - 1 - i), Value(links + i))),
+    );
+    kernel(1, body, &[(2 * links, Sink::Store)])
+}
+
+#[test]
+fn a_frame_that_could_overflow_a_small_stack_is_refused() {
+    let result = compile(&there_and_back(8500), Width::best());
+    assert!(matches!(result, Err(Error::Frame(_))), "{result:?}");
+}
+
 #[test]
 fn thousands_of_live_values_still_fit_a_small_stack() {
-    // A chain, and then the chain unwound: each link is live until the way back.
-    const LINKS: u32 = 3000;
-    let mut body = vec![Read(0)];
-    body.extend((0..LINKS).map(|link| Binary(ir::Binary::Add, Value(link), Value(0))));
-    body.extend(
-        (0..LINKS).map(|i| Binary(ir::Binary::Sub, Value(LINKS - 1 - i), Value(LINKS + i))),
-    );
-    let kernel = kernel(1, body, &[(2 * LINKS, Sink::Store)]);
+    let kernel = there_and_back(3000);
     for width in widths() {
         let (body, code) = (math::expand(&kernel, false), compile(&kernel, width).unwrap());
         let thread = std::thread::Builder::new().stack_size(192 << 10);

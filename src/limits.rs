@@ -12,3 +12,5 @@ pub const PARAMETERS: usize = 255;
 pub const NODES: usize = 4_000_000;
 /// The most elements of one value, stored or not, so that byte offsets fit an `isize`.
 pub const ELEMENTS: usize = isize::MAX as usize / 16;
+/// The longest axis that `take` and `index_add` pick along, so that a checked index fits 32 bits.
+pub const INDEXED_EXTENT: usize = u32::MAX as usize;

@@ -3,18 +3,23 @@
 //! Differentiation works on a graph with some operations of its own (the parameter `X`), and leaves a
 //! plain [`Flat`] for fusion and for the reference interpreter.
 
+mod builder;
+mod contract;
 pub mod index;
 pub mod scalar;
+pub mod shape;
 
 use std::convert::Infallible;
 
 use smallvec::SmallVec;
 
 use crate::graph::{Binary, Comparison, Fold, NodeId, Unary};
+pub use builder::Builder;
 
 pub type Shape = SmallVec<[usize; 4]>;
 pub type Operands = SmallVec<[Id; 3]>;
-pub type Picks = SmallVec<[Pick; 2]>;
+pub type Strides = SmallVec<[isize; 4]>;
+pub type Picks = Vec<Pick>;
 
 /// A node of a flat graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

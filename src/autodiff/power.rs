@@ -1,0 +1,120 @@
+//! Writes powers, and their partials of any order, in plain operations.
+
+use std::convert::Infallible;
+
+use super::jets::binomial;
+use crate::flat::{Builder, Id};
+use crate::graph::{Binary, Comparison, Unary};
+
+type Plain = Builder<Infallible>;
+
+/// The constant exponents whose products stay within the 4 eps of a function's value.
+const VALUE_EXPONENTS: std::ops::RangeInclusive<f64> = -4.0..=8.0;
+/// A derivative may err as much as rounding its argument would make it, which products never exceed.
+const DERIVATIVE_EXPONENTS: std::ops::RangeInclusive<f64> = -64.0..=64.0;
+
+/// The partial of `x**y` of order `m` in `x` and `n` in `y`, as a factor and a node.
+///
+/// It is `x**(y - m)` times a polynomial in `log x`. A zero factor wins over an infinite one, which
+/// gives the limit from the right at `x = 0`.
+pub fn partial(graph: &mut Plain, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
+    if (m, n) == (0, 0) {
+        return (1.0, power(graph, x, y, VALUE_EXPONENTS));
+    }
+    let exponent = match m {
+        0 => y,
+        _ => graph.with_number(Binary::Add, -f64::from(m), y),
+    };
+    // Adding 0 turns -0 into 0, whose powers are the limits from the right.
+    let stays_finite = graph.as_constant(exponent).is_some_and(|exponent| exponent >= 0.0);
+    let is_whole = graph.as_constant(y).is_some_and(|y| y.fract() == 0.0);
+    let base = if stays_finite && is_whole { x } else { graph.with_number(Binary::Add, 0.0, x) };
+    let lowered = power(graph, base, exponent, DERIVATIVE_EXPONENTS);
+    let coefficients = falling_factorial(graph, y, m, n);
+    let logarithm = graph.unary(Unary::Log, base);
+    let mut polynomial = coefficients[0];
+    for j in 1..=n {
+        polynomial = zero_wins(graph, polynomial, logarithm, false);
+        if let Some(&coefficient) = coefficients.get(j as usize) {
+            let term = graph.with_number(Binary::Mul, binomial(n, j), coefficient);
+            polynomial = graph.binary(Binary::Add, polynomial, term);
+        }
+    }
+    match graph.as_constant(polynomial) {
+        Some(factor) if factor != 0.0 => (factor, lowered),
+        _ => (1.0, zero_wins(graph, polynomial, lowered, n > 0)),
+    }
+}
+
+/// `y (y - 1) ... (y - m + 1)` and those of its first `n` derivatives that are not zero.
+fn falling_factorial(graph: &mut Plain, y: Id, m: u32, n: u32) -> Vec<Id> {
+    let mut derivatives = vec![graph.constant(1.0)];
+    for root in 0..m {
+        let factor =
+            if root == 0 { y } else { graph.with_number(Binary::Add, -f64::from(root), y) };
+        let earlier = std::mem::take(&mut derivatives);
+        for j in 0..=earlier.len().min(n as usize) {
+            let kept = earlier.get(j).map(|&same| graph.binary(Binary::Mul, same, factor));
+            let raised = (j > 0).then(|| graph.with_number(Binary::Mul, j as f64, earlier[j - 1]));
+            derivatives.extend(match (kept, raised) {
+                (Some(kept), Some(raised)) => Some(graph.binary(Binary::Add, kept, raised)),
+                _ => kept.or(raised),
+            });
+        }
+    }
+    derivatives
+}
+
+/// `a * b`, but 0 where `a` is 0, and also where `b` is if `either`.
+fn zero_wins(graph: &mut Plain, a: Id, b: Id, either: bool) -> Id {
+    let zero = graph.constant(0.0);
+    let mut product = graph.binary(Binary::Mul, a, b);
+    for factor in [a, b].into_iter().take(1 + usize::from(either)) {
+        let vanishes = graph.compare(Comparison::Equal, factor, zero);
+        product = graph.select(vanishes, zero, product);
+    }
+    product
+}
+
+fn power(graph: &mut Plain, x: Id, y: Id, by_products: std::ops::RangeInclusive<f64>) -> Id {
+    match graph.as_constant(y) {
+        Some(y)
+            if graph.as_constant(x).is_none() && by_products.contains(&y) && y.fract() == 0.0 =>
+        {
+            let base = if y < 0.0 { graph.with_number(Binary::Div, 1.0, x) } else { x };
+            whole_power(graph, base, y.abs() as u32)
+        }
+        Some(y) if graph.as_constant(x).is_none() && y.abs() < 4.0 && y.fract().abs() == 0.5 => {
+            half_power(graph, x, y)
+        }
+        _ => graph.binary(Binary::Pow, x, y),
+    }
+}
+
+fn whole_power(graph: &mut Plain, x: Id, exponent: u32) -> Id {
+    let mut product = graph.constant(1.0);
+    for bit in (0..u32::BITS - exponent.leading_zeros()).rev() {
+        product = graph.binary(Binary::Mul, product, product);
+        if exponent >> bit & 1 == 1 {
+            product = graph.binary(Binary::Mul, product, x);
+        }
+    }
+    product
+}
+
+/// A power such as 1.5, through a square root.
+fn half_power(graph: &mut Plain, x: Id, exponent: f64) -> Id {
+    // Unlike a root, such a power treats -0 and -inf as their opposites.
+    let (magnitude, lowest) = (graph.unary(Unary::Abs, x), graph.constant(f64::NEG_INFINITY));
+    let is_lowest = graph.compare(Comparison::Equal, x, lowest);
+    let unsigned = graph.with_number(Binary::Add, 0.0, x);
+    let radicand = graph.select(is_lowest, magnitude, unsigned);
+    let (base, root) = match exponent < 0.0 {
+        true => {
+            (graph.with_number(Binary::Div, 1.0, magnitude), graph.unary(Unary::Rsqrt, radicand))
+        }
+        false => (magnitude, graph.unary(Unary::Sqrt, radicand)),
+    };
+    let whole = whole_power(graph, base, exponent.abs() as u32);
+    graph.binary(Binary::Mul, whole, root)
+}

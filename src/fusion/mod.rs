@@ -1,0 +1,244 @@
+//! Decides which values share a kernel, which are stored, and which kernels run block by block.
+//!
+//! `placement` picks the values that must be in memory, `order` gathers them into steps, `body` writes
+//! each step's expression, and `groups` finds the steps that share a row axis.
+
+mod body;
+mod groups;
+mod order;
+mod placement;
+mod position;
+mod primitives;
+
+use gradfuse_jit::ir;
+use smallvec::SmallVec;
+
+use crate::flat::{Flat, Id, Picks, Shape, Strides};
+use crate::graph::Fold;
+pub use position::Window;
+pub use primitives::fold_primitive;
+
+/// The layouts of a call's arrays, and how much to fuse.
+pub struct Request<'a> {
+    pub input_strides: &'a [Strides],
+    pub output_strides: &'a [Strides],
+    /// Without it, each operation is a step of its own.
+    pub fuse: bool,
+}
+
+pub fn plan(flat: &Flat, request: &Request) -> Plan {
+    let placement = placement::place(flat, request);
+    let batches = order::batches(flat, &placement, request.fuse);
+    let mut plan = body::write_steps(flat, &placement, &batches, None);
+    plan.groups = groups::find(&plan, request.fuse);
+    // Whether to store a value or recompute it depends on the groups, which depend on the steps.
+    if plan.keeps_large_value_across_groups() {
+        plan = body::write_steps(flat, &placement, &batches, Some(&plan.group_of_steps()));
+        plan.groups = groups::find(&plan, request.fuse);
+    }
+    plan
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StorageId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BufferId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StepId(pub usize);
+
+/// A piece of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Input(usize),
+    Output(usize),
+    /// [`Plan::constants`]
+    Constants,
+    /// This many elements, which live for part of a call.
+    Temporary(usize),
+}
+
+/// Why a value is in memory, which is why fusion stopped there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// It is an input or a constant.
+    Given,
+    Output,
+    /// It is a reduction or a scatter, and is complete only after its sweep.
+    Reduced,
+    /// A matmul reads or writes it.
+    Matmul,
+    /// `take` picks from it.
+    Indexed,
+    /// It is reshaped in a way that strides cannot express.
+    Reshaped,
+    /// Its parts are too many or too costly to compute in place.
+    Joined,
+    /// It is smaller than the sweep that uses it.
+    Hoisted,
+    /// It is costly, and is read at several positions.
+    Shifted,
+    /// It is costly, and a later kernel needs it too.
+    Reused,
+    /// The engine does not fuse.
+    Unfused,
+}
+
+/// An array in some storage. Reshapes and the parts of a `concat` share theirs.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub storage: StorageId,
+    pub shape: Shape,
+    /// In elements, as the strides are.
+    pub offset: isize,
+    pub strides: Strides,
+    /// The value that it holds; `None` for the 1 that marks the inside of a window.
+    pub node: Option<Id>,
+    pub reason: Reason,
+}
+
+/// Where each position of a step's domain lies in a buffer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub buffer: BufferId,
+    /// One for each axis of the buffer. The axis after the domain's last is the value of `index`.
+    pub picks: Picks,
+    /// A read is 0 outside these. Along a window's axis, picks count the positions inside it.
+    pub windows: SmallVec<[Window; 1]>,
+    pub index: Option<Indexing>,
+}
+
+/// Where each position of a step's domain lies in an array of indices.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Indexing {
+    /// A position in [`Plan::indices`].
+    pub array: usize,
+    pub picks: Picks,
+}
+
+/// An array of indices, which is checked and made row-major before any step runs.
+#[derive(Clone, Debug)]
+pub struct IndexArray {
+    /// A `Take` or `Scatter` that uses it.
+    pub user: Id,
+    pub node: Id,
+    /// The extent of the axis that it indexes.
+    pub extent: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub access: Access,
+    /// How the positions that share an element combine, if any do.
+    pub fold: Option<Fold>,
+}
+
+/// What a sweep computes at each position.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    /// `Read(n)` is the step's n-th read.
+    pub instructions: Vec<ir::Instruction>,
+    /// The node that each instruction was written for.
+    pub nodes: Vec<Id>,
+    /// The value for each of the step's writes.
+    pub results: Vec<ir::Value>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Sweep(Body),
+    /// The domain is the leading axes, then `m`, `n` and `k`. There are two reads and one write.
+    Matmul,
+}
+
+/// One pass over an index space.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub domain: Shape,
+    pub reads: Vec<Access>,
+    pub writes: Vec<Destination>,
+    pub work: Work,
+}
+
+/// Steps that one task takes a block of rows through, before it starts on the next block.
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    pub steps: Vec<StepId>,
+    /// The row axis of each step's domain. A step on its own has none, and may be split along any axis.
+    pub row_axes: Vec<usize>,
+    /// The buffers that nothing outside the group uses, with their row axes. One block of each exists.
+    pub locals: Vec<(BufferId, usize)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub storages: Vec<Storage>,
+    pub buffers: Vec<Buffer>,
+    /// Numbers that kernels read from memory, so that their code does not depend on them.
+    pub constants: Vec<f64>,
+    pub indices: Vec<IndexArray>,
+    pub steps: Vec<Step>,
+    /// In the order that they run, which is not always that of `steps`.
+    pub groups: Vec<Group>,
+}
+
+impl Step {
+    pub fn size(&self) -> usize {
+        self.domain.iter().product()
+    }
+
+    /// The reads, then the writes.
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.reads.iter().chain(self.writes.iter().map(|write| &write.access))
+    }
+}
+
+impl Access {
+    /// Whether the position in the buffer moves with this axis of the domain, indices aside.
+    pub fn follows(&self, axis: usize) -> bool {
+        self.picks.iter().any(|pick| pick.axis == Some(axis))
+    }
+}
+
+impl Buffer {
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
+impl Plan {
+    fn keeps_large_value_across_groups(&self) -> bool {
+        let is_large = |buffer: &Buffer| {
+            buffer.reason == Reason::Reused && buffer.size() >= body::OUT_OF_CACHE
+        };
+        let locals = self.groups.iter().flat_map(|group| &group.locals);
+        let large_locals = locals.filter(|&&(buffer, _)| is_large(&self[buffer])).count();
+        self.buffers.iter().filter(|buffer| is_large(buffer)).count() > large_locals
+    }
+
+    /// The position in `groups` of each step's group.
+    pub fn group_of_steps(&self) -> Vec<usize> {
+        let mut found = vec![0; self.steps.len()];
+        for (position, group) in self.groups.iter().enumerate() {
+            group.steps.iter().for_each(|step| found[step.0] = position);
+        }
+        found
+    }
+}
+
+impl std::ops::Index<BufferId> for Plan {
+    type Output = Buffer;
+
+    fn index(&self, id: BufferId) -> &Buffer {
+        &self.buffers[id.0]
+    }
+}
+
+impl std::ops::Index<StepId> for Plan {
+    type Output = Step;
+
+    fn index(&self, id: StepId) -> &Step {
+        &self.steps[id.0]
+    }
+}

@@ -1,11 +1,19 @@
 //! Gradients of any order, fused and JIT-compiled to SIMD loops.
 #![allow(dead_code)]
 
+mod array;
+mod autodiff;
 mod diagnostic;
 mod flat;
+mod fusion;
 mod graph;
 mod limits;
+mod program;
 mod reference;
+mod runtime;
 mod syntax;
 
+pub use array::{DType, Element, Float, Input, Output};
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
+pub use program::{Description, Engine, Options, Outputs, Prepared, Program, Simd};
+pub use runtime::clear_caches;

@@ -1,0 +1,85 @@
+//! Visits a strided array in row-major order, a run of evenly spaced elements at a time.
+
+use std::ops::Range;
+
+use super::{ElementType, Real, with_element};
+use crate::flat::{Shape, Strides, shape};
+
+/// A layout in which neighbouring axes that are evenly spaced have been merged.
+#[derive(Clone, Debug)]
+pub struct Walk {
+    extents: Shape,
+    strides: Strides,
+}
+
+impl Walk {
+    pub fn new(extents: &[usize], strides: &[isize]) -> Walk {
+        let mut walk = Walk { extents: Shape::from_elem(1, 1), strides: Strides::from_elem(0, 1) };
+        for axis in shape::long_axes(extents) {
+            let last = walk.extents.len() - 1;
+            if walk.extents[last] == 1
+                || walk.strides[last] == strides[axis] * extents[axis] as isize
+            {
+                walk.extents[last] *= extents[axis];
+                walk.strides[last] = strides[axis];
+            } else {
+                walk.extents.push(extents[axis]);
+                walk.strides.push(strides[axis]);
+            }
+        }
+        walk
+    }
+
+    pub fn size(&self) -> usize {
+        self.extents.iter().product()
+    }
+
+    /// Calls `visit` with the row-major position and the value of each element in `range`.
+    ///
+    /// # Safety
+    /// `data` is the first element of an array with this layout, which need not be aligned.
+    #[inline]
+    pub unsafe fn each<S: Copy>(
+        &self,
+        data: *const S,
+        range: Range<usize>,
+        mut visit: impl FnMut(usize, S),
+    ) {
+        let last = self.extents.len() - 1;
+        let (mut next, stride) = (range.start, self.strides[last]);
+        while next < range.end {
+            let (mut rest, mut offset) = (next, 0);
+            for (extent, stride) in self.extents.iter().zip(&self.strides).rev() {
+                offset += (rest % extent) as isize * stride;
+                rest /= extent;
+            }
+            let length = (self.extents[last] - next % self.extents[last]).min(range.end - next);
+            for step in 0..length {
+                // SAFETY: the position is inside the array's shape.
+                visit(next + step, unsafe {
+                    data.offset(offset + step as isize * stride).read_unaligned()
+                });
+            }
+            next += length;
+        }
+    }
+
+    /// Writes the elements to `to` in row-major order, as numbers of its type.
+    ///
+    /// # Safety
+    /// `data` is the first element of an array with this layout and type, and `to` has room for them all.
+    #[allow(clippy::unnecessary_cast, reason = "the type is `f64` in only one arm")]
+    pub unsafe fn convert<T: Real>(&self, data: *const u8, element: ElementType, to: *mut T) {
+        let all = 0..self.size();
+        // SAFETY: as the caller promises.
+        unsafe {
+            match element {
+                ElementType::Bool => self
+                    .each(data, all, |at, byte| to.add(at).write(T::narrow(f64::from(byte != 0)))),
+                _ => with_element!(element, S => {
+                    self.each(data.cast::<S>(), all, |at, value| to.add(at).write(T::narrow(value as f64)));
+                }),
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Running a program: into new arrays, into the caller's, and over and over at the least cost.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::binding::{argument, bind, check_raw};
+use super::instance::{Call, Instance};
+use super::{Outputs, Program};
+use crate::array::{DType, Input, Output, Real};
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::flat::shape;
+use crate::reference;
+use crate::runtime::{Block, StandardFloatMode};
+
+/// A program that keeps its last plan and its workspace, for an inner loop.
+///
+/// While the shapes and layouts stay the same, a call that is serial and has no matmul allocates
+/// nothing. When they change, it plans again.
+///
+/// ```
+/// use gradfuse::{Program, inputs, outputs};
+///
+/// let mut step = Program::parse("f = x * x - 2; next = x - f / grad(f, x)")?.prepare();
+/// let mut root = 1.0;
+/// for _ in 0..6 {
+///     step.run(inputs! { "x" => root }, outputs! { "next" => &mut root })?;
+/// }
+/// assert!((root - 2f64.sqrt()).abs() < 1e-15);
+/// # Ok::<(), gradfuse::Error>(())
+/// ```
+pub struct Prepared {
+    program: Program,
+    kept: Kept,
+}
+
+#[derive(Default)]
+struct Kept {
+    instance: Option<Arc<Instance>>,
+    workspace: Workspace,
+}
+
+/// A block, and how many elements it has room for.
+type Workspace = Option<(Block, usize)>;
+
+impl Prepared {
+    /// As [`Program::run_into`].
+    #[inline]
+    pub fn run<'a>(
+        &mut self,
+        inputs: impl AsRef<[(&'a str, Input<'a>)]>,
+        mut outputs: impl AsMut<[(&'a str, Output<'a>)]>,
+    ) -> Result<()> {
+        self.program.write_into(inputs.as_ref(), outputs.as_mut(), &mut self.kept)
+    }
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Prepared").field(&self.program).finish()
+    }
+}
+
+impl Program {
+    /// Computes the outputs. The first call with new shapes or layouts plans, and compiles what is new.
+    #[inline]
+    pub fn run<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Outputs> {
+        self.run_named(inputs.as_ref())
+    }
+
+    /// Computes every output into an array of the caller's, which may have any layout.
+    /// See [`outputs!`](crate::outputs). After an error, none has been written to.
+    #[inline]
+    pub fn run_into<'a>(
+        &self,
+        inputs: impl AsRef<[(&'a str, Input<'a>)]>,
+        mut outputs: impl AsMut<[(&'a str, Output<'a>)]>,
+    ) -> Result<()> {
+        self.write_into(inputs.as_ref(), outputs.as_mut(), &mut Kept::default())
+    }
+
+    /// A handle for calling this program over and over from one thread.
+    pub fn prepare(&self) -> Prepared {
+        Prepared { program: self.clone(), kept: Kept::default() }
+    }
+
+    fn run_named(&self, inputs: &[(&str, Input)]) -> Result<Outputs> {
+        let _mode = StandardFloatMode::enter();
+        let call = Call { inputs: &self.bind(inputs)?, outputs: &[] };
+        let outputs = Outputs::allocate(self.shared.instances.get(self, call)?)?;
+        // SAFETY: the instance fits the inputs, and the outputs are new and have its shapes.
+        unsafe { self.execute(&outputs.instance, call, &outputs.pointers(), &mut None)? };
+        Ok(outputs)
+    }
+
+    fn write_into(
+        &self,
+        inputs: &[(&str, Input)],
+        outputs: &[(&str, Output)],
+        kept: &mut Kept,
+    ) -> Result<()> {
+        let _mode = StandardFloatMode::enter();
+        let call = Call {
+            inputs: &self.bind(inputs)?,
+            outputs: &bind("output", self.outputs(), outputs)?,
+        };
+        let instance = match &kept.instance {
+            Some(instance) if instance.fits(call) => instance,
+            _ => {
+                kept.workspace = None;
+                kept.instance.insert(self.shared.instances.get(self, call)?)
+            }
+        };
+        if call.inputs.iter().any(|input| input.is_raw())
+            || call.outputs.iter().any(|output| output.is_raw)
+        {
+            check_raw((self.inputs(), call.inputs), (self.outputs(), call.outputs))?;
+        }
+        let mut pointers: SmallVec<[*mut u8; 12]> = SmallVec::new();
+        call.outputs.iter().for_each(|output| pointers.push(output.pointer));
+        // SAFETY: the instance fits the arrays, and the outputs are borrowed mutably or have been checked.
+        unsafe { self.execute(instance, call, &pointers, &mut kept.workspace) }
+    }
+
+    /// # Safety
+    /// `instance` fits `call`, and `outputs` point to arrays of its layouts that overlap nothing.
+    /// A `workspace` that is not `None` comes from an earlier call with this instance.
+    #[inline]
+    unsafe fn execute(
+        &self,
+        instance: &Instance,
+        call: Call,
+        outputs: &[*mut u8],
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let mut inputs: SmallVec<[*const u8; 12]> = SmallVec::new();
+        for (input, name) in call.inputs.iter().zip(self.inputs()) {
+            let absent =
+                || argument(format!("the input `{name}` is a placeholder, which has no data"));
+            inputs.push(input.pointer().ok_or_else(absent)?);
+        }
+        let Some(executable) = &instance.executable else {
+            // SAFETY: as the caller promises.
+            return unsafe { self.interpret(instance, call, outputs) };
+        };
+        let threads = executable.threads(self.options().threads);
+        let size = executable.workspace(threads);
+        let (block, _) = match workspace {
+            Some(kept) if kept.1 >= size => kept,
+            _ => workspace.insert((
+                Block::new(instance.dtype, size).ok_or_else(|| no_workspace(instance))?,
+                size,
+            )),
+        };
+        let code = executable.code(self.options().threads)?;
+        // SAFETY: as the caller promises, and the block is large enough and starts on a cache line.
+        unsafe { executable.run(self.source(), code, (&inputs, outputs), block.pointer(), threads) }
+    }
+
+    #[cold]
+    unsafe fn interpret(&self, instance: &Instance, call: Call, outputs: &[*mut u8]) -> Result<()> {
+        let inputs = call.inputs.iter().map(|input| input.to_f64()).collect::<Result<Vec<_>>>()?;
+        let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
+        let results =
+            reference::run(&instance.flat, self.source(), instance.dtype == DType::F32, &views)?;
+        for (position, (result, &start)) in results.iter().zip(outputs).enumerate() {
+            let given = call.outputs.get(position).map(|output| output.strides.clone());
+            let strides = given.unwrap_or_else(|| shape::standard_strides(result.shape()));
+            for (index, &value) in result.indexed_iter() {
+                let offset: isize = strides
+                    .iter()
+                    .enumerate()
+                    .map(|(axis, stride)| index[axis] as isize * stride)
+                    .sum();
+                // SAFETY: the output has the result's shape, these strides and the instance's dtype.
+                unsafe {
+                    match instance.dtype {
+                        DType::F32 => start.cast::<f32>().offset(offset).write(f32::narrow(value)),
+                        DType::F64 => start.cast::<f64>().offset(offset).write(value),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn no_workspace(instance: &Instance) -> Error {
+    let buffers = instance.executable.iter().flat_map(|executable| &executable.plan.buffers);
+    let largest = buffers
+        .max_by_key(|buffer| buffer.size())
+        .map(|buffer| buffer.shape.clone())
+        .unwrap_or_default();
+    let message = format!(
+        "cannot allocate the intermediate arrays, of which the largest is {}{largest:?}",
+        instance.dtype
+    );
+    Error::new(ErrorKind::Memory, message)
+}

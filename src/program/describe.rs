@@ -1,0 +1,81 @@
+//! What a call would do, found without data and without compiling.
+
+use super::Program;
+use crate::array::{DType, Input};
+use crate::diagnostic::{Result, Warning};
+use crate::fusion::Plan;
+
+/// The facts about a call with certain shapes, from [`Program::describe`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Description {
+    /// The dtype of every output.
+    pub dtype: DType,
+    /// In the order of [`Program::outputs`].
+    pub output_shapes: Vec<Vec<usize>>,
+    /// The operations in the differentiated, simplified graph. Inputs and constants are none.
+    pub operations: usize,
+    /// The compiled kernels that run; a matmul is none. It is 0 for the reference engine.
+    pub kernels: usize,
+    /// The bytes read and written, apart from those that stay in a block's scratch.
+    pub bytes_moved: u64,
+    /// The bytes of the outputs and of the intermediate arrays that exist at once.
+    pub bytes_allocated: u64,
+    /// What is legal with these shapes, but usually a mistake.
+    pub warnings: Vec<Warning>,
+}
+
+impl Program {
+    /// Checks the shapes and plans a call, without running it. The inputs may be placeholders.
+    ///
+    /// ```
+    /// use gradfuse::{Input, Program};
+    ///
+    /// let program = Program::parse("grad(sum(exp(x * w)), w)")?;
+    /// let shapes = [("x", Input::placeholder::<f32>(&[1000, 64])), ("w", Input::placeholder::<f32>(&[64]))];
+    /// let description = program.describe(shapes)?;
+    /// assert_eq!(description.output_shapes, [[64]]);
+    /// assert_eq!(description.kernels, 1);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    pub fn describe<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Description> {
+        let instance = self.instance(inputs.as_ref())?;
+        let (flat, executable) = (&instance.flat, instance.executable.as_ref());
+        let bytes =
+            |elements: usize| (elements as u64).saturating_mul(instance.dtype.bytes() as u64);
+        let workspace = executable.map_or(0, |executable| executable.workspace(1));
+        Ok(Description {
+            dtype: instance.dtype,
+            output_shapes: flat.outputs.iter().map(|&id| flat[id].shape.to_vec()).collect(),
+            operations: flat.operations(),
+            kernels: executable.map_or(0, |executable| executable.parts().count()),
+            bytes_moved: bytes(executable.map_or(0, |executable| elements_moved(&executable.plan))),
+            bytes_allocated: bytes(
+                flat.outputs
+                    .iter()
+                    .map(|&id| flat[id].size())
+                    .fold(workspace, usize::saturating_add),
+            ),
+            warnings: instance.warnings.clone(),
+        })
+    }
+}
+
+/// Each group moves each buffer that it uses once, or the largest part of it that one step sweeps.
+fn elements_moved(plan: &Plan) -> usize {
+    let mut total = 0usize;
+    for group in &plan.groups {
+        let mut moved = rustc_hash::FxHashMap::default();
+        for step in group.steps.iter().map(|&step| &plan[step]) {
+            for access in step.accesses() {
+                let known = moved.entry(access.buffer).or_insert(0);
+                *known = plan[access.buffer].size().min(step.size()).max(*known);
+            }
+        }
+        for (local, _) in &group.locals {
+            moved.remove(local);
+        }
+        total = moved.into_values().fold(total, usize::saturating_add);
+    }
+    total
+}

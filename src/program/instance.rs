@@ -1,0 +1,202 @@
+//! A program made specific to the shapes and layouts of one call, and the bounded cache of those.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use smallvec::SmallVec;
+
+use super::binding::argument;
+use super::{Engine, Program};
+use crate::array::{DType, ElementType, Input, Output};
+use crate::autodiff::{self, InputType};
+use crate::diagnostic::{Error, ErrorKind, Result, Warning};
+use crate::flat::{Flat, shape};
+use crate::runtime::{Executable, InputLayout, OutputLayout, Signature};
+
+const MOST_INSTANCES: usize = 64;
+/// The instances of one program hold at most this many nodes, besides the newest.
+const MOST_NODES: usize = 500_000;
+
+pub struct Instance {
+    key: Vec<isize>,
+    pub dtype: DType,
+    pub flat: Arc<Flat>,
+    pub warnings: Vec<Warning>,
+    pub output_names: Arc<[String]>,
+    /// The reference engine has none.
+    pub executable: Option<Executable>,
+}
+
+/// The arrays of a call, in the program's order. `outputs` is empty unless they are the caller's.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub inputs: &'a [&'a Input<'a>],
+    pub outputs: &'a [&'a Output<'a>],
+}
+
+impl Call<'_> {
+    /// For each array: its type and flags in one word, its shape, and its strides.
+    #[inline]
+    fn all_layouts(&self, mut holds: impl FnMut(isize, &[usize], &[isize]) -> bool) -> bool {
+        let word = |element: ElementType, flags: [bool; 2], rank: usize| {
+            (rank as isize) << 8
+                | (element as isize) << 2
+                | isize::from(flags[0]) << 1
+                | isize::from(flags[1])
+        };
+        self.inputs.iter().all(|input| {
+            let flags = [input.is_number(), input.is_misaligned()];
+            holds(word(input.element, flags, input.shape.len()), &input.shape, &input.strides)
+        }) && self.outputs.iter().all(|output| {
+            let flags = [is_worth_aligning(output), false];
+            holds(
+                word(output.dtype.element(), flags, output.shape.len()),
+                &output.shape,
+                &output.strides,
+            )
+        })
+    }
+
+    fn key(&self) -> Vec<isize> {
+        let mut key = Vec::new();
+        self.all_layouts(|word, shape, strides| {
+            key.push(word);
+            key.extend(
+                shape.iter().zip(strides).flat_map(|(&extent, &stride)| [extent as isize, stride]),
+            );
+            true
+        });
+        key
+    }
+
+    fn dtype(&self) -> DType {
+        let has = |element| {
+            self.inputs.iter().any(|input| input.element == element && !input.is_number())
+        };
+        if has(ElementType::F32) && !has(ElementType::F64) { DType::F32 } else { DType::F64 }
+    }
+}
+
+/// Whether an output starts on a cache line. That is no part of the key where it is too small to matter.
+#[inline]
+fn is_worth_aligning(output: &Output) -> bool {
+    output.pointer.addr().is_multiple_of(64)
+        && output.shape.iter().fold(1usize, |size, &extent| size.wrapping_mul(extent)) > 1 << 16
+}
+
+impl Instance {
+    #[inline]
+    pub fn fits(&self, call: Call) -> bool {
+        let mut key = self.key.iter().copied();
+        let is_same = call.all_layouts(|word, shape, strides| {
+            key.next() == Some(word)
+                && shape.iter().zip(strides).all(|(&extent, &stride)| {
+                    key.next() == Some(extent as isize) && key.next() == Some(stride)
+                })
+        });
+        is_same && key.next().is_none()
+    }
+
+    pub fn output_shape(&self, position: usize) -> &[usize] {
+        &self.flat[self.flat.outputs[position]].shape
+    }
+
+    /// The whole way from the written graph to something that runs.
+    fn new(program: &Program, call: Call) -> Result<Instance> {
+        let options = program.options();
+        let types = call
+            .inputs
+            .iter()
+            .map(|input| InputType { shape: input.shape.clone(), is_integer: input.is_integer() });
+        let autodiff::Expanded { flat, warnings } =
+            autodiff::expand(program.source(), &types.collect::<Vec<_>>())?;
+        let (dtype, output_names) =
+            (options.dtype.unwrap_or_else(|| call.dtype()), program.shared.output_names.clone());
+        let mut instance = Instance {
+            key: call.key(),
+            dtype,
+            flat: Arc::new(flat),
+            warnings,
+            output_names,
+            executable: None,
+        };
+        let outputs = instance.output_layouts(call)?;
+        if options.engine != Engine::Reference {
+            let layout = |input: &&Input| InputLayout {
+                element: input.element,
+                shape: input.shape.clone(),
+                strides: input.strides.clone(),
+                is_misaligned: input.is_misaligned(),
+            };
+            let inputs: SmallVec<[InputLayout; 4]> = call.inputs.iter().map(layout).collect();
+            let (width, fuse) = (options.simd.width(), options.engine == Engine::Fused);
+            let signature = Signature { dtype, width, fuse, inputs: &inputs, outputs: &outputs };
+            instance.executable = Some(Executable::new(instance.flat.clone(), &signature)?);
+        }
+        Ok(instance)
+    }
+
+    fn output_layouts(&self, call: Call) -> Result<Vec<OutputLayout>> {
+        let layout = |(position, name): (usize, &String)| {
+            let own = self.output_shape(position);
+            match call.outputs.get(position) {
+                None => {
+                    Ok(OutputLayout { strides: shape::standard_strides(own), is_aligned: true })
+                }
+                Some(output) if output.dtype != self.dtype => {
+                    let error = argument(format!(
+                        "the output `{name}` is {}, but its array is {}",
+                        self.dtype, output.dtype
+                    ));
+                    Err(error.help("a call is f32 where it has float arrays and all are f32, or where the options say so"))
+                }
+                Some(output) if *output.shape != *own => {
+                    let message = format!(
+                        "the output `{name}` has shape {own:?}, but its array has shape {:?}",
+                        output.shape
+                    );
+                    Err(Error::new(ErrorKind::Shape, message))
+                }
+                Some(output) => Ok(OutputLayout {
+                    strides: output.strides.clone(),
+                    is_aligned: is_worth_aligning(output),
+                }),
+            }
+        };
+        self.output_names.iter().enumerate().map(layout).collect()
+    }
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub struct Instances(RwLock<Vec<Arc<Instance>>>);
+
+impl Instances {
+    #[inline]
+    pub fn get(&self, program: &Program, call: Call) -> Result<Arc<Instance>> {
+        let known = self
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .rfind(|known| known.fits(call))
+            .cloned();
+        known.map_or_else(|| self.add(program, call), Ok)
+    }
+
+    /// Builds outside the lock, and frees outside it, so that warm calls do not wait for either.
+    #[cold]
+    fn add(&self, program: &Program, call: Call) -> Result<Arc<Instance>> {
+        let instance = Arc::new(Instance::new(program, call)?);
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut nodes = 0;
+        let kept = known.iter().rev().take(MOST_INSTANCES - 1).take_while(|known| {
+            nodes += known.flat.nodes.len();
+            nodes <= MOST_NODES
+        });
+        let stale = known.len() - kept.count();
+        let evicted: Vec<_> = known.drain(..stale).collect();
+        known.push(instance.clone());
+        drop((known, evicted));
+        Ok(instance)
+    }
+}

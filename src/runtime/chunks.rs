@@ -1,0 +1,108 @@
+//! How a group's rows are cut into chunks for threads, and chunks into blocks for the cache.
+//!
+//! The cuts depend on shapes alone, never on the number of threads, so neither do the bits of a sum.
+
+use gradfuse_jit::{ir, math};
+
+use crate::fusion::{Plan, Step, Work};
+
+pub const MOST_CHUNKS: usize = 64;
+/// Nanoseconds of work for each chunk. Less than two chunks of it stays on the calling thread.
+const CHUNK_TIME: f64 = 8_000.0;
+/// Rough times in nanoseconds: of a vector instruction, of a byte from cache, and of an indexed element.
+const INSTRUCTION_TIME: f64 = 0.13;
+const BYTE_TIME: f64 = 0.012;
+const INDEXED_TIME: f64 = 0.4;
+/// The time to clear and combine one element of a partial result, and the share of all time it may take.
+const PARTIAL_TIME: f64 = 0.2;
+const PARTIAL_SHARE: f64 = 0.06;
+/// The bytes of partial results that a group may have, beyond three copies.
+const PARTIAL_BYTES: usize = 24 << 20;
+/// What one block may touch: it should stay in the second-level cache.
+const BLOCK_BYTES: usize = 256 << 10;
+/// A matmul packs its other operand for each block. Past this size that needs this many rows to repay.
+const LARGE_OPERAND: usize = 1 << 14;
+const LARGE_MATMUL_ROWS: usize = 192;
+
+/// The elements of kernels.
+#[derive(Clone, Copy)]
+pub struct Vectors {
+    pub float: ir::Float,
+    pub lanes: usize,
+}
+
+/// The vector instructions for one vector of a sweep.
+pub fn instructions(step: &Step, float: ir::Float) -> usize {
+    let Work::Sweep(body) = &step.work else { return 2 };
+    body.instructions
+        .iter()
+        .map(|instruction| math::cost(instruction, float) as usize)
+        .sum::<usize>()
+        + step.writes.len()
+}
+
+/// Roughly how many nanoseconds a step takes on one thread.
+pub fn time(plan: &Plan, step: &Step, vectors: Vectors) -> f64 {
+    let size = step.size();
+    let traffic = step.accesses().map(|access| match access.index {
+        Some(_) => size as f64 * INDEXED_TIME,
+        None => {
+            plan[access.buffer].size().min(size) as f64 * vectors.float.bytes() as f64 * BYTE_TIME
+        }
+    });
+    let arithmetic = size as f64 / vectors.lanes as f64 * instructions(step, vectors.float) as f64;
+    traffic.sum::<f64>() + arithmetic * INSTRUCTION_TIME
+}
+
+/// How many chunks `time` is worth, if each has partial results of so many elements.
+pub fn count(time: f64, partial_elements: usize, vectors: Vectors) -> usize {
+    let partial_elements = partial_elements.max(1);
+    let by_time =
+        (time * PARTIAL_SHARE / (partial_elements as f64 * PARTIAL_TIME)).min(time / CHUNK_TIME);
+    let by_memory = (PARTIAL_BYTES / partial_elements / vectors.float.bytes()).max(4);
+    let count = (by_time as usize).min(by_memory).clamp(1, MOST_CHUNKS);
+    // A power of two divides evenly among the usual numbers of threads.
+    1 << count.ilog2()
+}
+
+/// The fewest rows along `axis` that a step is efficient on.
+pub fn least_rows(step: &Step, axis: usize) -> usize {
+    match (&step.work, step.domain.last_chunk::<3>()) {
+        (Work::Matmul, Some(matrix)) if axis + 3 >= step.domain.len() => {
+            let other = matrix.iter().product::<usize>() / step.domain[axis];
+            if other > LARGE_OPERAND { LARGE_MATMUL_ROWS } else { 16 }
+        }
+        _ => 1,
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cuts {
+    pub rows: usize,
+    pub chunk_rows: usize,
+    pub block_rows: usize,
+}
+
+impl Cuts {
+    /// At most `chunks` chunks of one block each, which start at multiples of `granule`.
+    pub fn unblocked(rows: usize, chunks: usize, granule: usize) -> Cuts {
+        let chunk_rows = rows.div_ceil(chunks).next_multiple_of(granule).min(rows);
+        Cuts { rows, chunk_rows, block_rows: chunk_rows }
+    }
+
+    /// At most `chunks` chunks, in blocks that fit the cache if each row touches `row_bytes`.
+    pub fn blocked(rows: usize, chunks: usize, least_rows: usize, row_bytes: usize) -> Cuts {
+        let fitting = (BLOCK_BYTES / row_bytes.max(1)).max(1);
+        let block_rows = (1 << fitting.ilog2()).max(least_rows);
+        let whole = Cuts::unblocked(
+            rows,
+            chunks,
+            block_rows.min(rows.div_ceil(chunks).next_power_of_two()).min(16).max(least_rows),
+        );
+        Cuts { block_rows: block_rows.min(whole.chunk_rows), ..whole }
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.rows.div_ceil(self.chunk_rows)
+    }
+}

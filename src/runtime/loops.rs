@@ -1,0 +1,144 @@
+//! Chooses the loops of a sweep: merges axes, and picks the two that a kernel's tile covers.
+
+use super::layout::Path;
+use crate::flat::Shape;
+
+/// Costs, in vector instructions: of starting a tile, and of each operand then; of starting a row; of
+/// folding a row; of moving one element through scratch; and of one that misses the cache too.
+const TILE: f64 = 150.0;
+const TILE_OPERAND: f64 = 25.0;
+const ROW: f64 = 8.0;
+const ROW_FOLD: f64 = 12.0;
+const STAGED: f64 = 2.5;
+const SCATTERED: f64 = 10.0;
+
+/// The axis along which a sweep is cut up, and how many of its positions make one row of the group.
+#[derive(Clone, Copy, Debug)]
+pub struct Split {
+    pub axis: usize,
+    pub scale: usize,
+}
+
+/// A sweep's index space, and the paths of its reads and then its writes.
+pub struct Loops {
+    pub extents: Shape,
+    pub paths: Vec<Path>,
+    pub split: Option<Split>,
+}
+
+/// What the choice of a tile depends on besides the paths.
+pub struct Load<'a> {
+    /// For one vector.
+    pub instructions: usize,
+    pub lanes: usize,
+    pub reads: usize,
+    /// Whether each write is a fold.
+    pub folds: &'a [bool],
+    /// The rows of the group in one block.
+    pub block_rows: usize,
+}
+
+impl Loops {
+    /// Makes one axis of any two that every path walks evenly. The row axis stays outermost in its own.
+    pub fn merge(&mut self) {
+        while let Some((outer, inner)) = self.mergeable() {
+            if let Some(split) = self.split.as_mut().filter(|split| split.axis == outer) {
+                *split = Split { axis: inner, scale: split.scale * self.extents[inner] };
+            }
+            self.extents[inner] *= self.extents[outer];
+            self.reorder(
+                &(0..self.extents.len())
+                    .filter(|&axis| axis != outer)
+                    .map(Some)
+                    .collect::<Vec<_>>(),
+            );
+        }
+    }
+
+    fn pairs(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + use<> {
+        let rank = self.extents.len();
+        (0..rank * rank).map(move |pair| (pair / rank, pair % rank)).filter(|(a, b)| a != b)
+    }
+
+    fn mergeable(&self) -> Option<(usize, usize)> {
+        self.pairs().find(|&(outer, inner)| {
+            let is_even = |strides: &[isize]| {
+                strides[inner].checked_mul(self.extents[inner] as isize) == Some(strides[outer])
+            };
+            self.split.is_none_or(|split| split.axis != inner)
+                && self.paths.iter().all(|path| {
+                    is_even(&path.strides)
+                        && path.index.as_ref().is_none_or(|index| is_even(&index.strides))
+                        && path
+                            .windows
+                            .iter()
+                            .all(|window| window.axis != outer && window.axis != inner)
+                })
+        })
+    }
+
+    fn reorder(&mut self, order: &[Option<usize>]) {
+        self.extents = order.iter().map(|axis| axis.map_or(1, |axis| self.extents[axis])).collect();
+        self.paths.iter_mut().for_each(|path| path.reorder(order));
+        if let Some(split) = &mut self.split {
+            split.axis = order.iter().position(|&axis| axis == Some(split.axis)).unwrap_or(0);
+        }
+    }
+
+    /// Orders the axes from outermost to innermost. The last two are a tile's rows and columns.
+    pub fn arrange(&mut self, load: &Load) {
+        let rank = self.extents.len();
+        if rank < 2 {
+            return self.reorder(&[None, (rank == 1).then_some(0)]);
+        }
+        let costs = self
+            .pairs()
+            .rev()
+            .map(|(rows, columns)| (self.cost(rows, columns, load), rows, columns));
+        let (_, rows, columns) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, 0, 1));
+        let mut outer: Vec<usize> =
+            (0..rank).filter(|&axis| axis != rows && axis != columns).collect();
+        outer.sort_by(|&a, &b| self.reach(b).total_cmp(&self.reach(a)));
+        self.reorder(&outer.into_iter().chain([rows, columns]).map(Some).collect::<Vec<_>>());
+    }
+
+    /// How far a step along `axis` moves in memory, over all paths.
+    pub fn reach(&self, axis: usize) -> f64 {
+        self.paths.iter().map(|path| path.strides[axis].unsigned_abs() as f64).sum()
+    }
+
+    /// The most positions along `axis` that one call of the sweep covers.
+    pub fn span(&self, axis: usize, block_rows: usize) -> usize {
+        match self.split {
+            Some(split) if split.axis == axis => block_rows * split.scale,
+            _ => self.extents[axis],
+        }
+    }
+
+    /// The cost of each element with these axes as a tile's rows and columns.
+    fn cost(&self, rows: usize, columns: usize, load: &Load) -> f64 {
+        let (height, width) =
+            (self.span(rows, load.block_rows).min(128) as f64, self.span(columns, load.block_rows));
+        let operands = self.paths.len() as f64;
+        let mut per_row = ROW + operands + (load.instructions * width.div_ceil(load.lanes)) as f64;
+        let mut per_tile = TILE + TILE_OPERAND * operands;
+        for (position, path) in self.paths.iter().enumerate() {
+            let is_fold = position >= load.reads && load.folds[position - load.reads];
+            let is_near = |axis: usize| path.varies(axis) && path.strides[axis].unsigned_abs() < 16;
+            let element = match path.strides[columns] {
+                _ if path.is_irregular(columns) => STAGED,
+                0 => {
+                    per_row += if is_fold { ROW_FOLD } else { 0.0 };
+                    continue;
+                }
+                1 if !is_fold && !path.is_irregular(rows) => continue,
+                1 => STAGED / 4.0,
+                _ if is_near(columns) || is_near(rows) => STAGED,
+                _ => SCATTERED,
+            };
+            *(if path.varies(rows) { &mut per_row } else { &mut per_tile }) +=
+                element * width as f64;
+        }
+        (per_row + per_tile / height) / width as f64
+    }
+}

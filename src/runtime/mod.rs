@@ -1,0 +1,30 @@
+//! Runs a plan: lays out its memory, picks its loops, and calls its kernels on tiles, chunk by chunk.
+
+mod cache;
+mod chunks;
+mod executable;
+mod float_mode;
+mod indices;
+mod layout;
+mod loops;
+mod matmul;
+mod nest;
+mod parts;
+mod pool;
+mod schedule;
+mod threads;
+mod tile;
+mod transfer;
+
+pub use executable::{Executable, InputLayout, OutputLayout, Signature};
+pub use float_mode::StandardFloatMode;
+pub use pool::Block;
+
+/// Forgets every compiled kernel and frees every pooled buffer that is not in use.
+///
+/// Both caches are bounded, so this is only for timing a cold start or for handing memory back. A
+/// [`Program`](crate::Program) keeps the kernels of its own recent calls until it is dropped.
+pub fn clear_caches() {
+    cache::clear();
+    pool::clear();
+}

@@ -1,0 +1,306 @@
+//! A sweep made ready to run: its tiles, how each operand reaches the kernels, and the kernels.
+//!
+//! Kernels see only rows that are contiguous or uniform. Any other operand goes through a tile of
+//! scratch that stays in the first-level cache.
+
+use gradfuse_jit::Operand;
+use gradfuse_jit::ir::{Layout, Sink};
+
+use super::chunks::{Cuts, Vectors};
+use super::layout::{Address, Arena, LINE, Path};
+use super::loops::{Loops, Split};
+use super::parts::{self, Part};
+use super::pool::ALIGNMENT;
+use crate::fusion::{Body, fold_primitive};
+use crate::graph::Fold;
+
+/// How many terms one accumulator adds plainly inside a tile.
+const TILE_TERMS: usize = 128;
+/// How many results of tiles, or scattered elements, are added plainly. More carry their rounding errors.
+const PLAIN_MERGES: usize = 48;
+/// What the scratch tiles of a sweep should fit in.
+const STAGING_BYTES: usize = 24 << 10;
+/// The most columns of a tile that has windows or scratch.
+pub const MOST_COLUMNS: usize = 4096;
+
+pub struct Axis {
+    pub extent: usize,
+    /// The most positions in one tile.
+    pub tile: usize,
+    /// Sorted positions that no tile crosses, so that each lies inside a window or outside it.
+    pub cuts: Vec<usize>,
+}
+
+/// A tile of scratch.
+#[derive(Clone, Copy, Debug)]
+pub struct Staging {
+    pub offset: usize,
+    /// 0 where all rows are one.
+    pub pitch: usize,
+    /// Whether it has an element for each column, or one for each row.
+    pub is_wide: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Route {
+    /// The kernel uses the buffer itself.
+    Direct,
+    /// Copied into scratch before the kernel.
+    Gather(Staging),
+    /// Copied out of scratch after it.
+    Spread(Staging),
+    /// Folded into the buffer after it. A sum may keep its rounding errors in a second buffer.
+    Merge(Staging, Fold, Option<Address>),
+    /// Added to the buffer at its indices.
+    Scatter(Staging, Option<Address>),
+}
+
+pub struct Stream {
+    pub path: Path,
+    pub route: Route,
+}
+
+pub struct Nest {
+    /// Outermost first. The last two are a tile's rows and columns.
+    pub axes: Vec<Axis>,
+    pub split: Split,
+    /// The reads, then the writes.
+    pub streams: Vec<Stream>,
+    /// The tiles that carry values between parts.
+    pub carriers: Vec<Staging>,
+    pub parts: Vec<Part>,
+    /// The places in scratch of the operands of the whole sweep, and of those of one part.
+    pub tables: [usize; 2],
+    /// The end of the scratch that it uses.
+    pub scratch: usize,
+}
+
+/// What the scheduler has decided about a write.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub fold: Option<Fold>,
+    /// The elements of its buffer.
+    pub size: usize,
+    /// Its buffer is aligned, large, and not read again.
+    pub may_bypass_cache: bool,
+}
+
+pub struct Draft<'a> {
+    pub loops: Loops,
+    pub body: &'a Body,
+    pub targets: &'a [Target],
+    pub cuts: Cuts,
+    pub vectors: Vectors,
+}
+
+impl Draft<'_> {
+    /// Its scratch starts at `scratch`. `errors` makes room for the rounding errors of a write.
+    pub fn finish(self, scratch: usize, errors: &mut dyn FnMut(usize) -> Address) -> Nest {
+        let reads = self.loops.paths.len() - self.targets.len();
+        let columns = self.loops.extents.len() - 1;
+        let layout =
+            |path: &Path| if path.varies(columns) { Layout::Contiguous } else { Layout::Uniform };
+        let layouts: Vec<Layout> = self.loops.paths[..reads].iter().map(layout).collect();
+        let sinks: Vec<Sink> =
+            self.writes().map(|(path, target)| self.sink(path, target)).collect();
+        let (parts, carriers) = parts::split(self.body, self.vectors.float, &layouts, &sinks);
+        let axes = self.axes(carriers);
+        let mut tiles = Tiles {
+            arena: Arena::default(),
+            start: scratch,
+            rows: axes[columns - 1].tile,
+            columns: axes[columns].tile,
+        };
+        let mut routes: Vec<Route> = Vec::new();
+        for path in &self.loops.paths[..reads] {
+            let staged = self
+                .is_staged(path)
+                .then(|| tiles.staging(path.varies(columns - 1), path.varies(columns)));
+            routes.push(staged.map_or(Route::Direct, Route::Gather));
+        }
+        for (write, (path, target)) in self.writes().enumerate() {
+            routes.push(self.write_route(path, target, &axes, &mut tiles, &mut || errors(write)));
+        }
+        let carriers: Vec<Staging> = (0..carriers).map(|_| tiles.staging(true, true)).collect();
+        let operand = size_of::<Operand>() / self.vectors.float.bytes();
+        let longest = parts.iter().map(|part| part.operands.len()).max().unwrap_or(0);
+        let tables = [routes.len() + carriers.len(), longest]
+            .map(|count| scratch + tiles.arena.allocate(count * operand));
+        let split = self.loops.split.unwrap_or(Split { axis: 0, scale: 1 });
+        let streams = self
+            .loops
+            .paths
+            .into_iter()
+            .zip(routes)
+            .map(|(path, route)| Stream { path, route })
+            .collect();
+        Nest { axes, split, streams, carriers, parts, tables, scratch: scratch + tiles.arena.size }
+    }
+
+    fn writes(&self) -> impl Iterator<Item = (&Path, &Target)> {
+        self.loops.paths[self.loops.paths.len() - self.targets.len()..].iter().zip(self.targets)
+    }
+
+    /// The axes of a tile's rows and columns.
+    fn tile_axes(&self) -> (usize, usize) {
+        (self.loops.extents.len() - 2, self.loops.extents.len() - 1)
+    }
+
+    fn is_staged(&self, path: &Path) -> bool {
+        let (rows, columns) = self.tile_axes();
+        !matches!(path.strides[columns], 0 | 1)
+            || path.is_irregular(columns)
+            || path.is_irregular(rows)
+    }
+
+    fn sink(&self, path: &Path, target: &Target) -> Sink {
+        let (rows, columns) = self.tile_axes();
+        match target.fold.filter(|_| path.index.is_none()).map(fold_primitive) {
+            Some(fold) if path.strides[columns] == 0 => Sink::FoldRow(fold),
+            Some(fold) if path.strides[rows] == 0 => Sink::Accumulate(fold),
+            None if target.may_bypass_cache
+                && path.index.is_none()
+                && self.has_aligned_rows(path) =>
+            {
+                Sink::Stream
+            }
+            _ => Sink::Store,
+        }
+    }
+
+    /// Whether every row of every tile starts on a cache line, given that the buffer does.
+    fn has_aligned_rows(&self, path: &Path) -> bool {
+        let (line, columns) = (ALIGNMENT / self.vectors.float.bytes(), self.tile_axes().1);
+        let is_aligned = |elements: isize| elements.unsigned_abs().is_multiple_of(line);
+        let starts =
+            self.loops.split.filter(|split| split.axis == columns).map_or([0; 2], |split| {
+                [self.cuts.chunk_rows, self.cuts.block_rows]
+                    .map(|rows| (rows * split.scale) as isize)
+            });
+        path.strides[columns] == 1
+            && self
+                .loops
+                .paths
+                .iter()
+                .flat_map(|path| &path.windows)
+                .all(|window| window.axis != columns)
+            && path.strides[..columns]
+                .iter()
+                .copied()
+                .chain(starts)
+                .chain([path.address.offset + path.offset])
+                .all(is_aligned)
+    }
+
+    fn axes(&self, carriers: usize) -> Vec<Axis> {
+        let (rows, columns) = self.tile_axes();
+        let (height, width) = self.tile_shape(carriers);
+        let axis = |(axis, &extent): (usize, &usize)| {
+            let windows = self
+                .loops
+                .paths
+                .iter()
+                .flat_map(|path| &path.windows)
+                .filter(|window| window.axis == axis);
+            let ends = windows.flat_map(|window| {
+                [window.first, window.first + window.period * (window.count - 1) + 1]
+            });
+            let mut cuts: Vec<usize> = ends.filter(|&end| 0 < end && end < extent).collect();
+            cuts.sort_unstable();
+            cuts.dedup();
+            let tile = if axis == columns {
+                width
+            } else if axis == rows {
+                height
+            } else {
+                1
+            };
+            Axis { extent, tile, cuts }
+        };
+        self.loops.extents.iter().enumerate().map(axis).collect()
+    }
+
+    fn tile_shape(&self, carriers: usize) -> (usize, usize) {
+        let (rows, columns) = self.tile_axes();
+        let [mut height, mut width] =
+            [rows, columns].map(|axis| self.loops.span(axis, self.cuts.block_rows));
+        let (paths, reads) = (&self.loops.paths, self.loops.paths.len() - self.targets.len());
+        let mut full_tiles =
+            carriers + paths[..reads].iter().filter(|path| self.is_staged(path)).count();
+        for (path, target) in self.writes() {
+            match self.sink(path, target) {
+                Sink::FoldRow(_) => width = width.min(TILE_TERMS * self.vectors.lanes),
+                Sink::Accumulate(_) => width = width.min(MOST_COLUMNS / 4),
+                Sink::Store | Sink::Stream => {
+                    full_tiles += usize::from(target.fold.is_some() || self.is_staged(path))
+                }
+            }
+            if target.fold.is_some() {
+                height = height.min(TILE_TERMS);
+            }
+        }
+        if paths.iter().any(|path| !path.windows.is_empty()) {
+            width = width.min(MOST_COLUMNS);
+        }
+        if let Some(elements) = (STAGING_BYTES / self.vectors.float.bytes()).checked_div(full_tiles)
+        {
+            // Enough rows to use whole cache lines of an operand that runs across them.
+            let elements = elements.max(4 * LINE);
+            width = width.min((elements / height.min(LINE)).next_multiple_of(4 * LINE));
+            height = height.min((elements / width).max(1).next_power_of_two());
+        }
+        (height, width)
+    }
+
+    fn write_route(
+        &self,
+        path: &Path,
+        target: &Target,
+        axes: &[Axis],
+        tiles: &mut Tiles,
+        errors: &mut dyn FnMut() -> Address,
+    ) -> Route {
+        let (rows, columns) = self.tile_axes();
+        let Some(fold) = target.fold else {
+            return if self.is_staged(path) {
+                Route::Spread(tiles.staging(true, true))
+            } else {
+                Route::Direct
+            };
+        };
+        let in_chunk = |axis: usize| self.loops.span(axis, self.cuts.chunk_rows);
+        if path.index.is_some() {
+            let terms = (0..axes.len()).map(in_chunk).product::<usize>() / target.size;
+            return Route::Scatter(tiles.staging(true, true), (terms > PLAIN_MERGES).then(errors));
+        }
+        let tiles_along = |axis: usize| {
+            let block = self.loops.span(axis, self.cuts.block_rows);
+            in_chunk(axis).div_ceil(block) * block.div_ceil(axes[axis].tile) + axes[axis].cuts.len()
+        };
+        let merges: usize =
+            (0..axes.len()).filter(|&axis| path.strides[axis] == 0).map(tiles_along).product();
+        let is_row_fold = path.strides[columns] == 0;
+        if is_row_fold && merges == 1 && (path.strides[rows] != 0 || axes[rows].extent == 1) {
+            return Route::Direct;
+        }
+        let staging = tiles.staging(is_row_fold || path.strides[rows] != 0, !is_row_fold);
+        Route::Merge(staging, fold, (fold == Fold::Sum && merges > PLAIN_MERGES).then(errors))
+    }
+}
+
+/// Hands out the scratch tiles of one sweep.
+struct Tiles {
+    arena: Arena,
+    start: usize,
+    rows: usize,
+    columns: usize,
+}
+
+impl Tiles {
+    fn staging(&mut self, is_tall: bool, is_wide: bool) -> Staging {
+        let width = if is_wide { Arena::pitch(self.columns) } else { 1 };
+        let offset =
+            self.start + self.arena.allocate(if is_tall { width * self.rows } else { width });
+        Staging { offset, pitch: if is_tall { width } else { 0 }, is_wide }
+    }
+}

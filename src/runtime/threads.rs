@@ -1,0 +1,144 @@
+//! Shares the chunks of a call between the calling thread and rayon's workers.
+//!
+//! The caller starts at once, and waits only for chunks that a worker has begun. So a pool that is
+//! asleep, or busy with other calls, delays nothing.
+
+use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::chunks::MOST_CHUNKS;
+use super::float_mode::StandardFloatMode;
+
+/// How long the caller polls for a worker's last chunk before it sleeps between looks.
+const POLLING: Duration = Duration::from_millis(2);
+
+/// How many threads a call uses, the caller among them.
+pub fn count(wanted: Option<usize>) -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| {
+        let chosen = std::env::var("RAYON_NUM_THREADS").ok().and_then(|text| text.parse().ok());
+        chosen.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
+    });
+    let available = || {
+        if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { *CORES }
+    };
+    wanted.unwrap_or_else(available).min(MOST_CHUNKS)
+}
+
+/// Takes the number of a chunk and that of the thread, which is below the count of threads.
+type Work<'a> = dyn Fn(usize, usize) + Sync + 'a;
+
+/// Calls `work` once for each of the `chunks`, of which there are at most 65,535.
+#[inline]
+pub fn for_each(chunks: usize, threads: usize, work: &Work) {
+    match threads.min(chunks) {
+        0 | 1 => (0..chunks).for_each(|chunk| work(chunk, 0)),
+        threads => share(chunks, threads, work),
+    }
+}
+
+fn share(chunks: usize, threads: usize, work: &Work) {
+    // SAFETY: the job calls `work` only for a chunk that it has claimed, and this function does not
+    // return, or unwind, before every chunk is done.
+    let work = unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) };
+    let (unclaimed, unfinished) =
+        (AtomicU32::new((chunks as u32) << 16), AtomicU32::new(chunks as u32));
+    let job = Arc::new(Job { work, unclaimed, unfinished, panicked: AtomicBool::new(false) });
+    let helpers = (1..threads).map(|thread| {
+        let job = job.clone();
+        move || job.take_part(thread)
+    });
+    if rayon::current_thread_index().is_some() {
+        helpers.for_each(rayon::spawn);
+    } else if let Some(pool) = own_pool(threads - 1) {
+        helpers.for_each(|helper| pool.spawn(helper));
+    }
+    job.take_part(0);
+    job.wait();
+    assert!(!job.panicked.load(Ordering::Relaxed), "a chunk panicked");
+}
+
+struct Job {
+    work: *const Work<'static>,
+    /// The first unclaimed chunk in the low half, and the one after the last in the high half.
+    unclaimed: AtomicU32,
+    unfinished: AtomicU32,
+    panicked: AtomicBool,
+}
+
+// SAFETY: `work` is `Sync`, and the rest is atomic.
+unsafe impl Send for Job {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Job {}
+
+impl Job {
+    /// The caller works from the front and the others from the back, so that in repeated calls a chunk
+    /// tends to stay with the core that has it in cache.
+    fn claim(&self, from_front: bool) -> Option<usize> {
+        let shrink = |ends: u32| {
+            (ends & 0xffff < ends >> 16)
+                .then(|| if from_front { ends + 1 } else { ends - (1 << 16) })
+        };
+        let ends =
+            self.unclaimed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, shrink).ok()?;
+        Some(if from_front { ends & 0xffff } else { (ends >> 16) - 1 } as usize)
+    }
+
+    fn take_part(&self, thread: usize) {
+        let _mode = StandardFloatMode::enter();
+        while let Some(chunk) = self.claim(thread == 0) {
+            // SAFETY: `share` is waiting for this chunk, so `work` is alive.
+            if catch_unwind(AssertUnwindSafe(|| unsafe { (*self.work)(chunk, thread) })).is_err() {
+                self.panicked.store(true, Ordering::Relaxed);
+            }
+            self.unfinished.fetch_sub(1, Ordering::Release);
+        }
+    }
+
+    fn wait(&self) {
+        let is_done = || self.unfinished.load(Ordering::Acquire) == 0;
+        for _ in 0..256 {
+            if is_done() {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+        let start = Instant::now();
+        while !is_done() {
+            if start.elapsed() < POLLING {
+                std::thread::yield_now()
+            } else {
+                std::thread::sleep(POLLING / 16)
+            }
+        }
+    }
+}
+
+/// A pool with at least this many workers, or `None` if the system has no threads to give.
+///
+/// It is not rayon's global pool, whose workers are gone for good in a forked child.
+fn own_pool(workers: usize) -> Option<Arc<ThreadPool>> {
+    static POOL: RwLock<Option<(u32, Arc<ThreadPool>)>> = RwLock::new(None);
+    let process = std::process::id();
+    if let Some((owner, pool)) = &*POOL.read().unwrap_or_else(PoisonError::into_inner)
+        && *owner == process
+        && pool.current_num_threads() >= workers
+    {
+        return Some(pool.clone());
+    }
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(workers)
+        .thread_name(|index| format!("gradfuse-{index}"));
+    let pool = Arc::new(builder.build().ok()?);
+    let replaced =
+        POOL.write().unwrap_or_else(PoisonError::into_inner).replace((process, pool.clone()));
+    if replaced.as_ref().is_some_and(|(owner, _)| *owner != process) {
+        // Dropping the parent's pool would take locks that its vanished workers may hold.
+        std::mem::forget(replaced);
+    }
+    Some(pool)
+}

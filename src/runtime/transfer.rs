@@ -1,0 +1,226 @@
+//! Moves tiles between scratch and buffers: strided and indexed copies, and the merging of folds.
+//!
+//! Each `unsafe` function needs every element of its grids to be valid, and those that it writes to be
+//! apart from the others.
+
+use crate::array::Real;
+use crate::graph::Fold;
+
+/// The elements of a tile in memory.
+pub struct Grid<T> {
+    pub start: *mut T,
+    pub row_stride: isize,
+    pub column_stride: isize,
+}
+
+impl<T> Clone for Grid<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Grid<T> {}
+
+/// How many rows and columns.
+pub type Size = [usize; 2];
+
+impl<T> Grid<T> {
+    #[inline]
+    pub fn at(&self, row: usize, column: usize) -> *mut T {
+        self.start
+            .wrapping_offset(row as isize * self.row_stride + column as isize * self.column_stride)
+    }
+
+    pub fn transposed(self) -> Self {
+        Grid { start: self.start, row_stride: self.column_stride, column_stride: self.row_stride }
+    }
+}
+
+/// The indices of a tile, and how far one step of an index moves.
+#[derive(Clone, Copy)]
+pub struct Indices {
+    pub grid: Grid<u32>,
+    pub step: isize,
+}
+
+pub unsafe fn copy<T: Real>(from: Grid<T>, to: Grid<T>, [rows, columns]: Size) {
+    for row in 0..rows {
+        let (source, target) = (from.at(row, 0), to.at(row, 0));
+        // SAFETY: see the module's comment.
+        unsafe {
+            match (from.column_stride, to.column_stride) {
+                (1, 1) => target.copy_from_nonoverlapping(source, columns),
+                (stride, 1) => (0..columns)
+                    .for_each(|at| *target.add(at) = *source.offset(at as isize * stride)),
+                (1, stride) => (0..columns)
+                    .for_each(|at| *target.offset(at as isize * stride) = *source.add(at)),
+                _ => (0..columns).for_each(|at| *to.at(row, at) = *from.at(row, at)),
+            }
+        }
+    }
+}
+
+pub unsafe fn fill<T: Real>(start: *mut T, count: usize, value: f64) {
+    // SAFETY: see the module's comment.
+    (0..count).for_each(|at| unsafe { start.add(at).write(T::narrow(value)) });
+}
+
+/// Calls `visit` with the offset of each element from `table`, and with its place in `tile`.
+#[inline]
+unsafe fn each_indexed<T>(
+    table: Grid<T>,
+    indices: Indices,
+    tile: Grid<T>,
+    size: Size,
+    visit: impl Fn(isize, *mut T),
+) {
+    // The loop along which the index stays the same goes inside, so that each is loaded once.
+    let turn = indices.grid.row_stride == 0 && indices.grid.column_stride != 0;
+    let (table, index, tile, [rows, columns]) = match turn {
+        true => {
+            (table.transposed(), indices.grid.transposed(), tile.transposed(), [size[1], size[0]])
+        }
+        false => (table, indices.grid, tile, size),
+    };
+    // SAFETY: see the module's comment.
+    let offset = |row: usize, column: usize| unsafe { *index.at(row, column) } as isize * indices.step + row as isize * table.row_stride;
+    let run = |row: usize, columns: usize| {
+        let first = offset(row, 0);
+        (0..columns).for_each(|column| {
+            visit(first + column as isize * table.column_stride, tile.at(row, column))
+        });
+    };
+    match (index.column_stride, columns) {
+        // Unrolled for scalars and for points in a plane or in space.
+        (0, 1) => (0..rows).for_each(|row| run(row, 1)),
+        (0, 2) => (0..rows).for_each(|row| run(row, 2)),
+        (0, 3) => (0..rows).for_each(|row| run(row, 3)),
+        (0, _) => (0..rows).for_each(|row| run(row, columns)),
+        _ => (0..rows).for_each(|row| {
+            (0..columns).for_each(|at| {
+                visit(offset(row, at) + at as isize * table.column_stride, tile.at(row, at))
+            });
+        }),
+    }
+}
+
+pub unsafe fn gather<T: Real>(table: Grid<T>, indices: Indices, tile: Grid<T>, size: Size) {
+    // SAFETY: see the module's comment; the indices have been checked.
+    unsafe {
+        each_indexed(table, indices, tile, size, |offset, place| {
+            *place = *table.start.offset(offset)
+        })
+    }
+}
+
+/// `errors` stands to the sums' rounding errors as `table.start` does to the sums.
+pub unsafe fn scatter<T: Real>(
+    table: Grid<T>,
+    errors: Option<*mut T>,
+    indices: Indices,
+    tile: Grid<T>,
+    size: Size,
+) {
+    let sums = table.start;
+    // SAFETY: see the module's comment; the indices have been checked.
+    unsafe {
+        match errors {
+            None => each_indexed(table, indices, tile, size, |at, term| {
+                *sums.offset(at) = *sums.offset(at) + *term
+            }),
+            Some(errors) => each_indexed(table, indices, tile, size, |at, term| {
+                add_keeping_error(&mut *sums.offset(at), &mut *errors.offset(at), *term);
+            }),
+        }
+    }
+}
+
+/// Knuth's two-sum: `error` gains exactly what rounding took from `sum`.
+#[inline]
+fn add_keeping_error<T: Real>(sum: &mut T, error: &mut T, term: T) {
+    let total = *sum + term;
+    let added = total - *sum;
+    *error = *error + ((*sum - (total - added)) + (term - added));
+    *sum = total;
+}
+
+/// The error of an infinite sum is NaN, and must not spoil it.
+#[inline]
+fn with_error<T: Real>(sum: T, error: T) -> T {
+    if error.widen().is_finite() { sum + error } else { sum }
+}
+
+#[inline]
+pub fn combine<T: Real>(fold: Fold, a: T, b: T) -> T {
+    match fold {
+        Fold::Sum => a + b,
+        Fold::Max if a > b || a.widen().is_nan() => a,
+        Fold::Min if a < b || a.widen().is_nan() => a,
+        Fold::Max | Fold::Min => b,
+    }
+}
+
+/// Calls `visit` with the offsets of a strided run and the positions in it, vectorised where it can be.
+#[inline]
+fn each_in_run(count: usize, stride: isize, visit: impl Fn(isize, usize)) {
+    match stride {
+        1 => (0..count).for_each(|at| visit(at as isize, at)),
+        _ => (0..count).for_each(|at| visit(at as isize * stride, at)),
+    }
+}
+
+/// A run of results that tiles are folded into.
+pub struct Results<T> {
+    pub start: *mut T,
+    /// Laid out as the results are.
+    pub errors: Option<*mut T>,
+    pub stride: isize,
+    pub count: usize,
+}
+
+impl<T: Real> Results<T> {
+    /// Makes `terms` the results so far.
+    pub unsafe fn begin(&self, terms: *const T) {
+        // SAFETY: see the module's comment.
+        each_in_run(self.count, self.stride, |to, at| unsafe {
+            *self.start.offset(to) = *terms.add(at)
+        });
+        if let Some(errors) = self.errors {
+            // SAFETY: see the module's comment.
+            each_in_run(self.count, self.stride, |to, _| unsafe {
+                *errors.offset(to) = T::narrow(0.0)
+            });
+        }
+    }
+
+    pub unsafe fn merge(&self, fold: Fold, terms: *const T) {
+        let Results { start, stride, count, .. } = *self;
+        // SAFETY: see the module's comment.
+        unsafe {
+            match (self.errors, fold) {
+                (Some(errors), _) => each_in_run(count, stride, |to, at| {
+                    add_keeping_error(
+                        &mut *start.offset(to),
+                        &mut *errors.offset(to),
+                        *terms.add(at),
+                    );
+                }),
+                (None, Fold::Sum) => each_in_run(count, stride, |to, at| {
+                    *start.offset(to) = *start.offset(to) + *terms.add(at)
+                }),
+                (None, _) => each_in_run(count, stride, |to, at| {
+                    *start.offset(to) = combine(fold, *start.offset(to), *terms.add(at))
+                }),
+            }
+        }
+    }
+
+    /// Adds the rounding errors back.
+    pub unsafe fn end(&self) {
+        let Results { start, errors: Some(errors), stride, count } = *self else { return };
+        // SAFETY: see the module's comment.
+        each_in_run(count, stride, |to, _| unsafe {
+            *start.offset(to) = with_error(*start.offset(to), *errors.offset(to))
+        });
+    }
+}

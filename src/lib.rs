@@ -3,6 +3,7 @@
 
 mod array;
 mod autodiff;
+mod builder;
 mod diagnostic;
 mod flat;
 mod fusion;
@@ -14,6 +15,8 @@ mod runtime;
 mod syntax;
 
 pub use array::{DType, Element, Float, Input, Output};
+pub use builder::{Axes, Graph, Operand, Value};
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
+pub use graph::Subscript;
 pub use program::{Description, Engine, Options, Outputs, Prepared, Program, Simd};
 pub use runtime::clear_caches;

@@ -133,6 +133,9 @@ fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
     let malformed = |message| Err(Error::new(ErrorKind::Program, message));
     let stands_still = |item: &Subscript| matches!(item, Subscript::Slice { step: 0, .. });
     match op {
+        Op::Grad { .. } if operands.len() == 1 => {
+            malformed("a gradient needs at least one value to differentiate")
+        }
         Op::Grad { order } | Op::Jvp { order } => check_order("the order", *order),
         Op::Polygamma(order) => check_order("the order of `polygamma`", *order as usize),
         Op::Reshape(axes) | Op::Transpose(Some(axes)) | Op::Reduce { axes: Some(axes), .. }

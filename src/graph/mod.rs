@@ -4,6 +4,7 @@
 
 mod draft;
 mod function;
+mod prune;
 
 use std::sync::Arc;
 
@@ -24,11 +25,25 @@ impl NodeId {
 }
 
 /// One item between the brackets of `x[...]`, with NumPy's meaning.
+///
+/// [`subscripts!`](crate::subscripts) makes them from whole numbers and ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Subscript {
+    /// One position, which removes the axis. A negative one counts from the end.
     Element(isize),
-    Slice { start: Option<isize>, stop: Option<isize>, step: isize },
+    /// `start:stop:step`. A negative bound counts from the end, and one past an end stops there.
+    Slice {
+        /// The first position, or `None` for the end that the step leads away from.
+        start: Option<isize>,
+        /// The first position that is left out, or `None` to go all the way.
+        stop: Option<isize>,
+        /// The distance between positions. It may be negative, but not 0.
+        step: isize,
+    },
+    /// A new axis of extent 1: `None` in text.
     NewAxis,
+    /// All the axes that the other subscripts leave over: `...` in text.
     Ellipsis,
 }
 

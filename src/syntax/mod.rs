@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Text};
 use crate::graph::{Draft, NodeId, Source};
-#[allow(unused_imports)]
 pub use encoding::decode;
 
 /// The graph of a whole program. Diagnostics call the text `name`.

@@ -1,0 +1,268 @@
+//! Programs built by calls from Rust.
+
+mod axes;
+mod operators;
+mod pointwise;
+mod value;
+
+use std::cell::RefCell;
+use std::fmt;
+
+use rustc_hash::FxHashSet;
+
+use crate::Program;
+use crate::diagnostic::{Error, ErrorKind, Place, Result};
+use crate::graph::{Draft, NodeId, Op};
+pub use axes::Axes;
+pub use operators::Operand;
+pub use value::Value;
+
+/// A computation under construction, from which [`Program`]s are made.
+///
+/// Each operation on a [`Value`] adds a node; nothing is computed until a program runs. Building
+/// never panics. A faulty call gives a faulty value, as does whatever is computed from that, and
+/// [`program`](Graph::program) returns the error with the file and line of the call.
+///
+/// ```
+/// use gradfuse::{Graph, inputs};
+///
+/// let graph = Graph::new();
+/// let (x, ograd) = (graph.input("x"), graph.input("ograd"));
+/// let gx = x.log().grad(x);
+/// let program = graph.program([("ggx", -(gx * gx) * ograd)])?;
+///
+/// let outputs = program.run(inputs! { "x" => &[0.5f32, 1.0, 2.0], "ograd" => 1.0 })?;
+/// assert_eq!(outputs.get::<f32>("ggx")?.as_slice().unwrap(), [-4.0, -1.0, -0.25]);
+/// # Ok::<(), gradfuse::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Graph {
+    draft: RefCell<Draft>,
+    faults: RefCell<Vec<Error>>,
+}
+
+/// A position among a graph's faults.
+#[derive(Clone, Copy, Debug)]
+struct FaultId(usize);
+
+impl Graph {
+    /// An empty graph.
+    pub fn new() -> Graph {
+        Graph::default()
+    }
+
+    /// The input of this name: the same value each time. Its shape and dtype come from the data.
+    #[track_caller]
+    pub fn input(&self, name: &str) -> Value<'_> {
+        self.build(&[], |draft, _, place| draft.input(name, place))
+    }
+
+    /// A number, which takes the dtype of the call. Operators and methods also take plain numbers.
+    #[track_caller]
+    pub fn constant(&self, value: f64) -> Value<'_> {
+        self.apply(Op::Constant(value), &[])
+    }
+
+    /// Joins arrays end to end along an axis that they have.
+    #[track_caller]
+    pub fn concat<'g>(
+        &'g self,
+        arrays: impl IntoIterator<Item = Value<'g>>,
+        axis: isize,
+    ) -> Value<'g> {
+        self.apply(Op::Concat { axis }, &Vec::from_iter(arrays))
+    }
+
+    /// Joins arrays of one shape along a new axis.
+    #[track_caller]
+    pub fn stack<'g>(
+        &'g self,
+        arrays: impl IntoIterator<Item = Value<'g>>,
+        axis: isize,
+    ) -> Value<'g> {
+        self.apply(Op::Stack { axis }, &Vec::from_iter(arrays))
+    }
+
+    /// The gradient to each of `variables` of several values, each weighted by its head gradient:
+    /// that of `sum(y₁ * head₁) + sum(y₂ * head₂) + …`, with the heads held fixed.
+    ///
+    /// ```
+    /// use gradfuse::{Graph, inputs};
+    ///
+    /// let graph = Graph::new();
+    /// let (a, b) = (graph.input("a"), graph.input("b"));
+    /// let gradients = graph.gradients([(a * b, 1.0), (a + b, 10.0)], [a, b]);
+    /// let program = graph.program(["da", "db"].into_iter().zip(gradients))?;
+    ///
+    /// let outputs = program.run(inputs! { "a" => 2.0, "b" => 3.0 })?;
+    /// assert_eq!(outputs.get::<f64>("da")?.sum(), 13.0);
+    /// assert_eq!(outputs.get::<f64>("db")?.sum(), 12.0);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn gradients<'g>(
+        &'g self,
+        values_and_heads: impl IntoIterator<Item = (Value<'g>, impl Operand<'g>)>,
+        variables: impl IntoIterator<Item = Value<'g>>,
+    ) -> Vec<Value<'g>> {
+        // These are loops because a closure would lose the caller's location.
+        let mut pairs = Vec::new();
+        for (y, head) in values_and_heads {
+            pairs.extend([y, head.into_value(self)]);
+        }
+        let mut gradients = Vec::new();
+        for x in variables {
+            gradients.push(self.apply(Op::Grad { order: 1 }, &[&[x], &pairs[..]].concat()));
+        }
+        gradients
+    }
+
+    /// A pointwise function of your own, which differentiates to any order.
+    ///
+    /// The result equals `value`, but `value` is never differentiated. Instead `partials` is given
+    /// the result, and returns its first partial in each of `arguments`. Higher derivatives are
+    /// those of the partials. The function counts as constant in anything that is not an argument.
+    ///
+    /// ```
+    /// use gradfuse::{Graph, Value, inputs};
+    ///
+    /// /// Lambert's W, which solves w exp(w) = x. Newton's steps are not differentiated.
+    /// fn lambert(x: Value<'_>) -> Value<'_> {
+    ///     let solved = (0..8).fold(x.log1p(), |w, _| w - (w - x * (-w).exp()) / (1 + w));
+    ///     x.graph().custom([x], solved, |w| [(-w).exp() / (1 + w)])
+    /// }
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input("x");
+    /// let program = graph.program([("fourth", lambert(x).nth_grad(x, 4))])?;
+    ///
+    /// let outputs = program.run(inputs! { "x" => 0.0 })?;
+    /// assert!((outputs.get::<f64>("fourth")?.sum() + 64.0).abs() < 1e-12);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn custom<'g, const N: usize>(
+        &'g self,
+        arguments: [Value<'g>; N],
+        value: Value<'g>,
+        partials: impl FnOnce(Value<'g>) -> [Value<'g>; N],
+    ) -> Value<'g> {
+        let result = self.apply(Op::Custom, &[&[value], &arguments[..]].concat());
+        self.apply(Op::Define, &[&[result], &partials(result)[..]].concat())
+    }
+
+    /// Adds program text to the graph, and returns its outputs in order, with their names.
+    ///
+    /// Each name in `bound` stands for that value itself. Any other free name is the graph's
+    /// [`input`](Graph::input) of that name.
+    ///
+    /// ```
+    /// use gradfuse::{Graph, inputs};
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input("x");
+    /// let (_, energy) = graph.parse("k * r**2 / 2", [("r", x - 1.0)])?[0];
+    /// let program = graph.program([("force", -energy.grad(x))])?;
+    ///
+    /// let outputs = program.run(inputs! { "x" => 3.0, "k" => 5.0 })?;
+    /// assert_eq!(outputs.get::<f64>("force")?.sum(), -10.0);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the text is malformed, a name is bound twice, or a bound value is faulty.
+    #[track_caller]
+    pub fn parse<'g, 'n>(
+        &'g self,
+        text: &str,
+        bound: impl IntoIterator<Item = (&'n str, Value<'g>)>,
+    ) -> Result<Vec<(String, Value<'g>)>> {
+        let place = Place::caller();
+        let bound = self.named_nodes(bound, &place)?;
+        let mut seen = FxHashSet::default();
+        if let Some((name, _)) = bound.iter().find(|(name, _)| !seen.insert(name)) {
+            let message = format!("the name `{name}` is bound twice");
+            return Err(Error::new(ErrorKind::Program, message).at(&place));
+        }
+        let outputs =
+            crate::syntax::parse_into(&mut self.draft.borrow_mut(), "<text>", text, &bound)?;
+        Ok(outputs.into_iter().map(|(name, id)| (name, Value::new(self, Ok(id)))).collect())
+    }
+
+    /// The program that computes these named outputs.
+    ///
+    /// It holds only the values and inputs that they need, so one graph can give several programs.
+    /// It does not borrow the graph.
+    ///
+    /// # Errors
+    ///
+    /// If there are no outputs, two share a name, or one comes from a faulty call, such as one
+    /// that mixed two graphs or went past a limit. Shapes are checked when the program has inputs.
+    #[track_caller]
+    pub fn program<'g>(
+        &'g self,
+        outputs: impl IntoIterator<Item = (impl Into<String>, Value<'g>)>,
+    ) -> Result<Program> {
+        let place = Place::caller();
+        let outputs = outputs.into_iter().map(|(name, value)| (name.into(), value));
+        let outputs: Vec<(String, _)> = self.named_nodes(outputs, &place)?;
+        if outputs.is_empty() {
+            return Err(Error::new(ErrorKind::Program, "the program has no outputs").at(&place));
+        }
+        Draft::check_outputs(outputs.iter().map(|(name, _)| (name.as_str(), place.clone())))?;
+        Program::new(self.draft.borrow().pruned(outputs))
+    }
+
+    #[track_caller]
+    fn apply(&self, op: Op, operands: &[Value<'_>]) -> Value<'_> {
+        self.build(operands, |draft, operands, place| draft.push(op, operands, place))
+    }
+
+    /// Adds to the draft, unless an operand is faulty: then so is the result.
+    #[track_caller]
+    fn build(
+        &self,
+        operands: &[Value<'_>],
+        add: impl FnOnce(&mut Draft, &[NodeId], &Place) -> Result<NodeId>,
+    ) -> Value<'_> {
+        let place = Place::caller();
+        let operands: Result<Vec<_>, _> = operands.iter().map(|&x| self.node(x, &place)).collect();
+        let node = operands.and_then(|operands| {
+            add(&mut self.draft.borrow_mut(), &operands, &place).map_err(|error| self.record(error))
+        });
+        Value::new(self, node)
+    }
+
+    fn node(&self, value: Value<'_>, place: &Place) -> Result<NodeId, FaultId> {
+        if std::ptr::eq(self, value.graph()) {
+            return value.node;
+        }
+        let error = Error::new(ErrorKind::Program, "this uses a value of another graph");
+        Err(self.record(error.at(place)))
+    }
+
+    fn named_nodes<'g, N>(
+        &self,
+        values: impl IntoIterator<Item = (N, Value<'g>)>,
+        place: &Place,
+    ) -> Result<Vec<(N, NodeId)>> {
+        let nodes = values.into_iter().map(|(name, value)| Ok((name, self.node(value, place)?)));
+        nodes.collect::<Result<_, FaultId>>().map_err(|fault| self.faults.borrow()[fault.0].clone())
+    }
+
+    fn record(&self, error: Error) -> FaultId {
+        let mut faults = self.faults.borrow_mut();
+        faults.push(error);
+        FaultId(faults.len() - 1)
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let draft = self.draft.borrow();
+        let mut graph = f.debug_struct("Graph");
+        graph.field("inputs", &draft.inputs).field("nodes", &draft.nodes.len());
+        graph.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,266 @@
+//! The handle to a node, with its derivatives, reductions and changes of shape.
+
+use std::fmt;
+
+use super::{Axes, FaultId, Graph, Operand};
+use crate::graph::{NodeId, Op, Reduction, Subscript};
+
+/// An array in a [`Graph`], whose shape and elements are known when a program runs.
+///
+/// Values take `+ - * /` and, as masks, `& | !`, with an `f64` or `i32` on either side. They
+/// broadcast as in NumPy. Each function of program text is a method, with the same meaning.
+/// A negative axis counts from the last.
+///
+/// ```
+/// use gradfuse::{Graph, inputs};
+///
+/// let graph = Graph::new();
+/// let x = graph.input("x");
+/// let huber = x.abs().less(1.0).select(0.5 * x * x, x.abs() - 0.5);
+/// let program = graph.program([("slope", huber.sum(..).grad(x))])?;
+///
+/// let outputs = program.run(inputs! { "x" => &[-3.0, 0.25, 2.0] })?;
+/// assert_eq!(outputs.get::<f64>("slope")?.as_slice().unwrap(), [-1.0, 0.25, 1.0]);
+/// # Ok::<(), gradfuse::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Value<'g> {
+    graph: &'g Graph,
+    pub(super) node: Result<NodeId, FaultId>,
+}
+
+impl<'g> Value<'g> {
+    pub(super) fn new(graph: &'g Graph, node: Result<NodeId, FaultId>) -> Self {
+        Value { graph, node }
+    }
+
+    /// The graph that it belongs to.
+    pub fn graph(self) -> &'g Graph {
+        self.graph
+    }
+
+    /// Gives this value a name for dumps and for [`Program::showing`](crate::Program::showing),
+    /// and returns it. An input keeps its own name.
+    pub fn named(self, name: &str) -> Self {
+        let mut draft = self.graph.draft.borrow_mut();
+        if let Ok(id) = self.node
+            && !matches!(draft[id].op, Op::Input(_))
+        {
+            draft.name(id, name.into());
+        }
+        self
+    }
+
+    /// A new value that happens to equal this one: `a = x` in text. A derivative to the new value
+    /// sees only the uses of the new value.
+    #[track_caller]
+    pub fn identity(self) -> Self {
+        self.apply(Op::Copy)
+    }
+
+    #[track_caller]
+    pub(super) fn apply(self, op: Op) -> Self {
+        self.graph.apply(op, &[self])
+    }
+
+    #[track_caller]
+    pub(super) fn combine(self, op: Op, other: impl Operand<'g>) -> Self {
+        self.graph.apply(op, &[self, other.into_value(self.graph)])
+    }
+
+    #[track_caller]
+    pub(super) fn combine_two(self, op: Op, a: impl Operand<'g>, b: impl Operand<'g>) -> Self {
+        self.graph.apply(op, &[self, a.into_value(self.graph), b.into_value(self.graph)])
+    }
+}
+
+/// Derivatives. Each is an ordinary value, which can be differentiated again.
+impl<'g> Value<'g> {
+    /// The gradient to `x` of the sum of this value's elements. It has `x`'s shape.
+    ///
+    /// `x` is an input or any computed value. Where nothing depends on it, the gradient is zeros.
+    #[track_caller]
+    pub fn grad(self, x: Self) -> Self {
+        self.nth_grad(x, 1)
+    }
+
+    /// The gradient to `x` of `sum(self * head)`, with `head` held fixed for this one step.
+    ///
+    /// `head` broadcasts to this value's shape. A later derivative can be taken to it or through it.
+    #[track_caller]
+    pub fn grad_with_head(self, x: Self, head: impl Operand<'g>) -> Self {
+        x.combine_two(Op::Grad { order: 1 }, self, head)
+    }
+
+    /// [`grad`](Self::grad) applied `order` times, which may be 0 to 128.
+    ///
+    /// ```
+    /// use gradfuse::{Graph, inputs};
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input("x");
+    /// let program = graph.program([("third", x.pow(4).nth_grad(x, 3))])?;
+    ///
+    /// assert_eq!(program.run(inputs! { "x" => 2.0 })?.get::<f64>("third")?.sum(), 48.0);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn nth_grad(self, x: Self, order: usize) -> Self {
+        self.graph.build(&[x, self], |draft, nodes, place| {
+            let ones = draft.ones(place)?;
+            draft.push(Op::Grad { order }, &[nodes[0], nodes[1], ones], place)
+        })
+    }
+
+    /// The derivative as `x` moves along `direction`. It has this value's shape.
+    #[track_caller]
+    pub fn jvp(self, x: Self, direction: impl Operand<'g>) -> Self {
+        self.nth_jvp(x, direction, 1)
+    }
+
+    /// The derivative of this order as `x` moves along `direction`, which is held fixed throughout.
+    #[track_caller]
+    pub fn nth_jvp(self, x: Self, direction: impl Operand<'g>, order: usize) -> Self {
+        x.combine_two(Op::Jvp { order }, self, direction)
+    }
+
+    /// Every distinct nested [`grad`](Self::grad) of this order, stacked along a new first axis in
+    /// dictionary order: aa, ab, bb. The variables have one shape.
+    #[track_caller]
+    pub fn partials(self, variables: impl IntoIterator<Item = Self>, order: usize) -> Self {
+        let operands: Vec<_> = [self].into_iter().chain(variables).collect();
+        self.graph.build(&operands, |draft, nodes, place| {
+            draft.partials(nodes[0], &nodes[1..], order, place)
+        })
+    }
+
+    /// The same numbers, which every derivative treats as constant.
+    #[track_caller]
+    pub fn stop_gradient(self) -> Self {
+        self.apply(Op::StopGradient)
+    }
+}
+
+/// Reductions. [`Axes`] shows how to say over what.
+impl Value<'_> {
+    /// The sum, as accurate as a pairwise one. That of no elements is 0.
+    #[track_caller]
+    pub fn sum(self, axes: impl Into<Axes>) -> Self {
+        self.apply(axes.into().op(Reduction::Sum))
+    }
+
+    /// The arithmetic mean.
+    #[track_caller]
+    pub fn mean(self, axes: impl Into<Axes>) -> Self {
+        self.apply(axes.into().op(Reduction::Mean))
+    }
+
+    /// The greatest element. For the greater of two values see [`maximum`](Self::maximum).
+    #[track_caller]
+    pub fn max(self, axes: impl Into<Axes>) -> Self {
+        self.apply(axes.into().op(Reduction::Max))
+    }
+
+    /// The least element. For the lesser of two values see [`minimum`](Self::minimum).
+    #[track_caller]
+    pub fn min(self, axes: impl Into<Axes>) -> Self {
+        self.apply(axes.into().op(Reduction::Min))
+    }
+
+    /// `log(sum(exp(x)))`, without overflow.
+    #[track_caller]
+    pub fn logsumexp(self, axes: impl Into<Axes>) -> Self {
+        self.apply(axes.into().op(Reduction::Logsumexp))
+    }
+
+    /// `exp(x)`, scaled to sum to 1 along `axis`.
+    #[track_caller]
+    pub fn softmax(self, axis: isize) -> Self {
+        self.apply(Op::Softmax { axis })
+    }
+}
+
+/// Shapes, indexing and matrix products.
+impl<'g> Value<'g> {
+    /// The same elements, in row-major order, in another shape. One extent may be -1.
+    #[track_caller]
+    pub fn reshape(self, shape: impl AsRef<[isize]>) -> Self {
+        self.apply(Op::Reshape(shape.as_ref().to_vec()))
+    }
+
+    /// The array with its axes in reverse order.
+    #[track_caller]
+    pub fn transpose(self) -> Self {
+        self.apply(Op::Transpose(None))
+    }
+
+    /// The array with its axes in this order: `transpose(x, axes)` in text.
+    #[track_caller]
+    pub fn permute(self, axes: impl AsRef<[isize]>) -> Self {
+        self.apply(Op::Transpose(Some(axes.as_ref().to_vec())))
+    }
+
+    /// `x[...]` in text. [`subscripts!`](crate::subscripts) has an example.
+    #[track_caller]
+    pub fn slice(self, subscripts: impl AsRef<[Subscript]>) -> Self {
+        self.apply(Op::Subscript(subscripts.as_ref().to_vec()))
+    }
+
+    /// This value broadcast to the shape of `like`.
+    #[track_caller]
+    pub fn broadcast_like(self, like: Self) -> Self {
+        self.combine(Op::BroadcastLike, like)
+    }
+
+    /// Zeros in this value's shape.
+    #[track_caller]
+    pub fn zeros_like(self) -> Self {
+        self.apply(Op::FullLike(0.0))
+    }
+
+    /// Ones in this value's shape.
+    #[track_caller]
+    pub fn ones_like(self) -> Self {
+        self.apply(Op::FullLike(1.0))
+    }
+
+    /// The matrix product, broadcast over leading axes: `a @ b` in text.
+    #[track_caller]
+    pub fn matmul(self, other: Self) -> Self {
+        self.combine(Op::Matmul, other)
+    }
+
+    /// The elements at `index` along `axis`.
+    ///
+    /// `index` is an integer input, or a slice or reshape of one. A negative index counts from the
+    /// end, and one out of range is an error when the program runs.
+    #[track_caller]
+    pub fn take(self, index: Self, axis: isize) -> Self {
+        self.combine(Op::Take { axis }, index)
+    }
+
+    /// This array with `values` added at `index` along `axis`. Repeated indices add up.
+    /// `index` is as for [`take`](Self::take).
+    #[track_caller]
+    pub fn index_add(self, index: Self, values: impl Operand<'g>, axis: isize) -> Self {
+        self.combine_two(Op::IndexAdd { axis }, index, values)
+    }
+}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.node {
+            Ok(id) => {
+                let node = &self.graph.draft.borrow()[id];
+                match &node.name {
+                    Some(name) => write!(f, "Value({name:?} at {})", node.place),
+                    None => write!(f, "Value({:?} at {})", node.op, node.place),
+                }
+            }
+            Err(fault) => {
+                write!(f, "Value(faulty: {})", self.graph.faults.borrow()[fault.0].message())
+            }
+        }
+    }
+}

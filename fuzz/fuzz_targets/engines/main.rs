@@ -1,0 +1,62 @@
+//! The fused engine agrees with the reference engine wherever a program is well conditioned.
+//!
+//! No fixed tolerance suits a random program: one rounding can flip a `floor`, or be all that a
+//! subtraction leaves. So the reference runs again with errors far larger than those of f64: once in
+//! f32, and several times with noise added to every statement. Only the elements that none of
+//! those runs moves are judged.
+#![no_main]
+
+mod case;
+
+use case::Case;
+use gradfuse::{DType, Engine, ErrorKind, Options, Program, Result};
+use ndarray::ArrayD;
+
+const NOISES: [f64; 4] = [1e-6, -1e-6, 3e-7, -3e-7];
+/// An element that errors of 1e-7 move by less than this is moved about 1e-12 by those of f64.
+const STEADY: f64 = 1e-3;
+const TOLERANCE: f64 = 1e-8;
+
+fn run(case: &Case, noise: f64, engine: Engine, dtype: DType) -> Result<Vec<ArrayD<f64>>> {
+    let options = Options::default().engine(engine).dtype(dtype);
+    let program = Program::parse(&case.text(noise))?.with_options(options)?;
+    let mut outputs = program.run(case.inputs(&program))?;
+    let widened = |name: &String| match dtype {
+        DType::F32 => Ok(outputs.take::<f32>(name)?.mapv(f64::from)),
+        _ => outputs.take::<f64>(name),
+    };
+    program.outputs().iter().map(widened).collect()
+}
+
+fn close(got: f64, expected: f64, tolerance: f64) -> bool {
+    got == expected
+        || got.is_nan() && expected.is_nan()
+        || expected.is_finite() && (got - expected).abs() <= tolerance * (1.0 + expected.abs())
+}
+
+fn compare(case: &Case) {
+    let text = case.text(0.0);
+    let fused = run(case, 0.0, Engine::Fused, DType::F64);
+    let (fused, reference) = match (fused, run(case, 0.0, Engine::Reference, DType::F64)) {
+        (Ok(fused), Ok(reference)) => (fused, reference),
+        (Err(a), Err(b)) if a.kind() == b.kind() && a.kind() != ErrorKind::Internal => return,
+        (a, b) => panic!("{text}\nfused: {:?}\nreference: {:?}", a.err(), b.err()),
+    };
+    let disturbed = NOISES.map(|noise| (noise, DType::F64)).into_iter().chain([(0.0, DType::F32)]);
+    let witnesses: Vec<_> = disturbed
+        .map(|(noise, dtype)| run(case, noise, Engine::Reference, dtype).expect(&text))
+        .collect();
+    for (output, (fused, reference)) in fused.iter().zip(&reference).enumerate() {
+        assert_eq!(fused.shape(), reference.shape(), "{text}");
+        for (at, &expected) in reference.indexed_iter() {
+            let steady = witnesses.iter().all(|other| close(other[output][&at], expected, STEADY));
+            let got = fused[&at];
+            assert!(
+                !steady || close(got, expected, TOLERANCE),
+                "{text}\noutput {output} at {at:?} is {got}, not {expected}"
+            );
+        }
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| compare(&Case::new(bytes)));

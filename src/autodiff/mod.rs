@@ -16,6 +16,8 @@ mod power;
 mod rules;
 mod sweep;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 use crate::diagnostic::{Result, Warning};
 use crate::flat::{Flat, Shape};

@@ -6,6 +6,8 @@ mod describe;
 mod instance;
 mod options;
 mod outputs;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;

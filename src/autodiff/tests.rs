@@ -1,0 +1,112 @@
+//! Jets against plain nested reverse mode, on seeded random programs.
+
+use fastrand::Rng;
+use ndarray::ArrayD;
+
+use super::derivatives::Strategy;
+use super::{InputType, lower};
+use crate::{reference, syntax};
+
+const SHAPES: [(&str, &[usize]); 5] =
+    [("a", &[3, 4]), ("b", &[4]), ("c", &[3, 1]), ("s", &[]), ("w", &[4, 4])];
+
+/// Each keeps the shape [3, 4] of `$`, and `#` is any other value that broadcasts to it.
+const STEPS: &[&str] = &[
+    "tanh($)",
+    "sin($) * #",
+    "exp(-$ * $)",
+    "sqrt(1 + $**2)",
+    "$ / (2 + cos(#))",
+    "log1p($ * $) - #",
+    "(1.5 + sin($))**cos(#)",
+    "(2 + tanh($))**-1.5",
+    "hypot($, 2 + tanh(#))",
+    "arctan2($, 2 + sin(#))",
+    "logaddexp($, #)",
+    "gelu($) + silu(#)",
+    "sigmoid($) * erf(#)",
+    "arcsinh($) + arctan(#)",
+    "arcsin(tanh($) / 2)",
+    "cbrt(2 + sin($))",
+    "lgamma(2 + sin($))",
+    "1 / (1 + exp(-$)) + #",
+    "where(# > 0.1, sin($), $ * $)",
+    "maximum($, sin(#))",
+    "clip($, -0.4, 0.6) * $",
+    "abs($) * #",
+    "$ * stop_gradient(#)",
+    "$ - mean($ * #, axis=0)",
+    "$ * sum($, axis=1, keepdims=True) / 4",
+    "softmax($)",
+    "$ * max($, axis=0)",
+    "tanh($ @ w)",
+    "$[::-1] * $",
+    "concat([$[1:], sin($[:1])])",
+    "reshape(transpose($), (3, 4)) * $",
+];
+
+fn random_program(random: &mut Rng) -> String {
+    let mut lines = vec!["v0 = a * b + c * s".to_owned()];
+    let mut others: Vec<String> = ["a", "b", "c", "s", "v0"].map(String::from).into();
+    for position in 1..=8 {
+        let last = format!("v{}", position - 1);
+        let mut other = || others[random.usize(..others.len())].clone();
+        let (first, second) = (other(), other());
+        let value = match (position % 2 == 0 && position > 2, random.usize(..4)) {
+            (false, _) => {
+                STEPS[random.usize(..STEPS.len())].replace('$', &last).replace('#', &first)
+            }
+            (true, 0) => {
+                let direction = ["sin", "ones_like"][random.usize(..2)];
+                format!("jvp({last}, {first}, {direction}({first}), order=2)")
+            }
+            (true, 1) => format!("grad({last}, {first}, head={second})"),
+            (true, order) => format!("grad({last}, {first}, order={})", order - 1),
+        };
+        lines.push(format!("v{position} = tanh({value}) + sin({last}) / 4"));
+        others.push(format!("v{position}"));
+    }
+    lines.join("\n")
+}
+
+fn evaluate(text: &str, strategy: Strategy, seed: u64) -> (ArrayD<f64>, usize) {
+    let source = syntax::parse("test", text).unwrap();
+    let mut random = Rng::with_seed(seed);
+    let shape_of = |name: &String| {
+        SHAPES.iter().find(|(own, _)| own == name).map_or(&[5][..], |&(_, shape)| shape)
+    };
+    let shapes = source.inputs.iter().map(shape_of);
+    let inputs: Vec<_> = shapes
+        .map(|shape| ArrayD::from_shape_simple_fn(shape, || 2.0 * random.f64() - 1.0))
+        .collect();
+    let types =
+        inputs.iter().map(|input| InputType { shape: input.shape().into(), is_integer: false });
+    let flat = lower::lower(&source, &types.collect::<Vec<_>>(), strategy).unwrap().flat;
+    let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
+    (reference::run(&flat, &source, false, &views).unwrap().remove(0), flat.operations())
+}
+
+fn assert_close(got: &ArrayD<f64>, expected: &ArrayD<f64>, text: &str) {
+    let is_close =
+        |(got, expected): (&f64, &f64)| (got - expected).abs() <= 1e-9 * (1.0 + expected.abs());
+    assert!(got.iter().zip(expected).all(is_close), "{text}\n{got}\nis not\n{expected}");
+}
+
+#[test]
+fn jets_agree_with_nested_reverse_mode() {
+    for seed in 0..150 {
+        let text = random_program(&mut Rng::with_seed(seed));
+        let [jets, nested] = [Strategy::Best, Strategy::NestedReverse]
+            .map(|strategy| evaluate(&text, strategy, seed).0);
+        assert_close(&jets, &nested, &text);
+    }
+}
+
+#[test]
+fn jets_take_a_fraction_of_the_operations() {
+    let text = "grad(exp(sin(x)) / (1 + x * x), x, order=8)";
+    let [jets, nested] =
+        [Strategy::Best, Strategy::NestedReverse].map(|strategy| evaluate(text, strategy, 0));
+    assert_close(&jets.0, &nested.0, text);
+    assert!(jets.1 * 5 < nested.1, "{} operations against {}", jets.1, nested.1);
+}

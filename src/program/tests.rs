@@ -1,0 +1,38 @@
+//! What only the inside of a program shows: how many kernels it compiles.
+
+use ndarray::Array2;
+use rustc_hash::FxHashSet;
+
+use crate::{Program, inputs};
+
+/// The distinct kernels of a program over 1,000 lengths, and the most that one length has.
+fn kernels(text: &str) -> (usize, usize) {
+    let program = Program::parse(text).unwrap();
+    let (mut distinct, mut most) = (FxHashSet::default(), 0);
+    for length in 1..=1000 {
+        let x = Array2::<f32>::ones((length, 24));
+        let instance = program.instance(&inputs! { "x" => &x }).unwrap();
+        let parts = || instance.executable.iter().flat_map(|executable| executable.parts());
+        distinct.extend(parts().map(|part| part.kernel.clone()));
+        most = most.max(parts().count());
+    }
+    (distinct.len(), most)
+}
+
+#[test]
+fn a_pointwise_program_has_one_kernel_for_every_length() {
+    assert_eq!(kernels("grad(tanh(x), x, order=3)"), (1, 1));
+}
+
+#[test]
+fn a_thousand_lengths_share_a_handful_of_kernels() {
+    for text in [
+        "grad(mean(x * x), x)",
+        "grad(mean(logsumexp(x, axis=1)**2), x)",
+        "x - mean(x, axis=0)",
+        "x[1:] - x[:-1]",
+    ] {
+        let (distinct, most) = kernels(text);
+        assert!(distinct <= 3 * most, "{text}: {distinct} kernels, at most {most} at one length");
+    }
+}

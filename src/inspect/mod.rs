@@ -1,0 +1,5 @@
+//! Ways to look inside a program.
+
+mod bench;
+
+pub use bench::{Benchmark, Timing};

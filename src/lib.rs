@@ -19,6 +19,6 @@ pub use array::{DType, Element, Float, Input, Output};
 pub use builder::{Axes, Graph, Operand, Value};
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
 pub use graph::Subscript;
-pub use inspect::{Benchmark, Timing};
+pub use inspect::{Benchmark, Check, Format, Stage, Timing};
 pub use program::{Description, Engine, Options, Outputs, Prepared, Program, Simd};
 pub use runtime::clear_caches;

@@ -8,6 +8,7 @@ use std::fmt;
 use annotate_snippets::Level;
 
 pub(crate) use place::{Place, Text};
+pub(crate) use render::printable;
 
 /// The result of anything that can fail in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -126,6 +127,11 @@ fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Op
         .map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name))
         .min()
         .and_then(|(distance, name)| (distance <= allowed).then_some(name))
+}
+
+/// A remark on a place in the program, laid out as errors are.
+pub(crate) fn note(message: &str, place: &Place) -> String {
+    Diagnostic { place: Some(place.clone()), ..Diagnostic::new(message.into()) }.render(Level::NOTE)
 }
 
 impl Warning {

@@ -67,7 +67,7 @@ fn visible(character: char) -> char {
 }
 
 /// `text` as one line of about `most` characters or fewer, without control characters.
-pub(super) fn printable(text: &str, most: usize) -> String {
+pub(crate) fn printable(text: &str, most: usize) -> String {
     let words: Vec<_> = text.split(' ').map(|word| without_middle(word, WORD)).collect();
     without_middle(&words.join(" "), most).chars().map(visible).collect()
 }

@@ -187,6 +187,7 @@ impl Instances {
     #[cold]
     fn add(&self, program: &Program, call: Call) -> Result<Arc<Instance>> {
         let instance = Arc::new(Instance::new(program, call)?);
+        crate::inspect::dump_if_asked(program, &instance);
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let mut nodes = 0;
         let kept = known.iter().rev().take(MOST_INSTANCES - 1).take_while(|known| {

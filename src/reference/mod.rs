@@ -4,6 +4,7 @@
 //! `f64`, and stands in for `f32` by rounding each node's result.
 
 mod arrays;
+mod jitter;
 
 use ndarray::{ArrayD, ArrayViewD};
 
@@ -11,6 +12,7 @@ use crate::diagnostic::Result;
 use crate::flat::{Flat, Id, Op, index, scalar};
 use crate::graph::Source;
 use arrays::{elements, map1, map2, map3};
+pub use jitter::Random;
 
 /// The program's outputs, in standard layout. Integer inputs come as `f64` too.
 pub fn run(
@@ -19,11 +21,28 @@ pub fn run(
     dtype_is_f32: bool,
     inputs: &[ArrayViewD<f64>],
 ) -> Result<Vec<ArrayD<f64>>> {
+    outputs(Trace::new(flat, source, dtype_is_f32, inputs))
+}
+
+/// As [`run`], but with seeded errors of the size that another correct engine could make.
+pub fn run_jittered(
+    flat: &Flat,
+    source: &Source,
+    dtype_is_f32: bool,
+    inputs: &[ArrayViewD<f64>],
+    seed: u64,
+) -> Result<Vec<ArrayD<f64>>> {
+    let jitter = Some(Random::new(seed));
+    outputs(Trace { jitter, ..Trace::new(flat, source, dtype_is_f32, inputs) })
+}
+
+/// Runs a new trace to its end, freeing each value after its last use.
+fn outputs(mut trace: Trace) -> Result<Vec<ArrayD<f64>>> {
+    let flat = trace.flat;
     let mut uses = vec![0usize; flat.nodes.len()];
     for id in flat.nodes.iter().flat_map(|node| &node.operands).chain(&flat.outputs) {
         uses[id.index()] += 1;
     }
-    let mut trace = Trace::new(flat, source, dtype_is_f32, inputs);
     let mut release = |trace: &mut Trace, id: Id| {
         uses[id.index()] -= 1;
         if uses[id.index()] == 0 { trace.values[id.index()].take() } else { None }
@@ -60,6 +79,7 @@ pub struct Trace<'a> {
     is_f32: bool,
     inputs: Vec<ArrayViewD<'a, f64>>,
     values: Vec<Option<ArrayD<f64>>>,
+    jitter: Option<Random>,
 }
 
 impl<'a> Trace<'a> {
@@ -70,7 +90,7 @@ impl<'a> Trace<'a> {
         inputs: &'a [ArrayViewD<f64>],
     ) -> Self {
         let inputs = inputs.iter().map(|input| input.view()).collect();
-        Trace { flat, source, is_f32, inputs, values: Vec::with_capacity(flat.nodes.len()) }
+        Trace { flat, source, is_f32, inputs, values: Vec::new(), jitter: None }
     }
 
     pub fn value(&self, id: Id) -> &ArrayD<f64> {
@@ -105,9 +125,14 @@ impl<'a> Trace<'a> {
 
     fn step(&mut self, id: Id) -> Result<()> {
         let node = &self.flat[id];
+        let mut jitter = self.jitter.take();
         let operands: Vec<_> = node.operands.iter().map(|&operand| self.value(operand)).collect();
-        let place = &self.source[node.origin.node].place;
-        let mut value = self.evaluate(id, &operands).map_err(|error| error.at(place))?;
+        let value = match &mut jitter {
+            Some(random) => self.evaluate_jittered(id, &operands, random),
+            None => self.evaluate(id, &operands),
+        };
+        self.jitter = jitter;
+        let mut value = value.map_err(|error| error.at(&self.source[node.origin.node].place))?;
         if self.is_f32 {
             value.mapv_inplace(|x| f64::from(x as f32));
         }

@@ -18,7 +18,10 @@ mod transfer;
 
 pub use executable::{Executable, InputLayout, OutputLayout, Signature};
 pub use float_mode::StandardFloatMode;
+pub use nest::{Nest, Route};
+pub use parts::Part;
 pub use pool::Block;
+pub use schedule::{Runner, Stage};
 
 /// Forgets every compiled kernel and frees every pooled buffer that is not in use.
 ///

@@ -1,0 +1,278 @@
+//! Compares each order of each written derivative with finite differences of the order below.
+//!
+//! One shift of the whole variable checks every element of a `jvp`, and of a gradient whose
+//! elements do not mix. Any other gradient is checked along a random direction and at some elements.
+
+use ndarray::ArrayD;
+
+use super::differences::{Estimate, Evidence, STENCIL, Samples};
+use super::{Finding, Section, Verdict, variant};
+use crate::flat::index::unravel;
+use crate::graph::{NodeId, Op, Source};
+use crate::inspect::data::{self, Inputs};
+use crate::inspect::names::{self, counted};
+use crate::reference::Random;
+use crate::{DType, Engine, Input, Program, Result};
+
+/// Relative to the size of each element. A later step is tried only if no earlier one agrees.
+const STEPS: [f64; 4] = [1e-4, 1e-6, 1e-2, 1e-8];
+/// The most elements that are shifted one at a time.
+const SINGLES: usize = 8;
+/// Each derivative costs a pass over the whole program, so only the last this many are checked.
+const MOST_DERIVATIVES: usize = 256;
+/// Programs whose values have fewer elements than this are interpreted sooner than compiled.
+const INTERPRETED: usize = 100_000;
+
+type Array = ArrayD<f64>;
+
+pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
+    let source = program.source();
+    let needed = variant::needed(source);
+    let order = |index: usize| match source.nodes[index].op {
+        Op::Grad { order } | Op::Jvp { order } => Some((NodeId(index as u32), order)),
+        _ => None,
+    };
+    let all: Vec<_> = (0..needed.len()).filter(|&index| needed[index]).filter_map(order).collect();
+    let (left_out, checked) = all.split_at(all.len().saturating_sub(MOST_DERIVATIVES));
+    let mut findings = Vec::new();
+    if !left_out.is_empty() {
+        findings.push(Finding {
+            subject: format!("the first {}", counted(left_out.len(), "derivative")),
+            verdict: Verdict::Skipped,
+            detail: format!("at most {MOST_DERIVATIVES} are checked"),
+        });
+    }
+    for &(id, order) in checked {
+        findings.push(derivative(program, inputs, id, order)?);
+    }
+    Ok(Section { title: "derivatives against finite differences, in f64".to_owned(), findings })
+}
+
+fn derivative(program: &Program, inputs: &Inputs, id: NodeId, orders: usize) -> Result<Finding> {
+    let (source, node) = (program.source(), &program.source()[id]);
+    let is_jvp = matches!(node.op, Op::Jvp { .. });
+    let shown =
+        if is_jvp { vec![node.operands[0], node.operands[2]] } else { vec![node.operands[0]] };
+    let given = data::run(&in_f64(program, variant::showing(source, &shown), inputs)?, inputs)?;
+    let (sizes, mut random) = (sizes(&given[0]), Random::new(id.0.into()));
+    let mut tally = Tally::default();
+    for order in 1..=orders {
+        let shifted = variant::shifted(source, id, order);
+        let shifted = in_f64(program, shifted, &with_shift(inputs, &sizes))?;
+        let probe = Probe {
+            centre: data::run(&shifted, &with_shift(inputs, &(&sizes * 0.0)))?,
+            shifted,
+            inputs,
+        };
+        tally.order = (orders > 1).then_some(order);
+        match given.get(1) {
+            Some(direction) => probe.jvp(direction, &sizes, &mut tally)?,
+            None => probe.grad(&sizes, &mut random, &mut tally)?,
+        }
+    }
+    Ok(tally.finding(names::derivative(source, id)))
+}
+
+fn in_f64(program: &Program, variant: Source, inputs: &Inputs) -> Result<Program> {
+    let options = program.options().clone().dtype(DType::F64);
+    let variant = Program::new(variant)?.with_options(options.clone().engine(Engine::Reference))?;
+    let (flat, _) = variant.flat(inputs)?;
+    let elements = flat.nodes.iter().fold(0, |sum: usize, node| sum.saturating_add(node.size()));
+    if elements < INTERPRETED { Ok(variant) } else { variant.with_options(options) }
+}
+
+fn with_shift<'a>(inputs: &Inputs<'a>, shift: &'a Array) -> Vec<(&'a str, Input<'a>)> {
+    inputs.iter().cloned().chain([(variant::SHIFT, Input::from(shift))]).collect()
+}
+
+/// The scale on which each element of a variable is shifted; 0 for one that is not finite.
+fn sizes(x: &Array) -> Array {
+    let finite = x.iter().filter(|value| value.is_finite());
+    let typical = finite.map(|value| value.abs() / x.len() as f64).sum::<f64>();
+    let least = if typical > 0.0 { typical / 64.0 } else { 1.0 };
+    x.mapv(|value| if value.is_finite() { value.abs() + least } else { 0.0 })
+}
+
+/// One order of one derivative, ready to be sampled around the given point.
+struct Probe<'a> {
+    shifted: Program,
+    inputs: &'a Inputs<'a>,
+    /// The outputs with no shift.
+    centre: Vec<Array>,
+}
+
+/// The outputs of a probe at each point of the stencil, flattened.
+struct Sampled(Vec<Vec<Vec<f64>>>);
+
+impl Sampled {
+    fn at(&self, output: usize, offset: usize) -> Samples {
+        std::array::from_fn(|point| self.0[point][output][offset])
+    }
+
+    /// Every element of what is differentiated.
+    fn values(&self) -> impl Iterator<Item = Samples> {
+        let outputs = self.0[0].iter().enumerate().skip(1);
+        outputs.flat_map(move |(output, all)| (0..all.len()).map(move |k| self.at(output, k)))
+    }
+}
+
+impl Probe<'_> {
+    /// Evidence on `count` slopes along `direction`. `estimate` is given a slope's number and the step.
+    fn weigh(
+        &self,
+        direction: &Array,
+        count: usize,
+        estimate: impl Fn(&Sampled, usize, f64) -> Estimate,
+    ) -> Result<Vec<Evidence>> {
+        let mut all = vec![Evidence::NONE; count];
+        for step in STEPS {
+            if all.iter().all(|evidence| evidence.verdict == Verdict::Agrees) {
+                break;
+            }
+            let at = |multiple: f64| {
+                let outputs = match multiple {
+                    0.0 => self.centre.clone(),
+                    _ => data::run(
+                        &self.shifted,
+                        &with_shift(self.inputs, &(direction * (multiple * step))),
+                    )?,
+                };
+                Ok(outputs.into_iter().map(Vec::from_iter).collect())
+            };
+            let sampled = Sampled(STENCIL.into_iter().map(at).collect::<Result<_>>()?);
+            for (slope, evidence) in all.iter_mut().enumerate() {
+                evidence.add(estimate(&sampled, slope, step));
+            }
+        }
+        Ok(all)
+    }
+
+    /// Each element of the derivative against that of the value, whose step is `pace` times as long.
+    fn elementwise(&self, direction: &Array, pace: impl Fn(usize) -> f64) -> Result<Vec<Evidence>> {
+        self.weigh(direction, self.centre[0].len(), |sampled, k, step| {
+            Estimate::new(
+                [sampled.at(0, k)].into_iter(),
+                [sampled.at(1, k)].into_iter(),
+                step * pace(k),
+            )
+        })
+    }
+
+    fn jvp(&self, direction: &Array, sizes: &Array, tally: &mut Tally) -> Result<()> {
+        let mut direction = direction + &(sizes * 0.0);
+        direction.mapv_inplace(|value| if value.is_finite() { value } else { 0.0 });
+        let paces = sizes.iter().zip(&direction).map(|(size, speed)| size / speed.abs());
+        let pace = paces.filter(|pace| pace.is_normal()).reduce(f64::min).unwrap_or(1.0);
+        let all = self.elementwise(&(direction * pace), |_| pace)?;
+        all.into_iter().enumerate().for_each(|(k, evidence)| self.record(Some(k), evidence, tally));
+        Ok(())
+    }
+
+    fn grad(&self, sizes: &Array, random: &mut Random, tally: &mut Tally) -> Result<()> {
+        let mut weights: Vec<f64> = (sizes.iter().zip(&self.centre[0]))
+            .map(|(size, claim)| {
+                let draw = random.signed();
+                if claim.is_finite() { size * (draw + draw.signum()) / 2.0 } else { 0.0 }
+            })
+            .collect();
+        let mut singles = Vec::new();
+        if self.centre.len() == 2 && self.centre[1].len() == weights.len() {
+            let all = self.elementwise(&self.shaped(&weights), |k| weights[k])?;
+            let worst =
+                (0..all.len()).reduce(|a, b| if all[b].is_worse_than(&all[a]) { b } else { a });
+            if worst.is_none_or(|worst| all[worst].verdict == Verdict::Agrees) {
+                all.into_iter()
+                    .enumerate()
+                    .for_each(|(k, evidence)| self.record(Some(k), evidence, tally));
+                return Ok(());
+            }
+            // Either the elements mix, or this one is wrong.
+            singles.extend(worst);
+        }
+        let count = weights.len();
+        if count > SINGLES {
+            self.record(None, self.projected(&weights, 1.0)?, tally);
+            singles.extend(
+                (0..SINGLES / 2).map(|_| (random.signed().abs() * (count - 1) as f64) as usize),
+            );
+        } else {
+            singles = (0..count).collect();
+        }
+        let all = std::mem::replace(&mut weights, vec![0.0; count]);
+        for k in singles {
+            weights[k] = all[k];
+            let evidence =
+                if all[k] == 0.0 { Evidence::NONE } else { self.projected(&weights, all[k])? };
+            self.record(Some(k), evidence, tally);
+            weights[k] = 0.0;
+        }
+        Ok(())
+    }
+
+    /// The gradient along `weights / pace` against the slope of the total of the values.
+    fn projected(&self, weights: &[f64], pace: f64) -> Result<Evidence> {
+        let all = self.weigh(&self.shaped(weights), 1, |sampled, _, step| {
+            let used = weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0);
+            let claims =
+                used.map(|(k, weight)| sampled.at(0, k).map(|claim| claim * (weight / pace)));
+            Estimate::new(claims, sampled.values(), step * pace)
+        })?;
+        Ok(all[0])
+    }
+
+    /// An array in the shape of the gradient.
+    fn shaped(&self, elements: &[f64]) -> Array {
+        let mut array = self.centre[0].clone();
+        array.iter_mut().zip(elements).for_each(|(place, &element)| *place = element);
+        array
+    }
+
+    /// Records evidence on the element at `offset`, or on a direction.
+    fn record(&self, offset: Option<usize>, evidence: Evidence, tally: &mut Tally) {
+        tally.count += 1;
+        if evidence.verdict == Verdict::Skipped {
+            tally.skipped += 1;
+        } else if tally.worst.as_ref().is_none_or(|(worst, _)| evidence.is_worse_than(worst)) {
+            let what = match offset.map(|offset| unravel(offset, self.centre[0].shape())) {
+                Some(position) if position.is_empty() => "it".to_owned(),
+                Some(position) => format!("element {position:?}"),
+                None => "the slope along a random direction".to_owned(),
+            };
+            let order = tally.order.map_or(String::new(), |order| format!("at order {order}, "));
+            tally.worst = Some((evidence, order + &what));
+        }
+    }
+}
+
+/// All the comparisons of one derivative.
+#[derive(Default)]
+struct Tally {
+    /// The order under way, if there are several.
+    order: Option<usize>,
+    count: usize,
+    skipped: usize,
+    /// The worst that was not skipped, and what it was about.
+    worst: Option<(Evidence, String)>,
+}
+
+impl Tally {
+    fn finding(self, subject: String) -> Finding {
+        let mut details = Vec::new();
+        let mut verdict = Verdict::Skipped;
+        if let Some((Evidence { verdict: worst, estimate: Some(estimate) }, what)) = self.worst {
+            let Estimate { claimed, measured, .. } = estimate;
+            details.push(format!("worst: {what} is {claimed:.8e} against {measured:.8e}"));
+            verdict = worst;
+        }
+        if self.skipped > 0 {
+            let Tally { skipped, count, .. } = self;
+            details.push(format!(
+                "skipped {skipped} of {count}: at a kink, not finite, or lost in rounding"
+            ));
+        }
+        if self.count == 0 {
+            details.push("it has no elements".to_owned());
+        }
+        Finding { subject, verdict, detail: details.join("; ") }
+    }
+}

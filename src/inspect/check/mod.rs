@@ -1,0 +1,98 @@
+//! Checks a program's engines against each other, and its derivatives against finite differences.
+
+mod derivatives;
+mod differences;
+mod engines;
+mod variant;
+
+use std::fmt;
+
+use crate::{Input, Program, Result};
+
+/// The result of [`Program::check`]. It displays as a report.
+#[derive(Clone, Debug)]
+pub struct Check {
+    sections: Vec<Section>,
+}
+
+#[derive(Clone, Debug)]
+struct Section {
+    title: String,
+    findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug)]
+struct Finding {
+    subject: String,
+    verdict: Verdict,
+    detail: String,
+}
+
+/// In order of weight: one mismatch outweighs any agreement, and one agreement any doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Skipped,
+    Agrees,
+    Mismatch,
+}
+
+impl Program {
+    /// Compares the fused and unfused engines with the reference interpreter, and each `grad` and
+    /// `jvp` with finite differences in `f64`.
+    ///
+    /// An engine may be off by what rounding can do to that element. Each order of a derivative is
+    /// compared with differences of the order below, to six digits. Where differences say nothing
+    /// (at kinks and poles, at NaN, and below rounding) the report says what it skipped.
+    ///
+    /// ```
+    /// use gradfuse::{Program, inputs};
+    ///
+    /// let program = Program::parse("grad(tanh(x), x, order=3)")?;
+    /// let check = program.check(inputs! { "x" => &[0.5, 1.0, 2.0] })?;
+    /// assert!(check.passed(), "{check}");
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`run`](Program::run). A mismatch is no error: see [`Check::passed`].
+    pub fn check<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Check> {
+        let inputs = inputs.as_ref();
+        let sections = vec![engines::check(self, inputs)?, derivatives::check(self, inputs)?];
+        Ok(Check { sections })
+    }
+}
+
+impl Check {
+    /// Whether nothing was found to be wrong.
+    pub fn passed(&self) -> bool {
+        self.count(Verdict::Mismatch) == 0
+    }
+
+    fn count(&self, verdict: Verdict) -> usize {
+        let findings = self.sections.iter().flat_map(|section| &section.findings);
+        findings.filter(|finding| finding.verdict == verdict).count()
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Section { title, findings } in &self.sections {
+            let widths = findings.iter().map(|finding| finding.subject.chars().count());
+            let Some(width) = widths.max() else { continue };
+            writeln!(f, "{title}")?;
+            for Finding { subject, verdict, detail } in findings {
+                let verdict = match verdict {
+                    Verdict::Skipped => "skipped",
+                    Verdict::Agrees => "ok",
+                    Verdict::Mismatch => "MISMATCH",
+                };
+                writeln!(f, "  {verdict:8}  {subject:width$}  {detail}")?;
+            }
+        }
+        let [skipped, agreed, mismatched] =
+            [Verdict::Skipped, Verdict::Agrees, Verdict::Mismatch].map(|kind| self.count(kind));
+        let outcome = if self.passed() { "passed" } else { "FAILED" };
+        write!(f, "{outcome}: {agreed} ok, {mismatched} mismatched, {skipped} skipped")
+    }
+}

@@ -1,0 +1,155 @@
+//! Prints each stage of compilation, on request or for every new plan.
+
+mod clusters;
+mod graphs;
+mod kernels;
+mod table;
+
+use std::fmt;
+use std::io::Write;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use super::names::Names;
+use crate::program::Instance;
+use crate::{Error, ErrorKind, Input, Program, Result};
+
+/// A stage of compilation, for [`Program::dump`]. It parses from, and displays as, its lower-case name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The program as written, with its derivatives unexpanded.
+    Graph,
+    /// Differentiated and simplified: each value with its shape and the line that it came from.
+    Grad,
+    /// Each kernel with its loops, reads and writes, and why fusion stopped there.
+    Ir,
+    /// Each kernel in Cranelift's IR.
+    Clif,
+    /// A disassembly of the bytes that run.
+    Asm,
+}
+
+/// The form of a dump. It parses from, and displays as, its lower-case name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// Plain text.
+    #[default]
+    Text,
+    /// A drawing for Graphviz, of [`Stage::Graph`], [`Stage::Grad`] or [`Stage::Ir`].
+    Dot,
+}
+
+impl Stage {
+    const ALL: [Stage; 5] = [Stage::Graph, Stage::Grad, Stage::Ir, Stage::Clif, Stage::Asm];
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl FromStr for Stage {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Stage> {
+        by_name("stage", text, &Stage::ALL)
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Format> {
+        by_name("format", text, &[Format::Text, Format::Dot])
+    }
+}
+
+fn by_name<T: Copy + fmt::Display>(kind: &str, text: &str, all: &[T]) -> Result<T> {
+    all.iter().copied().find(|known| known.to_string() == text).ok_or_else(|| {
+        let names: Vec<_> = all.iter().map(T::to_string).collect();
+        Error::new(ErrorKind::Argument, format!("there is no {kind} `{text}`"))
+            .help(format!("the {kind}s are {}", names.join(", ")))
+    })
+}
+
+impl Program {
+    /// One stage of what [`run`](Program::run) would do with inputs of these shapes and layouts.
+    /// They may be placeholders, and [`Stage::Graph`] ignores them. The text may change between releases.
+    ///
+    /// `GRADFUSE_DUMP=ir,clif` in the environment prints those stages of each new plan to
+    /// standard error.
+    ///
+    /// ```
+    /// use gradfuse::{Format, Input, Program, Stage};
+    ///
+    /// let program = Program::parse("gx = grad(sin(x), x)")?;
+    /// let inputs = [("x", Input::placeholder::<f32>(&[1000]))];
+    /// assert!(program.dump(Stage::Ir, Format::Text, inputs)?.contains("gx = cos x"));
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`describe`](Program::describe). Code cannot be drawn, and the reference engine has
+    /// no stages after [`Stage::Grad`].
+    pub fn dump<'a>(
+        &self,
+        stage: Stage,
+        format: Format,
+        inputs: impl AsRef<[(&'a str, Input<'a>)]>,
+    ) -> Result<String> {
+        match stage {
+            Stage::Graph => Ok(graphs::written(self.source()).print(format)),
+            _ => dump(self, &*self.instance(inputs.as_ref())?, stage, format),
+        }
+    }
+}
+
+fn dump(program: &Program, instance: &Instance, stage: Stage, format: Format) -> Result<String> {
+    let names = Names::new(&instance.flat, program.source(), instance.dtype);
+    let executable = || {
+        instance.executable.as_ref().ok_or_else(|| {
+            Error::new(ErrorKind::Argument, format!("the reference engine has no stage `{stage}`"))
+                .help("it interprets the stage `grad`")
+        })
+    };
+    match (stage, format) {
+        (Stage::Graph, _) => Ok(graphs::written(program.source()).print(format)),
+        (Stage::Grad, _) => Ok(graphs::differentiated(&names).print(format)),
+        (Stage::Ir, Format::Text) => Ok(kernels::Listing::new(&names, executable()?).ir()),
+        (Stage::Ir, Format::Dot) => Ok(clusters::draw(&names, executable()?)),
+        (Stage::Clif, Format::Text) => kernels::Listing::new(&names, executable()?).clif(),
+        (Stage::Asm, Format::Text) => {
+            kernels::Listing::new(&names, executable()?).asm(program.options().threads)
+        }
+        (Stage::Clif | Stage::Asm, Format::Dot) => {
+            Err(Error::new(ErrorKind::Argument, format!("the stage `{stage}` cannot be drawn"))
+                .help("the stages `graph`, `grad` and `ir` can"))
+        }
+    }
+}
+
+/// Prints the stages that `GRADFUSE_DUMP` lists. Nothing that goes wrong here fails the call.
+pub(crate) fn dump_if_asked(program: &Program, instance: &Instance) {
+    fn print(text: impl fmt::Display) {
+        let _ = writeln!(std::io::stderr().lock(), "{text}");
+    }
+    static STAGES: LazyLock<Vec<Stage>> = LazyLock::new(|| {
+        let list = std::env::var("GRADFUSE_DUMP").unwrap_or_default();
+        let words = list.split(',').map(str::trim).filter(|word| !word.is_empty());
+        let complain = |error| print(format_args!("GRADFUSE_DUMP: {error}"));
+        words.filter_map(|word| word.parse().map_err(complain).ok()).collect()
+    });
+    for &stage in STAGES.iter() {
+        dump(program, instance, stage, Format::Text).map_or_else(print, print);
+    }
+}

@@ -1,0 +1,172 @@
+//! A graph as a table of values, which prints as aligned text or as Graphviz DOT.
+
+use std::fmt::Write;
+
+use super::Format;
+
+/// The widest that a column is padded to, so that one long entry does not push all others out.
+const WIDEST: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Input,
+    /// A constant, which is written out where it is used.
+    Inline,
+    Operation,
+}
+
+pub struct Row {
+    pub kind: Kind,
+    pub label: String,
+    /// Empty where shapes are not known.
+    pub shape: String,
+    pub expression: String,
+    pub origin: String,
+    /// The rows that it uses.
+    pub operands: Vec<usize>,
+}
+
+pub struct Table {
+    pub title: String,
+    pub rows: Vec<Row>,
+    /// The name and the row of each output.
+    pub outputs: Vec<(String, usize)>,
+}
+
+impl Table {
+    pub fn print(&self, format: Format) -> String {
+        match format {
+            Format::Text => self.text(),
+            Format::Dot => self.dot(),
+        }
+    }
+
+    fn text(&self) -> String {
+        let rows = || self.rows.iter().filter(|row| row.kind != Kind::Inline);
+        let width = |cell: fn(&Row) -> &String| {
+            let widths = rows().map(|row| cell(row).chars().count());
+            widths.filter(|&width| width <= WIDEST).max().unwrap_or(0)
+        };
+        let (labels, shapes) = (width(|row| &row.label), width(|row| &row.shape));
+        let expressions = width(|row| &row.expression);
+        let mut text = format!("{}\n", self.title);
+        for Row { kind, label, shape, expression, origin, .. } in rows() {
+            let gap = if shapes == 0 { "" } else { " " };
+            let _ = write!(text, "  {label:labels$}{gap}{shape:shapes$} = ");
+            let _ = match kind {
+                Kind::Input => writeln!(text, "{expression}"),
+                _ => writeln!(text, "{expression:expressions$}  # {origin}"),
+            };
+        }
+        let outputs = self.outputs.iter().map(|(name, row)| match &self.rows[*row].label {
+            label if label == name => name.clone(),
+            label => format!("{name} = {label}"),
+        });
+        text + "  return " + &outputs.collect::<Vec<_>>().join(", ") + "\n"
+    }
+
+    fn dot(&self) -> String {
+        let mut dot = Dot::new(&self.title);
+        for (index, row) in self.rows.iter().enumerate() {
+            if row.kind != Kind::Inline {
+                dot.value(&format!("n{index}"), row);
+            }
+            for operand in self.drawn_operands(index) {
+                dot.edge(&format!("n{operand}"), &format!("n{index}"));
+            }
+        }
+        self.draw_outputs(&mut dot, |row| format!("n{row}"));
+        dot.finish()
+    }
+
+    /// The operands of a row that are not inline, each once.
+    pub fn drawn_operands(&self, row: usize) -> Vec<usize> {
+        let mut operands = self.rows[row].operands.clone();
+        operands.retain(|&operand| self.rows[operand].kind != Kind::Inline);
+        operands.sort_unstable();
+        operands.dedup();
+        operands
+    }
+
+    /// `key` gives the node that has been drawn for a row.
+    pub fn draw_outputs(&self, dot: &mut Dot, key: impl Fn(usize) -> String) {
+        for (position, (name, row)) in self.outputs.iter().enumerate() {
+            let output = format!("output{position}");
+            if self.rows[*row].kind == Kind::Inline {
+                dot.node(&output, &format!("{name} = {}", self.rows[*row].label), OUTPUT);
+            } else {
+                dot.node(&output, name, OUTPUT);
+                dot.edge(&key(*row), &output);
+            }
+        }
+    }
+}
+
+const INPUT: &str = r##", shape=ellipse, fillcolor="#d6e8fa""##;
+const OUTPUT: &str = r##", shape=ellipse, fillcolor="#d9f0d3""##;
+
+/// A DOT graph under construction. Keys are ours; users' text goes only into quoted labels.
+pub struct Dot {
+    nodes: String,
+    /// Apart, because an edge inside a frame would pull both its ends in.
+    edges: String,
+}
+
+impl Dot {
+    pub fn new(title: &str) -> Dot {
+        let nodes = format!(
+            "digraph {{\n  graph [label={}, labelloc=t, fontname=\"Helvetica\"]\n  \
+             node [shape=box, style=\"rounded,filled\", fillcolor=white, fontname=\"Helvetica\", \
+             fontsize=11]\n",
+            quoted(title)
+        );
+        Dot { nodes, edges: String::new() }
+    }
+
+    fn node(&mut self, key: &str, label: &str, style: &str) {
+        let _ = writeln!(self.nodes, "  {key} [label={}{style}]", quoted(label));
+    }
+
+    pub fn value(&mut self, key: &str, Row { kind, label, shape, expression, origin, .. }: &Row) {
+        if *kind == Kind::Input {
+            return self.node(key, format!("{label} {shape}").trim_end(), INPUT);
+        }
+        let details = format!("{shape} {origin}");
+        self.node(key, &format!("{label} = {expression}\n{}", details.trim_start()), "");
+    }
+
+    pub fn edge(&mut self, from: &str, to: &str) {
+        let _ = writeln!(self.edges, "  {from} -> {to}");
+    }
+
+    /// Draws a frame around the nodes that `inside` draws.
+    pub fn cluster(&mut self, key: &str, label: &str, fill: &str, inside: impl FnOnce(&mut Dot)) {
+        let label = quoted(label);
+        let _ = writeln!(self.nodes, "  subgraph cluster_{key} {{");
+        let _ = writeln!(self.nodes, "  graph [label={label}, style=filled, fillcolor=\"{fill}\"]");
+        inside(self);
+        self.nodes.push_str("  }\n");
+    }
+
+    pub fn finish(self) -> String {
+        self.nodes + &self.edges + "}\n"
+    }
+}
+
+/// A DOT string that shows exactly `text`. Graphviz expands entities and backslashes in labels.
+fn quoted(text: &str) -> String {
+    // Graphviz refuses strings of more than 16 KB, which a `concat` of many parts could reach.
+    let text: String = text.chars().take(1000).collect();
+    let text = text.replace('&', "&amp;").replace('\\', "\\\\").replace('"', "\\\"");
+    format!("\"{}\"", text.replace('\n', "\\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::quoted;
+
+    #[test]
+    fn a_label_cannot_end_its_string_or_be_expanded() {
+        assert_eq!(quoted(r#"a"] [URL="x" \N &lt; \"#), r#""a\"] [URL=\"x\" \\N &amp;lt; \\""#);
+    }
+}

@@ -1,0 +1,282 @@
+//! Follows a NaN or an infinity from an output back to the operation that made it.
+
+use ndarray::{ArrayD, ArrayViewD};
+
+use super::data::{self, Inputs};
+use super::names::{self, Names, element, plain};
+use crate::diagnostic::note;
+use crate::flat::index::{picked, ravel, unravel};
+use crate::flat::{Id, Op, Pick, Shape};
+use crate::graph::{Binary, Fold};
+use crate::reference::{self, Trace};
+use crate::{DType, Input, Program, Result};
+
+/// The most causes that are told in full.
+const MOST_CAUSES: usize = 4;
+
+impl Program {
+    /// Says where the first NaN of each output comes from, or else its first infinity: the
+    /// operation, its line, the derivative that it is part of, the element and the operands.
+    /// Branches that a selection discards are passed over.
+    ///
+    /// It gives `None` when every output is finite. Otherwise it interprets the program again
+    /// and keeps every intermediate array, so it needs much more memory than a run.
+    ///
+    /// ```
+    /// use gradfuse::{Program, inputs};
+    ///
+    /// let program = Program::parse("y = log(x - 1)")?;
+    /// assert_eq!(program.explain_nan(inputs! { "x" => 2.0 })?, None);
+    /// let explanation = program.explain_nan(inputs! { "x" => &[2.0, 0.5] })?.unwrap();
+    /// assert!(explanation.contains("`y[1]` is nan"));
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`run`](Program::run).
+    pub fn explain_nan<'a>(
+        &self,
+        inputs: impl AsRef<[(&'a str, Input<'a>)]>,
+    ) -> Result<Option<String>> {
+        let inputs: &Inputs = inputs.as_ref();
+        let outputs = data::run(self, inputs)?;
+        if outputs.iter().flatten().all(|value| value.is_finite()) {
+            return Ok(None);
+        }
+        let (flat, dtype) = self.flat(inputs)?;
+        let arrays = data::widen(self, inputs)?;
+        let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
+        let tracer = Tracer {
+            trace: reference::trace(&flat, self.source(), dtype == DType::F32, &views)?,
+            names: Names::new(&flat, self.source(), dtype),
+        };
+        tracer.explain(&outputs).map(Some)
+    }
+}
+
+/// One element of one node.
+#[derive(Clone)]
+struct Element {
+    id: Id,
+    position: Shape,
+}
+
+struct Tracer<'a> {
+    trace: Trace<'a>,
+    names: Names<'a>,
+}
+
+impl Tracer<'_> {
+    fn explain(&self, outputs: &[ArrayD<f64>]) -> Result<String> {
+        let Names { flat, source, dtype, .. } = self.names;
+        let mut paragraphs = Vec::new();
+        // Each first operation that has been told of, with the output that it was told for.
+        let mut told: Vec<(Id, String)> = Vec::new();
+        for ((output, &id), (name, _)) in outputs.iter().zip(&flat.outputs).zip(&source.outputs) {
+            let Some((offset, value)) = worst(output.iter().copied().enumerate()) else { continue };
+            let start = Element { id, position: unravel(offset, output.shape()) };
+            let name = element(&plain(name), &start.position);
+            let mut text = format!("`{name}` is {}", names::number(value, dtype));
+            if output.len() > 1 {
+                let count = output.iter().filter(|value| !value.is_finite()).count();
+                text += &format!(" (not finite: {count} of {} elements)", output.len());
+            }
+            if self.value(&start).is_finite() {
+                paragraphs.push(text + BORDERLINE);
+                continue;
+            }
+            let path = self.path(start)?;
+            let first = path[path.len() - 1].id;
+            if let Some((_, earlier)) = told.iter().find(|(cause, _)| *cause == first) {
+                text += &format!(", from the same source as `{earlier}`");
+            } else if told.len() < MOST_CAUSES {
+                text += &self.story(&path);
+                told.push((first, name));
+            }
+            paragraphs.push(text);
+        }
+        Ok(paragraphs.join("\n\n"))
+    }
+
+    fn value(&self, element: &Element) -> f64 {
+        self.trace.value(element.id)[&element.position[..]]
+    }
+
+    /// The elements that are not finite, from `start` back to the first.
+    fn path(&self, start: Element) -> Result<Vec<Element>> {
+        let mut path = vec![start];
+        loop {
+            let sources = self.sources(&path[path.len() - 1])?;
+            match worst(sources.map(|source| (source.clone(), self.value(&source)))) {
+                // An equal constant may stand on many lines, so its user says more.
+                Some((source, _)) if !self.is_constant(source.id) => path.push(source),
+                _ => return Ok(path),
+            }
+        }
+    }
+
+    fn is_constant(&self, id: Id) -> bool {
+        matches!(self.names.flat[id].op, Op::Constant(_) | Op::Parameter(_))
+    }
+
+    /// The elements that go into this one, without those that a selection leaves out.
+    fn sources<'s>(&'s self, of: &Element) -> Result<Box<dyn Iterator<Item = Element> + 's>> {
+        let flat = self.names.flat;
+        let (node, at, value) = (&flat[of.id], of.position.clone(), self.value(of));
+        let operand = move |side: usize, position| Element { id: node.operands[side], position };
+        let shape = move |side: usize| &flat[node.operands[side]].shape;
+        let one = |element| Box::new(std::iter::once(element));
+        let is_chosen = move |source: &Element| value.is_nan() || self.value(source) == value;
+        Ok(match node.op {
+            Op::Input(_) | Op::Constant(_) | Op::Parameter(_) => Box::new(std::iter::empty()),
+            Op::Select => {
+                let operands = self.aligned(of);
+                one(operands[if self.value(&operands[0]) != 0.0 { 1 } else { 2 }].clone())
+            }
+            Op::Binary(Binary::Maximum | Binary::Minimum | Binary::Logaddexp) => {
+                Box::new(self.aligned(of).into_iter().filter(is_chosen))
+            }
+            Op::Unary(_) | Op::Polygamma(_) | Op::Binary(_) | Op::MulAdd => {
+                Box::new(self.aligned(of).into_iter())
+            }
+            Op::Compare(_) | Op::And | Op::Or | Op::Not => Box::new(self.aligned(of).into_iter()),
+            Op::Reduce(fold) => {
+                let extents = shape(0).iter().zip(&node.shape);
+                let folded: Shape = extents.map(|(from, to)| from / to).collect();
+                let terms = (0..folded.iter().product()).map(move |offset| {
+                    operand(
+                        0,
+                        unravel(offset, &folded).iter().zip(&at).map(|(a, b)| a + b).collect(),
+                    )
+                });
+                Box::new(terms.filter(move |term| fold == Fold::Sum || is_chosen(term)))
+            }
+            Op::View(ref picks) => one(operand(0, picked(picks, &at))),
+            Op::Embed(ref picks) => one(operand(0, unpicked(picks, &at, shape(0).len()))),
+            Op::Reshape => one(operand(0, unravel(ravel(&at, &node.shape), shape(0)))),
+            Op::Concat { axis } => {
+                let (mut side, mut at) = (0, at);
+                while at[axis] >= shape(side)[axis] {
+                    at[axis] -= shape(side)[axis];
+                    side += 1;
+                }
+                one(operand(side, at))
+            }
+            Op::Matmul => {
+                let last = at.len() - 1;
+                Box::new((0..shape(0)[last]).flat_map(move |k| {
+                    let with = |axis: usize| splice(&at, axis..axis + 1, &[k]);
+                    [operand(0, with(last)), operand(1, with(last - 1))]
+                }))
+            }
+            Op::Take { axis } => {
+                let axes = axis..axis + shape(1).len();
+                let places = self.trace.indices(of.id, shape(0)[axis])?;
+                let place = places[ravel(&at[axes.clone()], shape(1))];
+                one(operand(0, splice(&at, axes, &[place])))
+            }
+            Op::Scatter { axis } => {
+                let places = self.trace.indices(of.id, node.shape[axis])?;
+                Box::new(places.into_iter().enumerate().filter_map(move |(offset, place)| {
+                    let position = || splice(&at, axis..axis + 1, &unravel(offset, shape(1)));
+                    (place == at[axis]).then(|| operand(0, position()))
+                }))
+            }
+            Op::Calculus(never) => match never {},
+        })
+    }
+
+    /// The element of each operand that a pointwise operation broadcasts to this one.
+    fn aligned(&self, of: &Element) -> Vec<Element> {
+        let flat = self.names.flat;
+        let operand = |&id: &Id| {
+            let shape = &flat[id].shape;
+            let at = &of.position[of.position.len() - shape.len()..];
+            Element { id, position: at.iter().zip(shape).map(|(at, extent)| at % extent).collect() }
+        };
+        flat[of.id].operands.iter().map(operand).collect()
+    }
+
+    /// Tells of the first element of a path, and of where an infinity on it turns into NaN.
+    fn story(&self, path: &[Element]) -> String {
+        let first = &path[path.len() - 1];
+        let mut text = format!("\n{}", self.event(first, "it starts as"));
+        if !self.value(first).is_nan()
+            && let Some(turn) = path.iter().rev().find(|element| self.value(element).is_nan())
+        {
+            text += &format!("\n{}", self.event(turn, "that turns into"));
+        }
+        text
+    }
+
+    fn event(&self, of: &Element, verb: &str) -> String {
+        let Names { flat, source, dtype, .. } = self.names;
+        let node = &flat[of.id];
+        let (name, value) = (self.name(of), names::number(self.value(of), dtype));
+        if matches!(node.op, Op::Input(_)) {
+            return format!("note: {verb} {value} in the input `{name}`");
+        }
+        let message = match node.origin.derivative {
+            Some(taken) => {
+                let taken = names::derivative(source, taken);
+                format!("{verb} {value} in the derivative of this, for {taken}")
+            }
+            None => format!("{verb} {value} in the value of this"),
+        };
+        let mut details = Vec::new();
+        if !node.op.is_leaf() {
+            details.push(format!("{name} = {}", self.names.expression(of.id)));
+        }
+        if node.op.is_pointwise() {
+            for operand in self.aligned(of).iter().filter(|operand| !self.is_constant(operand.id)) {
+                let value = names::number(self.value(operand), dtype);
+                let detail = format!("{} is {value}", self.name(operand));
+                if !details.contains(&detail) {
+                    details.push(detail);
+                }
+            }
+        } else if matches!(node.op, Op::Reduce(_) | Op::Matmul | Op::Scatter { .. }) {
+            details.extend(self.extremes(of));
+        }
+        let note = note(&message, &source[node.origin.node].place);
+        details.iter().fold(note, |text, detail| text + "\n    " + detail)
+    }
+
+    /// The range of the numbers that go into a sum.
+    fn extremes(&self, of: &Element) -> Option<String> {
+        let values =
+            self.sources(of).ok()?.map(|source| (self.value(&source), self.value(&source)));
+        let (low, high) = values.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        let [low, high] = [low, high].map(|value| names::number(value, self.names.dtype));
+        Some(format!("the numbers that go into it run from {low} to {high}"))
+    }
+
+    fn name(&self, of: &Element) -> String {
+        element(&self.names[of.id], &of.position)
+    }
+}
+
+const BORDERLINE: &str = "\nnote: the reference interpreter gets a finite number, so rounding or \
+                          the order of a sum decides it: look for values at the edge of a domain, \
+                          or close to overflow";
+
+/// The first item that is NaN, or else the first that is infinite.
+fn worst<T>(items: impl Iterator<Item = (T, f64)>) -> Option<(T, f64)> {
+    items.filter(|(_, value)| !value.is_finite()).min_by_key(|(_, value)| !value.is_nan())
+}
+
+/// The position in a view, of this rank, of an element that it shows.
+fn unpicked(picks: &[Pick], position: &[usize], rank: usize) -> Shape {
+    let mut inside = Shape::from_elem(0, rank);
+    for (pick, &place) in picks.iter().zip(position) {
+        if let Some(axis) = pick.axis {
+            inside[axis] = ((place as isize - pick.start) / pick.step) as usize;
+        }
+    }
+    inside
+}
+
+fn splice(position: &[usize], axes: std::ops::Range<usize>, new: &[usize]) -> Shape {
+    position[..axes.start].iter().chain(new).chain(&position[axes.end..]).copied().collect()
+}

@@ -1,0 +1,188 @@
+//! How values and operations are written for people: in the user's own names wherever there are any.
+
+use std::fmt::Write;
+
+use rustc_hash::FxHashMap;
+
+use crate::DType;
+use crate::diagnostic::{Place, printable};
+use crate::flat::{Flat, Id, Op, Pick};
+use crate::graph::{self, NodeId, Source, Unary};
+
+/// Hands out labels that differ, although a program may assign one name many times.
+#[derive(Default)]
+pub struct Labeller {
+    uses: FxHashMap<String, usize>,
+    temporaries: usize,
+}
+
+impl Labeller {
+    /// `name`, then `name.2` and so on; or the next of `%0`, `%1`, … for a value with no name.
+    pub fn label(&mut self, name: Option<&str>) -> String {
+        let Some(name) = name.map(plain) else {
+            self.temporaries += 1;
+            return format!("%{}", self.temporaries - 1);
+        };
+        let count = self.uses.entry(name.clone()).or_default();
+        *count += 1;
+        if *count == 1 { name } else { format!("{name}.{count}") }
+    }
+}
+
+/// The user's text as one short line that is safe to print.
+pub fn plain(text: &str) -> String {
+    printable(text, 60)
+}
+
+/// The shortest text that reads back as this number.
+pub fn number(value: f64, dtype: DType) -> String {
+    let text = match dtype {
+        DType::F32 => format!("{:?}", value as f32),
+        DType::F64 => format!("{value:?}"),
+    };
+    text.strip_suffix(".0").unwrap_or(&text).to_lowercase()
+}
+
+/// `name[1, 2]`, or just the name of a value without axes.
+pub fn element(name: &str, position: &[usize]) -> String {
+    if position.is_empty() { name.to_owned() } else { format!("{name}{position:?}") }
+}
+
+/// `3 kernels`, `1 kernel`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn unary_name(function: Unary) -> &'static str {
+    if function == Unary::Negative { "neg" } else { function.name() }
+}
+
+/// `line 3` of program text, or the file and line of a call in Rust.
+pub fn line(place: &Place) -> String {
+    match place {
+        Place::Text(..) => format!("line {}", place.line()),
+        Place::Rust(_) => plain(&place.to_string()),
+    }
+}
+
+/// A `grad` or `jvp` by its name, or else its kind, with its line: `` `gx` on line 2 ``.
+pub fn derivative(source: &Source, id: NodeId) -> String {
+    let node = &source[id];
+    let what = match (&node.name, &node.op) {
+        (Some(name), _) => format!("`{}`", plain(name)),
+        (None, graph::Op::Jvp { .. }) => "the jvp".to_owned(),
+        (None, _) => "the grad".to_owned(),
+    };
+    let joint = if matches!(node.place, Place::Text(..)) { "on" } else { "at" };
+    format!("{what} {joint} {}", line(&node.place))
+}
+
+/// A flat graph with a label for each node. It indexes to the label.
+pub struct Names<'a> {
+    pub flat: &'a Flat,
+    pub source: &'a Source,
+    pub dtype: DType,
+    labels: Vec<String>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(flat: &'a Flat, source: &'a Source, dtype: DType) -> Names<'a> {
+        let mut labeller = Labeller::default();
+        let inputs: Vec<_> = source.inputs.iter().map(|name| labeller.label(Some(name))).collect();
+        let mut labels: Vec<_> = (flat.nodes.iter())
+            .map(|node| match node.op {
+                Op::Input(position) => Some(inputs[position].clone()),
+                Op::Constant(value) | Op::Parameter(value) => Some(number(value.get(), dtype)),
+                _ => None,
+            })
+            .collect();
+        // Outputs choose first, so that they keep their bare names.
+        let outputs = flat.outputs.iter().zip(&source.outputs);
+        let outputs = outputs.map(|(&id, (name, _))| (id, Some(name.as_str())));
+        let named = flat.named.iter().map(|&(id, value)| (id, source[value].name.as_deref()));
+        for (id, name) in outputs.chain(named).chain(flat.ids().map(|id| (id, None))) {
+            labels[id.index()].get_or_insert_with(|| labeller.label(name));
+        }
+        Names { flat, source, dtype, labels: labels.into_iter().flatten().collect() }
+    }
+
+    /// The operation of a node with its operands, such as `mul gx, gx`.
+    pub fn expression(&self, id: Id) -> String {
+        let node = &self.flat[id];
+        let operands: Vec<_> = node.operands.iter().map(|&operand| &self[operand]).collect();
+        let operands = operands.join(", ");
+        match node.op {
+            Op::Input(_) => "input".to_owned(),
+            Op::Constant(_) | Op::Parameter(_) => self[id].to_owned(),
+            Op::Unary(function) => format!("{} {operands}", unary_name(function)),
+            Op::Polygamma(order) => format!("polygamma {order}, {operands}"),
+            Op::Binary(function) => format!("{} {operands}", function.name()),
+            Op::MulAdd => format!("mul_add {operands}"),
+            Op::Compare(comparison) => format!("{} {operands}", comparison.name()),
+            Op::And => format!("and {operands}"),
+            Op::Or => format!("or {operands}"),
+            Op::Not => format!("not {operands}"),
+            Op::Select => format!("select {operands}"),
+            Op::Reduce(fold) => {
+                let from = &self.flat[node.operands[0]].shape;
+                let axes = (0..from.len()).filter(|&axis| from[axis] != node.shape[axis]);
+                format!("{} {operands}, axes={:?}", fold.name(), Vec::from_iter(axes))
+            }
+            Op::View(ref picks) => format!("view {operands}{}", subscript(picks)),
+            Op::Embed(ref picks) => format!("embed {operands} at {}", subscript(picks)),
+            Op::Reshape => format!("reshape {operands}"),
+            Op::Concat { axis } => format!("concat {operands}, axis={axis}"),
+            Op::Matmul => format!("matmul {operands}"),
+            Op::Take { axis } => format!("take {operands}, axis={axis}"),
+            Op::Scatter { axis } => format!("scatter {operands}, axis={axis}"),
+            Op::Calculus(never) => match never {},
+        }
+    }
+
+    /// The line that a node came from, and the derivative that it is part of.
+    pub fn origin(&self, id: Id) -> String {
+        let origin = self.flat[id].origin;
+        let place = line(&self.source[origin.node].place);
+        match origin.derivative {
+            Some(taken) => format!("{place}, for {}", derivative(self.source, taken)),
+            None => place,
+        }
+    }
+}
+
+impl std::ops::Index<Id> for Names<'_> {
+    type Output = str;
+
+    fn index(&self, id: Id) -> &str {
+        &self.labels[id.index()]
+    }
+}
+
+/// Picks as `[j, 1 + 2i, 0]`, where `i`, `j`, … run along the axes of the view.
+fn subscript(picks: &[Pick]) -> String {
+    subscript_with(picks, axis_name)
+}
+
+pub fn axis_name(axis: usize) -> String {
+    ["i", "j", "k", "l"].get(axis).map_or_else(|| format!("i{axis}"), |&name| name.to_owned())
+}
+
+/// Picks in brackets, with these names for the axes. No picks need no brackets.
+pub fn subscript_with(picks: &[Pick], name: impl Fn(usize) -> String) -> String {
+    if picks.is_empty() {
+        return String::new();
+    }
+    let item = |&Pick { axis, start, step }: &Pick| {
+        let Some(axis) = axis else { return start.to_string() };
+        let mut text = match (start, step < 0) {
+            (0, false) => String::new(),
+            (_, false) => format!("{start} + "),
+            (_, true) => format!("{start} - "),
+        };
+        if step.unsigned_abs() != 1 {
+            let _ = write!(text, "{}", step.unsigned_abs());
+        }
+        text + &name(axis)
+    };
+    format!("[{}]", picks.iter().map(item).collect::<Vec<_>>().join(", "))
+}

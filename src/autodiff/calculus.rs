@@ -63,6 +63,8 @@ pub struct Tape {
     targets: Vec<Targets>,
     /// The first partials of each of the user's functions.
     pub partials: FxHashMap<NodeId, Operands>,
+    /// A rule needed the partials of a function before they were given.
+    pub lacked_partials: bool,
 }
 
 impl Deref for Tape {
@@ -81,7 +83,12 @@ impl DerefMut for Tape {
 
 impl Tape {
     pub fn new() -> Tape {
-        Tape { builder: Builder::new(), targets: Vec::new(), partials: FxHashMap::default() }
+        Tape {
+            builder: Builder::new(),
+            targets: Vec::new(),
+            partials: FxHashMap::default(),
+            lacked_partials: false,
+        }
     }
 
     pub fn check_size(&self) -> Result<()> {

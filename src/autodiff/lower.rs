@@ -26,6 +26,11 @@ pub fn lower(source: &Source, inputs: &[InputType], strategy: Strategy) -> Resul
         lowering.tape.origin =
             Origin { node: id, derivative: is_derivative(&node.op).then_some(id) };
         let mut value = lowering.node(id).map_err(|error| error.at(&node.place))?;
+        if lowering.tape.lacked_partials {
+            let message =
+                "a function cannot be differentiated inside the definition of its own partials";
+            return Err(Error::new(ErrorKind::Program, message).at(&node.place));
+        }
         if is_target[id.index()] {
             value = lowering.tape.wrap(Calculus::Target(targets), value);
             targets += 1;
@@ -45,13 +50,7 @@ fn is_derivative(op: &Op) -> bool {
 
 /// The nodes that the outputs need, in order.
 fn live_nodes(source: &Source) -> Vec<NodeId> {
-    let mut is_live = vec![false; source.nodes.len()];
-    source.outputs.iter().for_each(|(_, id)| is_live[id.index()] = true);
-    for (index, node) in source.nodes.iter().enumerate().rev() {
-        if is_live[index] {
-            node.operands.iter().for_each(|id| is_live[id.index()] = true);
-        }
-    }
+    let is_live = source.needed_by(source.outputs.iter().map(|&(_, id)| id).collect());
     (0..source.nodes.len() as u32).map(NodeId).filter(|id| is_live[id.index()]).collect()
 }
 

@@ -169,6 +169,7 @@ impl Tape {
             Calculus::Stop => return None,
             Calculus::Target(_) | Calculus::Jet(_) | Calculus::Alias | Calculus::Plus => g,
             Calculus::Custom(call) => {
+                self.lacked_partials |= !self.partials.contains_key(&call);
                 let partial = *self.partials.get(&call)?.get(side - 1)?;
                 self.times(g, partial)
             }

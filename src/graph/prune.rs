@@ -31,7 +31,8 @@ impl Source {
         kept
     }
 
-    fn needed_by(&self, mut pending: Vec<NodeId>) -> Vec<bool> {
+    /// Whether each node is among `pending`, or is needed to evaluate or differentiate one that is.
+    pub fn needed_by(&self, mut pending: Vec<NodeId>) -> Vec<bool> {
         // A user's function cannot be differentiated without the later node that defines it.
         let definitions: FxHashMap<NodeId, NodeId> = (0..)
             .zip(&self.nodes)

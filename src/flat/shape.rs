@@ -40,7 +40,7 @@ impl Pick {
 
     /// The axis of a view of `shape` that is exactly the picked axis, whose extent is `extent`.
     pub fn whole_axis(self, extent: usize, shape: &[usize]) -> Option<usize> {
-        self.axis.filter(|&axis| self == Pick::whole(axis) && shape[axis] == extent)
+        self.axis.filter(|&axis| self == Pick::whole(axis) && shape.get(axis) == Some(&extent))
     }
 
     /// This pick, in terms of a further view with the picks `outer`.

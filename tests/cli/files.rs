@@ -103,6 +103,7 @@ fn an_archive_gives_what_is_needed_and_not_typed() {
         assert_eq!(run(&["--inputs", "in.npz"]), "out = [11. 12.]");
         assert_eq!(run(&["--inputs", "in.npz", "y=2"]), "out = [3. 4.]");
         assert_eq!(run(&["x=in.npz", "y=2"]), "out = [3. 4.]");
+        folder.refuses(2, &["bench", "-e", "x + z", "--inputs", "in.npz"], "has: junk, x, y");
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod bench;
 mod files;
+mod inspect;
 mod usage;
 
 use std::fs;

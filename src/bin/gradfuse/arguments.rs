@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use gradfuse::{DType, Engine, Options, Simd};
+use gradfuse::{DType, Engine, Format, Options, Simd, Stage};
 
 use crate::value;
 
@@ -59,9 +59,15 @@ pub enum Command {
     /// Compute a program's outputs
     #[command(after_help = RUN_EXAMPLES)]
     Run(RunArguments),
+    /// Print a stage of compilation; needs no data
+    #[command(after_help = DUMP_EXAMPLES)]
+    Dump(DumpArguments),
     /// Time fused against unfused
     #[command(after_help = BENCH_EXAMPLES)]
     Bench(BenchArguments),
+    /// Compare the engines with each other, and derivatives with finite differences
+    #[command(after_help = CHECK_EXAMPLES)]
+    Check(Job),
 }
 
 /// A program and its inputs.
@@ -112,6 +118,21 @@ pub struct RunArguments {
     /// Add a named value to the outputs
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub show: Vec<String>,
+    /// Name the first operation whose NaN or infinity reaches an output
+    #[arg(long)]
+    pub explain_nan: bool,
+}
+
+#[derive(Args)]
+pub struct DumpArguments {
+    #[command(flatten)]
+    pub job: Job,
+    /// The stage to print
+    #[arg(long, default_value = "ir")]
+    pub stage: StageName,
+    /// Plain text, or a drawing for Graphviz
+    #[arg(long, default_value = "text")]
+    pub format: FormatName,
 }
 
 #[derive(Args)]
@@ -185,3 +206,7 @@ macro_rules! spellings {
 spellings!(EngineName for Engine { Fused = "fused", Unfused = "unfused", Reference = "reference" });
 spellings!(SimdName for Simd { Auto = "auto", Bits128 = "128", Bits256 = "256", Bits512 = "512" });
 spellings!(DTypeName for DType { F32 = "f32", F64 = "f64" });
+spellings!(FormatName for Format { Text = "text", Dot = "dot" });
+spellings!(StageName for Stage {
+    Graph = "graph", Grad = "grad", Ir = "ir", Clif = "clif", Asm = "asm"
+});

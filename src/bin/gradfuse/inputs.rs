@@ -58,9 +58,8 @@ impl Inputs {
         let mut missing: Vec<&str> = program.inputs().iter().map(String::as_str).collect();
         missing.retain(|name| job.assignments().all(|(given, _)| given != *name));
         if let Some(path) = &job.archive {
-            missing = inputs.read_archive(path, &missing, cast)?;
-        }
-        if need != Need::Data {
+            inputs.read_archive(path, &missing, cast)?;
+        } else if need != Need::Data {
             let length = inputs.shared_length(&typed, need);
             let vector = || Value { shape: vec![length], content: value::FILLER };
             typed.extend(missing.into_iter().map(|name| (name, vector())));
@@ -91,25 +90,23 @@ impl Inputs {
         self.0.push((name.to_owned(), Data::Array(array)));
     }
 
-    /// Takes the `wanted` arrays that the archive has, and returns the other names.
-    fn read_archive<'a>(
-        &mut self,
-        path: &Path,
-        wanted: &[&'a str],
-        cast: Option<Kind>,
-    ) -> Result<Vec<&'a str>> {
+    fn read_archive(&mut self, path: &Path, wanted: &[&str], cast: Option<Kind>) -> Result<()> {
         let Opened::Archive(mut archive) = open(path)? else {
             return Err(Failure::usage(format!("{} is one array without a name", path.display()))
                 .help("give it as NAME=FILE.npy; --inputs takes a .npz archive"));
         };
-        let mut missing = Vec::new();
         for &name in wanted {
-            match archive.read(name, cast).map_err(|error| unreadable(path, error))? {
-                Some(array) => self.push(name, array),
-                None => missing.push(name),
-            }
+            let Some(array) = archive.read(name, cast).map_err(|error| unreadable(path, error))?
+            else {
+                let (path, names) = (path.display(), excerpt(&archive.names().join(", ")));
+                return Err(Failure::usage(format!(
+                    "the input `{name}` is not in {path}, which has: {names}"
+                ))
+                .help(format!("give it as {name}=VALUE")));
+            };
+            self.push(name, array);
         }
-        Ok(missing)
+        Ok(())
     }
 
     /// The length of a vector that was not given: the last extent of an array that was, so that

@@ -1,5 +1,4 @@
 //! The `gradfuse` command: runs, dumps, times and checks a program.
-#![allow(dead_code)]
 
 mod arguments;
 mod array;
@@ -18,16 +17,37 @@ mod value;
 use std::process::ExitCode;
 
 use clap::Parser;
+use gradfuse::Options;
 
-use arguments::{Arguments, Command};
-use console::Failure;
+use arguments::{Arguments, Command, DumpArguments, Job};
+use console::{Failure, Result};
+use inputs::{Inputs, Need};
+use source::Source;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let options = arguments.settings.options();
     let outcome = match &arguments.command {
         Command::Run(arguments) => run::run(arguments, &options),
+        Command::Dump(arguments) => dump(arguments, &options),
         Command::Bench(arguments) => bench::bench(arguments, &options),
+        Command::Check(job) => check(job, &options),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn dump(arguments: &DumpArguments, options: &Options) -> Result<()> {
+    let program = Source::read(&arguments.job)?.program(options)?;
+    let inputs = Inputs::gather(&arguments.job, &program, Need::Shapes)?;
+    console::warn(&program, &inputs);
+    console::print(program.dump(arguments.stage.into(), arguments.format.into(), inputs.views())?)
+}
+
+fn check(job: &Job, options: &Options) -> Result<()> {
+    let program = Source::read(job)?.program(options)?;
+    let inputs = Inputs::gather(job, &program, Need::Data)?;
+    console::warn(&program, &inputs);
+    let check = program.check(inputs.views())?;
+    console::print(&check)?;
+    if check.passed() { Ok(()) } else { Err(Failure::fault("the check found a mismatch")) }
 }

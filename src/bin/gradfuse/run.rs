@@ -33,6 +33,11 @@ pub fn run(arguments: &RunArguments, options: &Options) -> Result<()> {
     } else {
         deliver::<f64>(names, &outputs, out)?;
     }
+    drop(outputs);
+    if arguments.explain_nan {
+        let explanation = program.explain_nan(inputs.views())?;
+        console::print(explanation.as_deref().unwrap_or("every output is finite"))?;
+    }
     Ok(())
 }
 

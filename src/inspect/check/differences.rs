@@ -40,7 +40,8 @@ impl Estimate {
             let middle = samples[2];
             if samples.iter().all(|value| value.to_bits() == middle.to_bits()) {
                 // It may have changed by less than its rounding, or that of a term which cancelled.
-                unmoved = unmoved.max(if middle.is_finite() { middle.abs().max(1.0) } else { 0.0 });
+                // A NaN or an infinity can swallow any change.
+                unmoved = unmoved.max(middle.abs().min(f64::INFINITY)).max(1.0);
                 continue;
             }
             let [a, b, _, d, e] = samples.map(|value| (value - middle) / step);

@@ -39,7 +39,7 @@ fn threading(stage: &Stage) -> String {
     }
 }
 
-fn why_stored(reason: Reason) -> &'static str {
+fn explanation(reason: Reason) -> &'static str {
     match reason {
         Reason::Given => "given",
         Reason::Output => "an output",
@@ -145,7 +145,7 @@ impl<'a> Listing<'a> {
             let write = position.checked_sub(step.reads.len()).map(|write| &step.writes[write]);
             if let Some(write) = write {
                 remarks.extend(write.fold.map(|fold| format!("a {}", fold.name())));
-                remarks.push(why_stored(self.executable.plan[access.buffer].reason).to_owned());
+                remarks.push(self.why_stored(access.buffer));
                 if group.locals.iter().any(|&(local, _)| local == access.buffer) {
                     remarks.push("one block at a time".to_owned());
                 }
@@ -201,10 +201,10 @@ impl<'a> Listing<'a> {
     }
 
     fn buffer(&self, id: BufferId) -> String {
-        let (plan, Names { flat, source, .. }) = (&self.executable.plan, self.names);
+        let (plan, flat) = (&self.executable.plan, self.names.flat);
         match (plan[id].node, plan.storages[plan[id].storage.0]) {
             (Some(node), Storage::Output(output)) if flat.outputs[output] == node => {
-                plain(&source.outputs[output].0)
+                self.output(output)
             }
             (Some(node), _) => self.names[node].to_owned(),
             (None, _) => "inside".to_owned(),
@@ -216,21 +216,43 @@ impl<'a> Listing<'a> {
         let position = subscript_with(&access.picks, |axis| match &access.index {
             Some(index) if axis == step.domain.len() => {
                 let array = self.executable.plan.indices[index.array].node;
-                format!("{}{}", &self.names[array], subscript_with(&index.picks, axis_name))
+                let position = subscript_with(&index.picks, |axis| counter(axis, &access.windows));
+                format!("{}{position}", &self.names[array])
             }
-            _ => axis_name(axis),
+            _ => counter(axis, &access.windows),
         });
         let window = |&Window { axis, first, period, count }: &Window| {
             let step = if period == 1 { String::new() } else { format!(":{period}") };
-            format!(
-                "{{{} over {first}:{}{step}}}",
-                axis_name(axis),
-                first + period * (count - 1) + 1
-            )
+            let end = first + period * (count - 1) + 1;
+            format!("{{{} in {first}:{end}{step}}}", axis_name(axis))
         };
-        self.buffer(access.buffer)
-            + &position
-            + &String::from_iter(access.windows.iter().map(window))
+        let windows: String = access.windows.iter().map(window).collect();
+        self.buffer(access.buffer) + &position + &windows
+    }
+
+    fn why_stored(&self, id: BufferId) -> String {
+        let plan = &self.executable.plan;
+        match plan.storages[plan[id].storage.0] {
+            Storage::Output(output) if self.output(output) != self.buffer(id) => {
+                format!("in the output `{}`", self.output(output))
+            }
+            _ => explanation(plan[id].reason).to_owned(),
+        }
+    }
+
+    fn output(&self, position: usize) -> String {
+        plain(&self.names.source.outputs[position].0)
+    }
+}
+
+/// What a pick along this axis counts: the positions inside its window, if it has one.
+fn counter(axis: usize, windows: &[Window]) -> String {
+    let name = axis_name(axis);
+    match windows.iter().find(|window| window.axis == axis) {
+        None | Some(Window { first: 0, period: 1, .. }) => name,
+        Some(Window { first: 0, period, .. }) => format!("({name}/{period})"),
+        Some(Window { first, period: 1, .. }) => format!("({name} - {first})"),
+        Some(Window { first, period, .. }) => format!("(({name} - {first})/{period})"),
     }
 }
 

@@ -143,7 +143,10 @@ impl Dot {
     pub fn cluster(&mut self, key: &str, label: &str, fill: &str, inside: impl FnOnce(&mut Dot)) {
         let label = quoted(label);
         let _ = writeln!(self.nodes, "  subgraph cluster_{key} {{");
-        let _ = writeln!(self.nodes, "  graph [label={label}, style=filled, fillcolor=\"{fill}\"]");
+        let _ = writeln!(
+            self.nodes,
+            "  graph [label={label}, labeljust=l, style=filled, fillcolor=\"{fill}\"]"
+        );
         inside(self);
         self.nodes.push_str("  }\n");
     }

@@ -1,0 +1,113 @@
+//! Shapes that do not fit, and the warnings about derivatives that are probably mistakes.
+
+use gradfuse::{Error, ErrorKind, Input, Program};
+
+use crate::common::*;
+
+/// The error from running `statement`, which is put on line 3, on arrays `a` and `b`.
+fn refusal(statement: &str, a: &[usize], b: &[usize]) -> Error {
+    let text = format!("# A comment\nunused = a + sum(b)\nout = {statement}\n");
+    let (a, b) = (Array::zeros(a), Array::zeros(b));
+    let program = Program::parse_file("p.gf", text.as_bytes()).unwrap();
+    let run = |options| {
+        let program = program.with_options(options).unwrap();
+        program.run(gradfuse::inputs! { "a" => &a, "b" => &b }).err().expect(statement)
+    };
+    let errors = Vec::from_iter(setups().map(run));
+    assert!(errors.iter().all(|error| error.to_string() == errors[0].to_string()));
+    errors[0].clone()
+}
+
+fn assert_mentions(diagnostic: &impl ToString, parts: &[&str]) {
+    let text = diagnostic.to_string();
+    parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in\n{text}"));
+}
+
+#[test]
+fn a_shape_error_gives_both_shapes_and_the_line() {
+    let statements = [
+        "a + b",
+        "where(a > 0, a, b)",
+        "a @ b",
+        "concat([a, b])",
+        "stack([a, b])",
+        "broadcast_like(a, b)",
+        "grad(sin(a), a, head=b)",
+        "jvp(sin(a), a, b)",
+        "partials(sum(a) * sum(b), [a, b], order=1)",
+    ];
+    for statement in statements {
+        let error = refusal(statement, &[2, 3], &[4, 5]);
+        assert_eq!(error.kind(), ErrorKind::Shape, "{error}");
+        assert_mentions(&error, &["[2, 3]", "[4, 5]", "p.gf:3:"]);
+    }
+}
+
+#[test]
+fn an_axis_or_extent_that_does_not_fit_gives_the_shape_and_the_line() {
+    let statements = [
+        "sum(a, axis=2)",
+        "softmax(a, axis=-3)",
+        "a[2]",
+        "a[0, 0, 0]",
+        "reshape(a, (4, -1))",
+        "transpose(a, (0, 1, 2))",
+    ];
+    for statement in statements {
+        let error = refusal(statement, &[2, 3], &[]);
+        assert_eq!(error.kind(), ErrorKind::Shape, "{error}");
+        assert_mentions(&error, &["[2, 3]", "p.gf:3:"]);
+    }
+}
+
+#[test]
+fn the_maximum_of_nothing_is_an_error() {
+    for statement in ["max(a)", "min(a, axis=0)"] {
+        assert_mentions(&refusal(statement, &[0, 3], &[]), &["[0, 3]", "p.gf:3:"]);
+    }
+}
+
+#[test]
+fn a_float_array_is_refused_as_an_index() {
+    assert_mentions(&refusal("take(a, b)", &[3], &[2]), &["integer", "p.gf:3:"]);
+}
+
+#[test]
+fn an_output_that_cannot_be_allocated_is_an_error() {
+    let error = refusal("a[:, None, None] * a[:, None] * a", &[200_000], &[]);
+    assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
+}
+
+fn warnings(text: &str) -> Vec<String> {
+    let program = Program::parse_file("p.gf", text.as_bytes()).unwrap();
+    let inputs = [("X", Input::placeholder::<f64>(&[5, 2]))];
+    program.describe(inputs).unwrap().warnings.iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_gradient_to_a_computed_value_that_is_not_used_gets_a_warning() {
+    let warnings = warnings("u = sin(X)\nx = X[:, 0]\nd = grad(u, x)");
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert_mentions(&warnings[0], &["warning", "`x`", "p.gf:3:"]);
+}
+
+#[test]
+fn a_higher_order_where_elements_mix_gets_a_warning() {
+    let warnings = warnings("y = sum(X)**3\nd = grad(y, X, order=2)");
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert_mentions(&warnings[0], &["warning", "Hessian", "p.gf:2:"]);
+}
+
+#[test]
+fn ordinary_derivatives_get_no_warning() {
+    for text in [
+        "grad(sin(X), X, order=3)",
+        "grad(sum(sin(X)), X, order=2)",
+        "grad(sum(X)**3, X)",
+        "x = X[:, 0]; grad(x * X[:, 1], x, order=2)",
+        "jvp(sum(X)**3, X, X, order=2)",
+        "x = X[:, :1]; grad(tanh(x @ X[:1]) @ transpose(X[:1]), x, order=4)",
+    ] {
+        assert_eq!(warnings(text), [""; 0], "{text}");
+    }
+}

@@ -1,0 +1,110 @@
+//! `take` and `index_add`, each the other's gradient.
+
+use gradfuse::{DType, ErrorKind, Program, inputs};
+use ndarray::{Array1, Array2, Axis, arr0, array};
+
+use crate::common::*;
+
+#[test]
+fn take_follows_numpy_along_any_axis_with_an_index_of_any_rank() {
+    Case::new(
+        "rows = take(x, i[0]); grid = take(x, i, axis=-1); one = take(2 * x, k, axis=1)
+         none = take(x, i[0, :0]); flat = take(x[1], reshape(transpose(i), (-1,)))
+         return rows, grid, one, none, flat",
+    )
+    .input("x", array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+    .index("i", array![[1, -2], [2, 2]])
+    .index("k", arr0(-1))
+    .exactly("rows", array![[4.0, 5.0, 6.0], [1.0, 2.0, 3.0]])
+    .exactly("grid", array![[[2.0, 2.0], [3.0, 3.0]], [[5.0, 5.0], [6.0, 6.0]]])
+    .exactly("one", [6.0, 12.0])
+    .exactly("none", Array2::zeros((0, 3)))
+    .exactly("flat", [5.0, 6.0, 5.0, 6.0])
+    .holds();
+}
+
+#[test]
+fn repeated_indices_add_up_and_each_operation_is_the_gradient_of_the_other() {
+    Case::new(
+        "added = index_add(x, i, v); to_x = grad(take(x, i), x, head=v)
+         to_v = grad(added, v, head=x); back = grad(to_x, v, head=x); counts = index_add(x, i, 1)
+         return added, to_x, to_v, back, counts",
+    )
+    .input("x", [10.0, 20.0, 30.0])
+    .input("v", [1.0, 2.0, 4.0, 8.0])
+    .index("i", array![2, 0, -1, 2])
+    .exactly("added", [12.0, 20.0, 43.0])
+    .exactly("to_x", [2.0, 0.0, 13.0])
+    .exactly("to_v", [30.0, 10.0, 30.0, 30.0])
+    .exactly("back", [30.0, 10.0, 30.0, 30.0])
+    .exactly("counts", [11.0, 20.0, 33.0])
+    .holds();
+}
+
+#[test]
+fn forces_over_a_long_neighbour_list_match_a_plain_loop() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    let position = uniform(&mut rng, &[50, 3], -4.0, 4.0).round();
+    let pairs = Array2::from_shape_simple_fn((20_001, 2), || rng.i64(-50..50));
+    let mut want = Array::zeros(position.shape());
+    for pair in pairs.rows() {
+        let [i, j] = [pair[0], pair[1]].map(|index| index.rem_euclid(50) as usize);
+        let d = &position.index_axis(Axis(0), i) - &position.index_axis(Axis(0), j);
+        let pull = 4.0 * d.pow2().sum() * d;
+        want.index_axis_mut(Axis(0), i).scaled_add(1.0, &pull);
+        want.index_axis_mut(Axis(0), j).scaled_add(-1.0, &pull);
+    }
+    Case::new("d = take(p, pairs[:, 0]) - take(p, pairs[:, 1]); grad(sum(d * d, axis=1)**2, p)")
+        .input("p", position)
+        .index("pairs", pairs)
+        .exactly("out", want)
+        .holds();
+}
+
+#[test]
+fn an_integer_input_is_also_a_number() {
+    Case::new("take(x, i) * i")
+        .input("x", [0.5, 1.5, 2.5])
+        .index("i", array![2, -3, 1])
+        .exactly("out", [5.0, -1.5, 1.5])
+        .holds();
+}
+
+#[test]
+fn an_index_is_not_rounded_to_f32() {
+    let mut x = vec![0.0f32; (1 << 24) + 2];
+    x[(1 << 24) + 1] = 7.0;
+    for options in [reference(), gradfuse::Options::default()] {
+        let program = Program::parse("take(x, i[::-1])").unwrap().with_options(options).unwrap();
+        let outputs = program.run(inputs! { "x" => &x, "i" => &[0, (1 << 24) + 1] }).unwrap();
+        assert_eq!(results(&program, &outputs)["out"], [7.0, 0.0].into_array());
+    }
+}
+
+#[test]
+fn an_index_out_of_range_is_an_error_that_gives_its_position() {
+    let uses =
+        ["take(x, pairs[:, 1])", "index_add(x, pairs[::-1, 1], 1)", "grad(take(x, pairs), x)"];
+    for text in uses {
+        for wrong in [7, -8, i64::MAX, i64::MIN] {
+            let mut pairs = Array2::zeros((40, 2));
+            pairs[[33, 1]] = wrong;
+            let case = Case::new(text).input("x", Array1::zeros(7)).index("pairs", pairs);
+            for options in setups() {
+                let error = case.try_run(&options, DType::F32).unwrap_err();
+                assert_eq!(error.kind(), ErrorKind::Index, "{error}");
+                for part in ["pairs[33, 1]", &wrong.to_string(), "extent 7"] {
+                    assert!(error.to_string().contains(part), "no `{part}` in {error}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn nothing_can_be_taken_from_an_empty_axis() {
+    let case = Case::new("take(x, i)").input("x", []).index("i", array![0]);
+    for options in setups() {
+        assert_eq!(case.try_run(&options, DType::F64).unwrap_err().kind(), ErrorKind::Index);
+    }
+}

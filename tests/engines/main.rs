@@ -1,0 +1,18 @@
+//! The main suite: what programs mean, through the public API, on every engine and vector width.
+//!
+//! It is one binary because linking takes longer than most of the tests.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod faults;
+mod generator;
+mod gradients;
+mod ieee;
+mod indexing;
+mod kinks;
+mod known;
+mod layouts;
+mod random;
+mod tensors;
+mod threads;

@@ -1,0 +1,102 @@
+//! Seeded random programs: the compiled engines against the reference one.
+
+use gradfuse::{DType, Engine, Input, Options, Output};
+use ndarray::{Array1, Axis, Slice, s};
+
+use crate::common::*;
+use crate::generator::{Generator, POINTWISE, large_extents, seeds, small_extents};
+
+/// Past two iterations of a loop that is unrolled four times at sixteen lanes.
+const LONGEST: usize = 140;
+
+fn pointwise(seed: u64) -> Generator {
+    let vector = &[LONGEST][..];
+    Generator::new(seed, &[("x", vector), ("y", vector), ("z", vector)]).grow(POINTWISE, &[3, 2])
+}
+
+#[test]
+fn pointwise_programs_match_the_reference() {
+    each(seeds(24), |seed| {
+        let dtype = DTYPES[seed as usize % 2];
+        pointwise(seed).case().as_reference(dtype).holds_in(dtype);
+    });
+}
+
+#[test]
+fn pointwise_programs_are_right_at_every_length() {
+    each(seeds(4), |seed| {
+        let (generator, dtype) = (pointwise(seed), DTYPES[seed as usize % 2]);
+        let whole = generator.case().as_reference(dtype);
+        for length in 0..=LONGEST {
+            let prefix = |x: &Array| x.slice_axis(Axis(0), Slice::from(..length)).to_owned();
+            let case = whole.map_arrays(prefix);
+            widths(Engine::Fused).for_each(|options| case.holds_on(&options, dtype));
+            case.holds_on(&Options::default().engine(Engine::Unfused), dtype);
+        }
+    });
+}
+
+#[test]
+fn reductions_see_each_element_once_at_every_length() {
+    let program = Case::new(
+        "a = sum(x + 1, axis=1); b = sum(x * x, axis=0); c = max(-x, axis=1); d = min(x)
+         return a, b, c, d",
+    );
+    for length in 1..=LONGEST {
+        let x = Array::from_shape_fn(vec![3, length], |at| (1 + at[0] + length - at[1]) as f64);
+        let case = (program.clone().input("x", &x))
+            .exactly("a", (&x + 1.0).sum_axis(Axis(1)))
+            .exactly("b", x.pow2().sum_axis(Axis(0)))
+            .exactly("c", [-2.0, -3.0, -4.0])
+            .exactly("d", 2.0);
+        case.holds();
+    }
+}
+
+#[test]
+fn nothing_is_written_outside_an_output_at_any_length_or_alignment() {
+    let x = Array1::range(0.0f32, LONGEST as f32, 1.0);
+    for options in setups() {
+        let program = Case::new("x * x + 1").program.with_options(options).unwrap();
+        for length in 0..=LONGEST {
+            let (x, start) = (x.slice(s![..length]), 1 + length % 16);
+            let mut buffer = Array1::from_elem(LONGEST + 80, -1.0f32);
+            let mut want = buffer.clone();
+            want.slice_mut(s![start..start + length]).assign(&(&x * &x + 1.0));
+            let output = Output::from(buffer.slice_mut(s![start..start + length]));
+            program.run_into([("x", Input::from(x))], [("out", output)]).unwrap();
+            assert_eq!(buffer, want, "{:?}", program.options().engine);
+        }
+    }
+}
+
+#[test]
+fn small_tensor_programs_match_the_reference() {
+    each(seeds(100), |seed| {
+        let generator = Generator::tensor(seed, small_extents(seed), &[5, 3]);
+        let dtype = DTYPES[seed as usize % 2];
+        let case = generator.case().as_reference(dtype);
+        let shapes = case.program.describe(case.inputs(dtype)).unwrap().output_shapes;
+        assert_eq!(shapes, generator.output_shapes(), "{}", case.text);
+        widths(Engine::Fused).for_each(|options| case.holds_on(&options, dtype));
+        case.holds_on(&Options::default().engine(Engine::Unfused), dtype);
+    });
+}
+
+#[test]
+fn large_tensor_programs_match_the_reference() {
+    each(seeds(15), |seed| {
+        let case = Generator::tensor(seed, large_extents(seed), &[6]).case();
+        let dtype = DTYPES[seed as usize % 2];
+        case.as_reference(dtype).holds_compiled(dtype);
+    });
+}
+
+#[test]
+fn derivatives_of_tensor_programs_match_finite_differences() {
+    each(seeds(60), |seed| {
+        let case = Generator::tensor(!seed, small_extents(seed), &[4, 2]).case();
+        let check = case.program.check(case.inputs(DType::F64)).unwrap();
+        assert!(check.passed(), "{check}\nfor\n{}", case.text);
+    });
+}

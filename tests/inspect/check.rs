@@ -1,0 +1,107 @@
+//! `check` passes right programs, awkward ones too, and says what it could not judge.
+
+use gradfuse::{Graph, inputs};
+use ndarray::{Array, Array1};
+
+use crate::{assert_mentions, parse};
+
+fn report(text: &str, x: &[f64]) -> String {
+    let check = parse(text).check(inputs! { "x" => x }).unwrap();
+    assert!(check.passed(), "{check}\nfor {text}");
+    check.to_string()
+}
+
+#[test]
+fn every_output_and_derivative_gets_a_line() {
+    let text = "u = x * x\na = grad(sin(u), u, head=x)\nb = jvp(a, x, u, order=3)\nreturn a, b";
+    let report = report(text, &[0.5, 1.0, 2.0]);
+    let subjects = ["a, fused", "a, unfused", "b, fused", "`a` on line 2", "`b` on line 3"];
+    assert_mentions(&report, &subjects);
+    assert_mentions(&report, &["worst: at order", "passed: 6 ok, 0 mismatched, 0 skipped"]);
+}
+
+#[test]
+fn smooth_derivatives_are_all_judged() {
+    let x = Array1::linspace(0.3, 2.0, 40).to_vec();
+    for text in [
+        "grad(exp(sin(x)) / (1 + x * x), x, order=8)",
+        "grad(x**3, x, head=x, order=2)",
+        "grad(x * x * stop_gradient(exp(x)), x, order=2)",
+        "grad(logsumexp(x * x), x, order=2)",
+        "grad(softmax(x), x, head=x)",
+        "grad(sum(sin(x[:, None] * x)), x)",
+        "jvp(logsumexp(x), x, sin(x), order=3)",
+        "grad(log(x / 1e12), x) + grad(exp(x) * 1e-200, x)",
+        "u = x * 1e-12; grad(log(u), u, order=2)",
+    ] {
+        let report = report(text, &x);
+        assert!(report.ends_with("0 skipped") && !report.contains("lost in"), "{text}\n{report}");
+    }
+}
+
+#[test]
+fn kinks_poles_and_nans_are_skipped_and_said_to_be() {
+    let x = [-1.0, 0.0, 0.5, 1.0, f64::NAN, f64::INFINITY];
+    for text in [
+        "grad(relu(x), x)",
+        "grad(sum(x * x), x)",
+        "grad(floor(x) * x, x)",
+        "grad(sqrt(x), x, order=2)",
+        "grad(x * abs(x), x, order=3)",
+        "grad(relu(x) - relu(-x), x)",
+        "grad(where(x == 0, 0, x), x)",
+        "jvp(clip(x, 0, 1), x, 1)",
+        "grad(sum(abs(x[:4]))**2 + sum(relu(x[:4])), x)",
+    ] {
+        assert_mentions(&report(text, &x), &["at a kink"]);
+    }
+}
+
+#[test]
+fn derivatives_below_rounding_raise_no_alarm() {
+    let x = [-30.0, 1e-9, 0.7, 25.0];
+    for text in [
+        "grad(tanh(x) - 1, x, order=2)",
+        "grad(x + 1e20, x)",
+        "grad(sum(softmax(x)), x, order=2)",
+        "grad(sin(x)**2 + cos(x)**2, x, order=3)",
+    ] {
+        assert_mentions(&report(text, &x), &["passed"]);
+    }
+}
+
+#[test]
+fn a_partial_that_is_wrong_at_one_element_is_a_mismatch() {
+    let x = Array1::linspace(1.0, 2.0, 1000);
+    for (error, text) in [
+        (1e-4, "grad(y, x)"),
+        (1e-4, "jvp(y, x, x, order=2)"),
+        (1e-4, "grad(y, x, head=x, order=3)"),
+        (0.1, "grad(sum(y)**2, x)"),
+    ] {
+        for error in [0.0, error] {
+            let graph = Graph::new();
+            let input = graph.input("x");
+            let slope =
+                graph.parse("cos(x) * (1 + e * (x > 1.9995))", [("e", graph.constant(error))]);
+            let slope = slope.unwrap()[0].1;
+            let y = graph.custom([input], input.sin(), |_| [slope]);
+            let program = graph.program(graph.parse(text, [("y", y)]).unwrap()).unwrap();
+            let check = program.check(inputs! { "x" => &x }).unwrap();
+            assert_eq!(check.passed(), error == 0.0, "{text}\n{check}");
+            if error == 1e-4 {
+                assert_mentions(&check.to_string(), &["MISMATCH", "element [999]", "FAILED"]);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_program_in_f32_with_indices_and_cancellation_passes() {
+    let x = Array::from_shape_fn((300, 70), |(i, j)| ((i * 70 + j) as f32).sin());
+    let index = Array1::from_shape_fn(500, |k| (k * 7 % 300) as i32);
+    let text = "y = take(x, i)\nz = y - mean(y, axis=1, keepdims=True)\ns = sum(z, axis=1)
+                d = grad(sum(z * z * tanh(y)), x)\nreturn s, d";
+    let check = parse(text).check(inputs! { "x" => &x, "i" => &index }).unwrap();
+    assert_mentions(&check.to_string(), &["in f32", "passed: 5 ok"]);
+}

@@ -37,6 +37,9 @@ impl Trial {
     }
 
     fn judge(&mut self, samples: &[Sample]) -> Result<()> {
+        if samples.is_empty() {
+            return Err(format!("the table has no values of {}", self.function.name()).into());
+        }
         let run = |code| match self.float {
             Float::F32 => run(code, samples, |x| x as f32),
             Float::F64 => run(code, samples, |x| x),
@@ -67,14 +70,13 @@ impl Trial {
     }
 }
 
-/// The results of `code`, whose type must be `T`, at the samples' arguments.
+/// The results of `code`, whose type must be `T`, at the arguments of one or more samples.
 fn run<T: Copy + Into<f64>>(code: &Code, samples: &[Sample], narrow: fn(f64) -> T) -> Vec<f64> {
     let (a, b): (Vec<T>, Vec<T>) = samples.iter().map(|s| (narrow(s.a), narrow(s.b))).unzip();
     let mut arrays = [a.clone(), b, a];
     let operand =
         |array: &mut Vec<T>| Operand { pointer: array.as_mut_ptr().cast(), row_stride: 0 };
     let mut operands = arrays.each_mut().map(operand);
-    assert!(!samples.is_empty(), "the table lacks a function");
     // SAFETY: the kernel has two contiguous reads and one store, and each has an array of its own
     // with one element of the kernel's type for each column.
     unsafe { code.call(operands.as_mut_ptr(), 1, samples.len()) };

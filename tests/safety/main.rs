@@ -1,0 +1,18 @@
+//! Safety under load, through the public API alone.
+//!
+//! `GRADFUSE_LONG=1` raises the sizes from seconds' worth to minutes', and `--nocapture` shows what
+//! was measured.
+
+mod allocations;
+#[cfg(unix)]
+mod bounds;
+mod float_mode;
+#[cfg(unix)]
+mod guarded;
+mod heap;
+#[cfg(target_os = "linux")]
+mod memory;
+mod raw_outputs;
+mod scale;
+mod support;
+mod threads;

@@ -1,0 +1,151 @@
+//! The memory of the whole process: it stays flat, code is never writable, and running out is an error.
+
+use std::sync::atomic::Ordering;
+
+use gradfuse::{Engine, ErrorKind, Options, Program, clear_caches, inputs};
+use ndarray::{Array1, arr0};
+
+use crate::heap::LIVE_BYTES;
+use crate::support::{Numbered, alone, at_each_width, size};
+
+const MEGABYTE: usize = 1 << 20;
+
+/// A figure of `/proc/self/status`, in bytes.
+fn status(field: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<usize>().unwrap() << 10
+}
+
+/// The bytes of anonymous executable memory. No page at all may be both writable and executable.
+fn code_bytes() -> usize {
+    let mut total = 0;
+    for line in std::fs::read_to_string("/proc/self/maps").unwrap().lines() {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        assert!(!fields[1].contains("wx"), "writable and executable: {line}");
+        if fields[1].contains('x') && fields.len() == 5 {
+            let (start, end) = fields[0].split_once('-').unwrap();
+            let address = |text| usize::from_str_radix(text, 16).unwrap();
+            total += address(end) - address(start);
+        }
+    }
+    total
+}
+
+/// Checks that the first `warm` steps, which fill the caches, need as much memory as all the rest.
+/// The pool of buffers fills only slowly, so the peaks may still rise by the `idle` bytes it keeps.
+fn assert_flat(warm: usize, steps: usize, idle: usize, mut step: impl FnMut(usize)) {
+    let mut measure = |steps: std::ops::Range<usize>| {
+        let (mut code, mut resident) = (0, 0);
+        for number in steps {
+            step(number);
+            if number % 32 == 0 {
+                (code, resident) = (code_bytes().max(code), status("VmRSS").max(resident));
+            }
+        }
+        clear_caches();
+        [code, resident, LIVE_BYTES.load(Ordering::Relaxed)]
+    };
+    let (early, late) = (measure(0..warm), measure(warm..steps));
+    let measures = [("peak code", 0), ("peak resident", idle), ("heap besides caches", 0)];
+    for (((what, room), early), late) in measures.into_iter().zip(early).zip(late) {
+        eprintln!("{what}: {} KB in {warm} steps, {} KB in {steps}", early >> 10, late >> 10);
+        assert!(late <= early + early / 5 + room, "{what} grew from {early} to {late} bytes");
+    }
+}
+
+#[test]
+fn memory_stays_flat_over_many_programs() {
+    alone(|| {
+        // An odd factor permutes the programs, so that early and late ones are alike in size.
+        let step = |number: usize| Numbered::new(number * 40_503 % (1 << 18)).check(40);
+        assert_flat(size(1200, 3000), size(3000, 100_000), 0, step);
+        assert_eq!(code_bytes(), 0);
+    });
+}
+
+#[test]
+fn memory_stays_flat_over_many_lengths_through_one_program() {
+    alone(|| {
+        // Each length up to 100,000 comes once, with long and short ones mixed.
+        let program = Numbered::new(12_345);
+        let step = |number: usize| program.check(number * 61_803 % 100_000);
+        assert_flat(size(300, 5000), size(1500, 100_000), 32 * MEGABYTE, step);
+    });
+}
+
+#[test]
+fn no_page_is_writable_and_executable_while_kernels_compile() {
+    alone(|| {
+        let compiler = std::thread::spawn(|| {
+            for order in 1..size(12, 48) {
+                let text = format!("grad(exp(2 * x) * exp(-x), x, order={order})");
+                for program in at_each_width(&text, Options::default()) {
+                    program.run(inputs! { "x" => &[0.0; 40] }).unwrap();
+                }
+            }
+        });
+        while !compiler.is_finished() {
+            code_bytes();
+        }
+        compiler.join().unwrap();
+        assert!(code_bytes() > 0);
+    });
+}
+
+/// Runs `work` while the process may map only `spare` more bytes.
+fn with_address_space<T>(spare: usize, work: impl FnOnce() -> T) -> T {
+    let mut usual = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    let rlim_cur = (status("VmSize") + spare) as libc::rlim_t;
+    // SAFETY: the pointers are to live values.
+    unsafe {
+        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut usual), 0);
+        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur, ..usual }), 0);
+        let result = work();
+        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &usual), 0);
+        result
+    }
+}
+
+#[test]
+fn an_array_that_cannot_be_allocated_is_an_error() {
+    alone(|| {
+        let x = Array1::<f64>::ones(20_000);
+        let fails = |text, engine| {
+            let options = Options::default().engine(engine);
+            let program = Program::parse(text).unwrap().with_options(options).unwrap();
+            let result = with_address_space(256 * MEGABYTE, || program.run(inputs! { "x" => &x }));
+            assert_eq!(result.unwrap_err().kind(), ErrorKind::Memory, "{text} on {engine:?}");
+            let outputs = program.run(inputs! { "x" => &[1.0] }).unwrap();
+            assert_eq!(outputs.get::<f64>("out").unwrap().sum(), 2.0, "it should still work");
+        };
+        for engine in [Engine::Fused, Engine::Unfused, Engine::Reference] {
+            fails("x[:, None] + x", engine);
+            fails("a = x[:, None] + x; sum(a @ a) / 2", engine);
+        }
+    });
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn an_output_larger_than_the_address_space_is_an_error() {
+    let x = arr0(1.0);
+    let program = Program::parse("x + 1").unwrap();
+    let error = program.run(inputs! { "x" => x.broadcast(1usize << 56).unwrap() }).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Memory);
+    assert!(error.message().contains("`out`"), "{error}");
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn code_that_cannot_be_allocated_is_an_error() {
+    // A thread's heap in glibc is reserved ahead, so under the limit only the code finds no room.
+    let body = || {
+        for program in at_each_width("x * x + 1", Options::default()) {
+            let run = || program.run(inputs! { "x" => &[3.0; 20] });
+            assert_eq!(with_address_space(0, run).unwrap_err().kind(), ErrorKind::Memory);
+            assert_eq!(run().unwrap().get::<f64>("out").unwrap().sum(), 200.0);
+        }
+    };
+    alone(|| std::thread::spawn(body).join().unwrap());
+}

@@ -1,0 +1,52 @@
+//! Outputs in foreign memory are refused, before anything is written, if they overlap or are misaligned.
+
+use gradfuse::{ErrorKind, Input, Output, Program, Result};
+
+/// A start in bytes, and a stride in elements.
+type Place = (usize, isize);
+
+/// Runs `a = x + 1; b = x * 2` on three vectors of four, placed in one buffer of 0, 1, 2, …
+fn call(x: Place, a: Place, b: Place) -> (Result<()>, Vec<f64>) {
+    let mut prepared = Program::parse("a = x + 1; b = x * 2; return a, b").unwrap().prepare();
+    let mut run = |x: Place, a: Place, b: Place| {
+        let mut buffer: Vec<f64> = (0..24).map(f64::from).collect();
+        let start = buffer.as_mut_ptr();
+        // SAFETY: every place lies in the buffer, which nothing but the call uses.
+        let result = unsafe {
+            let output = |(at, stride)| Output::from_raw_parts(start.byte_add(at), &[4], &[stride]);
+            let input = Input::from_raw_parts(start.byte_add(x.0), &[4], &[x.1]);
+            prepared.run([("x", input)], [("a", output(a)), ("b", output(b))])
+        };
+        (result, buffer)
+    };
+    // Having a plan for these shapes must not let a later call skip the checks.
+    run((0, 1), (32, 1), (64, 1)).0.unwrap();
+    run(x, a, b)
+}
+
+#[test]
+fn overlapping_and_misaligned_outputs_are_refused() {
+    let faults = [
+        ((0, 1), (0, 1), (64, 1), "`a` overlaps the input `x`"),
+        ((0, 1), (32, 1), (24, 4), "`b` overlaps the input `x`"),
+        ((4, 1), (32, 1), (64, 1), "`a` overlaps the input `x`"),
+        ((0, 1), (48, -1), (64, 1), "`a` overlaps the input `x`"),
+        ((0, 1), (32, 1), (56, 1), "`b` overlaps the output `a`"),
+        ((0, 1), (32, 0), (64, 1), "`a` overlaps itself"),
+        ((0, 1), (32, 1), (68, 1), "`b` is not aligned"),
+    ];
+    for (x, a, b, message) in faults {
+        let (result, buffer) = call(x, a, b);
+        let error = result.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Argument);
+        assert!(error.message().contains(message), "{error}");
+        assert!(buffer.into_iter().eq((0..24).map(f64::from)), "wrote although {message}");
+    }
+}
+
+#[test]
+fn interleaved_arrays_that_share_no_byte_are_accepted() {
+    let (result, buffer) = call((0, 3), (8, 3), (16, 3));
+    result.unwrap();
+    assert_eq!(buffer[..13], [0.0, 1.0, 0.0, 3.0, 4.0, 6.0, 6.0, 7.0, 12.0, 9.0, 10.0, 18.0, 12.0]);
+}

@@ -1,0 +1,81 @@
+//! Newton's method fits a negative binomial regression, and recovers the parameters that made the data.
+//!
+//! `cargo run --release --example regression`
+
+use gradfuse::{Program, inputs, outputs};
+use ndarray::{Array1, Array2, array, s};
+
+/// `theta` holds three coefficients of the logarithm of the mean, then the logarithm of the size.
+const LIKELIHOOD: &str = "
+    eta = features @ theta[:3]
+    size = exp(theta[3])
+    total = logaddexp(theta[3], eta)
+    ways = lgamma(count + size) - lgamma(size) - lgamma(count + 1)
+    loss = sum(size * (total - theta[3]) + count * (total - eta) - ways)
+    g = grad(loss, theta)
+    hessian = stack([grad(g[0], theta), grad(g[1], theta), grad(g[2], theta), grad(g[3], theta)])
+    return loss, g, hessian
+";
+const SAMPLES: usize = 50_000;
+const SIZE: usize = 3;
+
+/// Features, with a column of ones, and the counts that they lead to.
+fn simulate(truth: &Array1<f64>) -> (Array2<f64>, Array1<u32>) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut features = Array2::from_shape_simple_fn((SAMPLES, 3), || 2.0 * random.f64() - 1.0);
+    features.column_mut(0).fill(1.0);
+    let counts = features.dot(&truth.slice(s![..3])).exp().mapv(|mean| {
+        // With a whole size, a negative binomial count is a sum of geometric ones.
+        let failure = mean / (mean + SIZE as f64);
+        (0..SIZE).map(|_| (1.0 - random.f64()).log(failure) as u32).sum()
+    });
+    (features, counts)
+}
+
+/// Gauss-Jordan elimination, in place. A positive definite matrix needs no pivoting.
+fn inverse(mut matrix: Array2<f64>) -> Array2<f64> {
+    for k in 0..matrix.nrows() {
+        let pivot = std::mem::replace(&mut matrix[[k, k]], 1.0);
+        matrix.row_mut(k).mapv_inplace(|element| element / pivot);
+        let row = matrix.row(k).to_owned();
+        for i in (0..matrix.nrows()).filter(|&i| i != k) {
+            let factor = std::mem::take(&mut matrix[[i, k]]);
+            matrix.row_mut(i).scaled_add(-factor, &row);
+        }
+    }
+    matrix
+}
+
+fn main() -> gradfuse::Result<()> {
+    let truth = array![1.0, 0.8, -0.5, (SIZE as f64).ln()];
+    let (features, counts) = simulate(&truth);
+
+    let mut likelihood = Program::parse(LIKELIHOOD)?.prepare();
+    let average = f64::from(counts.sum()) / SAMPLES as f64;
+    let mut theta = array![average.ln(), 0.0, 0.0, 0.0];
+    let (mut loss, mut g, mut hessian) = (0.0, Array1::<f64>::zeros(4), Array2::zeros((4, 4)));
+    for step in 0..9 {
+        likelihood.run(
+            inputs! { "features" => &features, "count" => &counts, "theta" => &theta },
+            outputs! { "loss" => &mut loss, "g" => &mut g, "hessian" => &mut hessian },
+        )?;
+        println!("step {step}: loss {loss:.4}, gradient {:.1e}", g.dot(&g).sqrt());
+        // Far from the optimum a whole step overshoots, so none is longer than a half.
+        let change = inverse(hessian.clone()).dot(&g);
+        theta.scaled_add(-(0.5 / change.dot(&change).sqrt()).min(1.0), &change);
+    }
+    // Only the exact Hessian gets this far in so few steps.
+    assert!(g.dot(&g).sqrt() < 1e-7);
+
+    let errors = inverse(hessian).diag().sqrt();
+    for (i, name) in ["intercept", "first slope", "second slope", "log size"].iter().enumerate() {
+        println!("{name:>12} {:7.4} ± {:.4}, truly {:7.4}", theta[i], errors[i], truth[i]);
+        assert!(errors[i] < 0.02 && (theta[i] - truth[i]).abs() < 3.0 * errors[i]);
+    }
+    Ok(())
+}
+
+#[test]
+fn recovers_the_parameters() -> gradfuse::Result<()> {
+    main()
+}

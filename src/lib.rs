@@ -22,3 +22,7 @@ pub use graph::Subscript;
 pub use inspect::{Benchmark, Check, Format, Stage, Timing};
 pub use program::{Description, Engine, Options, Outputs, Prepared, Program, Simd};
 pub use runtime::clear_caches;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingManual;

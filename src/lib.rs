@@ -6,6 +6,7 @@ mod autodiff;
 mod builder;
 mod diagnostic;
 mod flat;
+mod float_mode;
 mod fusion;
 mod graph;
 mod inspect;

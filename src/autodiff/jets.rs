@@ -239,6 +239,8 @@ impl Jets {
         if waiting {
             return Err(Waiting);
         }
+        // The term that is ready last goes last, so that the additions before it need not wait.
+        terms.sort_by_key(|&(_, a, b)| a.max(b));
         Ok(terms.into_iter().fold(None, |sum, (weight, a, b)| {
             let term = product(tape, a, b);
             let term = tape.scaled(weight, term);

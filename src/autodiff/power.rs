@@ -30,11 +30,15 @@ pub fn partial(graph: &mut Plain, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
     let is_whole = graph.as_constant(y).is_some_and(|y| y.fract() == 0.0);
     let base = if stays_finite && is_whole { x } else { graph.with_number(Binary::Add, 0.0, x) };
     let lowered = power(graph, base, exponent, DERIVATIVE_EXPONENTS);
-    let coefficients = falling_factorial(graph, y, m, n);
     let logarithm = graph.unary(Unary::Log, base);
+    if m == 0 {
+        let factor = whole_power(graph, logarithm, n);
+        return (1.0, zero_wins(graph, lowered, factor));
+    }
+    let coefficients = falling_factorial(graph, y, m, n);
     let mut polynomial = coefficients[0];
     for j in 1..=n {
-        polynomial = zero_wins(graph, polynomial, logarithm, false);
+        polynomial = zero_wins(graph, polynomial, logarithm);
         if let Some(&coefficient) = coefficients.get(j as usize) {
             let term = graph.with_number(Binary::Mul, binomial(n, j), coefficient);
             polynomial = graph.binary(Binary::Add, polynomial, term);
@@ -42,7 +46,8 @@ pub fn partial(graph: &mut Plain, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
     }
     match graph.as_constant(polynomial) {
         Some(factor) if factor != 0.0 => (factor, lowered),
-        _ => (1.0, zero_wins(graph, polynomial, lowered, n > 0)),
+        _ if n == 0 => (1.0, zero_wins(graph, polynomial, lowered)),
+        _ => (1.0, zero_wins(graph, lowered, polynomial)),
     }
 }
 
@@ -65,15 +70,11 @@ fn falling_factorial(graph: &mut Plain, y: Id, m: u32, n: u32) -> Vec<Id> {
     derivatives
 }
 
-/// `a * b`, but 0 where `a` is 0, and also where `b` is if `either`.
-fn zero_wins(graph: &mut Plain, a: Id, b: Id, either: bool) -> Id {
-    let zero = graph.constant(0.0);
-    let mut product = graph.binary(Binary::Mul, a, b);
-    for factor in [a, b].into_iter().take(1 + usize::from(either)) {
-        let vanishes = graph.compare(Comparison::Equal, factor, zero);
-        product = graph.select(vanishes, zero, product);
-    }
-    product
+/// `a * b`, but 0 where `a` is 0.
+fn zero_wins(graph: &mut Plain, a: Id, b: Id) -> Id {
+    let (zero, product) = (graph.constant(0.0), graph.binary(Binary::Mul, a, b));
+    let vanishes = graph.compare(Comparison::Equal, a, zero);
+    graph.select(vanishes, zero, product)
 }
 
 fn power(graph: &mut Plain, x: Id, y: Id, by_products: std::ops::RangeInclusive<f64>) -> Id {
@@ -83,9 +84,6 @@ fn power(graph: &mut Plain, x: Id, y: Id, by_products: std::ops::RangeInclusive<
         {
             let base = if y < 0.0 { graph.with_number(Binary::Div, 1.0, x) } else { x };
             whole_power(graph, base, y.abs() as u32)
-        }
-        Some(y) if graph.as_constant(x).is_none() && y.abs() < 4.0 && y.fract().abs() == 0.5 => {
-            half_power(graph, x, y)
         }
         _ => graph.binary(Binary::Pow, x, y),
     }
@@ -100,21 +98,4 @@ fn whole_power(graph: &mut Plain, x: Id, exponent: u32) -> Id {
         }
     }
     product
-}
-
-/// A power such as 1.5, through a square root.
-fn half_power(graph: &mut Plain, x: Id, exponent: f64) -> Id {
-    // Unlike a root, such a power treats -0 and -inf as their opposites.
-    let (magnitude, lowest) = (graph.unary(Unary::Abs, x), graph.constant(f64::NEG_INFINITY));
-    let is_lowest = graph.compare(Comparison::Equal, x, lowest);
-    let unsigned = graph.with_number(Binary::Add, 0.0, x);
-    let radicand = graph.select(is_lowest, magnitude, unsigned);
-    let (base, root) = match exponent < 0.0 {
-        true => {
-            (graph.with_number(Binary::Div, 1.0, magnitude), graph.unary(Unary::Rsqrt, radicand))
-        }
-        false => (magnitude, graph.unary(Unary::Sqrt, radicand)),
-    };
-    let whole = whole_power(graph, base, exponent.abs() as u32);
-    graph.binary(Binary::Mul, whole, root)
 }

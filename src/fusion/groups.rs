@@ -2,9 +2,10 @@
 //!
 //! That is legal where every read of a value that the group writes stays in its own row.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Access, BufferId, Group, Plan, Step, StepId, Storage, StorageId, Work};
+use super::{Access, Buffer, BufferId, Group, Plan, Step, StepId, Storage, StorageId, Work};
+use crate::flat::shape;
 
 /// A search for more steps ends after this many in a row that cannot join, which keeps it linear.
 const LOOKAHEAD: usize = 48;
@@ -15,13 +16,17 @@ const LONG_ROW: usize = 1 << 15;
 /// results along its first axis: a small side computation must not choose the axis of a large one.
 const DWARFED: usize = 4;
 
+/// The elements that a block should have side by side in memory, and the most it may have in all for that.
+const RUN: usize = 128;
+const MOST_FOR_RUNS: usize = 1 << 16;
+
 pub fn find(plan: &Plan, fuse: bool) -> Vec<Group> {
     // Last first, so that taking from the front is cheap.
     let mut left: Vec<StepId> = (0..plan.steps.len()).rev().map(StepId).collect();
     let mut groups = Vec::new();
     while let Some(&first) = left.last() {
-        let axes =
-            (0..plan[first].domain.len()).filter(|&axis| fuse && can_split(&plan[first], axis));
+        let axes = (0..plan[first].domain.len())
+            .filter(|&axis| fuse && can_split(plan, &plan[first], axis));
         let attempts = axes.map(|axis| Attempt::grow(plan, &left, axis));
         let best = attempts
             .rev()
@@ -36,7 +41,6 @@ pub fn find(plan: &Plan, fuse: bool) -> Vec<Group> {
         passed.retain(|step| group.steps.binary_search(step).is_err());
         left.extend(passed);
         group.locals = written.into_values().flatten().collect();
-        group.locals.sort_unstable();
         groups.push(group);
     }
     keep_private_locals(plan, &mut groups);
@@ -44,12 +48,42 @@ pub fn find(plan: &Plan, fuse: bool) -> Vec<Group> {
 }
 
 /// Whether blocks along this axis of a step are worth having, and can be told apart in its results.
-pub fn can_split(step: &Step, axis: usize) -> bool {
+fn can_split(plan: &Plan, step: &Step, axis: usize) -> bool {
     let rows = step.domain[axis];
     let scatters_along = |access: &Access| access.index.is_none() || !access.follows(axis);
     rows > 1
+        && inner_stride(plan, step, axis)
+            .is_none_or(|stride| footprint(step) / rows <= MOST_FOR_RUNS / RUN.div_ceil(stride))
         && (rows >= FEW_ROWS || step.size() / rows < LONG_ROW)
         && step.writes.iter().all(|write| scatters_along(&write.access))
+}
+
+/// The least stride along `axis` of a large array in which it is not the outermost axis, if that is short.
+fn inner_stride(plan: &Plan, step: &Step, axis: usize) -> Option<usize> {
+    let large =
+        step.accesses().filter(|access| plan[access.buffer].size() >= footprint(step) / DWARFED);
+    let inner = large.filter(|access| access.index.is_none()).filter_map(|access| {
+        let (_, strides) =
+            shape::view_strides(&plan[access.buffer].strides, &access.picks, step.domain.len());
+        let own = strides[axis].unsigned_abs();
+        (own > 0 && strides.iter().any(|other| other.unsigned_abs() > own)).then_some(own)
+    });
+    inner.min().filter(|&stride| stride < RUN)
+}
+
+/// The axis of `other` whose rows are those of `buffer` along `axis`: `other` is the same, or a reshape.
+fn same_rows(plan: &Plan, (buffer, axis): (BufferId, usize), other: BufferId) -> Option<usize> {
+    if buffer == other {
+        return Some(axis);
+    }
+    let [own, other] = [&plan[buffer], &plan[other]];
+    let is_whole = |part: &Buffer| {
+        plan.storages[part.storage.0] == Storage::Temporary(part.size())
+            && shape::is_standard(&part.shape, &part.strides)
+    };
+    let is_outermost = shape::long_axes(&own.shape).next() == Some(axis);
+    shape::reshaped_axis(&own.shape, axis, &other.shape)
+        .filter(|_| is_outermost && is_whole(own) && is_whole(other))
 }
 
 struct Attempt {
@@ -105,18 +139,18 @@ impl Attempt {
     }
 
     fn admits(&self, plan: &Plan, step: &Step, axis: usize) -> bool {
-        if step.domain[axis] != self.rows || !can_split(step, axis) {
+        if step.domain[axis] != self.rows || !can_split(plan, step, axis) {
             return false;
         }
         let mut uses_group = false;
         for read in &step.reads {
             let Some(&written) = self.written.get(&plan[read.buffer].storage) else { continue };
             uses_group = true;
-            let stays_in_row = written.is_some_and(|(buffer, own)| {
-                buffer == read.buffer
-                    && read.picks[own].whole_axis(self.rows, &step.domain) == Some(axis)
-                    && read.windows.iter().all(|window| window.axis != axis)
-            });
+            let stays_in_row =
+                written.and_then(|rows| same_rows(plan, rows, read.buffer)).is_some_and(|own| {
+                    read.picks[own].whole_axis(self.rows, &step.domain) == Some(axis)
+                        && read.windows.iter().all(|window| window.axis != axis)
+                });
             if !stays_in_row {
                 return false;
             }
@@ -136,6 +170,10 @@ impl Attempt {
         self.group.steps.push(id);
         self.group.row_axes.push(axis);
         self.rows = step.domain[axis];
+        if let Some(stride) = inner_stride(plan, step, axis) {
+            self.group.least_rows = self.group.least_rows.max(RUN.div_ceil(stride));
+            self.group.has_rows_inside |= stride == 1;
+        }
         self.largest = self.largest.max(footprint(step));
         for Access { buffer, picks, .. } in step.writes.iter().map(|write| &write.access) {
             let rows =
@@ -156,23 +194,24 @@ fn footprint(step: &Step) -> usize {
     }
 }
 
-/// Drops from each group's locals those that anything outside the group needs.
+/// Drops from each group's locals those that anything outside the group needs, and adds their reshapes.
 fn keep_private_locals(plan: &Plan, groups: &mut [Group]) {
-    let mut sole_user: FxHashMap<StorageId, Option<(usize, BufferId)>> = FxHashMap::default();
+    let mut users: FxHashMap<StorageId, FxHashSet<(usize, BufferId)>> = FxHashMap::default();
     for (position, group) in groups.iter().enumerate() {
         for access in group.steps.iter().flat_map(|&step| plan[step].accesses()) {
-            let user = Some((position, access.buffer));
-            let known = sole_user.entry(plan[access.buffer].storage).or_insert(user);
-            if *known != user {
-                *known = None;
-            }
+            users.entry(plan[access.buffer].storage).or_default().insert((position, access.buffer));
         }
     }
-    for group in groups {
-        group.locals.retain(|&(buffer, _)| {
-            let storage = plan[buffer].storage;
-            matches!(plan.storages[storage.0], Storage::Temporary(_))
-                && sole_user[&storage].is_some()
-        });
+    for (position, group) in groups.iter_mut().enumerate() {
+        let private = |rows: &(BufferId, usize)| -> Option<Vec<(BufferId, usize)>> {
+            let storage = plan[rows.0].storage;
+            let as_local = |&(user, other): &(usize, BufferId)| {
+                Some((other, same_rows(plan, *rows, other).filter(|_| user == position)?))
+            };
+            matches!(plan.storages[storage.0], Storage::Temporary(_)).then_some(())?;
+            users[&storage].iter().map(as_local).collect()
+        };
+        group.locals = group.locals.iter().filter_map(private).flatten().collect();
+        group.locals.sort_unstable();
     }
 }

@@ -169,6 +169,10 @@ pub struct Group {
     pub row_axes: Vec<usize>,
     /// The buffers that nothing outside the group uses, with their row axes. One block of each exists.
     pub locals: Vec<(BufferId, usize)>,
+    /// Where the row axis is an inner one in memory, the rows that make a block's runs long enough.
+    pub least_rows: usize,
+    /// The row axis is innermost in one of the group's large arrays.
+    pub has_rows_inside: bool,
 }
 
 #[derive(Clone, Debug, Default)]

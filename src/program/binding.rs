@@ -5,23 +5,63 @@ use smallvec::SmallVec;
 use crate::array::{Input, Output};
 use crate::diagnostic::{Error, ErrorKind, Result};
 
-pub type Bound<'a, T> = SmallVec<[&'a T; 8]>;
+/// For each of a program's names, its position among the arrays of a call.
+pub type Order = SmallVec<[u32; 16]>;
 
-/// The `given` arrays in the order of `names`. Messages call them by `role`.
-#[inline]
-pub fn bind<'a, T>(role: &str, names: &[String], given: &'a [(&str, T)]) -> Result<Bound<'a, T>> {
-    let mut bound = Bound::new();
-    for (position, name) in names.iter().enumerate() {
-        let in_place = given.get(position).filter(|(own, _)| own == name);
-        match in_place.or_else(|| given.iter().find(|(own, _)| own == name)) {
-            Some((_, array)) => bound.push(array),
-            None => break,
+/// The arrays of a call, in the program's order.
+pub struct Bound<'a, T> {
+    given: &'a [(&'a str, T)],
+    order: &'a [u32],
+}
+
+impl<T> Clone for Bound<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Bound<'_, T> {}
+
+impl<'a, T> Bound<'a, T> {
+    pub const NONE: Self = Bound { given: &[], order: &[] };
+
+    /// Puts the `given` arrays in the order of `names`, which it keeps in `order`.
+    /// Messages call the arrays by `role`.
+    #[inline]
+    pub fn new(
+        role: &str,
+        names: &[String],
+        given: &'a [(&'a str, T)],
+        order: &'a mut Order,
+    ) -> Result<Self> {
+        order.clear();
+        for (position, name) in names.iter().enumerate() {
+            let is_named = |&at: &usize| given.get(at).is_some_and(|(own, _)| is_same(own, name));
+            match Some(position).filter(is_named).or_else(|| (0..given.len()).find(is_named)) {
+                Some(found) => order.push(found as u32),
+                None => break,
+            }
         }
+        if order.len() == names.len() && given.len() == names.len() {
+            return Ok(Bound { given, order });
+        }
+        Err(mismatch(role, names, &given.iter().map(|&(name, _)| name).collect::<Vec<_>>()))
     }
-    if bound.len() == names.len() && given.len() == names.len() {
-        return Ok(bound);
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = &'a T> {
+        self.order.iter().map(move |&at| &self.given[at as usize].1)
     }
-    Err(mismatch(role, names, &given.iter().map(|&(name, _)| name).collect::<Vec<_>>()))
+
+    pub fn get(self, position: usize) -> Option<&'a T> {
+        self.order.get(position).map(|&at| &self.given[at as usize].1)
+    }
+}
+
+/// Names are so short that a loop beats a call to `memcmp`.
+#[inline]
+fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
 }
 
 #[cold]
@@ -54,8 +94,11 @@ pub fn argument(message: String) -> Error {
 }
 
 /// Refuses foreign outputs that kernels could not write safely. Borrows rule that out for the others.
-pub fn check_raw(inputs: (&[String], &[&Input]), outputs: (&[String], &[&Output])) -> Result<()> {
-    for (position, (name, output)) in outputs.0.iter().zip(outputs.1).enumerate() {
+pub fn check_raw(
+    inputs: (&[String], Bound<Input>),
+    outputs: (&[String], Bound<Output>),
+) -> Result<()> {
+    for (position, (name, output)) in outputs.0.iter().zip(outputs.1.iter()).enumerate() {
         let span = output.span();
         if !span.address.is_multiple_of(span.bytes) && !span.shape.contains(&0) {
             return Err(argument(format!(
@@ -69,17 +112,10 @@ pub fn check_raw(inputs: (&[String], &[&Input]), outputs: (&[String], &[&Output]
                 span.strides
             )));
         }
-        let earlier = outputs
-            .0
-            .iter()
-            .zip(&outputs.1[..position])
-            .map(|(name, other)| ("output", name, other.span()));
-        let mut others = inputs
-            .0
-            .iter()
-            .zip(inputs.1)
-            .map(|(name, input)| ("input", name, input.span()))
-            .chain(earlier);
+        let read =
+            inputs.0.iter().zip(inputs.1.iter()).map(|(name, input)| ("input", name, input.span()));
+        let earlier = outputs.0.iter().zip(outputs.1.iter()).take(position);
+        let mut others = read.chain(earlier.map(|(name, other)| ("output", name, other.span())));
         if let Some((role, other, _)) = others.find(|(_, _, other)| span.overlaps(other)) {
             return Err(argument(format!("the output `{name}` overlaps the {role} `{other}`")));
         }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::binding::{argument, bind, check_raw};
+use super::binding::{Bound, Order, argument, check_raw};
 use super::instance::{Call, Instance};
 use super::{Outputs, Program};
 use crate::array::{DType, Input, Output, Real};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::shape;
+use crate::float_mode::StandardFloatMode;
 use crate::reference;
-use crate::runtime::{Block, StandardFloatMode};
+use crate::runtime::Block;
 
 /// A program that keeps its last plan and its workspace, for an inner loop.
 ///
@@ -35,14 +36,28 @@ pub struct Prepared {
     kept: Kept,
 }
 
+/// What a call can hand on to the next, so that the next allocates nothing.
 #[derive(Default)]
 struct Kept {
     instance: Option<Arc<Instance>>,
-    workspace: Workspace,
+    input_order: Order,
+    output_order: Order,
+    memory: Memory,
 }
 
-/// A block, and how many elements it has room for.
-type Workspace = Option<(Block, usize)>;
+#[derive(Default)]
+struct Memory {
+    /// The first element of each array, during a call.
+    inputs: SmallVec<[*const u8; 12]>,
+    outputs: SmallVec<[*mut u8; 12]>,
+    /// A block, and how many elements it has room for.
+    workspace: Option<(Block, usize)>,
+}
+
+// SAFETY: each call sets the pointers anew before it uses them, and has the `Memory` to itself.
+unsafe impl Send for Memory {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Memory {}
 
 impl Prepared {
     /// As [`Program::run_into`].
@@ -87,10 +102,13 @@ impl Program {
 
     fn run_named(&self, inputs: &[(&str, Input)]) -> Result<Outputs> {
         let _mode = StandardFloatMode::enter();
-        let call = Call { inputs: &self.bind(inputs)?, outputs: &[] };
+        let (mut order, mut memory) = (Order::new(), Memory::default());
+        let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
+        let call = Call { inputs, outputs: Bound::NONE };
         let outputs = Outputs::allocate(self.shared.instances.get(self, call)?)?;
+        outputs.pointers().for_each(|pointer| memory.outputs.push(pointer));
         // SAFETY: the instance fits the inputs, and the outputs are new and have its shapes.
-        unsafe { self.execute(&outputs.instance, call, &outputs.pointers(), &mut None)? };
+        unsafe { self.execute(&outputs.instance, call, &mut memory)? };
         Ok(outputs)
     }
 
@@ -101,40 +119,32 @@ impl Program {
         kept: &mut Kept,
     ) -> Result<()> {
         let _mode = StandardFloatMode::enter();
-        let call = Call {
-            inputs: &self.bind(inputs)?,
-            outputs: &bind("output", self.outputs(), outputs)?,
-        };
+        let inputs = Bound::new("input", self.inputs(), inputs, &mut kept.input_order)?;
+        let outputs = Bound::new("output", self.outputs(), outputs, &mut kept.output_order)?;
+        let call = Call { inputs, outputs };
         let instance = match &kept.instance {
             Some(instance) if instance.fits(call) => instance,
             _ => {
-                kept.workspace = None;
+                kept.memory.workspace = None;
                 kept.instance.insert(self.shared.instances.get(self, call)?)
             }
         };
-        if call.inputs.iter().any(|input| input.is_raw())
-            || call.outputs.iter().any(|output| output.is_raw)
-        {
-            check_raw((self.inputs(), call.inputs), (self.outputs(), call.outputs))?;
+        if inputs.iter().any(Input::is_raw) || outputs.iter().any(|output| output.is_raw) {
+            check_raw((self.inputs(), inputs), (self.outputs(), outputs))?;
         }
-        let mut pointers: SmallVec<[*mut u8; 12]> = SmallVec::new();
-        call.outputs.iter().for_each(|output| pointers.push(output.pointer));
+        kept.memory.outputs.clear();
+        outputs.iter().for_each(|output| kept.memory.outputs.push(output.pointer));
         // SAFETY: the instance fits the arrays, and the outputs are borrowed mutably or have been checked.
-        unsafe { self.execute(instance, call, &pointers, &mut kept.workspace) }
+        unsafe { self.execute(instance, call, &mut kept.memory) }
     }
 
     /// # Safety
-    /// `instance` fits `call`, and `outputs` point to arrays of its layouts that overlap nothing.
-    /// A `workspace` that is not `None` comes from an earlier call with this instance.
+    /// `instance` fits `call`, and `memory.outputs` point to arrays of its layouts that overlap nothing.
+    /// Any workspace in `memory` comes from an earlier call with this instance.
     #[inline]
-    unsafe fn execute(
-        &self,
-        instance: &Instance,
-        call: Call,
-        outputs: &[*mut u8],
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        let mut inputs: SmallVec<[*const u8; 12]> = SmallVec::new();
+    unsafe fn execute(&self, instance: &Instance, call: Call, memory: &mut Memory) -> Result<()> {
+        let Memory { inputs, outputs, workspace } = memory;
+        inputs.clear();
         for (input, name) in call.inputs.iter().zip(self.inputs()) {
             let absent =
                 || argument(format!("the input `{name}` is a placeholder, which has no data"));
@@ -155,7 +165,7 @@ impl Program {
         };
         let code = executable.code(self.options().threads)?;
         // SAFETY: as the caller promises, and the block is large enough and starts on a cache line.
-        unsafe { executable.run(self.source(), code, (&inputs, outputs), block.pointer(), threads) }
+        unsafe { executable.run(self.source(), code, (inputs, outputs), block.pointer(), threads) }
     }
 
     #[cold]

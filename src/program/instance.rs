@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use smallvec::SmallVec;
 
-use super::binding::argument;
+use super::binding::{Bound, argument};
 use super::{Engine, Program};
 use crate::array::{DType, ElementType, Input, Output};
 use crate::autodiff::{self, InputType};
@@ -29,8 +29,8 @@ pub struct Instance {
 /// The arrays of a call, in the program's order. `outputs` is empty unless they are the caller's.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
-    pub inputs: &'a [&'a Input<'a>],
-    pub outputs: &'a [&'a Output<'a>],
+    pub inputs: Bound<'a, Input<'a>>,
+    pub outputs: Bound<'a, Output<'a>>,
 }
 
 impl Call<'_> {
@@ -121,7 +121,7 @@ impl Instance {
         };
         let outputs = instance.output_layouts(call)?;
         if options.engine != Engine::Reference {
-            let layout = |input: &&Input| InputLayout {
+            let layout = |input: &Input| InputLayout {
                 element: input.element,
                 shape: input.shape.clone(),
                 strides: input.strides.clone(),

@@ -15,10 +15,10 @@ use std::sync::Arc;
 use crate::array::{DType, Input};
 use crate::diagnostic::Result;
 use crate::flat::Flat;
+use crate::float_mode::StandardFloatMode;
 use crate::graph::Source;
-use crate::runtime::StandardFloatMode;
 use crate::syntax;
-use binding::Bound;
+use binding::{Bound, Order};
 pub use call::Prepared;
 pub use describe::Description;
 pub(crate) use instance::Instance;
@@ -112,15 +112,19 @@ impl Program {
         &self.shared.source
     }
 
-    #[inline]
-    pub(crate) fn bind<'a>(&self, inputs: &'a [(&str, Input<'a>)]) -> Result<Bound<'a, Input<'a>>> {
-        binding::bind("input", self.inputs(), inputs)
+    /// The inputs in the program's order.
+    pub(crate) fn bind<'a>(&self, inputs: &'a [(&str, Input<'a>)]) -> Result<Vec<&'a Input<'a>>> {
+        let mut order = Order::new();
+        Bound::new("input", self.inputs(), inputs, &mut order)?;
+        Ok(order.iter().map(|&at| &inputs[at as usize].1).collect())
     }
 
     /// What `run` would run for inputs of these shapes and layouts.
     pub(crate) fn instance(&self, inputs: &[(&str, Input)]) -> Result<Arc<Instance>> {
         let _mode = StandardFloatMode::enter();
-        self.shared.instances.get(self, Call { inputs: &self.bind(inputs)?, outputs: &[] })
+        let mut order = Order::new();
+        let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
+        self.shared.instances.get(self, Call { inputs, outputs: Bound::NONE })
     }
 
     pub(crate) fn flat(&self, inputs: &[(&str, Input)]) -> Result<(Arc<Flat>, DType)> {

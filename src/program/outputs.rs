@@ -50,8 +50,8 @@ impl Outputs {
     }
 
     #[inline]
-    pub(super) fn pointers(&self) -> SmallVec<[*mut u8; 12]> {
-        self.blocks.iter().flatten().map(Block::pointer).collect()
+    pub(super) fn pointers(&self) -> impl Iterator<Item = *mut u8> {
+        self.blocks.iter().flatten().map(Block::pointer)
     }
 
     /// The dtype of every output.

@@ -57,8 +57,10 @@ pub fn time(plan: &Plan, step: &Step, vectors: Vectors) -> f64 {
 /// How many chunks `time` is worth, if each has partial results of so many elements.
 pub fn count(time: f64, partial_elements: usize, vectors: Vectors) -> usize {
     let partial_elements = partial_elements.max(1);
+    let affordable = time / (partial_elements as f64 * PARTIAL_TIME);
+    // A second chunk can halve the time, so it is worth a larger share.
     let by_time =
-        (time * PARTIAL_SHARE / (partial_elements as f64 * PARTIAL_TIME)).min(time / CHUNK_TIME);
+        (affordable * PARTIAL_SHARE).max((affordable / 3.0).min(2.0)).min(time / CHUNK_TIME);
     let by_memory = (PARTIAL_BYTES / partial_elements / vectors.float.bytes()).max(4);
     let count = (by_time as usize).min(by_memory).clamp(1, MOST_CHUNKS);
     // A power of two divides evenly among the usual numbers of threads.
@@ -70,7 +72,8 @@ pub fn least_rows(step: &Step, axis: usize) -> usize {
     match (&step.work, step.domain.last_chunk::<3>()) {
         (Work::Matmul, Some(matrix)) if axis + 3 >= step.domain.len() => {
             let other = matrix.iter().product::<usize>() / step.domain[axis];
-            if other > LARGE_OPERAND { LARGE_MATMUL_ROWS } else { 16 }
+            let half = (step.domain[axis] / 2).next_multiple_of(16).max(32);
+            if other > LARGE_OPERAND { LARGE_MATMUL_ROWS.min(half) } else { 16 }
         }
         _ => 1,
     }

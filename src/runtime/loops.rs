@@ -1,6 +1,6 @@
 //! Chooses the loops of a sweep: merges axes, and picks the two that a kernel's tile covers.
 
-use super::layout::Path;
+use super::layout::{LINE, Path};
 use crate::flat::Shape;
 
 /// Costs, in vector instructions: of starting a tile, and of each operand then; of starting a row; of
@@ -11,6 +11,12 @@ const ROW: f64 = 8.0;
 const ROW_FOLD: f64 = 12.0;
 const STAGED: f64 = 2.5;
 const SCATTERED: f64 = 10.0;
+/// The cost of an element that is moved by vector shuffles.
+const TRANSPOSED: f64 = 0.8;
+/// The most rows that a tile is counted on to have.
+const TALLEST: f64 = 128.0;
+/// The rows of a tile that an operand runs across, so that it uses several cache lines at a time.
+pub const TRANSPOSED_ROWS: usize = 64;
 
 /// The axis along which a sweep is cut up, and how many of its positions make one row of the group.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +30,8 @@ pub struct Loops {
     pub extents: Shape,
     pub paths: Vec<Path>,
     pub split: Option<Split>,
+    /// The rows over which a tile repays the cost of starting it.
+    pub least_tile_rows: usize,
 }
 
 /// What the choice of a tile depends on besides the paths.
@@ -91,11 +99,20 @@ impl Loops {
         if rank < 2 {
             return self.reorder(&[None, (rank == 1).then_some(0)]);
         }
-        let costs = self
-            .pairs()
-            .rev()
-            .map(|(rows, columns)| (self.cost(rows, columns, load), rows, columns));
-        let (_, rows, columns) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, 0, 1));
+        let per_element = |(rows, columns): (usize, usize)| {
+            let [height, width] =
+                [rows, columns].map(|axis| self.span(axis, load.block_rows) as f64);
+            let (per_tile, per_row) = self.cost(rows, columns, load);
+            (per_row + per_tile / height.min(TALLEST)) / width
+        };
+        let best = self.pairs().rev().min_by(|&a, &b| per_element(a).total_cmp(&per_element(b)));
+        let (rows, columns) = best.unwrap_or((0, 1));
+        let (per_tile, per_row) = self.cost(rows, columns, load);
+        let crosses_rows = |path: &Path| {
+            path.strides[rows].abs() == 1 && path.strides[columns].unsigned_abs() > LINE
+        };
+        let for_lines = if self.paths.iter().any(crosses_rows) { TRANSPOSED_ROWS } else { 1 };
+        self.least_tile_rows = ((8.0 * per_tile / per_row).min(TALLEST) as usize).max(for_lines);
         let mut outer: Vec<usize> =
             (0..rank).filter(|&axis| axis != rows && axis != columns).collect();
         outer.sort_by(|&a, &b| self.reach(b).total_cmp(&self.reach(a)));
@@ -115,16 +132,16 @@ impl Loops {
         }
     }
 
-    /// The cost of each element with these axes as a tile's rows and columns.
-    fn cost(&self, rows: usize, columns: usize, load: &Load) -> f64 {
-        let (height, width) =
-            (self.span(rows, load.block_rows).min(128) as f64, self.span(columns, load.block_rows));
+    /// The costs of a tile and of each of its rows, with these axes as its rows and columns.
+    fn cost(&self, rows: usize, columns: usize, load: &Load) -> (f64, f64) {
+        let width = self.span(columns, load.block_rows);
         let operands = self.paths.len() as f64;
         let mut per_row = ROW + operands + (load.instructions * width.div_ceil(load.lanes)) as f64;
         let mut per_tile = TILE + TILE_OPERAND * operands;
         for (position, path) in self.paths.iter().enumerate() {
             let is_fold = position >= load.reads && load.folds[position - load.reads];
-            let is_near = |axis: usize| path.varies(axis) && path.strides[axis].unsigned_abs() < 16;
+            let is_near =
+                |axis: usize| path.varies(axis) && path.strides[axis].unsigned_abs() < LINE;
             let element = match path.strides[columns] {
                 _ if path.is_irregular(columns) => STAGED,
                 0 => {
@@ -133,12 +150,13 @@ impl Loops {
                 }
                 1 if !is_fold && !path.is_irregular(rows) => continue,
                 1 => STAGED / 4.0,
+                _ if !is_fold && path.strides[rows] == 1 => TRANSPOSED,
                 _ if is_near(columns) || is_near(rows) => STAGED,
                 _ => SCATTERED,
             };
             *(if path.varies(rows) { &mut per_row } else { &mut per_tile }) +=
                 element * width as f64;
         }
-        (per_row + per_tile / height) / width as f64
+        (per_tile, per_row)
     }
 }

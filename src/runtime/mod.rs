@@ -3,9 +3,9 @@
 mod cache;
 mod chunks;
 mod executable;
-mod float_mode;
 mod indices;
 mod layout;
+mod locals;
 mod loops;
 mod matmul;
 mod nest;
@@ -15,9 +15,9 @@ mod schedule;
 mod threads;
 mod tile;
 mod transfer;
+mod transpose;
 
 pub use executable::{Executable, InputLayout, OutputLayout, Signature};
-pub use float_mode::StandardFloatMode;
 pub use nest::{Nest, Route};
 pub use parts::Part;
 pub use pool::Block;

@@ -8,7 +8,7 @@ use gradfuse_jit::ir::{Layout, Sink};
 
 use super::chunks::{Cuts, Vectors};
 use super::layout::{Address, Arena, LINE, Path};
-use super::loops::{Loops, Split};
+use super::loops::{Loops, Split, TRANSPOSED_ROWS};
 use super::parts::{self, Part};
 use super::pool::ALIGNMENT;
 use crate::fusion::{Body, fold_primitive};
@@ -246,7 +246,7 @@ impl Draft<'_> {
         {
             // Enough rows to use whole cache lines of an operand that runs across them.
             let elements = elements.max(4 * LINE);
-            width = width.min((elements / height.min(LINE)).next_multiple_of(4 * LINE));
+            width = width.min((elements / height.min(TRANSPOSED_ROWS)).next_multiple_of(4 * LINE));
             height = height.min((elements / width).max(1).next_power_of_two());
         }
         (height, width)

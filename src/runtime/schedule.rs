@@ -4,19 +4,18 @@ use rustc_hash::FxHashMap;
 
 use super::chunks::{self, Cuts, Vectors};
 use super::layout::{Address, Arena, Base, Partials, Path, Placed};
+use super::locals::{self, local_axis};
 use super::loops::{Load, Loops, Split};
 use super::matmul::Matmul;
 use super::nest::{Draft, Nest, Route, Target};
-use crate::flat::{Strides, shape};
-use crate::fusion::{Access, BufferId, Group, Plan, Step, StepId, Storage, StorageId, Work};
+use crate::flat::Strides;
+use crate::fusion::{Access, BufferId, Group, Plan, Step, Storage, StorageId, Work};
 use crate::graph::Fold;
 
 /// Chunks of a lone sweep's columns start at multiples of this, so that only the last has a tail.
 const COLUMN_GRANULE: usize = 128;
 /// More chunks than this do not make one axis a better one to split than another.
 const ENOUGH_CHUNKS: usize = 16;
-/// A block whose rows are at most this long is stored with its row axis innermost, to fill the lanes.
-const SHORT_ROW: usize = 7;
 
 pub enum Runner {
     Sweep(Nest),
@@ -126,7 +125,8 @@ impl Scheduler<'_> {
             (cuts, vec![self.runner(step, loops, cuts, &mut transient)])
         } else {
             let cuts = self.split_together(group, time);
-            (transient.locals, transient.scratch) = place_locals(plan, group, cuts.block_rows);
+            (transient.locals, transient.scratch) =
+                locals::place(plan, group, cuts.block_rows, self.vectors.lanes);
             let runner = |(&step, &axis)| {
                 let loops = self.loops(
                     &plan[step],
@@ -171,6 +171,7 @@ impl Scheduler<'_> {
         let mut loops = Loops {
             extents: step.domain.clone(),
             paths: step.accesses().map(path).collect(),
+            least_tile_rows: 1,
             split,
         };
         if let Work::Sweep(_) = step.work {
@@ -201,6 +202,7 @@ impl Scheduler<'_> {
             let granule = match step.work {
                 Work::Matmul => chunks::least_rows(step, axis),
                 Work::Sweep(_) if axis == last => COLUMN_GRANULE,
+                Work::Sweep(_) if axis == last - 1 => loops.least_tile_rows,
                 Work::Sweep(_) => 1,
             };
             (
@@ -241,11 +243,13 @@ impl Scheduler<'_> {
             }
         }
         let sample = 64;
-        let row_elements = streamed
-            .into_values()
-            .fold(place_locals(plan, group, sample).1 / sample, usize::saturating_add);
-        let least_rows =
-            steps().map(|(step, axis)| chunks::least_rows(step, axis)).max().unwrap_or(1);
+        let row_elements = streamed.into_values().fold(
+            locals::place(plan, group, sample, self.vectors.lanes).1 / sample,
+            usize::saturating_add,
+        );
+        let least_rows = steps()
+            .map(|(step, axis)| chunks::least_rows(step, axis))
+            .fold(group.least_rows, usize::max);
         let row_bytes = row_elements.saturating_mul(self.vectors.float.bytes());
         Cuts::blocked(rows, chunks::count(time, partials, self.vectors), least_rows, row_bytes)
     }
@@ -332,62 +336,4 @@ impl Scheduler<'_> {
 /// Whether chunks along `axis` add to the same elements of a fold.
 fn is_shared(path: &Path, axis: usize) -> bool {
     path.strides[axis] == 0 || path.index.is_some()
-}
-
-fn local_axis(group: &Group, buffer: BufferId) -> Option<usize> {
-    group
-        .locals
-        .binary_search_by_key(&buffer, |&(buffer, _)| buffer)
-        .ok()
-        .map(|found| group.locals[found].1)
-}
-
-/// Places one block of each local buffer in scratch, for as long as it is used. Gives the scratch's size.
-fn place_locals(
-    plan: &Plan,
-    group: &Group,
-    block_rows: usize,
-) -> (FxHashMap<BufferId, Placed>, usize) {
-    let locals_of = |step: StepId| {
-        plan[step]
-            .accesses()
-            .filter_map(|access| Some((access.buffer, local_axis(group, access.buffer)?)))
-    };
-    let mut last_use: FxHashMap<BufferId, _> = group
-        .steps
-        .iter()
-        .flat_map(|&step| locals_of(step).map(move |(buffer, _)| (buffer, step)))
-        .collect();
-    let mut placed: FxHashMap<BufferId, Placed> = FxHashMap::default();
-    let mut arena = Arena::default();
-    for &step in &group.steps {
-        for (buffer, axis) in locals_of(step) {
-            placed
-                .entry(buffer)
-                .or_insert_with(|| place_block(&plan[buffer].shape, axis, block_rows, &mut arena));
-        }
-        for (buffer, _) in locals_of(step) {
-            if last_use.get(&buffer) == Some(&step) {
-                last_use.remove(&buffer);
-                arena.release(placed[&buffer].address.offset as usize, placed[&buffer].size);
-            }
-        }
-    }
-    (placed, arena.size)
-}
-
-fn place_block(whole: &[usize], axis: usize, block_rows: usize, arena: &mut Arena) -> Placed {
-    let mut row = crate::flat::Shape::from_slice(whole);
-    row[axis] = 1;
-    let (length, mut strides) = (row.iter().product::<usize>(), shape::standard_strides(&row));
-    let mut size = length.saturating_mul(block_rows);
-    strides[axis] = length as isize;
-    if (2..=SHORT_ROW).contains(&length) && block_rows > 2 * SHORT_ROW {
-        let pitch = Arena::pitch(block_rows);
-        strides.iter_mut().for_each(|stride| *stride *= pitch as isize);
-        (strides[axis], size) = (1, length * pitch);
-    }
-    let address =
-        Address { slide: strides[axis], ..Address::new(Base::Scratch, arena.allocate(size)) };
-    Placed { address, strides, size }
 }

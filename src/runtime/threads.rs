@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::chunks::MOST_CHUNKS;
-use super::float_mode::StandardFloatMode;
+use crate::float_mode::StandardFloatMode;
 
 /// How long the caller polls for a worker's last chunk before it sleeps between looks.
 const POLLING: Duration = Duration::from_millis(2);

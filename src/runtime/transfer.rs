@@ -3,6 +3,7 @@
 //! Each `unsafe` function needs every element of its grids to be valid, and those that it writes to be
 //! apart from the others.
 
+use super::transpose;
 use crate::array::Real;
 use crate::graph::Fold;
 
@@ -43,7 +44,25 @@ pub struct Indices {
     pub step: isize,
 }
 
+/// Runs `work`, which must be inlined, compiled for the widest vectors that the CPU has.
+#[inline]
+pub fn vectorised(work: impl FnOnce()) {
+    pulp::Arch::new().dispatch(work);
+}
+
 pub unsafe fn copy<T: Real>(from: Grid<T>, to: Grid<T>, [rows, columns]: Size) {
+    // SAFETY: see the module's comment.
+    unsafe {
+        match [from.row_stride, from.column_stride, to.row_stride, to.column_stride] {
+            _ if rows.min(columns) == 1 => copy_rows(from, to, [rows, columns]),
+            [1, _, _, 1] => transpose::copy(from, to, [rows, columns]),
+            [_, 1, 1, _] => transpose::copy(from.transposed(), to.transposed(), [columns, rows]),
+            _ => copy_rows(from, to, [rows, columns]),
+        }
+    }
+}
+
+pub unsafe fn copy_rows<T: Real>(from: Grid<T>, to: Grid<T>, [rows, columns]: Size) {
     for row in 0..rows {
         let (source, target) = (from.at(row, 0), to.at(row, 0));
         // SAFETY: see the module's comment.
@@ -164,7 +183,10 @@ pub fn combine<T: Real>(fold: Fold, a: T, b: T) -> T {
 #[inline]
 fn each_in_run(count: usize, stride: isize, visit: impl Fn(isize, usize)) {
     match stride {
-        1 => (0..count).for_each(|at| visit(at as isize, at)),
+        1 if count >= 16 => vectorised(
+            #[inline(always)]
+            || (0..count).for_each(|at| visit(at as isize, at)),
+        ),
         _ => (0..count).for_each(|at| visit(at as isize * stride, at)),
     }
 }

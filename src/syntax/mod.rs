@@ -15,6 +15,7 @@ mod scope;
 use std::sync::Arc;
 
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Text};
+use crate::float_mode::StandardFloatMode;
 use crate::graph::{Draft, NodeId, Source};
 pub use encoding::decode;
 
@@ -32,6 +33,8 @@ pub fn parse_into(
     text: &str,
     bound: &[(&str, NodeId)],
 ) -> Result<Vec<(String, NodeId)>> {
+    // Reading a decimal literal rounds.
+    let _mode = StandardFloatMode::enter();
     let text = Text::new(name, text.strip_prefix('\u{feff}').unwrap_or(text));
     let file = File(&text);
     let tokens = lexer::tokens(file)?;

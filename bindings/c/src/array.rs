@@ -1,0 +1,237 @@
+//! The caller's arrays, checked and handed to the library.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::fmt;
+
+use gradfuse::{DType, Element, Float, Input, Output};
+use smallvec::SmallVec;
+
+use crate::error::{Failure, Result, Status};
+use crate::pointer;
+
+/// The most axes of one array.
+pub const GRADFUSE_MAX_RANK: usize = 32;
+
+/// For `gradfuse_set_dtype` and `gradfuse_set_threads`: the default.
+pub const GRADFUSE_AUTO: c_int = 0;
+/// The dtype of `float`.
+pub const GRADFUSE_F32: c_int = 1;
+/// The dtype of `double`.
+pub const GRADFUSE_F64: c_int = 2;
+/// The dtype of `int32_t`, for inputs only.
+pub const GRADFUSE_I32: c_int = 3;
+/// The dtype of `int64_t`, for inputs only.
+pub const GRADFUSE_I64: c_int = 4;
+/// The dtype of `uint8_t`, and so of a mask of `bool`, for inputs only.
+pub const GRADFUSE_U8: c_int = 5;
+
+/// An array that a call reads. One of rank 0 is a number, which never decides the call's dtype.
+#[repr(C)]
+pub struct GradfuseInput {
+    /// Its name in the program.
+    pub name: *const c_char,
+    /// The element at index 0 of every axis. It may be null if there is none.
+    pub data: *const c_void,
+    /// `GRADFUSE_F32`, `GRADFUSE_F64`, `GRADFUSE_I32`, `GRADFUSE_I64` or `GRADFUSE_U8`.
+    pub dtype: c_int,
+    /// The number of axes.
+    pub rank: usize,
+    /// The extent of each axis. It may be null for rank 0.
+    pub shape: *const isize,
+    /// The step along each axis, in elements, which may be 0 or negative. Null means row-major.
+    pub strides: *const isize,
+}
+
+/// An array that a call writes. It may not overlap itself, an input array or another output.
+#[repr(C)]
+pub struct GradfuseOutput {
+    /// Its name in the program.
+    pub name: *const c_char,
+    /// The element at index 0 of every axis, aligned for its dtype. It may be null if there is none.
+    pub data: *mut c_void,
+    /// The call's dtype: `GRADFUSE_F32` or `GRADFUSE_F64`.
+    pub dtype: c_int,
+    /// The number of axes.
+    pub rank: usize,
+    /// The extent of each axis, as `gradfuse_output_shape` gives them. It may be null for rank 0.
+    pub shape: *const isize,
+    /// The step along each axis, in elements, which may be negative. Null means row-major.
+    pub strides: *const isize,
+}
+
+/// What a function does with the elements of its inputs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Data {
+    Read,
+    Ignored,
+}
+
+pub type Named<'a, T> = SmallVec<[(&'a str, T); 4]>;
+
+pub fn dtype_code(dtype: DType) -> Result<c_int> {
+    match dtype {
+        DType::F32 => Ok(GRADFUSE_F32),
+        DType::F64 => Ok(GRADFUSE_F64),
+        _ => Err(Failure::new(Status::Internal, format_args!("C has no dtype for {dtype}"))),
+    }
+}
+
+/// Converts each of the caller's inputs or outputs, of which the program has these `names`.
+///
+/// # Safety
+/// Unless it is null, `arrays` points to `count` values that last for `'a`.
+pub unsafe fn convert_all<'a, A: 'a, T>(
+    (role, names): (&str, &[String]),
+    (arrays, count): (*const A, usize),
+    convert: impl Fn(&'a A) -> Result<(&'a str, T)>,
+) -> Result<Named<'a, T>> {
+    // The library would say so too, but only after a wild count had been trusted.
+    if count > names.len() {
+        let message = format_args!("{count} {role} are given, but the program's are {names:?}");
+        return Err(Failure::argument(message));
+    }
+    // SAFETY: as the caller promises.
+    unsafe { pointer::slice(arrays, count, format_args!("`{role}`")) }?
+        .iter()
+        .map(convert)
+        .collect()
+}
+
+impl GradfuseInput {
+    /// # Safety
+    /// Each pointer that is not null points to what the field's documentation says.
+    pub unsafe fn convert(&self, data: Data) -> Result<(&str, Input<'_>)> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let label = Label("input", pointer::text(self.name, "the name of an input")?);
+            let input = match self.dtype {
+                GRADFUSE_F32 => self.of::<f32>(label, data),
+                GRADFUSE_F64 => self.of::<f64>(label, data),
+                GRADFUSE_I32 => self.of::<i32>(label, data),
+                GRADFUSE_I64 => self.of::<i64>(label, data),
+                GRADFUSE_U8 => self.of::<u8>(label, data),
+                code => Err(Failure::argument(format_args!("{label} has no dtype {code}"))),
+            };
+            Ok((label.1, input?))
+        }
+    }
+
+    unsafe fn of<T: Element + Default>(&self, label: Label, data: Data) -> Result<Input<'_>> {
+        // SAFETY: as the caller of `convert` promises.
+        let layout = unsafe { Layout::new::<T>(label, self.rank, self.shape, self.strides) }?;
+        if data == Data::Ignored && self.rank == 0 {
+            return Ok(T::default().into());
+        }
+        if data == Data::Ignored && self.data.is_null() {
+            return Ok(Input::placeholder::<T>(&layout.shape));
+        }
+        let start = layout.start(label, self.data.cast_mut().cast::<T>())?;
+        // SAFETY: as the caller of `convert` promises, and there is a stride for each axis.
+        Ok(unsafe {
+            match self.rank {
+                0 => start.read_unaligned().into(),
+                _ => Input::from_raw_parts(start, &layout.shape, &layout.strides),
+            }
+        })
+    }
+}
+
+impl GradfuseOutput {
+    /// # Safety
+    /// Each pointer that is not null points to what the field's documentation says.
+    pub unsafe fn convert(&self) -> Result<(&str, Output<'_>)> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let label = Label("output", pointer::text(self.name, "the name of an output")?);
+            let output = match self.dtype {
+                GRADFUSE_F32 => self.of::<f32>(label),
+                GRADFUSE_F64 => self.of::<f64>(label),
+                code => Err(Failure::argument(format_args!("{label} has no float dtype {code}"))),
+            };
+            Ok((label.1, output?))
+        }
+    }
+
+    unsafe fn of<T: Float>(&self, label: Label) -> Result<Output<'_>> {
+        // SAFETY: as the caller of `convert` promises, and there is a stride for each axis.
+        unsafe {
+            let layout = Layout::new::<T>(label, self.rank, self.shape, self.strides)?;
+            let start = layout.start(label, self.data.cast::<T>())?;
+            Ok(Output::from_raw_parts(start, &layout.shape, &layout.strides))
+        }
+    }
+}
+
+/// The role and the name of an array, for messages.
+#[derive(Clone, Copy)]
+struct Label<'a>(&'a str, &'a str);
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} `{}`", self.0, self.1.escape_debug())
+    }
+}
+
+/// A shape whose size in bytes fits an `isize`, and a stride for each axis.
+struct Layout {
+    shape: SmallVec<[usize; 4]>,
+    strides: SmallVec<[isize; 4]>,
+}
+
+impl Layout {
+    /// # Safety
+    /// `shape` and `strides` are each null, or point to `rank` values.
+    unsafe fn new<T>(
+        label: Label,
+        rank: usize,
+        shape: *const isize,
+        strides: *const isize,
+    ) -> Result<Layout> {
+        if rank > GRADFUSE_MAX_RANK {
+            let message = format!("{label} has rank {rank}, past the limit of {GRADFUSE_MAX_RANK}");
+            return Err(Failure::new(Status::Limit, message));
+        }
+        let given = if strides.is_null() { 0 } else { rank };
+        // SAFETY: as the caller promises.
+        let (extents, given) = unsafe {
+            let extents = pointer::slice(shape, rank, format_args!("the shape of {label}"))?;
+            (extents, pointer::slice(strides, given, format_args!("`strides` of {label}"))?)
+        };
+        if extents.iter().any(|&extent| extent < 0) {
+            return Err(Failure::argument(format!("{label} has a negative extent: {extents:?}")));
+        }
+        let bytes = |bytes: isize, &extent: &isize| bytes.checked_mul(extent.max(1));
+        if extents.iter().try_fold(size_of::<T>() as isize, bytes).is_none() {
+            return Err(Failure::new(Status::Limit, format!("{label} is too large: {extents:?}")));
+        }
+        let is_empty = extents.contains(&0);
+        let stride = |axis: usize| match given.get(axis) {
+            // A stride that is never taken may be anything, so it must not reach any arithmetic.
+            Some(&stride) if extents[axis] > 1 && !is_empty => stride,
+            _ => extents[axis + 1..].iter().product(),
+        };
+        let shape = extents.iter().map(|&extent| extent as usize).collect();
+        Ok(Layout { shape, strides: (0..rank).map(stride).collect() })
+    }
+
+    /// The first element, if every element from there has an address.
+    fn start<T>(&self, label: Label, data: *mut T) -> Result<*mut T> {
+        if self.shape.contains(&0) {
+            return Ok(std::ptr::dangling_mut());
+        }
+        pointer::check(data.cast::<u8>(), format_args!("the data of {label}"))?;
+        // The size in bytes fits 63 bits and so does a stride, so none of this overflows.
+        let bytes = size_of::<T>() as i128;
+        let (mut low, mut high) = (data.addr() as i128, data.addr() as i128 + bytes);
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
+            let end = if stride < 0 { &mut low } else { &mut high };
+            *end += (extent as i128 - 1) * stride as i128 * bytes;
+        }
+        if low <= 0 || high > usize::MAX as i128 || high - low > isize::MAX as i128 {
+            let strides = &self.strides;
+            let message = format!("{label} reaches outside memory, with strides {strides:?}");
+            return Err(Failure::argument(message));
+        }
+        Ok(data)
+    }
+}

@@ -1,0 +1,261 @@
+//! The C interface of gradfuse. `include/gradfuse.h` is generated from it.
+//!
+//! The exported functions share one contract: a pointer that is not null points to what the header
+//! says it does. All else is checked.
+#![allow(clippy::missing_safety_doc)]
+
+mod array;
+mod error;
+mod pointer;
+
+use std::ffi::{CString, c_char, c_int};
+
+use gradfuse::{DType, Format, Input, Options, Program, Stage};
+
+use array::{Data, Named};
+pub use array::{
+    GRADFUSE_AUTO, GRADFUSE_F32, GRADFUSE_F64, GRADFUSE_I32, GRADFUSE_I64, GRADFUSE_MAX_RANK,
+    GRADFUSE_U8, GradfuseInput, GradfuseOutput,
+};
+use error::{Failure, Result, c_string, guard};
+pub use error::{Status, gradfuse_last_error};
+
+/// A parsed program, which takes arrays of any shapes that fit it.
+pub struct GradfuseProgram {
+    program: Program,
+    inputs: Names,
+    outputs: Names,
+}
+
+struct Names {
+    pointers: Vec<*const c_char>,
+    _owners: Vec<CString>,
+}
+
+impl Names {
+    fn new(names: &[String]) -> Names {
+        let owners: Vec<_> = names.iter().map(|name| c_string(name)).collect();
+        Names { pointers: owners.iter().map(|name| name.as_ptr()).collect(), _owners: owners }
+    }
+
+    unsafe fn lend(&self, names: *mut *const *const c_char, count: *mut usize) -> Result<()> {
+        // SAFETY: by the crate's contract.
+        let (names, count) =
+            unsafe { (pointer::result(names, "`names`")?, pointer::result(count, "`count`")?) };
+        names.write(self.pointers.as_ptr());
+        count.write(self.pointers.len());
+        Ok(())
+    }
+}
+
+impl GradfuseProgram {
+    unsafe fn borrow<'a>(handle: *const Self) -> Result<&'a Self> {
+        pointer::check(handle, "`program`")?;
+        // SAFETY: by the crate's contract.
+        Ok(unsafe { &*handle })
+    }
+
+    unsafe fn configure(handle: *mut Self, change: impl FnOnce(&mut Options)) -> Result<()> {
+        pointer::check(handle, "`program`")?;
+        // SAFETY: by the crate's contract, no other thread is using it.
+        let program = unsafe { &mut (*handle).program };
+        let mut options = program.options().clone();
+        change(&mut options);
+        *program = program.with_options(options)?;
+        Ok(())
+    }
+
+    unsafe fn convert_inputs<'a>(
+        &self,
+        inputs: (*const GradfuseInput, usize),
+        data: Data,
+    ) -> Result<Named<'a, Input<'a>>> {
+        let names = ("inputs", self.program.inputs());
+        // SAFETY: by the crate's contract.
+        unsafe { array::convert_all(names, inputs, |input| input.convert(data)) }
+    }
+}
+
+/// Reads program text into a new `*program`, which `gradfuse_free` frees.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_parse(
+    text: *const c_char,
+    program: *mut *mut GradfuseProgram,
+) -> Status {
+    guard(|| {
+        // SAFETY: by the crate's contract.
+        let (text, handle) =
+            unsafe { (pointer::text(text, "`text`")?, pointer::result(program, "`program`")?) };
+        let program = Program::parse(text)?;
+        let (inputs, outputs) = (Names::new(program.inputs()), Names::new(program.outputs()));
+        handle.write(Box::into_raw(Box::new(GradfuseProgram { program, inputs, outputs })));
+        Ok(())
+    })
+}
+
+/// Frees a program. Null is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_free(program: *mut GradfuseProgram) {
+    guard(|| {
+        // SAFETY: by the crate's contract, `gradfuse_parse` made it and nothing uses it again.
+        drop((!program.is_null()).then(|| unsafe { Box::from_raw(program) }));
+        Ok(())
+    });
+}
+
+/// Sets the most threads in one call, which changes no bit of a result. With `GRADFUSE_AUTO` it is
+/// `RAYON_NUM_THREADS`, else the number of cores.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_set_threads(
+    program: *mut GradfuseProgram,
+    threads: c_int,
+) -> Status {
+    guard(|| {
+        let negative = |_| Failure::argument(format_args!("a call cannot have {threads} threads"));
+        let count = usize::try_from(threads).map_err(negative)?;
+        let threads = (threads != GRADFUSE_AUTO).then_some(count);
+        // SAFETY: by the crate's contract.
+        unsafe { GradfuseProgram::configure(program, |options| options.threads = threads) }
+    })
+}
+
+/// Sets the dtype of every call to `GRADFUSE_F32` or `GRADFUSE_F64`. With `GRADFUSE_AUTO` it is f32
+/// where there are float inputs of rank 1 or more and all those are f32, else f64.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_set_dtype(program: *mut GradfuseProgram, dtype: c_int) -> Status {
+    guard(|| {
+        let dtype = match dtype {
+            GRADFUSE_AUTO => None,
+            GRADFUSE_F32 => Some(DType::F32),
+            GRADFUSE_F64 => Some(DType::F64),
+            code => return Err(Failure::argument(format_args!("there is no float dtype {code}"))),
+        };
+        // SAFETY: by the crate's contract.
+        unsafe { GradfuseProgram::configure(program, |options| options.dtype = dtype) }
+    })
+}
+
+/// Lists the names of the inputs, in order of first use. They last as long as the program.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_inputs(
+    program: *const GradfuseProgram,
+    names: *mut *const *const c_char,
+    count: *mut usize,
+) -> Status {
+    // SAFETY: by the crate's contract.
+    guard(|| unsafe { GradfuseProgram::borrow(program)?.inputs.lend(names, count) })
+}
+
+/// Lists the names of the outputs. They last as long as the program.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_outputs(
+    program: *const GradfuseProgram,
+    names: *mut *const *const c_char,
+    count: *mut usize,
+) -> Status {
+    // SAFETY: by the crate's contract.
+    guard(|| unsafe { GradfuseProgram::borrow(program)?.outputs.lend(names, count) })
+}
+
+/// The array that an output needs.
+#[repr(C)]
+pub struct GradfuseShape {
+    /// `GRADFUSE_F32` or `GRADFUSE_F64`.
+    pub dtype: c_int,
+    /// The number of axes.
+    pub rank: usize,
+    /// The extent of each axis.
+    pub shape: [isize; GRADFUSE_MAX_RANK],
+}
+
+/// Finds the dtype and shape that the named output has with these inputs, whose `data` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_output_shape(
+    program: *const GradfuseProgram,
+    inputs: *const GradfuseInput,
+    input_count: usize,
+    name: *const c_char,
+    shape: *mut GradfuseShape,
+) -> Status {
+    guard(|| {
+        // SAFETY: by the crate's contract.
+        let (program, inputs, name, result) = unsafe {
+            let handle = GradfuseProgram::borrow(program)?;
+            let inputs = handle.convert_inputs((inputs, input_count), Data::Ignored)?;
+            let name = pointer::text(name, "`name`")?;
+            (&handle.program, inputs, name, pointer::result(shape, "`shape`")?)
+        };
+        let names = program.outputs();
+        let position = names.iter().position(|own| own == name).ok_or_else(|| {
+            Failure::argument(format_args!("the program has no output {name:?}, only {names:?}"))
+        })?;
+        let description = program.describe(inputs)?;
+        let extents = &description.output_shapes[position];
+        let mut shape = [0; GRADFUSE_MAX_RANK];
+        for (axis, &extent) in extents.iter().enumerate() {
+            shape[axis] = extent as isize;
+        }
+        let dtype = array::dtype_code(description.dtype)?;
+        result.write(GradfuseShape { dtype, rank: extents.len(), shape });
+        Ok(())
+    })
+}
+
+/// Computes every output. The arrays are matched by name, in any order. The first call with new
+/// shapes or strides plans, and compiles what is new.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_run(
+    program: *const GradfuseProgram,
+    inputs: *const GradfuseInput,
+    input_count: usize,
+    outputs: *const GradfuseOutput,
+    output_count: usize,
+) -> Status {
+    // SAFETY: by the crate's contract.
+    guard(|| unsafe {
+        let handle = GradfuseProgram::borrow(program)?;
+        let inputs = handle.convert_inputs((inputs, input_count), Data::Read)?;
+        let names = ("outputs", handle.program.outputs());
+        let outputs = array::convert_all(names, (outputs, output_count), |own| own.convert())?;
+        Ok(handle.program.run_into(inputs, outputs)?)
+    })
+}
+
+/// Prints a `stage` ("graph", "grad", "ir", "clif" or "asm") in a `format` ("text" or "dot") for these
+/// inputs, whose `data` may be null. `gradfuse_free_text` frees the new `*text`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_dump(
+    program: *const GradfuseProgram,
+    inputs: *const GradfuseInput,
+    input_count: usize,
+    stage: *const c_char,
+    format: *const c_char,
+    text: *mut *mut c_char,
+) -> Status {
+    // SAFETY: by the crate's contract.
+    guard(|| unsafe {
+        let handle = GradfuseProgram::borrow(program)?;
+        let inputs = handle.convert_inputs((inputs, input_count), Data::Ignored)?;
+        let stage: Stage = pointer::text(stage, "`stage`")?.parse()?;
+        let format: Format = pointer::text(format, "`format`")?.parse()?;
+        let text = pointer::result(text, "`text`")?;
+        text.write(c_string(&handle.program.dump(stage, format, inputs)?).into_raw());
+        Ok(())
+    })
+}
+
+/// Frees the text of a dump, whose length must not have been changed. Null is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_free_text(text: *mut c_char) {
+    // SAFETY: by the crate's contract, `gradfuse_dump` made it and nothing uses it again.
+    drop((!text.is_null()).then(|| unsafe { CString::from_raw(text) }));
+}
+
+/// Releases pooled buffers, and the compiled code that no program holds.
+#[unsafe(no_mangle)]
+pub extern "C" fn gradfuse_clear_caches() {
+    guard(|| {
+        gradfuse::clear_caches();
+        Ok(())
+    });
+}

@@ -1,0 +1,20 @@
+"""Gradients of any order, fused and JIT-compiled to SIMD loops."""
+
+from numpy.typing import DTypeLike
+
+from ._native import Error, Program, ProgramWarning
+
+__all__ = ["Error", "Program", "ProgramWarning", "compile"]
+
+
+def compile(text: str, *, dtype: DTypeLike | None = None, threads: int | None = None) -> Program:
+    """Read program text. Machine code is made at the first call that needs it.
+
+    `dtype`, float32 or float64, is that of every call. By default a call is float32 where it has
+    float arrays and all are float32, else float64. `threads` is the most that one call uses, by
+    default `RAYON_NUM_THREADS`, else the number of cores.
+
+    >>> compile("slope = grad(x**3, x)")(x=[1.0, 2.0])
+    {'slope': array([ 3., 12.])}
+    """
+    return Program(text, dtype, threads)

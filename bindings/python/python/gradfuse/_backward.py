@@ -1,0 +1,72 @@
+"""Writes the text of a program's backward pass."""
+
+import re
+from collections.abc import Sequence
+
+from ._native import Error, Program
+
+# Comments, line ends that follow a backslash, and the invisible spaces that text may hold.
+_BLANK = re.compile(r"#[^\r\n]*|\\(?:\r\n|\r|\n)|[\u200b\ufeff]")
+_RETURN = re.compile(r"\s*return\b")
+# The targets of `=`, or of an update such as `+=`. A comparison does not match.
+_ASSIGNMENT = re.compile(r"(.*?)(?:\*\*|[-+*/^@&|\u2212\xd7\xb7\u22c5\xf7])?(?<![<>!=])=(?!=)")
+
+
+def backward_text(
+    program: Program, outputs: Sequence[int], inputs: Sequence[int]
+) -> tuple[str, list[str]]:
+    """A program that returns the gradients to some `inputs`, from heads on some `outputs`.
+
+    Both are positions. It takes the inputs of `program` and the heads, whose names come second.
+    """
+    prefix = "_"
+    while prefix in program.text:
+        prefix += "d"
+    results = [f"{prefix}out{position}" for position in range(len(program.outputs))]
+    heads = [f"{prefix}head{position}" for position in outputs]
+
+    # Defined above the text, these see the input and the built-in `grad`, whatever the text goes on
+    # to do with those names. A copy of the input would not do: as the target of each order it would
+    # be a new variable, and the work would grow exponentially.
+    y, head = f"{prefix}y", f"{prefix}head"
+    lines = [
+        f"def {prefix}to{x}({y}, {head}): return grad({y}, {program.inputs[x]}, head={head})"
+        for x in inputs
+    ]
+    lines.append(_naming_outputs(program.text, results))
+    for x in inputs:
+        terms = (f"{prefix}to{x}({results[k]}, {h})" for k, h in zip(outputs, heads, strict=True))
+        lines.append(f"{prefix}grad{x} = {' + '.join(terms)}")
+    lines.append("return " + ", ".join(f"{prefix}grad{x}" for x in inputs))
+    return "\n".join(lines), heads
+
+
+def _naming_outputs(text: str, names: list[str]) -> str:
+    """The text, made to assign its outputs to `names` rather than to return them."""
+    outline = _outline(text)
+    end = len(re.sub(r"[\s;]", " ", outline).rstrip())
+    start = max(outline.rfind(separator, 0, end) for separator in ";\r\n") + 1
+    if assignment := _ASSIGNMENT.match(outline, start, end):
+        before, value = text[:end] + "\n", text[start : assignment.end(1)]
+    else:
+        keyword = _RETURN.match(outline, start, end)
+        before, value = text[:start], text[keyword.end() if keyword else start : end]
+    unpacking = f"{before}{', '.join(names)}, = {value}"
+    # One output may be a value or a list of one, as from a function. Only the parser can tell.
+    try:
+        Program(unpacking)
+    except Error:
+        if len(names) > 1:
+            raise
+        return f"{before}{names[0]} = {value}"
+    return unpacking
+
+
+def _outline(text: str) -> str:
+    """The text with blanks as spaces, and with dots for all that stands inside brackets."""
+    characters, depth = [], 0
+    for character in _BLANK.sub(lambda blank: " " * len(blank[0]), text):
+        depth -= character in ")]"
+        characters.append("." if depth else character)
+        depth += character in "(["
+    return "".join(characters)

@@ -1,0 +1,32 @@
+from typing import Any, Literal, Self, final
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+__all__ = ["Error", "Program", "ProgramWarning"]
+
+class Error(Exception):
+    kind: Literal["program", "shape", "argument", "index", "limit", "memory", "internal"]
+    line: int | None
+
+class ProgramWarning(UserWarning): ...
+
+@final
+class Program:
+    def __new__(
+        cls, text: str, dtype: DTypeLike | None = None, threads: int | None = None
+    ) -> Self: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[np.floating[Any]]]: ...
+    def dump(
+        self,
+        stage: Literal["graph", "grad", "ir", "clif", "asm"],
+        format: Literal["text", "dot"] = "text",
+        /,
+        **inputs: ArrayLike,
+    ) -> str: ...

@@ -1,0 +1,102 @@
+"""Programs as PyTorch functions on CPU tensors, differentiable to any order."""
+
+from typing import Any
+
+import torch
+
+from ._backward import backward_text
+from ._native import Program
+
+__all__ = ["Function", "function"]
+
+_Argument = torch.Tensor | float
+_Positions = tuple[int, ...]
+
+
+class Function:
+    """A program that autograd can differentiate. `function` makes one."""
+
+    def __init__(self, text: str, *, threads: int | None = None) -> None:
+        self.program = Program(text, None, threads)
+        self._threads = threads
+        self._inputs = self.program.inputs
+        self._backwards: dict[tuple[_Positions, _Positions], tuple[Function, list[str]]] = {}
+
+    def __call__(self, /, *by_position: _Argument, **by_name: _Argument) -> Any:
+        """One tensor, or a tuple where there are several outputs.
+
+        Inputs come by name, or by position in the order of their first use in the text.
+        """
+        given = dict(zip(self._inputs, by_position, strict=False), **by_name)
+        if len(given) != len(by_position) + len(by_name) or given.keys() != set(self._inputs):
+            raise TypeError(
+                f"the function takes ({', '.join(self._inputs)}), but was given"
+                f" {len(by_position)} by position and ({', '.join(by_name)}) by name"
+            )
+        outputs = self._apply({name: _checked(name, value) for name, value in given.items()})
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def __repr__(self) -> str:
+        return f"gradfuse.torch.function({self.program.text!r})"
+
+    def _apply(self, inputs: dict[str, _Argument]) -> tuple[torch.Tensor, ...]:
+        apply: Any = _Node.apply
+        return tuple(apply(self, *(inputs[name] for name in self._inputs)))
+
+    def _backward(self, outputs: _Positions, inputs: _Positions) -> tuple["Function", list[str]]:
+        """The function from heads on `outputs` to gradients of `inputs`, and the heads' names."""
+        if (outputs, inputs) not in self._backwards:
+            text, heads = backward_text(self.program, outputs, inputs)
+            self._backwards[outputs, inputs] = Function(text, threads=self._threads), heads
+        return self._backwards[outputs, inputs]
+
+
+def function(text: str, *, threads: int | None = None) -> Function:
+    """A differentiable function whose backward is another fused program, and so on to any order.
+
+    >>> x = torch.tensor([1.0, 2.0], requires_grad=True)
+    >>> torch.autograd.grad(function("sum(x**3)")(x), x)
+    (tensor([ 3., 12.]),)
+    """
+    return Function(text, threads=threads)
+
+
+def _checked(name: str, value: _Argument) -> _Argument:
+    if isinstance(value, int | float):
+        return value
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"the input `{name}` is a {type(value).__name__}, not a tensor or a number")
+    if not value.is_cpu:
+        raise ValueError(f"gradfuse runs on the CPU, but the input `{name}` is on {value.device}")
+    if value.layout != torch.strided:
+        raise TypeError(f"the input `{name}` must be dense, but its layout is {value.layout}")
+    return value.float() if value.is_floating_point() and value.element_size() < 4 else value
+
+
+class _Node(torch.autograd.Function):
+    """One call in autograd's graph. It keeps only its inputs, from which the backward starts."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Function, *arguments: _Argument) -> tuple[torch.Tensor, ...]:
+        inputs = dict(zip(function._inputs, arguments, strict=True))
+        tensors = {name: x for name, x in inputs.items() if isinstance(x, torch.Tensor)}
+        ctx.function, ctx.tensor_names = function, list(tensors)
+        ctx.numbers = {name: x for name, x in inputs.items() if name not in tensors}
+        ctx.save_for_backward(*tensors.values())
+        # An unused output must add nothing, where a head of zeros could add a NaN.
+        ctx.set_materialize_grads(False)
+        arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+        return tuple(map(torch.from_numpy, function.program(**arrays, **ctx.numbers).values()))
+
+    @staticmethod
+    def backward(ctx: Any, *heads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        needed = ctx.needs_input_grad[1:]
+        used = {position: head for position, head in enumerate(heads) if head is not None}
+        wanted = tuple(position for position, is_needed in enumerate(needed) if is_needed)
+        gradients: dict[int, torch.Tensor] = {}
+        if used:
+            backward, head_names = ctx.function._backward(tuple(used), wanted)
+            inputs = dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True)) | ctx.numbers
+            inputs.update(zip(head_names, used.values(), strict=True))
+            gradients.update(zip(wanted, backward._apply(inputs), strict=True))
+        return None, *map(gradients.get, range(len(needed)))

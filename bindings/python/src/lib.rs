@@ -1,0 +1,124 @@
+//! The native half of the Python package: `gradfuse._native`.
+
+mod arrays;
+mod diagnostic;
+
+use gradfuse::{DType, Format, Input, Options, Stage};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple, PyType};
+
+use arrays::Arguments;
+use diagnostic::{Error, ProgramWarning, WarnedShapes, exception};
+
+/// The length of the vectors that `dump` assumes when it is given no inputs.
+const ASSUMED_LENGTH: usize = 1024;
+
+/// A computation with named inputs and outputs, which takes arrays of any shapes that fit it.
+///
+/// Call it with its inputs by name, and get its outputs by name. `gradfuse.compile` makes one.
+#[pyclass(frozen, module = "gradfuse")]
+struct Program {
+    program: gradfuse::Program,
+    /// The text that it was made from.
+    #[pyo3(get)]
+    text: String,
+    warned: WarnedShapes,
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    #[pyo3(signature = (text, dtype = None, threads = None))]
+    fn new(
+        py: Python<'_>,
+        text: String,
+        dtype: Option<&Bound<'_, PyAny>>,
+        threads: Option<isize>,
+    ) -> PyResult<Self> {
+        let mut options = Options::default();
+        options.dtype = dtype.map(float_dtype).transpose()?;
+        options.threads = threads.map(|count| count.max(0).unsigned_abs());
+        let program = py.detach(|| gradfuse::Program::parse(&text)?.with_options(options));
+        Ok(Program { program: program.map_err(exception)?, text, warned: WarnedShapes::default() })
+    }
+
+    /// The names of the inputs, in order of first use.
+    #[getter]
+    fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.program.inputs())
+    }
+
+    /// The names of the outputs.
+    #[getter]
+    fn outputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.program.outputs())
+    }
+
+    #[pyo3(signature = (**inputs))]
+    fn __call__<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let arguments = Arguments::new(inputs)?;
+        let inputs = arguments.inputs()?;
+        self.warned.warn_if_new(py, &self.program, &inputs)?;
+        let outputs = py.detach(|| self.program.run(&inputs)).map_err(exception)?;
+        arrays::by_name(py, outputs)
+    }
+
+    /// Prints a stage ("graph", "grad", "ir", "clif" or "asm") as "text" or "dot".
+    ///
+    /// Only the shapes, strides and dtypes of the inputs matter. If none is given, each is taken to
+    /// be a float64 vector.
+    #[pyo3(signature = (stage, format = "text", /, **inputs))]
+    fn dump(
+        &self,
+        py: Python<'_>,
+        stage: &str,
+        format: &str,
+        inputs: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<String> {
+        let stage: Stage = stage.parse().map_err(exception)?;
+        let format: Format = format.parse().map_err(exception)?;
+        let arguments = Arguments::new(inputs)?;
+        let mut inputs = arguments.inputs()?;
+        if inputs.is_empty() {
+            let names = self.program.inputs().iter().map(String::as_str);
+            inputs.extend(names.map(|name| (name, Input::placeholder::<f64>(&[ASSUMED_LENGTH]))));
+        }
+        py.detach(|| self.program.dump(stage, format, &inputs)).map_err(exception)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, Recipe<'_>) {
+        let options = self.program.options();
+        let dtype = options.dtype.map(|dtype| if dtype == DType::F32 { "f4" } else { "f8" });
+        (py.get_type::<Program>(), (&self.text, dtype, options.threads))
+    }
+
+    fn __repr__(&self) -> String {
+        let (inputs, outputs) = (self.program.inputs(), self.program.outputs());
+        format!("<gradfuse.Program ({}) -> ({})>", inputs.join(", "), outputs.join(", "))
+    }
+}
+
+/// The arguments that make a program again.
+type Recipe<'a> = (&'a str, Option<&'static str>, Option<usize>);
+
+fn float_dtype(given: &Bound<'_, PyAny>) -> PyResult<DType> {
+    let dtype = PyArrayDescr::new(given.py(), given)?;
+    match (dtype.kind(), dtype.itemsize()) {
+        (b'f', 4) => Ok(DType::F32),
+        (b'f', 8) => Ok(DType::F64),
+        _ => Err(PyValueError::new_err(format!("dtype must be float32 or float64, not {dtype}"))),
+    }
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Program>()?;
+    module.add("Error", module.py().get_type::<Error>())?;
+    module.add("ProgramWarning", module.py().get_type::<ProgramWarning>())
+}

@@ -38,7 +38,7 @@ impl Walk {
     ///
     /// # Safety
     /// `data` is the first element of an array with this layout, which need not be aligned.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn each<S: Copy>(
         &self,
         data: *const S,
@@ -54,11 +54,13 @@ impl Walk {
                 rest /= extent;
             }
             let length = (self.extents[last] - next % self.extents[last]).min(range.end - next);
-            for step in 0..length {
-                // SAFETY: the position is inside the array's shape.
-                visit(next + step, unsafe {
-                    data.offset(offset + step as isize * stride).read_unaligned()
-                });
+            // SAFETY: the position is inside the array's shape.
+            let read = |offset: isize| unsafe { data.offset(offset).read_unaligned() };
+            match stride {
+                // On its own, so that it is vectorised.
+                1 => (0..length).for_each(|step| visit(next + step, read(offset + step as isize))),
+                _ => (0..length)
+                    .for_each(|step| visit(next + step, read(offset + step as isize * stride))),
             }
             next += length;
         }

@@ -72,7 +72,11 @@ impl Call<'_> {
         let has = |element| {
             self.inputs.iter().any(|input| input.element == element && !input.is_number())
         };
-        if has(ElementType::F32) && !has(ElementType::F64) { DType::F32 } else { DType::F64 }
+        match (has(ElementType::F32), has(ElementType::F64)) {
+            (true, false) => DType::F32,
+            (false, false) => self.outputs.get(0).map_or(DType::F64, |output| output.dtype),
+            (_, true) => DType::F64,
+        }
     }
 }
 

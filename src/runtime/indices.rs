@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::executable::InputLayout;
 use super::layout::Frame;
 use super::threads;
+use super::transfer::vectorised;
 use crate::array::{ElementType, Walk, with_element};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Flat, Id, Op, Strides, index, shape};
@@ -85,18 +86,25 @@ impl IndexCopy {
         let chunks = self.size.div_ceil(CHUNK).min(1024);
         let (length, failed) = (self.size.div_ceil(chunks), AtomicBool::new(false));
         threads::for_each(chunks, threads, &|chunk, _| {
-            let (copy, mut is_inside) =
-                (frame.workspace.wrapping_add(self.offset).cast::<u32>(), true);
-            let range = chunk * length..self.size.min((chunk + 1) * length);
-            // SAFETY: as the caller promises, and chunks write different positions.
-            unsafe {
-                self.each(flat, frame.inputs[self.input], range, |at, index| {
-                    let wrapped = self.wrap(index);
-                    is_inside &= wrapped < self.array.extent as u64;
-                    copy.add(at).write(wrapped as u32);
-                });
-            }
-            failed.fetch_or(!is_inside, Ordering::Relaxed);
+            let (copy, data) =
+                (frame.workspace.wrapping_add(self.offset).cast::<u32>(), frame.inputs[self.input]);
+            let (range, extent) =
+                (chunk * length..self.size.min((chunk + 1) * length), self.array.extent);
+            let failed = &failed;
+            vectorised(
+                #[inline(always)]
+                move || {
+                    let mut largest = 0;
+                    // SAFETY: as the caller promises, and chunks write different positions.
+                    unsafe {
+                        self.each(flat, data, range, |at, index| {
+                            largest = largest.max(wrap(index, extent));
+                            copy.add(at).write(wrap(index, extent) as u32);
+                        });
+                    }
+                    failed.fetch_or(largest >= extent as u64, Ordering::Relaxed);
+                },
+            );
         });
         if !failed.into_inner() {
             return Ok(());
@@ -105,8 +113,8 @@ impl IndexCopy {
         // SAFETY: as the caller promises.
         unsafe {
             self.each(flat, frame.inputs[self.input], 0..self.size, |at, index| {
-                first =
-                    first.or((self.wrap(index) >= self.array.extent as u64).then_some((at, index)));
+                first = first.or((wrap(index, self.array.extent) >= self.array.extent as u64)
+                    .then_some((at, index)));
             });
         }
         let (at, index) = first.unwrap_or_default();
@@ -119,12 +127,7 @@ impl IndexCopy {
         ))
     }
 
-    #[inline]
-    fn wrap(&self, index: i64) -> u64 {
-        (index + (index >> 63 & self.array.extent as i64)) as u64
-    }
-
-    #[inline]
+    #[inline(always)]
     #[allow(clippy::unnecessary_cast, reason = "the type differs between arms")]
     unsafe fn each(
         &self,
@@ -154,4 +157,10 @@ impl IndexCopy {
         );
         position.iter().zip(&self.input_strides).map(|(&at, stride)| at as isize * stride).sum()
     }
+}
+
+/// Counts a negative index from the end. One that is too negative comes out huge.
+#[inline(always)]
+fn wrap(index: i64, extent: usize) -> u64 {
+    (index + (index >> 63 & extent as i64)) as u64
 }

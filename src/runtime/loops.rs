@@ -1,5 +1,6 @@
 //! Chooses the loops of a sweep: merges axes, and picks the two that a kernel's tile covers.
 
+use super::chunks::Vectors;
 use super::layout::{LINE, Path};
 use crate::flat::Shape;
 
@@ -11,8 +12,8 @@ const ROW: f64 = 8.0;
 const ROW_FOLD: f64 = 12.0;
 const STAGED: f64 = 2.5;
 const SCATTERED: f64 = 10.0;
-/// The cost of an element that is moved by vector shuffles.
-const TRANSPOSED: f64 = 0.8;
+/// The cost of a byte that is moved by vector shuffles.
+const TRANSPOSED: f64 = 0.18;
 /// The most rows that a tile is counted on to have.
 const TALLEST: f64 = 128.0;
 /// The rows of a tile that an operand runs across, so that it uses several cache lines at a time.
@@ -38,7 +39,7 @@ pub struct Loops {
 pub struct Load<'a> {
     /// For one vector.
     pub instructions: usize,
-    pub lanes: usize,
+    pub vectors: Vectors,
     pub reads: usize,
     /// Whether each write is a fold.
     pub folds: &'a [bool],
@@ -136,7 +137,8 @@ impl Loops {
     fn cost(&self, rows: usize, columns: usize, load: &Load) -> (f64, f64) {
         let width = self.span(columns, load.block_rows);
         let operands = self.paths.len() as f64;
-        let mut per_row = ROW + operands + (load.instructions * width.div_ceil(load.lanes)) as f64;
+        let mut per_row =
+            ROW + operands + (load.instructions * width.div_ceil(load.vectors.lanes)) as f64;
         let mut per_tile = TILE + TILE_OPERAND * operands;
         for (position, path) in self.paths.iter().enumerate() {
             let is_fold = position >= load.reads && load.folds[position - load.reads];
@@ -150,7 +152,9 @@ impl Loops {
                 }
                 1 if !is_fold && !path.is_irregular(rows) => continue,
                 1 => STAGED / 4.0,
-                _ if !is_fold && path.strides[rows] == 1 => TRANSPOSED,
+                _ if !is_fold && path.strides[rows] == 1 => {
+                    TRANSPOSED * load.vectors.float.bytes() as f64
+                }
                 _ if is_near(columns) || is_near(rows) => STAGED,
                 _ => SCATTERED,
             };

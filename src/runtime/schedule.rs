@@ -180,7 +180,7 @@ impl Scheduler<'_> {
             loops.merge();
             loops.arrange(&Load {
                 instructions,
-                lanes: self.vectors.lanes,
+                vectors: self.vectors,
                 reads: step.reads.len(),
                 folds: &folds,
                 block_rows,

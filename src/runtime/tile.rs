@@ -140,28 +140,32 @@ impl<T: Real> Tile<'_, T> {
     /// `None` where the tile is outside a window.
     fn patch(&self, path: &Path) -> Option<Patch<T>> {
         let last = self.ranges.len() - 1;
-        let (mut counters, mut skip, mut period) = (self.ranges.clone(), [0; 2], [1; 2]);
+        let (mut skip, mut period) = ([0; 2], [1; 2]);
+        let index_strides = path.index.as_ref().map(|index| &*index.strides);
+        let mut offsets = [Some(&*path.strides), index_strides]
+            .map(|strides| strides.map_or(0, |strides| offset_at(strides, &self.ranges)));
         for window in &path.windows {
             let range = &self.ranges[window.axis];
-            let counter = range.start.checked_sub(window.first)?.div_ceil(window.period);
+            let ahead = range.start.checked_sub(window.first)?;
+            let counter = if window.period == 1 { ahead } else { ahead.div_ceil(window.period) };
             let position = window.first + counter * window.period;
             if counter >= window.count || position >= range.end {
                 return None;
             }
-            counters[window.axis].start = counter;
+            // Along a window's axis, strides count the positions inside it.
+            let outside = (range.start - counter) as isize;
+            offsets[0] -= outside * path.strides[window.axis];
+            offsets[1] -= index_strides.map_or(0, |strides| outside * strides[window.axis]);
             if let Some(side) = (window.axis + 1).checked_sub(last) {
                 (skip[side], period[side]) = (position - range.start, window.period);
             }
         }
-        let start = self
-            .task
-            .resolve(&path.address)
-            .wrapping_offset(path.offset + offset_at(&path.strides, &counters));
+        let start = self.task.resolve(&path.address).wrapping_offset(path.offset + offsets[0]);
         let grid =
             Grid { start, row_stride: path.strides[last - 1], column_stride: path.strides[last] };
         let indices = path.index.as_ref().map(|index| {
             let array = self.task.frame.workspace.wrapping_add(index.array).cast::<u32>();
-            let start = array.wrapping_offset(index.offset + offset_at(&index.strides, &counters));
+            let start = array.wrapping_offset(index.offset + offsets[1]);
             let grid = Grid {
                 start,
                 row_stride: index.strides[last - 1],

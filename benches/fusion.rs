@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use gradfuse::{DType, Engine, Input, Options, Program, inputs, outputs};
-use ndarray::{Array1, ArrayD, ArrayView1, ArrayViewMut1, Axis, Zip};
+use ndarray::{Array1, ArrayD, ArrayView1, ArrayViewD, ArrayViewMut1, Axis, Zip};
 use rayon::prelude::*;
 
 /// An input's name, its shape, and the range that it is drawn from.
@@ -126,7 +126,10 @@ fn against_a_hand_written_loop(criterion: &mut Criterion) {
     let inputs = inputs! { "gx" => views[0], "ograd" => views[1] };
     let mut out = Array1::<f32>::zeros(views[0].len());
     by_hand(views, out.view_mut(), |y| y);
-    assert_eq!(program.run(&inputs).unwrap().get::<f32>("out").unwrap(), out.view().into_dyn());
+    assert_eq!(
+        program.run(&inputs).unwrap().get::<ArrayViewD<f32>>("out").unwrap(),
+        out.view().into_dyn()
+    );
 
     let mut group = criterion.benchmark_group("seed_chain");
     group.throughput(Throughput::Bytes(3 * (out.len() * size_of::<f32>()) as u64));

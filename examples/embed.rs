@@ -3,7 +3,7 @@
 //! `cargo run --release --example embed`
 
 use gradfuse::{Graph, Program, inputs, outputs};
-use ndarray::{Array1, array};
+use ndarray::{Array1, ArrayViewD, array};
 
 fn main() -> gradfuse::Result<()> {
     // The second-order term of log's backward pass, from Rust...
@@ -17,7 +17,7 @@ fn main() -> gradfuse::Result<()> {
     // Shapes and the dtype come from the data. The first call compiles.
     let x = array![0.5f32, 1.0, 2.0];
     let results = built.run(inputs! { "x" => &x, "ograd" => 1.0 })?;
-    let ggx = results.get::<f32>("ggx")?;
+    let ggx = results.get::<ArrayViewD<f32>>("ggx")?;
     println!("ggx = {ggx}");
     assert_eq!(ggx, array![-4.0, -1.0, -0.25].into_dyn());
 

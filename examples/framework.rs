@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use gradfuse::{Graph, Program, Value, inputs};
-use ndarray::{ArcArray1, Array1};
+use ndarray::{ArcArray1, Array1, ArrayViewD};
 
 /// An operation on earlier entries of a tape. The first entry is the input.
 #[derive(Clone, Copy)]
@@ -134,7 +134,7 @@ fn main() -> gradfuse::Result<()> {
 
     let sigmoid = x.mapv(|x| 1.0 / (1.0 + (-x).exp()));
     let known = sigmoid.mapv(|s| s * (1.0 - s) * (1.0 - 6.0 * s * (1.0 - s)));
-    for result in [eager.view().into_dyn(), fused?.get::<f32>("y")?] {
+    for result in [eager.view().into_dyn(), fused?.get::<ArrayViewD<f32>>("y")?] {
         assert!((&result - &known).iter().all(|error| error.abs() < 1e-5));
     }
     assert_eq!(kernels, 1);

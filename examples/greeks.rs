@@ -5,7 +5,7 @@
 use std::f64::consts::{PI, SQRT_2};
 
 use gradfuse::{Program, inputs};
-use ndarray::Array1;
+use ndarray::{Array1, ArrayViewD};
 
 const CALL: &str = "
     def normal(x): return erfc(-x / sqrt(2)) / 2
@@ -54,7 +54,7 @@ fn main() -> gradfuse::Result<()> {
 
     let known = Vec::from_iter((0..OPTIONS).map(|i| closed_forms(spot[i], vol[i], t[i])));
     println!("{:>12} {:>14} {:>14}", "", "first option", "worst error");
-    for (row, greek) in outputs.get::<f64>("greeks")?.outer_iter().enumerate() {
+    for (row, greek) in outputs.get::<ArrayViewD<f64>>("greeks")?.outer_iter().enumerate() {
         let known = Array1::from_iter(known.iter().map(|greeks| greeks[row]));
         // Against the Greek's typical size, since most of them cross zero.
         let errors = (&greek - &known).abs() / (known.abs().sum() / OPTIONS as f64);

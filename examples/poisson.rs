@@ -83,7 +83,7 @@ fn train(training: &Program, progress: &ProgressBar) -> gradfuse::Result<Vec<Wei
         for weight in &mut weights {
             weight.update(outputs.get(weight.name)?, step);
         }
-        progress.set_message(format!("loss {:.1e}", outputs.get::<f32>("loss")?.sum()));
+        progress.set_message(format!("loss {:.1e}", outputs.get::<f32>("loss")?));
         progress.inc(1);
     }
     progress.finish();
@@ -122,7 +122,7 @@ fn solve(path: &Path, progress: &ProgressBar) -> Result<(), Box<dyn Error>> {
         let centre = |(cell, _)| ((cell / pitch % GRID) as f32 + 0.5) / GRID as f32;
         Array2::from_shape_fn((GRID * GRID, 1), centre)
     });
-    let u = solution.run(arguments(&weights, &centres))?.take::<f32>("u")?.into_dimensionality()?;
+    let u: Array2<f32> = solution.run(arguments(&weights, &centres))?.take("u")?;
     let known = Zip::from(&centres[0]).and(&centres[1]).map_collect(|&x, &y| exact(x, y));
     let error = &u - &known;
     let relative = (error.pow2().sum() / known.pow2().sum()).sqrt();

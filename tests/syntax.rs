@@ -239,8 +239,8 @@ fn showing_finds_the_last_value_of_a_name_outside_functions() {
     let program = Program::parse(text).unwrap();
     let shown = program.showing("step").unwrap().showing("f.step").unwrap();
     let outputs = shown.run([("x", Input::from(3.0))]).unwrap();
-    assert_eq!(outputs.get::<f64>("step").unwrap().sum(), 6.0);
-    assert_eq!(outputs.get::<f64>("f.step").unwrap().sum(), 600.0);
+    assert_eq!(outputs.get::<f64>("step").unwrap(), 6.0);
+    assert_eq!(outputs.get::<f64>("f.step").unwrap(), 600.0);
     assert!(program.showing("stpe").err().unwrap().to_string().contains("did you mean `step`?"));
 }
 

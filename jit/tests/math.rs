@@ -182,6 +182,7 @@ fn whole_results_are_exact() {
 #[test]
 fn gamma_functions_follow_scipy_at_zeros_poles_and_infinity() {
     let arguments = [-2.0, -0.0, 0.0, INFINITY, f64::NAN];
+    assert_eq!(unary(Float::F64, Unary::Lgamma)(-INFINITY), -INFINITY);
     let odd = [INFINITY, INFINITY, INFINITY, 0.0, f64::NAN];
     let expected = [
         (Unary::Lgamma, [INFINITY, INFINITY, INFINITY, INFINITY, f64::NAN]),

@@ -195,7 +195,7 @@ impl<T: Element> From<T> for Input<'_> {
 /// use gradfuse::{Program, inputs};
 ///
 /// let outputs = Program::parse("a * x")?.run(inputs! { "x" => &[1.0f32, 2.0], "a" => 3 })?;
-/// assert_eq!(outputs.get::<f32>("out")?.as_slice(), Some(&[3.0, 6.0][..]));
+/// assert_eq!(outputs.get::<&[f32]>("out")?, [3.0, 6.0]);
 /// # Ok::<(), gradfuse::Error>(())
 /// ```
 #[macro_export]

@@ -80,7 +80,7 @@ impl From<&[isize]> for Axes {
 /// let steps = x.slice(subscripts![1..]) - x.slice(subscripts![..-1]);
 ///
 /// let outputs = graph.program([("steps", steps)])?.run(inputs! { "x" => &[1.0, 4.0, 9.0] })?;
-/// assert_eq!(outputs.get::<f64>("steps")?.as_slice().unwrap(), [3.0, 5.0]);
+/// assert_eq!(outputs.get::<&[f64]>("steps")?, [3.0, 5.0]);
 /// # Ok::<(), gradfuse::Error>(())
 /// ```
 #[macro_export]

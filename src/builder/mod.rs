@@ -32,7 +32,7 @@ pub use value::Value;
 /// let program = graph.program([("ggx", -(gx * gx) * ograd)])?;
 ///
 /// let outputs = program.run(inputs! { "x" => &[0.5f32, 1.0, 2.0], "ograd" => 1.0 })?;
-/// assert_eq!(outputs.get::<f32>("ggx")?.as_slice().unwrap(), [-4.0, -1.0, -0.25]);
+/// assert_eq!(outputs.get::<&[f32]>("ggx")?, [-4.0, -1.0, -0.25]);
 /// # Ok::<(), gradfuse::Error>(())
 /// ```
 #[derive(Default)]
@@ -95,8 +95,8 @@ impl Graph {
     /// let program = graph.program(["da", "db"].into_iter().zip(gradients))?;
     ///
     /// let outputs = program.run(inputs! { "a" => 2.0, "b" => 3.0 })?;
-    /// assert_eq!(outputs.get::<f64>("da")?.sum(), 13.0);
-    /// assert_eq!(outputs.get::<f64>("db")?.sum(), 12.0);
+    /// assert_eq!(outputs.get::<f64>("da")?, 13.0);
+    /// assert_eq!(outputs.get::<f64>("db")?, 12.0);
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
     #[track_caller]
@@ -137,7 +137,7 @@ impl Graph {
     /// let program = graph.program([("fourth", lambert(x).nth_grad(x, 4))])?;
     ///
     /// let outputs = program.run(inputs! { "x" => 0.0 })?;
-    /// assert!((outputs.get::<f64>("fourth")?.sum() + 64.0).abs() < 1e-12);
+    /// assert!((outputs.get::<f64>("fourth")? + 64.0).abs() < 1e-12);
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
     #[track_caller]
@@ -165,7 +165,7 @@ impl Graph {
     /// let program = graph.program([("force", -energy.grad(x))])?;
     ///
     /// let outputs = program.run(inputs! { "x" => 3.0, "k" => 5.0 })?;
-    /// assert_eq!(outputs.get::<f64>("force")?.sum(), -10.0);
+    /// assert_eq!(outputs.get::<f64>("force")?, -10.0);
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
     ///

@@ -20,7 +20,7 @@ use crate::graph::{NodeId, Op, Reduction, Subscript};
 /// let program = graph.program([("slope", huber.sum(..).grad(x))])?;
 ///
 /// let outputs = program.run(inputs! { "x" => &[-3.0, 0.25, 2.0] })?;
-/// assert_eq!(outputs.get::<f64>("slope")?.as_slice().unwrap(), [-1.0, 0.25, 1.0]);
+/// assert_eq!(outputs.get::<&[f64]>("slope")?, [-1.0, 0.25, 1.0]);
 /// # Ok::<(), gradfuse::Error>(())
 /// ```
 #[derive(Clone, Copy)]
@@ -102,7 +102,7 @@ impl<'g> Value<'g> {
     /// let x = graph.input("x");
     /// let program = graph.program([("third", x.pow(4).nth_grad(x, 3))])?;
     ///
-    /// assert_eq!(program.run(inputs! { "x" => 2.0 })?.get::<f64>("third")?.sum(), 48.0);
+    /// assert_eq!(program.run(inputs! { "x" => 2.0 })?.get::<f64>("third")?, 48.0);
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
     #[track_caller]

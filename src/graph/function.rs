@@ -8,6 +8,7 @@ macro_rules! named {
         pub enum $kind { $($(#[$about])* $variant,)* }
 
         impl $kind {
+            #[allow(dead_code, reason = "only the kinds that text calls by name are listed")]
             pub const ALL: &[$kind] = &[$($kind::$variant,)*];
 
             pub fn name(self) -> &'static str {

@@ -5,7 +5,7 @@ use std::fs;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayViewD};
 
 use crate::{DType, Description, Engine, Error, ErrorKind, Float, Input, Outputs, Program, Result};
 
@@ -239,7 +239,8 @@ struct Gap {
 
 impl Gap {
     fn between<T: Float + Into<f64>>(got: &Outputs, expected: &Outputs, name: &str) -> Result<Gap> {
-        let (got, expected) = (got.get::<T>(name)?, expected.get::<T>(name)?);
+        let (got, expected) =
+            (got.get::<ArrayViewD<T>>(name)?, expected.get::<ArrayViewD<T>>(name)?);
         Ok(Gap::over(got.iter().zip(&expected).map(|(&a, &b)| (a.into(), b.into()))))
     }
 

@@ -1,6 +1,6 @@
 //! Inputs and outputs as `f64` arrays, whatever the call's dtype is.
 
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayViewD};
 
 use crate::{DType, Input, Program, Result};
 
@@ -15,8 +15,8 @@ pub fn widen(program: &Program, inputs: &Inputs) -> Result<Vec<ArrayD<f64>>> {
 pub fn run(program: &Program, inputs: &Inputs) -> Result<Vec<ArrayD<f64>>> {
     let mut outputs = program.run(inputs)?;
     let widened = |name: &String| match outputs.dtype() {
-        DType::F32 => Input::from(outputs.get::<f32>(name)?).to_f64(),
-        DType::F64 => outputs.take::<f64>(name),
+        DType::F32 => Input::from(outputs.get::<ArrayViewD<f32>>(name)?).to_f64(),
+        DType::F64 => outputs.take(name),
     };
     program.outputs().iter().map(widened).collect()
 }

@@ -35,7 +35,7 @@ pub use outputs::Outputs;
 ///
 /// let program = Program::parse("gx = grad(log(x), x); out = -(gx*gx)*ograd")?;
 /// let outputs = program.run(inputs! { "x" => &[0.5, 1.0, 2.0], "ograd" => 1.0 })?;
-/// assert_eq!(outputs.get::<f64>("out")?.as_slice(), Some(&[-4.0, -1.0, -0.25][..]));
+/// assert_eq!(outputs.get::<&[f64]>("out")?, [-4.0, -1.0, -0.25]);
 /// # Ok::<(), gradfuse::Error>(())
 /// ```
 #[derive(Clone)]

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ndarray::{Array1, ArrayD, ArrayViewD, IxDyn, s};
 use smallvec::SmallVec;
 
 use super::binding::{argument, list};
 use super::instance::Instance;
-use crate::array::{DType, Float};
+use crate::array::{BorrowedOutput, DType, Float, OwnedOutput};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::runtime::Block;
 
@@ -17,10 +16,13 @@ use crate::runtime::Block;
 /// ```
 /// use gradfuse::{Program, inputs};
 ///
-/// let mut outputs = Program::parse("y = x * x; dy = grad(y, x); return y, dy")?.run(inputs! { "x" => &[3.0] })?;
-/// assert_eq!(outputs.get::<f64>("y")?[0], 9.0);
-/// let owned: ndarray::ArrayD<f64> = outputs.take("dy")?;
-/// assert_eq!(owned[0], 6.0);
+/// let program = Program::parse("y = sum(x * x); dy = grad(y, x); return y, dy")?;
+/// let mut outputs = program.run(inputs! { "x" => &[3.0, 4.0] })?;
+/// let y: f64 = outputs.get("y")?;
+/// let dy: ndarray::ArrayView1<f64> = outputs.get("dy")?;
+/// assert_eq!((y, dy[1]), (25.0, 8.0));
+/// let owned: Vec<f64> = outputs.take("dy")?;
+/// assert_eq!(owned, [6.0, 8.0]);
 /// # Ok::<(), gradfuse::Error>(())
 /// ```
 pub struct Outputs {
@@ -64,24 +66,30 @@ impl Outputs {
         &self.instance.output_names
     }
 
-    /// Borrows an output. It is an error if there is none of that name, or if `T` is not its dtype.
-    pub fn get<T: Float>(&self, name: &str) -> Result<ArrayViewD<'_, T>> {
-        let position = self.position::<T>(name)?;
+    /// Borrows an output as an ndarray view of any rank or of a fixed one, as a slice, or as a number.
+    ///
+    /// It is an error if there is no output of that name, or if its dtype or shape does not fit.
+    pub fn get<'a, V: BorrowedOutput<'a>>(&'a self, name: &str) -> Result<V> {
+        let position = self.position::<V::Float>(name)?;
         let block = self.blocks[position].as_ref().ok_or_else(|| taken(name))?;
-        let shape = IxDyn(self.instance.output_shape(position));
-        // SAFETY: the block holds that many initialised elements of `T`, and lives as long as `self`.
-        Ok(unsafe { ArrayViewD::from_shape_ptr(shape, block.pointer().cast()) })
+        let shape = self.instance.output_shape(position);
+        // SAFETY: the block holds that many initialised elements of the dtype, and lives as long as `self`.
+        let elements =
+            unsafe { std::slice::from_raw_parts(block.pointer().cast(), shape.iter().product()) };
+        V::borrow(elements, shape).ok_or_else(|| misfit::<V>(name, shape))
     }
 
-    /// Moves an output out, without copying it.
-    pub fn take<T: Float>(&mut self, name: &str) -> Result<ArrayD<T>> {
-        let position = self.position::<T>(name)?;
-        let block = self.blocks[position].take().ok_or_else(|| taken(name))?;
+    /// Moves an output out as an ndarray array, without copying it, or as a `Vec`.
+    pub fn take<A: OwnedOutput>(&mut self, name: &str) -> Result<A> {
+        let position = self.position::<A::Float>(name)?;
         let shape = self.instance.output_shape(position);
-        // SAFETY: the block holds that many initialised elements of `T`.
-        let (elements, lead) = unsafe { block.into_vec::<T>(shape.iter().product()) };
-        let shaped = Array1::from_vec(elements).slice_move(s![lead..]).into_shape_with_order(shape);
-        shaped.map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
+        if A::RANK.is_some_and(|rank| rank != shape.len()) {
+            return Err(misfit::<A>(name, shape));
+        }
+        let block = self.blocks[position].take().ok_or_else(|| taken(name))?;
+        // SAFETY: the block holds that many initialised elements of the dtype.
+        let (elements, lead) = unsafe { block.into_vec(shape.iter().product()) };
+        A::own(elements, lead, shape).ok_or_else(|| misfit::<A>(name, shape))
     }
 
     fn position<T: Float>(&self, name: &str) -> Result<usize> {
@@ -97,6 +105,14 @@ impl Outputs {
             Some(position) => Ok(position),
         }
     }
+}
+
+fn misfit<T>(name: &str, shape: &[usize]) -> Error {
+    let wanted = std::any::type_name::<T>();
+    Error::new(
+        ErrorKind::Shape,
+        format!("the output `{name}` has shape {shape:?}, which does not fit `{wanted}`"),
+    )
 }
 
 fn taken(name: &str) -> Error {

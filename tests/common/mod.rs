@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gradfuse::{DType, Engine, Input, Options, Outputs, Program, Result, Simd};
-use ndarray::{Array1, ArrayD, Dimension, IxDyn};
+use ndarray::{Array1, ArrayD, ArrayViewD, Dimension, IxDyn};
 
 pub type Array = ArrayD<f64>;
 pub type Results = BTreeMap<String, Array>;
@@ -130,8 +130,8 @@ pub fn assert_close(got: &Array, want: &Array, within: &Within, dtype: DType, co
 /// Every output, widened to `f64`.
 pub fn results(program: &Program, outputs: &Outputs) -> Results {
     let widened = |name: &str| match outputs.dtype() {
-        DType::F32 => outputs.get::<f32>(name).unwrap().mapv(f64::from),
-        _ => outputs.get::<f64>(name).unwrap().to_owned(),
+        DType::F32 => outputs.get::<ArrayViewD<f32>>(name).unwrap().mapv(f64::from),
+        _ => outputs.get::<ArrayViewD<f64>>(name).unwrap().to_owned(),
     };
     program.outputs().iter().map(|name| (name.clone(), widened(name))).collect()
 }

@@ -1,7 +1,7 @@
 //! A warm, serial, prepared call without a matmul allocates nothing.
 
 use gradfuse::{Input, Options, Output, Program, inputs};
-use ndarray::{Array1, Array2, ArrayD, s};
+use ndarray::{Array1, Array2, ArrayD, ArrayViewD, s};
 
 use crate::heap::allocations;
 use crate::support::at_each_width;
@@ -20,7 +20,7 @@ fn assert_allocates_nothing(text: &str, inputs: &[(&str, Input)]) {
         drop(outputs);
         let expected = program.run(inputs).unwrap();
         for (name, array) in names.zip(&arrays) {
-            assert_eq!(array, expected.get::<f64>(name).unwrap(), "{text}");
+            assert_eq!(array, expected.get::<ArrayViewD<f64>>(name).unwrap(), "{text}");
         }
     }
 }

@@ -8,7 +8,7 @@ use gradfuse::{
     DType, Element, Engine, ErrorKind, Float, Input, Options, Outputs, Program, Result, inputs,
     outputs,
 };
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayViewD};
 
 use crate::guarded::{Edge, Guarded, Layout, on_fault_print};
 use crate::support::{at_each_width, size};
@@ -230,7 +230,7 @@ impl<'a> Case<'a> {
 
         let mut results = Vec::new();
         for name in program.outputs() {
-            let answer = expected.get::<f64>(name).unwrap();
+            let answer = expected.get::<ArrayViewD<f64>>(name).unwrap();
             let place = place(name, answer.shape(), size_of::<T>());
             results.push((name.as_str(), Guarded::<T>::new(answer.shape(), place), answer));
         }

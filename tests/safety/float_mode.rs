@@ -65,7 +65,7 @@ fn the_callers_mode_changes_no_result_on_any_thread() {
     for program in at_each_width("x / 3", Options::default().threads(3)) {
         let run = || program.run(inputs! { "x" => &x }).unwrap();
         for outputs in [carelessly(run), pool.install(run), run()] {
-            assert!(outputs.get::<f32>("out").unwrap().iter().eq(&expected));
+            assert!(outputs.get::<&[f32]>("out").unwrap().iter().eq(&expected));
         }
     }
     let modes = pool.broadcast(|_| control::read() & control::CARELESS);
@@ -76,7 +76,7 @@ fn the_callers_mode_changes_no_result_on_any_thread() {
 fn the_callers_mode_changes_no_constant() {
     let text = "a = x * (1e-310 * 2); b = x * (1 / 10); c = x * 0.1; return a, b, c";
     let outputs = carelessly(|| Program::parse(text)?.run(inputs! { "x" => 1.0 })).unwrap();
-    let values = ["a", "b", "c"].map(|name| outputs.get::<f64>(name).unwrap().sum());
+    let values = ["a", "b", "c"].map(|name| outputs.get::<f64>(name).unwrap());
     assert_eq!(values, [1e-310 * 2.0, 0.1, 0.1]);
 }
 

@@ -117,7 +117,7 @@ fn an_array_that_cannot_be_allocated_is_an_error() {
             let result = with_address_space(256 * MEGABYTE, || program.run(inputs! { "x" => &x }));
             assert_eq!(result.unwrap_err().kind(), ErrorKind::Memory, "{text} on {engine:?}");
             let outputs = program.run(inputs! { "x" => &[1.0] }).unwrap();
-            assert_eq!(outputs.get::<f64>("out").unwrap().sum(), 2.0, "it should still work");
+            assert_eq!(outputs.get::<f64>("out").unwrap(), 2.0, "it should still work");
         };
         for engine in [Engine::Fused, Engine::Unfused, Engine::Reference] {
             fails("x[:, None] + x", engine);
@@ -144,7 +144,7 @@ fn code_that_cannot_be_allocated_is_an_error() {
         for program in at_each_width("x * x + 1", Options::default()) {
             let run = || program.run(inputs! { "x" => &[3.0; 20] });
             assert_eq!(with_address_space(0, run).unwrap_err().kind(), ErrorKind::Memory);
-            assert_eq!(run().unwrap().get::<f64>("out").unwrap().sum(), 200.0);
+            assert_eq!(run().unwrap().get::<f64>("out").unwrap(), 200.0);
         }
     };
     alone(|| std::thread::spawn(body).join().unwrap());

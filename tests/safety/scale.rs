@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use gradfuse::{Graph, Program, Value, inputs};
-use ndarray::{Array1, arr0};
+use ndarray::{Array1, ArrayViewD, arr0};
 
 use crate::support::{on_small_stack, size};
 
@@ -52,7 +52,7 @@ fn check_chain(depth: usize, make: fn(usize) -> Program) {
     );
 
     let (functions, h) = steps(depth);
-    let [y, slope] = ["y", "slope"].map(|name| outputs.get::<f64>(name).unwrap());
+    let [y, slope] = ["y", "slope"].map(|name| outputs.get::<ArrayViewD<f64>>(name).unwrap());
     for (i, &x) in x.iter().enumerate() {
         let want = functions.iter().fold((x, 1.0), |(y, slope), (.., function)| {
             let (value, derivative) = function(y);
@@ -82,7 +82,7 @@ fn a_sum_over_more_than_two_to_the_32_pairs_is_exact() {
     let n = (1u64 << 16) + 3;
     let x = Array1::from_iter((0..n).map(|i| i as f64));
     let outputs = Program::parse("sum(abs(x[:, None] - x))").unwrap().run(inputs! { "x" => &x });
-    assert_eq!(outputs.unwrap().get::<f64>("out").unwrap().sum(), (n * (n * n - 1) / 3) as f64);
+    assert_eq!(outputs.unwrap().get::<f64>("out").unwrap(), (n * (n * n - 1) / 3) as f64);
 }
 
 #[test]
@@ -91,6 +91,6 @@ fn a_sum_along_one_broadcast_axis_longer_than_two_to_the_32_is_exact() {
     let (x, length) = (arr0(3.0), (1usize << 32) + 5);
     let program = Program::parse("total = sum(x); average = mean(x); return total, average");
     let outputs = program.unwrap().run(inputs! { "x" => x.broadcast(length).unwrap() }).unwrap();
-    assert_eq!(outputs.get::<f64>("total").unwrap().sum(), 3.0 * length as f64);
-    assert!((outputs.get::<f64>("average").unwrap().sum() - 3.0).abs() < 1e-15);
+    assert_eq!(outputs.get::<f64>("total").unwrap(), 3.0 * length as f64);
+    assert!((outputs.get::<f64>("average").unwrap() - 3.0).abs() < 1e-15);
 }

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use gradfuse::{Options, Program, Simd, inputs};
+use ndarray::ArrayViewD;
 
 /// `long` where `GRADFUSE_LONG` is set, else `quick`.
 pub fn size<T>(quick: T, long: T) -> T {
@@ -73,7 +74,7 @@ impl Numbered {
         let mut x = period.repeat(length.div_ceil(period.len()));
         x.truncate(length);
         let outputs = self.program.run(inputs! { "x" => &x }).unwrap();
-        let y = outputs.get::<f64>("y").unwrap();
+        let y = outputs.get::<ArrayViewD<f64>>("y").unwrap();
         assert_eq!(y.shape(), [length]);
         for chunk in y.as_slice().unwrap().chunks(period.len()) {
             assert_eq!(chunk, &answers[..chunk.len()], "program {} on {length}", self.number);

@@ -1,7 +1,7 @@
 //! Calls from many threads, from rayon's tasks, and from a thread with little stack.
 
 use gradfuse::{ErrorKind, Options, Program, clear_caches, inputs};
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayViewD};
 use rayon::prelude::*;
 
 use crate::support::{Numbered, alone, at_each_width, on_small_stack, size};
@@ -47,7 +47,12 @@ fn calls_inside_rayon_tasks_finish_with_the_bits_of_one_thread() {
     let serial = program.with_options(Options::default().threads(1)).unwrap();
     let x = Array1::linspace(0.0f32, 3.0, 300_000);
     let total = |program: &Program, a: i32| {
-        program.run(inputs! { "x" => &x, "a" => a }).unwrap().get::<f32>("out").unwrap().sum()
+        program
+            .run(inputs! { "x" => &x, "a" => a })
+            .unwrap()
+            .get::<ArrayViewD<f32>>("out")
+            .unwrap()
+            .sum()
     };
     let tasks = size(24, 1000);
     let expected: Vec<f32> = (0..tasks).map(|a| total(&serial, a)).collect();
@@ -71,7 +76,7 @@ fn a_high_order_kernel_is_built_run_and_dropped_on_a_small_stack() {
         let x = Array1::linspace(1.0f64, 1.5, 100);
         for program in at_each_width(&text, Options::default().threads(1)) {
             let outputs = program.run(inputs! { "x" => &x }).unwrap();
-            for (x, got) in x.iter().zip(outputs.get::<f64>("out").unwrap()) {
+            for (x, got) in x.iter().zip(outputs.get::<ArrayViewD<f64>>("out").unwrap()) {
                 let want = factorial / (2.0 - x).powi(order + 1);
                 assert!((got / want - 1.0).abs() < 1e-10, "{got} is not {want}");
             }
@@ -88,7 +93,7 @@ fn a_network_is_built_run_and_dropped_on_a_small_stack() {
         for program in at_each_width(text, Options::default().threads(1)) {
             let outputs = program.run(inputs! { "x" => &x, "a" => &a, "b" => &b }).unwrap();
             // The third derivative of tanh(x / 2) at 0.
-            assert!(outputs.get::<f64>("out").unwrap().iter().all(|g| (g + 0.25).abs() < 1e-13));
+            assert!(outputs.get::<&[f64]>("out").unwrap().iter().all(|g| (g + 0.25).abs() < 1e-13));
         }
     });
 }
@@ -98,7 +103,7 @@ fn nested_text_is_read_or_refused_on_a_small_stack() {
     on_small_stack(|| {
         let nested = |depth| format!("{}x{}", "abs(1 + ".repeat(depth), ")".repeat(depth));
         let outputs = Program::parse(&nested(250)).unwrap().run(inputs! { "x" => 1.0 }).unwrap();
-        assert_eq!(outputs.get::<f64>("out").unwrap().sum(), 251.0);
+        assert_eq!(outputs.get::<ArrayViewD<f64>>("out").unwrap().sum(), 251.0);
         assert_eq!(Program::parse(&nested(100_000)).unwrap_err().kind(), ErrorKind::Limit);
     });
 }

@@ -114,7 +114,7 @@ fn views<'py, T: Float + numpy::Element>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let (outputs, arrays) = (&memory.get().0, PyDict::new(memory.py()));
     for name in outputs.names() {
-        let view = outputs.get::<T>(name).map_err(exception)?;
+        let view = outputs.get::<numpy::ndarray::ArrayViewD<T>>(name).map_err(exception)?;
         // SAFETY: the elements lie on the heap and last as long as `memory`, the array's base. Rust
         // never reads them again, so Python may write to them.
         let array = unsafe { PyArray::borrow_from_array(&view, memory.clone().into_any()) };

@@ -22,8 +22,8 @@ fn run(case: &Case, noise: f64, engine: Engine, dtype: DType) -> Result<Vec<Arra
     let program = Program::parse(&case.text(noise))?.with_options(options)?;
     let mut outputs = program.run(case.inputs(&program))?;
     let widened = |name: &String| match dtype {
-        DType::F32 => Ok(outputs.take::<f32>(name)?.mapv(f64::from)),
-        _ => outputs.take::<f64>(name),
+        DType::F32 => Ok(outputs.take::<ArrayD<f32>>(name)?.mapv(f64::from)),
+        _ => outputs.take(name),
     };
     program.outputs().iter().map(widened).collect()
 }

@@ -20,7 +20,10 @@ const BERNOULLI: [f64; 7] =
 /// How many terms of a zeta function the scalar code adds before it estimates the rest.
 const SCALAR_TERMS: u32 = 12;
 
-const NEGATIVE_LGAMMA: Rescuer = Rescuer { name: "lgamma", function: |x, _| libm::lgamma(x) };
+const NEGATIVE_LGAMMA: Rescuer = Rescuer {
+    name: "lgamma",
+    function: |x, _| if x == f64::NEG_INFINITY { x } else { libm::lgamma(x) },
+};
 const NEGATIVE_DIGAMMA: Rescuer = Rescuer { name: "digamma", function: |x, _| reflect_digamma(x) };
 const NEGATIVE_POLYGAMMA: Rescuer = Rescuer { name: "polygamma", function: reflect_polygamma };
 

@@ -1,6 +1,7 @@
 //! `gradfuse run`: computes the outputs, and writes and prints them.
 
 use gradfuse::{DType, Options, Outputs};
+use ndarray::ArrayViewD;
 
 use crate::arguments::RunArguments;
 use crate::array::Form;
@@ -47,7 +48,7 @@ where
 {
     let mut arrays = Vec::new();
     for name in names {
-        let view = outputs.get::<T>(name)?;
+        let view = outputs.get::<ArrayViewD<T>>(name)?;
         let form = Form { kind: T::DTYPE.into(), shape: view.shape().to_vec() };
         let elements = view.to_slice().expect("outputs are in standard layout");
         arrays.push((name.as_str(), form, bytemuck::cast_slice::<T, u8>(elements)));

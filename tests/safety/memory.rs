@@ -47,7 +47,8 @@ fn assert_flat(warm: usize, steps: usize, idle: usize, mut step: impl FnMut(usiz
         [code, resident, LIVE_BYTES.load(Ordering::Relaxed)]
     };
     let (early, late) = (measure(0..warm), measure(warm..steps));
-    let measures = [("peak code", 0), ("peak resident", idle), ("heap besides caches", 0)];
+    // Code comes in whole pages, and a few lengths, such as 1, have a kernel of their own.
+    let measures = [("peak code", 16 << 10), ("peak resident", idle), ("heap besides caches", 0)];
     for (((what, room), early), late) in measures.into_iter().zip(early).zip(late) {
         eprintln!("{what}: {} KB in {warm} steps, {} KB in {steps}", early >> 10, late >> 10);
         assert!(late <= early + early / 5 + room, "{what} grew from {early} to {late} bytes");

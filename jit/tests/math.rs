@@ -159,6 +159,24 @@ fn sine_and_cosine_keep_their_digits_near_their_zeros() {
 }
 
 #[test]
+fn whole_powers_of_whole_numbers_are_exact() {
+    for (float, limit) in [(Float::F32, 1u64 << 21), (Float::F64, 1 << 50)] {
+        let pow = Expanded::new(&Function::Binary(Binary::Pow).kernel(float));
+        for (base, exponent) in (-60i64..60).flat_map(|base| (1..30).map(move |n| (base, n))) {
+            if let Some(power) =
+                base.checked_pow(exponent).filter(|power| power.unsigned_abs() <= limit)
+            {
+                assert_eq!(
+                    pow.at(base as f64, exponent.into()),
+                    power as f64,
+                    "{base}**{exponent}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn whole_results_are_exact() {
     for float in FLOATS {
         let [log2, log10, exp2, cbrt] =

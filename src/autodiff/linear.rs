@@ -84,7 +84,10 @@ impl Tape {
     /// Where the operand of the extreme `y` reaches it, and in how many places.
     fn winners(&mut self, y: Id) -> (Id, Id) {
         let x = self[y].operands[0];
-        let winners = self.compare(Comparison::Equal, x, y);
+        let reaches = self.compare(Comparison::Equal, x, y);
+        // A NaN is the extreme, though it equals nothing.
+        let is_nan = self.compare(Comparison::NotEqual, x, x);
+        let winners = self.pointwise(Op::Or, &[reaches, is_nan]);
         let to = self.shape(y);
         (winners, self.reduce(Fold::Sum, winners, &to))
     }

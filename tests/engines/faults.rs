@@ -11,7 +11,7 @@ fn refusal(statement: &str, a: &[usize], b: &[usize]) -> Error {
     let program = Program::parse_file("p.gf", text.as_bytes()).unwrap();
     let run = |options| {
         let program = program.with_options(options).unwrap();
-        program.run(gradfuse::inputs! { "a" => &a, "b" => &b }).err().expect(statement)
+        program.run(gradfuse::inputs! { "a" => &a, "b" => &b }).expect_err(statement)
     };
     let errors = Vec::from_iter(setups().map(run));
     assert!(errors.iter().all(|error| error.to_string() == errors[0].to_string()));

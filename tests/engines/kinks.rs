@@ -59,6 +59,16 @@ fn a_tie_in_a_reduction_is_shared_equally() {
 }
 
 #[test]
+fn the_derivative_of_an_extreme_that_is_nan_goes_to_the_nan() {
+    Case::new("high = grad(max(x), x); low = jvp(min(x), x, v); return high, low")
+        .input("x", [1.0, NAN, 2.0])
+        .input("v", [3.0, 4.0, 5.0])
+        .exactly("high", [0.0, 1.0, 0.0])
+        .exactly("low", 4.0)
+        .holds();
+}
+
+#[test]
 fn logaddexp_shares_a_tie_of_impossible_events() {
     Case::new("z = logaddexp(a, b); da = grad(z, a); db = grad(z, b); return z, da, db")
         .input("a", [-INF, -INF, 2.0])

@@ -13,6 +13,7 @@ mod indexing;
 mod kinks;
 mod known;
 mod layouts;
+mod plans;
 mod random;
 mod tensors;
 mod threads;

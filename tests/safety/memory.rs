@@ -145,7 +145,7 @@ fn code_that_cannot_be_allocated_is_an_error() {
         for program in at_each_width("x * x + 1", Options::default()) {
             let run = || program.run(inputs! { "x" => &[3.0; 20] });
             assert_eq!(with_address_space(0, run).unwrap_err().kind(), ErrorKind::Memory);
-            assert_eq!(run().unwrap().get::<f64>("out").unwrap(), 200.0);
+            assert_eq!(run().unwrap().get::<&[f64]>("out").unwrap(), [10.0; 20]);
         }
     };
     alone(|| std::thread::spawn(body).join().unwrap());

@@ -11,12 +11,17 @@ const FEW_FACTORS: f64 = 4.0;
 
 /// `x` to the power `y`, with the special cases of C99.
 pub fn pow<'c>(x: Number<'c>, y: Number<'c>) -> Number<'c> {
+    let whole = |value: Number<'c>| value.round(Rounding::NearestEven).equals(value);
+    // People expect 10**3 to be 1000 exactly, which a result that is merely close would not be.
+    let general = || {
+        let close = exponentiate(x, y);
+        (whole(x) & whole(y) & y.greater(0.0)).select(close.round(Rounding::NearestEven), close)
+    };
     let magnitude = match y.as_constant() {
         Some(y) if y.abs() <= FEW_FACTORS && (2.0 * y).fract() == 0.0 => factors(x.abs(), y),
-        Some(constant) if constant.is_finite() => exponentiate(x, y),
-        _ => (x.abs().equals(1.0) | y.equals(0.0)).select(1.0, exponentiate(x, y)),
+        Some(constant) if constant.is_finite() => general(),
+        _ => (x.abs().equals(1.0) | y.equals(0.0)).select(1.0, general()),
     };
-    let whole = |value: Number<'c>| value.round(Rounding::NearestEven).equals(value);
     let negative = x.less(0.0) & x.greater(f64::NEG_INFINITY);
     let sign = whole(y * 0.5).select(1.0, x.lift(1.0).with_sign_of(x));
     magnitude * whole(y).select(sign, negative.select(f64::NAN, 1.0))

@@ -1,0 +1,123 @@
+//! What fusion promises of a plan, and the right values from each way that it can lay one out.
+
+use gradfuse::{DType, Description, Input, Program};
+
+use crate::common::*;
+
+type Shapes<'a> = &'a [(&'a str, &'a [usize])];
+
+const NORMALISE: &str = "
+    def normalise(z, axis):
+        c = z - mean(z, axis=axis, keepdims=True)
+        return c * rsqrt(mean(c * c, axis=axis, keepdims=True) + 0.1)
+";
+
+fn penalty(value: &str) -> String {
+    format!("{NORMALISE}    slope = grad(tanh({value}), x)\n    out = grad(sum(slope * slope), x)")
+}
+
+fn describe(text: &str, shapes: Shapes) -> Description {
+    let placeholder = |&(name, shape): &(&'_ str, &[usize])| match name {
+        "index" => Input::placeholder::<i64>(shape),
+        _ => Input::placeholder::<f32>(shape),
+    };
+    let inputs: Vec<_> = shapes.iter().map(|input| (input.0, placeholder(input))).collect();
+    Program::parse(text).unwrap().describe(inputs).unwrap()
+}
+
+/// The bytes that a call allocates besides its outputs.
+fn intermediate_bytes(text: &str, shapes: Shapes) -> u64 {
+    let description = describe(text, shapes);
+    let outputs = description.output_shapes.iter().map(|shape| shape.iter().product::<usize>());
+    description.bytes_allocated - 4 * outputs.sum::<usize>() as u64
+}
+
+fn assert_matches_reference(text: &str, shapes: Shapes) {
+    let mut random = fastrand::Rng::with_seed(0);
+    let with_input = |case: Case, &(name, shape): &(&str, &[usize])| {
+        case.input(name, uniform(&mut random, shape, -1.0, 1.0))
+    };
+    shapes
+        .iter()
+        .fold(Case::new(text), with_input)
+        .as_reference(DType::F64)
+        .holds_compiled(DType::F64);
+}
+
+#[test]
+fn stencils_sums_gathers_and_packed_partials_take_one_kernel() {
+    let square: Shapes = &[("u", &[300, 300])];
+    let cases: [(&str, Shapes); 5] = [
+        ("concat([u[1:], u[:1]]) + concat([u[:, -1:], u[:, :-1]], axis=1) - 2 * u", square),
+        ("grad(sum((u[1:] - u[:-1])**2) + sum((u[:, 2::2] - u[:, :-2:2])**2), u)", square),
+        (
+            "e = exp(u); a = sum(e, axis=0); b = max(e, axis=1); c = sum(e * u); return a, b, c",
+            square,
+        ),
+        ("sum(exp(take(u, index) * 2), axis=1)", &[("u", &[300, 300]), ("index", &[1000])]),
+        ("partials(exp(a * b), [a, b], 3)", &[("a", &[10_000]), ("b", &[10_000])]),
+    ];
+    for (text, shapes) in cases {
+        assert_eq!(describe(text, shapes).kernels, 1, "{text}");
+        assert!(intermediate_bytes(text, shapes) < 100_000, "{text}");
+    }
+}
+
+#[test]
+fn values_that_stay_in_their_rows_exist_a_block_at_a_time() {
+    let rows: Shapes = &[("x", &[100_000, 256])];
+    let network = "grad(mean(grad(tanh(tanh(x @ w) @ w), x)**2), w)".to_owned();
+    let cases = [
+        (penalty("normalise(x, -1)"), rows),
+        (penalty("normalise(reshape(sin(x), (-1, 4, 64)), -1)"), rows),
+        (network, &[("x", &[100_000, 64]), ("w", &[64, 64])]),
+    ];
+    for (text, shapes) in cases {
+        // A third of the smallest whole intermediate.
+        assert!(intermediate_bytes(&text, shapes) < 8 << 20, "{text}");
+    }
+}
+
+const TWO_PASSES_OVER_PAIRS: &str = "
+    k = exp(-(x[:, None] - x[None, :])**2) * (2 + sin(x[:, None] * 3))
+    scaled = k / sum(k, axis=0)
+    out = grad(sum(log(sum(scaled, axis=1))), x)
+";
+
+#[test]
+fn a_table_of_pairs_is_computed_again_rather_than_stored() {
+    assert!(intermediate_bytes(TWO_PASSES_OVER_PAIRS, &[("x", &[20_000])]) < 20 << 20);
+    assert_matches_reference(TWO_PASSES_OVER_PAIRS, &[("x", &[1030])]);
+}
+
+#[test]
+fn blocks_along_any_axis_and_through_reshapes_give_the_right_values() {
+    assert_matches_reference(&penalty("normalise(x, 0)"), &[("x", &[60, 700])]);
+    assert_matches_reference(&penalty("normalise(x, 0)"), &[("x", &[1100, 250])]);
+    assert_matches_reference(&penalty("normalise(x, (0, 2))"), &[("x", &[5, 90, 70])]);
+    for last in [2, 3, 5, 10] {
+        assert_matches_reference(&penalty("normalise(x, 1)"), &[("x", &[5003, last])]);
+    }
+    assert_matches_reference(
+        &penalty("normalise(reshape(sin(x), (-1, 3, 20)), -1)"),
+        &[("x", &[700, 60])],
+    );
+    assert_matches_reference(
+        &penalty("normalise(reshape(sin(x), (-1, 2, 2)), -1)"),
+        &[("x", &[3000, 4])],
+    );
+}
+
+#[test]
+fn a_long_sum_inside_a_block_carries_its_errors() {
+    assert_matches_reference("x - mean(x, axis=1, keepdims=True)", &[("x", &[17, 60_000])]);
+}
+
+#[test]
+fn a_long_expression_carries_numbers_and_masks_between_its_kernels() {
+    let steps = "y = where(y > 0.2, sin(y), y + x * cos(y) / 50)\n".repeat(150);
+    let text =
+        format!("y = x\n{steps}slope = grad(y, x); total = sum(y, axis=0); return slope, total");
+    assert!(describe(&text, &[("x", &[9, 70])]).kernels > 2);
+    assert_matches_reference(&text, &[("x", &[9, 70])]);
+}

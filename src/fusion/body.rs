@@ -1,33 +1,17 @@
 //! Writes each step: its reads, its writes, and the expression between them.
-//!
-//! A value that an earlier sweep computed in place is computed again if that is cheap. Otherwise that
-//! sweep is made to store it.
 
 use gradfuse_jit::ir::{self, Instruction, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::order::{Batch, Task};
 use super::placement::Placement;
 use super::position::Position;
-use super::{
-    Access, Body, BufferId, Destination, IndexArray, Indexing, Plan, Reason, Step, Work, primitives,
-};
-use crate::flat::{Flat, Id, Op, Pick, Picks, Shape, shape};
+use super::reuse::Computed;
+use super::sweep::{Need, PositionId, Sweep};
+use super::{Access, BufferId, Destination, IndexArray, Indexing, Plan, Step, Work, primitives};
+use crate::flat::{Flat, Id, Op, Pick, Picks, shape};
 use crate::graph::Fold;
-
-/// A value with this many elements does not stay in cache from one sweep to the next.
-pub const OUT_OF_CACHE: usize = 1 << 18;
-
-/// The most work that is repeated rather than stored, and what a full-size load counts as.
-struct Budget {
-    limit: u32,
-    load: u32,
-}
-
-const IN_CACHE: Budget = Budget { limit: 3, load: 1 };
-const THROUGH_MEMORY: Budget = Budget { limit: 45, load: 15 };
-const OVERSIZED: Budget = Budget { limit: 2000, load: 1 };
 
 /// `groups` gives the group of each step, where an earlier attempt has found them.
 pub fn write_steps(
@@ -55,115 +39,15 @@ pub fn write_steps(
     writer.plan
 }
 
-/// The latest sweep that computed a value in place, at its own position.
-#[derive(Clone, Copy)]
-struct Computed {
-    step: usize,
-    value: Value,
-    buffer: Option<BufferId>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct PositionId(usize);
-
-/// A value at a position.
-type Need = (Id, PositionId);
-
-/// The sweep that is being written.
-#[derive(Default)]
-struct Sweep {
-    domain: Shape,
-    /// The values that it writes to their own buffers, and so cannot read from there.
-    own: FxHashSet<Id>,
-    body: Body,
-    reads: Vec<Access>,
-    read_numbers: FxHashMap<Access, u32>,
-    instructions: FxHashMap<Instruction, Value>,
-    positions: Vec<Position>,
-    position_ids: FxHashMap<Position, PositionId>,
-    values: FxHashMap<Need, Value>,
-    needs: Vec<Need>,
-}
-
-struct Writer<'a> {
-    flat: &'a Flat,
-    placement: &'a Placement,
-    groups: Option<&'a [usize]>,
-    plan: Plan,
-    computed: FxHashMap<Id, Computed>,
+pub struct Writer<'a> {
+    pub flat: &'a Flat,
+    pub placement: &'a Placement,
+    pub groups: Option<&'a [usize]>,
+    pub plan: Plan,
+    pub computed: FxHashMap<Id, Computed>,
     /// The buffers of constants that are read from memory; `None` is the 1 inside a window.
     constants: FxHashMap<Option<Id>, BufferId>,
-    sweep: Sweep,
-}
-
-impl Body {
-    fn push(&mut self, instruction: Instruction, node: Id) -> Value {
-        self.instructions.push(instruction);
-        self.nodes.push(node);
-        Value(self.instructions.len() as u32 - 1)
-    }
-
-    pub fn is_mask(&self, value: Value) -> bool {
-        use Instruction::{And, Compare, Not, Or};
-        matches!(self.instructions[value.index()], Compare(..) | And(..) | Or(..) | Not(_))
-    }
-}
-
-impl Sweep {
-    fn emit(&mut self, instruction: Instruction, node: Id) -> Value {
-        *self.instructions.entry(instruction).or_insert_with(|| self.body.push(instruction, node))
-    }
-
-    fn constant(&mut self, number: f64, node: Id) -> Value {
-        self.emit(Instruction::Constant(number.to_bits()), node)
-    }
-
-    fn number(&mut self, value: Value) -> Value {
-        if !self.body.is_mask(value) {
-            return value;
-        }
-        let node = self.body.nodes[value.index()];
-        let [one, zero] = [1.0, 0.0].map(|number| self.constant(number, node));
-        self.emit(Instruction::Select(value, one, zero), node)
-    }
-
-    fn mask(&mut self, value: Value) -> Value {
-        if self.body.is_mask(value) {
-            return value;
-        }
-        let node = self.body.nodes[value.index()];
-        let zero = self.constant(0.0, node);
-        self.emit(Instruction::Compare(ir::Comparison::NotEqual, value, zero), node)
-    }
-
-    fn read(&mut self, access: Access, node: Id) -> Value {
-        let number = *self.read_numbers.entry(access).or_insert_with_key(|access| {
-            self.reads.push(access.clone());
-            self.reads.len() as u32 - 1
-        });
-        self.emit(Instruction::Read(number), node)
-    }
-
-    fn intern(&mut self, position: Position) -> PositionId {
-        *self.position_ids.entry(position).or_insert_with_key(|position| {
-            self.positions.push(position.clone());
-            PositionId(self.positions.len() - 1)
-        })
-    }
-
-    /// A value that is known, or else a request for it.
-    fn get(&mut self, need: Need) -> Option<Value> {
-        let known = self.values.get(&need).copied();
-        self.needs.extend(known.is_none().then_some(need));
-        known
-    }
-
-    /// Asks for all before it gives up on any, and has the first computed first.
-    fn get_all(&mut self, needs: &[Need]) -> Option<SmallVec<[Value; 3]>> {
-        let reversed: SmallVec<[Option<Value>; 3]> =
-            needs.iter().rev().map(|&need| self.get(need)).collect();
-        reversed.into_iter().rev().collect()
-    }
+    pub sweep: Sweep,
 }
 
 impl Writer<'_> {
@@ -178,13 +62,13 @@ impl Writer<'_> {
             self.address(node.operands[side], &Position { picks, windows: SmallVec::new() })
         });
         let writes =
-            vec![Destination { access: plain_access(task.buffer, whole), fold: Some(Fold::Sum) }];
+            vec![Destination { access: Access::plain(task.buffer, whole), fold: Some(Fold::Sum) }];
         Step { domain, reads: reads.into(), writes, work: Work::Matmul }
     }
 
     fn sweep(&mut self, batch: &Batch) -> Step {
         let own = batch.tasks.iter().filter(|task| !task.is_copy).map(|task| task.node).collect();
-        self.sweep = Sweep { domain: batch.domain.clone(), own, ..Sweep::default() };
+        self.sweep = Sweep::new(batch.domain.clone(), own);
         let mut writes = Vec::new();
         for &task in &batch.tasks {
             let (swept, destination) = self.destination(task);
@@ -208,16 +92,16 @@ impl Writer<'_> {
         let destination = match node.op {
             Op::Reduce(fold) if !is_copy => {
                 let kept = position.viewed(&shape::aligned(&node.shape, node.shape.len()));
-                Destination { access: plain_access(buffer, kept.picks), fold: Some(fold) }
+                Destination { access: Access::plain(buffer, kept.picks), fold: Some(fold) }
             }
             Op::Scatter { axis } if !is_copy => {
                 let (table, index) = self.indexing(id, axis, node.shape[axis], &position);
                 Destination {
-                    access: Access { index: Some(index), ..plain_access(buffer, table.picks) },
+                    access: Access { index: Some(index), ..Access::plain(buffer, table.picks) },
                     fold: Some(Fold::Sum),
                 }
             }
-            _ => Destination { access: plain_access(buffer, position.picks), fold: None },
+            _ => Destination { access: Access::plain(buffer, position.picks), fold: None },
         };
         (swept, destination)
     }
@@ -257,7 +141,7 @@ impl Writer<'_> {
             Some(buffer) => {
                 Access { buffer, picks: position.picks, windows: position.windows, index: None }
             }
-            None => plain_access(self.constant_buffer(Some(id)), Picks::new()),
+            None => Access::plain(self.constant_buffer(Some(id)), Picks::new()),
         }
     }
 
@@ -403,7 +287,7 @@ impl Writer<'_> {
                 value
             } else {
                 let one =
-                    Access { windows, ..plain_access(self.constant_buffer(None), Picks::new()) };
+                    Access { windows, ..Access::plain(self.constant_buffer(None), Picks::new()) };
                 let inside = self.sweep.read(one, id);
                 let inside = self.sweep.mask(inside);
                 self.sweep.emit(Instruction::Select(inside, value, result), id)
@@ -411,87 +295,6 @@ impl Writer<'_> {
         }
         Some(result)
     }
-
-    /// How much work it is worth to avoid storing what `step` computed for the current sweep.
-    fn budget(&self, step: usize) -> &'static Budget {
-        let size: usize = self.sweep.domain.iter().product();
-        match self.groups {
-            Some(groups)
-                if groups[step] != groups[self.plan.steps.len()] && size >= OUT_OF_CACHE =>
-            {
-                if size > self.placement.oversized { &OVERSIZED } else { &THROUGH_MEMORY }
-            }
-            _ => &IN_CACHE,
-        }
-    }
-
-    /// The buffer to read `id` from, if an earlier sweep computed it and it is too costly to repeat.
-    fn reuse(&mut self, id: Id) -> Option<BufferId> {
-        let earlier =
-            *self.computed.get(&id).filter(|earlier| earlier.step != self.plan.steps.len())?;
-        if let Some(buffer) = self.kept(id) {
-            return Some(buffer);
-        }
-        if self.is_within(id, self.budget(earlier.step)) {
-            return None;
-        }
-        let buffer = earlier.buffer.unwrap_or_else(|| self.store_in_earlier_sweep(id, earlier));
-        self.computed.insert(id, Computed { buffer: Some(buffer), ..earlier });
-        Some(buffer)
-    }
-
-    /// The buffer that `id` is already stored in for reuse, if reading that costs nothing more.
-    fn kept(&self, id: Id) -> Option<BufferId> {
-        let earlier = self.computed.get(&id)?;
-        earlier.buffer.filter(|_| self.budget(earlier.step).limit == IN_CACHE.limit)
-    }
-
-    /// Whether computing `id` from what the sweep has, or can read, fits the budget.
-    fn is_within(&self, id: Id, budget: &Budget) -> bool {
-        let (mut open, mut seen, mut spent) = (vec![id], FxHashSet::default(), 0);
-        while let Some(next) = open.pop() {
-            let is_at_hand =
-                self.computed.get(&next).is_some_and(|known| known.step == self.plan.steps.len());
-            if is_at_hand || !seen.insert(next) {
-                continue;
-            }
-            let node = &self.flat[next];
-            if self.placement.buffer_of[next.index()].is_some() || self.kept(next).is_some() {
-                spent += if node.size() < self.flat[id].size() { 0 } else { budget.load };
-            } else {
-                spent += primitives::cost(&node.op);
-                open.extend(node.operands.iter().filter(|_| !matches!(node.op, Op::Take { .. })));
-            }
-            if spent > budget.limit {
-                return false;
-            }
-        }
-        true
-    }
-
-    fn store_in_earlier_sweep(&mut self, id: Id, earlier: Computed) -> BufferId {
-        let shape = &self.flat[id].shape;
-        let buffer = self.plan.add_temporary(id, shape, Reason::Reused);
-        let step = &mut self.plan.steps[earlier.step];
-        step.writes.push(Destination {
-            access: plain_access(buffer, Position::identity(shape).picks),
-            fold: None,
-        });
-        if let Work::Sweep(body) = &mut step.work {
-            let mut value = earlier.value;
-            if body.is_mask(value) {
-                let [one, zero] = [1f64, 0.0]
-                    .map(|number| body.push(Instruction::Constant(number.to_bits()), id));
-                value = body.push(Instruction::Select(value, one, zero), id);
-            }
-            body.results.push(value);
-        }
-        buffer
-    }
-}
-
-fn plain_access(buffer: BufferId, picks: Picks) -> Access {
-    Access { buffer, picks, windows: SmallVec::new(), index: None }
 }
 
 /// Whether these picks of a value of this shape are the position in `domain` itself.

@@ -9,6 +9,8 @@ mod order;
 mod placement;
 mod position;
 mod primitives;
+mod reuse;
+mod sweep;
 
 use gradfuse_jit::ir;
 use smallvec::SmallVec;
@@ -199,6 +201,10 @@ impl Step {
 }
 
 impl Access {
+    fn plain(buffer: BufferId, picks: Picks) -> Access {
+        Access { buffer, picks, windows: SmallVec::new(), index: None }
+    }
+
     /// Whether the position in the buffer moves with this axis of the domain, indices aside.
     pub fn follows(&self, axis: usize) -> bool {
         self.picks.iter().any(|pick| pick.axis == Some(axis))
@@ -214,7 +220,7 @@ impl Buffer {
 impl Plan {
     fn keeps_large_value_across_groups(&self) -> bool {
         let is_large = |buffer: &Buffer| {
-            buffer.reason == Reason::Reused && buffer.size() >= body::OUT_OF_CACHE
+            buffer.reason == Reason::Reused && buffer.size() >= reuse::OUT_OF_CACHE
         };
         let locals = self.groups.iter().flat_map(|group| &group.locals);
         let large_locals = locals.filter(|&&(buffer, _)| is_large(&self[buffer])).count();

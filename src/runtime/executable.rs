@@ -6,10 +6,10 @@ use gradfuse_jit::{Code, Width, ir};
 
 use super::chunks::Vectors;
 use super::indices::{self, IndexCopy};
-use super::layout::{Address, Arena, Base, Frame, Task};
+use super::layout::{Address, Arena, Base, Frame};
 use super::parts::Part;
-use super::schedule::{Runner, Scheduler, Shared, Stage};
-use super::transfer::{self, Results};
+use super::schedule::Scheduler;
+use super::stage::{Runner, Stage};
 use super::{cache, threads};
 use crate::array::{DType, ElementType, Real, Walk};
 use crate::diagnostic::Result;
@@ -269,86 +269,10 @@ impl Executable {
                 walk.convert(frame.inputs[*input], *element, frame.workspace.add(*offset));
             }
             for stage in &self.stages {
-                let scratch =
-                    |thread: usize| frame.workspace.add(self.workspace + thread * self.scratch);
-                match stage.cuts.chunks() {
-                    1 => stage.run_chunk(code, frame, scratch(0), 0),
-                    chunks => {
-                        threads::for_each(chunks, threads, &|chunk, thread| {
-                            stage.run_chunk(code, frame, scratch(thread), chunk)
-                        });
-                        stage.shared.iter().for_each(|shared| shared.combine(frame, chunks));
-                    }
-                }
+                stage.run(code, frame, (self.workspace, self.scratch), threads);
                 code = &code[stage.runners.iter().map(|runner| runner.parts().len()).sum()..];
             }
         }
         Ok(())
-    }
-}
-
-impl Runner {
-    pub fn parts(&self) -> &[Part] {
-        match self {
-            Runner::Sweep(nest) => &nest.parts,
-            Runner::Matmul(_) => &[],
-        }
-    }
-}
-
-impl Stage {
-    unsafe fn run_chunk<T: Real>(
-        &self,
-        code: &[Arc<Code>],
-        frame: &Frame<T>,
-        scratch: *mut T,
-        chunk: usize,
-    ) {
-        let start = chunk * self.cuts.chunk_rows;
-        let end = self.cuts.rows.min(start + self.cuts.chunk_rows);
-        let mut task = Task { frame, scratch, chunk, chunk_rows: start..end, rows: start..start };
-        let scatters = || self.shared.iter().filter(|shared| shared.is_scatter);
-        // SAFETY: as the caller of `Executable::run` promises; no other thread has this chunk.
-        unsafe {
-            for Shared { address, errors, size, .. } in scatters() {
-                std::iter::once(address)
-                    .chain(errors)
-                    .for_each(|address| transfer::fill(task.resolve(address), *size, 0.0));
-            }
-            while task.rows.end < end {
-                task.rows = task.rows.end..end.min(task.rows.end + self.cuts.block_rows);
-                let mut code = code;
-                for runner in &self.runners {
-                    match runner {
-                        Runner::Sweep(nest) => nest.run(code, &task),
-                        Runner::Matmul(matmul) => matmul.run(&task),
-                    }
-                    code = &code[runner.parts().len()..];
-                }
-            }
-            scatters().for_each(|shared| shared.results(&task).end());
-        }
-    }
-}
-
-impl Shared {
-    fn results<T>(&self, task: &Task<T>) -> Results<T> {
-        let errors = self.errors.map(|errors| task.resolve(&errors));
-        Results { start: task.resolve(&self.address), errors, stride: 1, count: self.size }
-    }
-
-    /// Folds the chunks' copies into the first, pairwise and always in the same order.
-    unsafe fn combine<T: Real>(&self, frame: &Frame<T>, chunks: usize) {
-        let copy = |chunk| {
-            let task =
-                Task { frame, scratch: std::ptr::null_mut(), chunk, chunk_rows: 0..0, rows: 0..0 };
-            Results { errors: None, ..self.results(&task) }
-        };
-        for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {
-            for chunk in (0..chunks - gap).step_by(2 * gap) {
-                // SAFETY: every chunk has filled its copy, and none is running.
-                unsafe { copy(chunk).merge(self.fold, copy(chunk + gap).start) };
-            }
-        }
     }
 }

@@ -12,6 +12,7 @@ mod nest;
 mod parts;
 mod pool;
 mod schedule;
+mod stage;
 mod threads;
 mod tile;
 mod transfer;
@@ -21,7 +22,7 @@ pub use executable::{Executable, InputLayout, OutputLayout, Signature};
 pub use nest::{Nest, Route};
 pub use parts::Part;
 pub use pool::Block;
-pub use schedule::{Runner, Stage};
+pub use stage::{Runner, Stage};
 
 /// Forgets every compiled kernel and frees every pooled buffer that is not in use.
 ///

@@ -7,7 +7,7 @@ use gradfuse_jit::Operand;
 use gradfuse_jit::ir::{Layout, Sink};
 
 use super::chunks::{Cuts, Vectors};
-use super::layout::{Address, Arena, LINE, Path};
+use super::layout::{Address, Arena, Base, LINE, Partials, Path};
 use super::loops::{Loops, Split, TRANSPOSED_ROWS};
 use super::parts::{self, Part};
 use super::pool::ALIGNMENT;
@@ -85,6 +85,9 @@ pub struct Target {
     pub may_bypass_cache: bool,
 }
 
+/// Makes room in the workspace, given the size of an array and how many of them.
+pub type Reserve<'a> = &'a mut dyn FnMut(usize, usize) -> Partials;
+
 pub struct Draft<'a> {
     pub loops: Loops,
     pub body: &'a Body,
@@ -94,8 +97,8 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    /// Its scratch starts at `scratch`. `errors` makes room for the rounding errors of a write.
-    pub fn finish(self, scratch: usize, errors: &mut dyn FnMut(usize) -> Address) -> Nest {
+    /// Its scratch starts at `scratch`.
+    pub fn finish(self, scratch: usize, reserve: Reserve) -> Nest {
         let reads = self.loops.paths.len() - self.targets.len();
         let columns = self.loops.extents.len() - 1;
         let layout =
@@ -118,8 +121,8 @@ impl Draft<'_> {
                 .then(|| tiles.staging(path.varies(columns - 1), path.varies(columns)));
             routes.push(staged.map_or(Route::Direct, Route::Gather));
         }
-        for (write, (path, target)) in self.writes().enumerate() {
-            routes.push(self.write_route(path, target, &axes, &mut tiles, &mut || errors(write)));
+        for (path, target) in self.writes() {
+            routes.push(self.write_route(path, target, &axes, &mut tiles, reserve));
         }
         let carriers: Vec<Staging> = (0..carriers).map(|_| tiles.staging(true, true)).collect();
         let operand = size_of::<Operand>() / self.vectors.float.bytes();
@@ -258,7 +261,7 @@ impl Draft<'_> {
         target: &Target,
         axes: &[Axis],
         tiles: &mut Tiles,
-        errors: &mut dyn FnMut() -> Address,
+        reserve: Reserve,
     ) -> Route {
         let (rows, columns) = self.tile_axes();
         let Some(fold) = target.fold else {
@@ -271,7 +274,8 @@ impl Draft<'_> {
         let in_chunk = |axis: usize| self.loops.span(axis, self.cuts.chunk_rows);
         if path.index.is_some() {
             let terms = (0..axes.len()).map(in_chunk).product::<usize>() / target.size;
-            return Route::Scatter(tiles.staging(true, true), (terms > PLAIN_MERGES).then(errors));
+            let errors = (terms > PLAIN_MERGES).then(|| self.errors(path, target, tiles, reserve));
+            return Route::Scatter(tiles.staging(true, true), errors);
         }
         let tiles_along = |axis: usize| {
             let block = self.loops.span(axis, self.cuts.block_rows);
@@ -284,7 +288,25 @@ impl Draft<'_> {
             return Route::Direct;
         }
         let staging = tiles.staging(is_row_fold || path.strides[rows] != 0, !is_row_fold);
-        Route::Merge(staging, fold, (fold == Fold::Sum && merges > PLAIN_MERGES).then(errors))
+        let is_long = fold == Fold::Sum && merges > PLAIN_MERGES;
+        Route::Merge(staging, fold, is_long.then(|| self.errors(path, target, tiles, reserve)))
+    }
+
+    /// Room for the rounding errors of a sum, laid out as the sum is.
+    fn errors(&self, path: &Path, target: &Target, tiles: &mut Tiles, reserve: Reserve) -> Address {
+        let own = path.address;
+        if own.base == Base::Scratch {
+            return Address {
+                offset: (tiles.start + tiles.arena.allocate(target.size)) as isize,
+                ..own
+            };
+        }
+        let first = reserve(target.size, own.partials.map_or(1, |_| self.cuts.chunks()));
+        let others = Partials { offset: first.offset.wrapping_add(first.pitch), ..first };
+        Address {
+            partials: own.partials.map(|_| others),
+            ..Address::new(Base::Workspace, first.offset)
+        }
     }
 }
 

@@ -7,38 +7,15 @@ use super::layout::{Address, Arena, Base, Partials, Path, Placed};
 use super::locals::{self, local_axis};
 use super::loops::{Load, Loops, Split};
 use super::matmul::Matmul;
-use super::nest::{Draft, Nest, Route, Target};
+use super::nest::{Draft, Route, Target};
+use super::stage::{Runner, Shared, Stage};
 use crate::flat::Strides;
 use crate::fusion::{Access, BufferId, Group, Plan, Step, Storage, StorageId, Work};
-use crate::graph::Fold;
 
 /// Chunks of a lone sweep's columns start at multiples of this, so that only the last has a tail.
 const COLUMN_GRANULE: usize = 128;
 /// More chunks than this do not make one axis a better one to split than another.
 const ENOUGH_CHUNKS: usize = 16;
-
-pub enum Runner {
-    Sweep(Nest),
-    Matmul(Matmul),
-}
-
-/// A dense result that every chunk adds to.
-pub struct Shared {
-    pub address: Address,
-    pub size: usize,
-    pub fold: Fold,
-    /// A scatter may miss elements, so each chunk clears its copy, and adds its errors back, as a whole.
-    pub is_scatter: bool,
-    pub errors: Option<Address>,
-}
-
-/// A group that is ready to run.
-pub struct Stage {
-    pub cuts: Cuts,
-    /// One for each step of the group.
-    pub runners: Vec<Runner>,
-    pub shared: Vec<Shared>,
-}
 
 pub struct Scheduler<'a> {
     pub plan: &'a Plan,
@@ -270,67 +247,41 @@ impl Scheduler<'_> {
         transient: &mut Transient,
     ) -> Runner {
         let (axis, reads) = (loops.split.map_or(0, |split| split.axis), step.reads.len());
-        let (mut targets, mut shared_as) = (Vec::new(), Vec::new());
+        let mut targets = Vec::new();
         for (path, write) in loops.paths[reads..].iter_mut().zip(&step.writes) {
             let size = self.placed(write.access.buffer, transient).size;
             let may_bypass_cache = self.bypass[self.plan[write.access.buffer].storage.0];
             targets.push(Target { fold: write.fold, size, may_bypass_cache });
-            let fold = write.fold.filter(|_| is_shared(path, axis));
-            shared_as.push(fold.map(|_| transient.shared.len()));
-            if let Some(fold) = fold {
-                path.address.partials =
-                    (cuts.chunks() > 1).then(|| self.reserve(size, cuts.chunks() - 1, transient));
-                transient.shared.push(Shared {
-                    address: path.address,
-                    size,
-                    fold,
-                    is_scatter: path.index.is_some(),
-                    errors: None,
-                });
+            if write.fold.is_some() && is_shared(path, axis) && cuts.chunks() > 1 {
+                path.address.partials = Some(self.reserve(size, cuts.chunks() - 1, transient));
             }
         }
         let Work::Sweep(body) = &step.work else {
+            transient.shared.extend(shared(&loops.paths[reads], &targets[0], Route::Direct));
             return Runner::Matmul(Matmul {
                 extents: loops.extents,
                 paths: loops.paths,
                 split: axis,
             });
         };
-        let addresses: Vec<Address> =
-            loops.paths[reads..].iter().map(|path| path.address).collect();
         let draft = Draft { loops, body, targets: &targets, cuts, vectors: self.vectors };
-        // Errors that slide with a block go after the sweep's own scratch, whose size is not known yet.
-        let reserved: usize = targets
-            .iter()
-            .zip(&addresses)
-            .filter(|(target, address)| target.fold.is_some() && address.base == Base::Scratch)
-            .map(|(target, _)| Arena::pitch(target.size))
-            .sum();
-        let mut next = transient.scratch;
-        let nest = draft.finish(next + reserved, &mut |write| {
-            let (size, address) = (targets[write].size, addresses[write]);
-            if address.base == Base::Scratch {
-                next += Arena::pitch(size);
-                return Address { offset: (next - Arena::pitch(size)) as isize, ..address };
-            }
-            let first = self.reserve(
-                size,
-                if address.partials.is_some() { cuts.chunks() } else { 1 },
-                transient,
-            );
-            let partials = address
-                .partials
-                .map(|_| Partials { offset: first.offset.wrapping_add(first.pitch), ..first });
-            Address { partials, ..Address::new(Base::Workspace, first.offset) }
-        });
-        for (stream, position) in nest.streams[reads..].iter().zip(shared_as) {
-            if let (Route::Scatter(_, errors), Some(position)) = (stream.route, position) {
-                transient.shared[position].errors = errors;
-            }
-        }
+        let nest = draft
+            .finish(transient.scratch, &mut |size, copies| self.reserve(size, copies, transient));
+        let writes = nest.streams[reads..].iter().zip(&targets);
+        transient.shared.extend(
+            writes.filter_map(|(stream, target)| shared(&stream.path, target, stream.route)),
+        );
         self.scratch = self.scratch.max(nest.scratch);
         Runner::Sweep(nest)
     }
+}
+
+/// A write as its stage sees it, if the stage has to clear it or to combine its partials.
+fn shared(path: &Path, target: &Target, route: Route) -> Option<Shared> {
+    let (address, is_scatter) = (path.address, path.index.is_some());
+    let fold = target.fold.filter(|_| is_scatter || address.partials.is_some())?;
+    let errors = if let Route::Scatter(_, errors) = route { errors } else { None };
+    Some(Shared { address, size: target.size, fold, is_scatter, errors })
 }
 
 /// Whether chunks along `axis` add to the same elements of a fold.

@@ -1,0 +1,105 @@
+//! The expression of one sweep while it is being written, with equal instructions and reads merged.
+
+use gradfuse_jit::ir::{self, Instruction, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::position::Position;
+use super::{Access, Body};
+use crate::flat::{Id, Shape};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PositionId(pub usize);
+
+/// A value at a position.
+pub type Need = (Id, PositionId);
+
+/// The sweep that is being written.
+#[derive(Default)]
+pub struct Sweep {
+    pub domain: Shape,
+    /// The values that it writes to their own buffers, and so cannot read from there.
+    pub own: FxHashSet<Id>,
+    pub body: Body,
+    pub reads: Vec<Access>,
+    read_numbers: FxHashMap<Access, u32>,
+    instructions: FxHashMap<Instruction, Value>,
+    pub positions: Vec<Position>,
+    position_ids: FxHashMap<Position, PositionId>,
+    pub values: FxHashMap<Need, Value>,
+    pub needs: Vec<Need>,
+}
+
+impl Body {
+    pub fn push(&mut self, instruction: Instruction, node: Id) -> Value {
+        self.instructions.push(instruction);
+        self.nodes.push(node);
+        Value(self.instructions.len() as u32 - 1)
+    }
+
+    pub fn is_mask(&self, value: Value) -> bool {
+        use Instruction::{And, Compare, Not, Or};
+        matches!(self.instructions[value.index()], Compare(..) | And(..) | Or(..) | Not(_))
+    }
+}
+
+impl Sweep {
+    pub fn new(domain: Shape, own: FxHashSet<Id>) -> Sweep {
+        Sweep { domain, own, ..Sweep::default() }
+    }
+
+    pub fn emit(&mut self, instruction: Instruction, node: Id) -> Value {
+        *self.instructions.entry(instruction).or_insert_with(|| self.body.push(instruction, node))
+    }
+
+    pub fn constant(&mut self, number: f64, node: Id) -> Value {
+        self.emit(Instruction::Constant(number.to_bits()), node)
+    }
+
+    pub fn number(&mut self, value: Value) -> Value {
+        if !self.body.is_mask(value) {
+            return value;
+        }
+        let node = self.body.nodes[value.index()];
+        let [one, zero] = [1.0, 0.0].map(|number| self.constant(number, node));
+        self.emit(Instruction::Select(value, one, zero), node)
+    }
+
+    pub fn mask(&mut self, value: Value) -> Value {
+        if self.body.is_mask(value) {
+            return value;
+        }
+        let node = self.body.nodes[value.index()];
+        let zero = self.constant(0.0, node);
+        self.emit(Instruction::Compare(ir::Comparison::NotEqual, value, zero), node)
+    }
+
+    pub fn read(&mut self, access: Access, node: Id) -> Value {
+        let number = *self.read_numbers.entry(access).or_insert_with_key(|access| {
+            self.reads.push(access.clone());
+            self.reads.len() as u32 - 1
+        });
+        self.emit(Instruction::Read(number), node)
+    }
+
+    pub fn intern(&mut self, position: Position) -> PositionId {
+        *self.position_ids.entry(position).or_insert_with_key(|position| {
+            self.positions.push(position.clone());
+            PositionId(self.positions.len() - 1)
+        })
+    }
+
+    /// A value that is known, or else a request for it.
+    pub fn get(&mut self, need: Need) -> Option<Value> {
+        let known = self.values.get(&need).copied();
+        self.needs.extend(known.is_none().then_some(need));
+        known
+    }
+
+    /// Asks for all before it gives up on any, and has the first computed first.
+    pub fn get_all(&mut self, needs: &[Need]) -> Option<SmallVec<[Value; 3]>> {
+        let reversed: SmallVec<[Option<Value>; 3]> =
+            needs.iter().rev().map(|&need| self.get(need)).collect();
+        reversed.into_iter().rev().collect()
+    }
+}

@@ -93,6 +93,22 @@ pub const TENSOR: &[Step] = &[
     Generator::index,
 ];
 
+/// Mostly rearrangements, with values on the way as outputs, to try how a plan lays out memory.
+pub const REARRANGING: &[Step] = &[
+    Generator::view,
+    Generator::view,
+    Generator::slice,
+    Generator::slice,
+    Generator::join,
+    Generator::join,
+    Generator::index,
+    Generator::binary,
+    Generator::binary,
+    Generator::normalize,
+    Generator::matmul,
+    Generator::output,
+];
+
 /// The most elements of any value.
 const LARGEST: usize = 400_000;
 
@@ -128,7 +144,12 @@ impl Generator {
     }
 
     /// A program over arrays whose extents are `p`, `q` and `r`.
-    pub fn tensor(seed: u64, [p, q, r]: [usize; 3], rounds: &[usize]) -> Generator {
+    pub fn tensor(seed: u64, extents: [usize; 3], rounds: &[usize]) -> Generator {
+        Generator::over(seed, extents).grow(TENSOR, rounds)
+    }
+
+    /// The inputs of such a program.
+    pub fn over(seed: u64, [p, q, r]: [usize; 3]) -> Generator {
         let inputs: [(_, &[_]); 6] = [
             ("a", &[p, q]),
             ("b", &[q]),
@@ -137,7 +158,7 @@ impl Generator {
             ("e", &[]),
             ("f", &[2, p, q]),
         ];
-        Generator::new(seed, &inputs).grow(TENSOR, rounds)
+        Generator::new(seed, &inputs)
     }
 
     /// For each round: that many steps, then a derivative, which is an output.
@@ -148,10 +169,10 @@ impl Generator {
             }
             self.add("sin($)", self.shape(), &[]);
             if self.rng.bool() {
-                self.outputs.push(self.last);
+                self.output();
             }
             self.derivative();
-            self.outputs.push(self.last);
+            self.output();
             self.add("arctan($)", self.shape(), &[]);
         }
         self
@@ -213,6 +234,12 @@ impl Generator {
             self.add("$[None]", vec![1], &[]);
         }
         self.rng.usize(..self.shape().len())
+    }
+
+    fn output(&mut self) {
+        if !self.outputs.contains(&self.last) {
+            self.outputs.push(self.last);
+        }
     }
 
     fn unary(&mut self) {
@@ -298,6 +325,25 @@ impl Generator {
         }
         let (form, shape) = self.pick(forms);
         self.add(&form, shape, &[]);
+    }
+
+    /// Combines two slices of one length, each with any start and step.
+    fn slice(&mut self) {
+        let (axis, mut shape) = (self.axis(), self.shape());
+        let steps = [(); 2].map(|()| self.pick([1, 1, 2, 3]));
+        let count =
+            shape[axis].div_ceil(steps[0].max(steps[1])).saturating_sub(self.rng.usize(..3));
+        if count == 0 {
+            return;
+        }
+        let [first, second] = steps.map(|step| {
+            let span = (count - 1) * step + 1;
+            let (start, before) = (self.rng.usize(..=shape[axis] - span), ":, ".repeat(axis));
+            let turned = self.pick([1, 1, -1]);
+            format!("$[{before}{start}:{}:{step}][{before}::{turned}]", start + span)
+        });
+        shape[axis] = count;
+        self.add(&format!("{first} * cos({second})"), shape, &[]);
     }
 
     fn join(&mut self) {

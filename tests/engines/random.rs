@@ -1,10 +1,14 @@
 //! Seeded random programs: the compiled engines against the reference one.
 
+use std::cell::Cell;
+
 use gradfuse::{DType, Engine, Input, Options, Output};
 use ndarray::{Array1, Axis, Slice, s};
 
 use crate::common::*;
-use crate::generator::{Generator, POINTWISE, large_extents, seeds, small_extents};
+use crate::generator::{
+    Generator, POINTWISE, REARRANGING, TENSOR, large_extents, seeds, small_extents,
+};
 
 /// Past two iterations of a loop that is unrolled four times at sixteen lanes.
 const LONGEST: usize = 140;
@@ -93,10 +97,25 @@ fn large_tensor_programs_match_the_reference() {
 }
 
 #[test]
-fn derivatives_of_tensor_programs_match_finite_differences() {
+fn tensor_programs_of_many_rearrangements_match_the_reference() {
     each(seeds(60), |seed| {
-        let case = Generator::tensor(!seed, small_extents(seed), &[4, 2]).case();
+        let extents = if seed % 12 == 0 { large_extents(seed) } else { small_extents(seed) };
+        let generator = Generator::over(seed + 5_000_000, extents).grow(REARRANGING, &[8, 2]);
+        let dtype = DTYPES[seed as usize % 2];
+        let case = generator.case().as_reference(dtype);
+        widths(Engine::Fused).for_each(|options| case.holds_on(&options, dtype));
+    });
+}
+
+#[test]
+fn derivatives_of_tensor_programs_match_finite_differences() {
+    let judged = Cell::new(0);
+    each(seeds(60), |seed| {
+        let steps = if seed % 3 == 0 { REARRANGING } else { TENSOR };
+        let case = Generator::over(!seed, small_extents(seed)).grow(steps, &[4, 2]).case();
         let check = case.program.check(case.inputs(DType::F64)).unwrap();
         assert!(check.passed(), "{check}\nfor\n{}", case.text);
+        judged.set(judged.get() + usize::from(check.to_string().ends_with(" 0 skipped")));
     });
+    assert!(judged.get() >= 45, "only {} programs were judged in full", judged.get());
 }

@@ -3,6 +3,8 @@
 mod check;
 mod dump;
 mod explain;
+#[cfg(feature = "cli")]
+mod guide;
 
 use gradfuse::Program;
 

@@ -100,7 +100,8 @@ impl<'a> Listing<'a> {
             let clif = clif.map_err(|error| {
                 crate::Error::new(crate::ErrorKind::Internal, error.to_string())
             })?;
-            let _ = write!(text, "\n{heading}\n{clif}");
+            let _ = writeln!(text, "\n{heading}");
+            clif.lines().for_each(|line| text.extend([without_location(line), "\n"]));
         }
         Ok(text)
     }
@@ -242,6 +243,14 @@ impl<'a> Listing<'a> {
 
     fn output(&self, position: usize) -> String {
         plain(&self.names.source.outputs[position].0)
+    }
+}
+
+/// A line of Cranelift's IR without its wide column of source locations, which mean nothing here.
+fn without_location(line: &str) -> &str {
+    match line.split_at_checked(32) {
+        Some((column, rest)) if column.starts_with('@') || column.trim().is_empty() => rest,
+        _ => line,
     }
 }
 

@@ -26,6 +26,7 @@ mod array;
 mod autodiff;
 mod builder;
 mod diagnostic;
+mod dump;
 mod flat;
 mod float_mode;
 mod fusion;
@@ -40,8 +41,9 @@ mod syntax;
 pub use array::{BorrowedOutput, DType, Element, Float, Input, Output, OwnedOutput};
 pub use builder::{Axes, Graph, Operand, Value};
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
+pub use dump::{Format, Stage};
 pub use graph::Subscript;
-pub use inspect::{Benchmark, Check, Format, Stage, Timing};
+pub use inspect::{Benchmark, Check, Timing};
 /// The version of ndarray whose arrays convert to inputs and outputs.
 pub use ndarray;
 pub use program::{Description, Engine, Options, Outputs, Prepared, Program, Simd};

@@ -3,8 +3,8 @@
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::data::{self, Inputs};
-use super::names::{self, Names, element, plain};
 use crate::diagnostic::note;
+use crate::dump::names::{self, Names, element, plain};
 use crate::flat::index::{picked, ravel, unravel};
 use crate::flat::{Id, Op, Pick, Shape};
 use crate::graph::{Binary, Fold};

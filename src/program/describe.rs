@@ -1,8 +1,9 @@
-//! What a call would do, found without data and without compiling.
+//! What a call would do, found without data.
 
 use super::Program;
 use crate::array::{DType, Input};
 use crate::diagnostic::{Result, Warning};
+use crate::dump::{self, Format, Stage};
 use crate::fusion::Plan;
 
 /// The facts about a call with certain shapes, from [`Program::describe`].
@@ -58,6 +59,37 @@ impl Program {
             ),
             warnings: instance.warnings.clone(),
         })
+    }
+
+    /// One stage of what [`run`](Program::run) would do with inputs of these shapes and layouts.
+    /// They may be placeholders, and [`Stage::Graph`] ignores them. The text may change between releases.
+    ///
+    /// `GRADFUSE_DUMP=ir,clif` in the environment prints those stages of each new plan to
+    /// standard error.
+    ///
+    /// ```
+    /// use gradfuse::{Format, Input, Program, Stage};
+    ///
+    /// let program = Program::parse("gx = grad(sin(x), x)")?;
+    /// let inputs = [("x", Input::placeholder::<f32>(&[1000]))];
+    /// assert!(program.dump(Stage::Ir, Format::Text, inputs)?.contains("gx = cos x"));
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`describe`](Program::describe). Code cannot be drawn, and the reference engine has
+    /// no stages after [`Stage::Grad`].
+    pub fn dump<'a>(
+        &self,
+        stage: Stage,
+        format: Format,
+        inputs: impl AsRef<[(&'a str, Input<'a>)]>,
+    ) -> Result<String> {
+        match stage {
+            Stage::Graph => Ok(dump::written(self.source(), format)),
+            _ => dump::dump(self.instance(inputs.as_ref())?.subject(self), stage, format),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use super::{Engine, Program};
 use crate::array::{DType, ElementType, Input, Output};
 use crate::autodiff::{self, InputType};
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
+use crate::dump::{Subject, dump_if_asked};
 use crate::flat::{Flat, shape};
 use crate::runtime::{Executable, InputLayout, OutputLayout, Signature};
 
@@ -104,6 +105,17 @@ impl Instance {
         &self.flat[self.flat.outputs[position]].shape
     }
 
+    pub fn subject<'a>(&'a self, program: &'a Program) -> Subject<'a> {
+        let (source, threads) = (program.source(), program.options().threads);
+        Subject {
+            source,
+            flat: &self.flat,
+            dtype: self.dtype,
+            executable: self.executable.as_ref(),
+            threads,
+        }
+    }
+
     /// The whole way from the written graph to something that runs.
     fn new(program: &Program, call: Call) -> Result<Instance> {
         let options = program.options();
@@ -191,7 +203,7 @@ impl Instances {
     #[cold]
     fn add(&self, program: &Program, call: Call) -> Result<Arc<Instance>> {
         let instance = Arc::new(Instance::new(program, call)?);
-        crate::inspect::dump_if_asked(program, &instance);
+        dump_if_asked(instance.subject(program));
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let mut nodes = 0;
         let kept = known.iter().rev().take(MOST_INSTANCES - 1).take_while(|known| {

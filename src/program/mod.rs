@@ -21,8 +21,7 @@ use crate::syntax;
 use binding::{Bound, Order};
 pub use call::Prepared;
 pub use describe::Description;
-pub(crate) use instance::Instance;
-use instance::{Call, Instances};
+use instance::{Call, Instance, Instances};
 pub use options::{Engine, Options, Simd};
 pub use outputs::Outputs;
 
@@ -120,7 +119,7 @@ impl Program {
     }
 
     /// What `run` would run for inputs of these shapes and layouts.
-    pub(crate) fn instance(&self, inputs: &[(&str, Input)]) -> Result<Arc<Instance>> {
+    fn instance(&self, inputs: &[(&str, Input)]) -> Result<Arc<Instance>> {
         let _mode = StandardFloatMode::enter();
         let mut order = Order::new();
         let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;

@@ -9,7 +9,7 @@
 mod case;
 
 use case::Case;
-use gradfuse::{DType, Engine, ErrorKind, Options, Program, Result};
+use gradfuse::{DType, Engine, ErrorKind, Options, Program, Result, Simd};
 use ndarray::ArrayD;
 
 const NOISES: [f64; 4] = [1e-6, -1e-6, 3e-7, -3e-7];
@@ -17,9 +17,8 @@ const NOISES: [f64; 4] = [1e-6, -1e-6, 3e-7, -3e-7];
 const STEADY: f64 = 1e-3;
 const TOLERANCE: f64 = 1e-8;
 
-fn run(case: &Case, noise: f64, engine: Engine, dtype: DType) -> Result<Vec<ArrayD<f64>>> {
-    let options = Options::default().engine(engine).dtype(dtype);
-    let program = Program::parse(&case.text(noise))?.with_options(options)?;
+fn run(case: &Case, noise: f64, options: Options, dtype: DType) -> Result<Vec<ArrayD<f64>>> {
+    let program = Program::parse(&case.text(noise))?.with_options(options.dtype(dtype))?;
     let mut outputs = program.run(case.inputs(&program))?;
     let widened = |name: &String| match dtype {
         DType::F32 => Ok(outputs.take::<ArrayD<f32>>(name)?.mapv(f64::from)),
@@ -34,17 +33,18 @@ fn close(got: f64, expected: f64, tolerance: f64) -> bool {
         || expected.is_finite() && (got - expected).abs() <= tolerance * (1.0 + expected.abs())
 }
 
-fn compare(case: &Case) {
+fn compare(case: &Case, simd: Simd) {
+    let interpreter = || Options::default().engine(Engine::Reference);
     let text = case.text(0.0);
-    let fused = run(case, 0.0, Engine::Fused, DType::F64);
-    let (fused, reference) = match (fused, run(case, 0.0, Engine::Reference, DType::F64)) {
+    let fused = run(case, 0.0, Options::default().simd(simd), DType::F64);
+    let (fused, reference) = match (fused, run(case, 0.0, interpreter(), DType::F64)) {
         (Ok(fused), Ok(reference)) => (fused, reference),
         (Err(a), Err(b)) if a.kind() == b.kind() && a.kind() != ErrorKind::Internal => return,
         (a, b) => panic!("{text}\nfused: {:?}\nreference: {:?}", a.err(), b.err()),
     };
     let disturbed = NOISES.map(|noise| (noise, DType::F64)).into_iter().chain([(0.0, DType::F32)]);
     let witnesses: Vec<_> = disturbed
-        .map(|(noise, dtype)| run(case, noise, Engine::Reference, dtype).expect(&text))
+        .map(|(noise, dtype)| run(case, noise, interpreter(), dtype).expect(&text))
         .collect();
     for (output, (fused, reference)) in fused.iter().zip(&reference).enumerate() {
         assert_eq!(fused.shape(), reference.shape(), "{text}");
@@ -59,4 +59,7 @@ fn compare(case: &Case) {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| compare(&Case::new(bytes)));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let simd = [Simd::Auto, Simd::Auto, Simd::Bits256, Simd::Bits128][bytes.len() % 4];
+    compare(&Case::new(bytes), if simd.is_available() { simd } else { Simd::Auto });
+});

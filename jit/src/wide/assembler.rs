@@ -80,7 +80,9 @@ macro_rules! emit {
 pub(super) use emit;
 
 pub fn build(code: Code, arguments: &[Argument]) -> Instruction {
-    let mut instruction = Instruction::with(code);
+    // Not `Instruction::with`, which asserts in debug builds that the code has no operands.
+    let mut instruction = Instruction::new();
+    instruction.set_code(code);
     for (position, &argument) in (0..).zip(arguments) {
         match argument {
             Argument::Register(register) => instruction.set_op_register(position, register),
@@ -182,7 +184,7 @@ impl Assembler {
 
     /// A jump or call with a 32-bit distance.
     pub fn jump(&mut self, code: Code, target: Label) {
-        let mut instruction = Instruction::with(code);
+        let mut instruction = build(code, &[]);
         instruction.set_op0_kind(OpKind::NearBranch64);
         self.encode(instruction);
         self.jumps.push((self.length, target));

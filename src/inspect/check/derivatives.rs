@@ -7,10 +7,10 @@ use ndarray::ArrayD;
 
 use super::differences::{Estimate, Evidence, STENCIL, Samples};
 use super::{Finding, Section, Verdict, variant};
+use crate::dump::names::{self, counted};
 use crate::flat::index::unravel;
 use crate::graph::{NodeId, Op, Source};
 use crate::inspect::data::{self, Inputs};
-use crate::inspect::names::{self, counted};
 use crate::reference::Random;
 use crate::{DType, Engine, Input, Program, Result};
 

@@ -6,9 +6,9 @@
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::{Finding, Section, Verdict};
+use crate::dump::names::{element, number, plain};
 use crate::flat::index::unravel;
 use crate::inspect::data::{self, Inputs};
-use crate::inspect::names::{element, number, plain};
 use crate::{DType, Engine, ErrorKind, Program, Result, reference};
 
 /// What any element may be off by, in epsilons of itself.

@@ -3,6 +3,7 @@
 mod clusters;
 mod graphs;
 mod kernels;
+pub mod names;
 mod table;
 
 use std::fmt;
@@ -10,9 +11,12 @@ use std::io::Write;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use super::names::Names;
-use crate::program::Instance;
-use crate::{Error, ErrorKind, Input, Program, Result};
+use crate::array::DType;
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::flat::Flat;
+use crate::graph::Source;
+use crate::runtime::Executable;
+use names::Names;
 
 /// A stage of compilation, for [`Program::dump`]. It parses from, and displays as, its lower-case name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,55 +85,38 @@ fn by_name<T: Copy + fmt::Display>(kind: &str, text: &str, all: &[T]) -> Result<
     })
 }
 
-impl Program {
-    /// One stage of what [`run`](Program::run) would do with inputs of these shapes and layouts.
-    /// They may be placeholders, and [`Stage::Graph`] ignores them. The text may change between releases.
-    ///
-    /// `GRADFUSE_DUMP=ir,clif` in the environment prints those stages of each new plan to
-    /// standard error.
-    ///
-    /// ```
-    /// use gradfuse::{Format, Input, Program, Stage};
-    ///
-    /// let program = Program::parse("gx = grad(sin(x), x)")?;
-    /// let inputs = [("x", Input::placeholder::<f32>(&[1000]))];
-    /// assert!(program.dump(Stage::Ir, Format::Text, inputs)?.contains("gx = cos x"));
-    /// # Ok::<(), gradfuse::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// Those of [`describe`](Program::describe). Code cannot be drawn, and the reference engine has
-    /// no stages after [`Stage::Grad`].
-    pub fn dump<'a>(
-        &self,
-        stage: Stage,
-        format: Format,
-        inputs: impl AsRef<[(&'a str, Input<'a>)]>,
-    ) -> Result<String> {
-        match stage {
-            Stage::Graph => Ok(graphs::written(self.source()).print(format)),
-            _ => dump(self, &*self.instance(inputs.as_ref())?, stage, format),
-        }
-    }
+/// A program made specific to the shapes of one call.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub source: &'a Source,
+    pub flat: &'a Flat,
+    pub dtype: DType,
+    /// The reference engine has none.
+    pub executable: Option<&'a Executable>,
+    pub threads: Option<usize>,
 }
 
-fn dump(program: &Program, instance: &Instance, stage: Stage, format: Format) -> Result<String> {
-    let names = Names::new(&instance.flat, program.source(), instance.dtype);
+/// The stage [`Stage::Graph`], which needs no shapes.
+pub fn written(source: &Source, format: Format) -> String {
+    graphs::written(source).print(format)
+}
+
+pub fn dump(subject: Subject, stage: Stage, format: Format) -> Result<String> {
+    let names = Names::new(subject.flat, subject.source, subject.dtype);
     let executable = || {
-        instance.executable.as_ref().ok_or_else(|| {
+        subject.executable.ok_or_else(|| {
             Error::new(ErrorKind::Argument, format!("the reference engine has no stage `{stage}`"))
                 .help("it interprets the stage `grad`")
         })
     };
     match (stage, format) {
-        (Stage::Graph, _) => Ok(graphs::written(program.source()).print(format)),
+        (Stage::Graph, _) => Ok(written(subject.source, format)),
         (Stage::Grad, _) => Ok(graphs::differentiated(&names).print(format)),
         (Stage::Ir, Format::Text) => Ok(kernels::Listing::new(&names, executable()?).ir()),
         (Stage::Ir, Format::Dot) => Ok(clusters::draw(&names, executable()?)),
         (Stage::Clif, Format::Text) => kernels::Listing::new(&names, executable()?).clif(),
         (Stage::Asm, Format::Text) => {
-            kernels::Listing::new(&names, executable()?).asm(program.options().threads)
+            kernels::Listing::new(&names, executable()?).asm(subject.threads)
         }
         (Stage::Clif | Stage::Asm, Format::Dot) => {
             Err(Error::new(ErrorKind::Argument, format!("the stage `{stage}` cannot be drawn"))
@@ -139,7 +126,7 @@ fn dump(program: &Program, instance: &Instance, stage: Stage, format: Format) ->
 }
 
 /// Prints the stages that `GRADFUSE_DUMP` lists. Nothing that goes wrong here fails the call.
-pub(crate) fn dump_if_asked(program: &Program, instance: &Instance) {
+pub fn dump_if_asked(subject: Subject) {
     fn print(text: impl fmt::Display) {
         let _ = writeln!(std::io::stderr().lock(), "{text}");
     }
@@ -150,6 +137,6 @@ pub(crate) fn dump_if_asked(program: &Program, instance: &Instance) {
         words.filter_map(|word| word.parse().map_err(complain).ok()).collect()
     });
     for &stage in STAGES.iter() {
-        dump(program, instance, stage, Format::Text).map_or_else(print, print);
+        dump(subject, stage, Format::Text).map_or_else(print, print);
     }
 }

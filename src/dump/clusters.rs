@@ -7,9 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graphs;
 use super::kernels::{Listing, blocks, step_name};
+use super::names::Names;
 use super::table::{Dot, Kind, Table};
 use crate::fusion::{Plan, StepId, Work};
-use crate::inspect::names::Names;
 use crate::runtime::{Executable, Runner};
 
 pub fn draw(names: &Names, executable: &Executable) -> String {

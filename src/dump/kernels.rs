@@ -6,9 +6,9 @@ use gradfuse_jit::Width;
 use gradfuse_jit::ir::{Instruction, Sink};
 use rustc_hash::FxHashSet;
 
-use crate::Result;
+use super::names::{Names, axis_name, counted, plain, subscript_with};
+use crate::diagnostic::Result;
 use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window};
-use crate::inspect::names::{Names, axis_name, counted, plain, subscript_with};
 use crate::runtime::{Executable, Nest, Part, Route, Runner, Stage};
 
 pub struct Listing<'a> {

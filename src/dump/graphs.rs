@@ -1,10 +1,10 @@
 //! The stages `graph` and `grad`: the program as written, and as differentiated and simplified.
 
+use super::names::{self, Labeller, Names, counted, plain};
 use super::table::{Kind, Row, Table};
-use crate::DType;
+use crate::array::DType;
 use crate::flat;
 use crate::graph::{Node, Op, Source, Subscript};
-use crate::inspect::names::{self, Labeller, Names, counted, plain};
 
 pub fn written(source: &Source) -> Table {
     let mut given: Vec<_> = source.nodes.iter().map(|node| node.name.as_deref()).collect();

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
-use crate::DType;
+use crate::array::DType;
 use crate::diagnostic::{Place, printable};
 use crate::flat::{Flat, Id, Op, Pick};
 use crate::graph::{self, NodeId, Source, Unary};

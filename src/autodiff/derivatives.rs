@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calculus::Tape;
-use super::jets::Jets;
+use super::jets::{Jets, binomial};
 use super::sweep::{self, Seed};
 use crate::diagnostic::{Result, Warning};
 use crate::flat::Id;
@@ -11,8 +11,38 @@ use crate::graph::{NodeId, Op, Source};
 
 /// Jets cost a pass for each target, so more targets than this share one reverse sweep...
 const JET_TARGETS: usize = 2;
-/// ...unless there are at most this many, and the gradients are differentiated twice more.
+/// ...unless the order is above 2. Then it takes this many, if gradients are taken directly of gradients.
 const NESTED_JET_TARGETS: usize = 8;
+/// The longest axis whose positions get jets of their own: the coordinates of space and time.
+const MOST_COLUMNS: usize = 4;
+/// Up to this order, a pointwise `jvp` is a power of the direction times a jet that every direction
+/// shares. Above it, either of those could leave the range where their product does not.
+const SHARED_JVP_ORDER: usize = 2;
+
+/// How many orders are taken of a value.
+#[derive(Clone, Copy, Default)]
+struct Orders {
+    /// By derivatives of derivatives of it, with nothing in between.
+    direct: usize,
+    /// By derivatives of anything that uses it.
+    all: usize,
+}
+
+impl Orders {
+    /// The most targets, or columns of one, for which jets cost less than nested reverse sweeps.
+    fn jet_directions(self) -> usize {
+        // Leibniz's sums grow as a binomial in the directions, and reverse sweeps as a power of the order.
+        let order = self.all.min(64) as u32;
+        let pays = |count: &usize| {
+            binomial(order + 2 * *count as u32, order) <= 4.0 * 3.5f64.powi(order as i32)
+        };
+        match self {
+            Orders { direct: 3.., .. } => NESTED_JET_TARGETS,
+            Orders { all: 3.., .. } => (1..=NESTED_JET_TARGETS).take_while(pays).count(),
+            _ => 1,
+        }
+    }
+}
 
 /// How gradients are taken.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,8 +59,10 @@ pub struct Derivatives<'a> {
     jets: Jets,
     /// The `grad` nodes with each list of values and heads.
     siblings: FxHashMap<&'a [NodeId], Vec<NodeId>>,
-    /// How many more orders are taken directly of a `grad` node.
-    orders_above: FxHashMap<NodeId, usize>,
+    /// For each node of the source, its own order included.
+    orders: Vec<Orders>,
+    /// The directions that each target has had jets along, so that later orders go on with them.
+    jet_directions: FxHashMap<Id, usize>,
     /// The first order of `grad` nodes that a sibling's sweep has already given.
     swept: FxHashMap<NodeId, Option<Id>>,
     pub warnings: Vec<Warning>,
@@ -40,17 +72,24 @@ impl<'a> Derivatives<'a> {
     /// `live` lists the nodes that will be lowered, in order.
     pub fn new(source: &'a Source, live: &[NodeId], strategy: Strategy) -> Self {
         let mut siblings: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        let mut orders_above: FxHashMap<NodeId, usize> = FxHashMap::default();
+        let mut orders = vec![Orders::default(); source.nodes.len()];
         for &id in live.iter().rev() {
-            if let Op::Grad { order: order @ 1.. } = source[id].op {
-                siblings.entry(&source[id].operands[1..]).or_default().push(id);
-                let total = order + orders_above.get(&id).unwrap_or(&0);
-                let above = orders_above.entry(source[id].operands[1]).or_default();
-                *above = total.max(*above);
+            let (node, mut own) = (&source[id], orders[id.index()]);
+            if let Op::Grad { order } | Op::Jvp { order } = node.op {
+                own = Orders { direct: own.direct + order, all: own.all + order };
+                orders[id.index()] = own;
+                let direct = &mut orders[node.operands[1].index()].direct;
+                *direct = own.direct.max(*direct);
             }
+            if let Op::Grad { .. } = node.op {
+                siblings.entry(&node.operands[1..]).or_default().push(id);
+            }
+            node.operands.iter().for_each(|operand| {
+                orders[operand.index()].all = own.all.max(orders[operand.index()].all)
+            });
         }
-        let (jets, swept, warnings) = Default::default();
-        Derivatives { source, strategy, jets, siblings, orders_above, swept, warnings }
+        let (jets, jet_directions, swept, warnings) = Default::default();
+        Derivatives { source, strategy, jets, siblings, orders, jet_directions, swept, warnings }
     }
 
     /// `lowered` gives the tape's node for each earlier node of the source.
@@ -72,9 +111,6 @@ impl<'a> Derivatives<'a> {
                 tape.broadcast_checked(pair[1], "the head", &shape, "what is differentiated")?,
             ));
         }
-        if order == 0 {
-            return Ok(operands[1]);
-        }
         let mut gradient = self.first_order(tape, id, &seeds, lowered)?;
         if gradient.is_none() {
             self.warn_if_unused(id);
@@ -90,7 +126,7 @@ impl<'a> Derivatives<'a> {
         let ones = tape.full(1.0, &shape);
         for _ in 1..order {
             let Some(y) = gradient else { break };
-            gradient = self.sweep(tape, &[(y, ones)], &[x], true)?[0];
+            gradient = self.sweep(tape, &[(y, ones)], &[x], 1)?[0];
         }
         Ok(gradient.unwrap_or_else(|| tape.full(0.0, &shape)))
     }
@@ -104,11 +140,18 @@ impl<'a> Derivatives<'a> {
     ) -> Result<Id> {
         let (from, to) = (tape.shape(x), tape.shape(y));
         let seed = tape.broadcast_checked(seed, "the direction", &from, "the variable")?;
-        if order == 0 {
-            return Ok(y);
+        let is_shared = order <= SHARED_JVP_ORDER && self.strategy == Strategy::Best;
+        let dependence = is_shared.then(|| sweep::dependence(tape, y, x)).flatten();
+        let pointwise = dependence.and_then(|found| Some((found.unmixed(None)?, found.seen_as)));
+        let along = if pointwise.is_some() { tape.full(1.0, &from) } else { seed };
+        let direction = self.jets.direction(tape, x, along);
+        let mut derivative = self.jets.derive(tape, y, direction, order as u32)?;
+        if let Some((picks, seen_as)) = pointwise {
+            let seed = tape.reshape(seed, &seen_as);
+            let rate = tape.view(seed, picks, &to);
+            derivative =
+                derivative.map(|jet| (0..order).fold(jet, |product, _| tape.times(product, rate)));
         }
-        let direction = self.jets.direction(tape, x, seed);
-        let derivative = self.jets.derive(tape, y, direction, order as u32)?;
         if derivative.is_none() {
             self.warn_if_unused(id);
         }
@@ -131,11 +174,9 @@ impl<'a> Derivatives<'a> {
             targets.retain(|&target| seeds.iter().any(|&(y, _)| tape.may_depend(y, target)));
             targets.sort_unstable();
             targets.dedup();
-            let deepest =
-                siblings.iter().map(|&sibling| self.total_order(sibling)).max().unwrap_or(1);
-            let by_jets =
-                targets.len() <= if deepest > 2 { NESTED_JET_TARGETS } else { JET_TARGETS };
-            let gradients = self.sweep(tape, seeds, &targets, by_jets)?;
+            let directions =
+                siblings.iter().map(|sibling| self.orders[sibling.index()].jet_directions());
+            let gradients = self.sweep(tape, seeds, &targets, directions.max().unwrap_or(1))?;
             for sibling in siblings {
                 let found =
                     variable(sibling).and_then(|target| targets.binary_search(&target).ok());
@@ -145,26 +186,28 @@ impl<'a> Derivatives<'a> {
         Ok(self.swept.remove(&id).flatten())
     }
 
-    fn total_order(&self, id: NodeId) -> usize {
-        let own = if let Op::Grad { order } = self.source[id].op { order } else { 0 };
-        own + self.orders_above.get(&id).unwrap_or(&0)
-    }
-
+    /// Uses jets if the targets are few, or no more than `directions`.
     fn sweep(
         &mut self,
         tape: &mut Tape,
         seeds: &[Seed],
         targets: &[Id],
-        by_jets: bool,
+        directions: usize,
     ) -> Result<Vec<Option<Id>>> {
-        if by_jets && self.strategy == Strategy::Best {
-            targets
-                .iter()
-                .map(|&target| sweep::hybrid(tape, &mut self.jets, seeds, target))
-                .collect()
-        } else {
-            sweep::reverse(tape, seeds, targets)
+        let earlier = targets
+            .iter()
+            .map(|target| self.jet_directions.get(target).copied().unwrap_or(1))
+            .min();
+        let directions = directions.max(earlier.unwrap_or(1));
+        if targets.len() > directions.max(JET_TARGETS) || self.strategy != Strategy::Best {
+            return sweep::reverse(tape, seeds, targets);
         }
+        self.jet_directions.extend(targets.iter().map(|&target| (target, directions)));
+        let most_columns = directions.min(MOST_COLUMNS) / targets.len().max(1);
+        targets
+            .iter()
+            .map(|&target| sweep::hybrid(tape, &mut self.jets, seeds, target, most_columns))
+            .collect()
     }
 
     fn warn_if_unused(&mut self, id: NodeId) {

@@ -13,10 +13,12 @@ use crate::flat::{Id, Op};
 use crate::graph::{Binary, Unary};
 use crate::limits;
 
-/// The chain rule through partials of a power is right at a base of 0, but its cost grows faster than
-/// the square of the order and its terms cancel. These are the highest orders that it is used for,
-/// where one operand varies and where both do.
-const POWER_CHAIN_ORDERS: [u32; 2] = [8, 4];
+/// A power has two expansions. The chain rule through its partials is right at a base of 0 and for
+/// whole exponents, but its cost is cubic in the order and its terms otherwise cancel. That of
+/// `exp(y log x)` is the reverse. Up to this order the chain serves everywhere.
+const CHAIN_ONLY_ORDER: u32 = 3;
+/// Up to these orders, where one operand moves and where both do, it is kept for a base of 0.
+const CHAIN_AT_ZERO_ORDERS: [u32; 2] = [8, 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Direction(u32);
@@ -150,10 +152,7 @@ impl Jets {
             Op::Binary(Binary::Div) | Op::Calculus(Calculus::Over) => {
                 self.quotient(tape, y, orders)?
             }
-            Op::Binary(Binary::Pow) if self.needs_smooth_power(tape, y, orders)? => {
-                let smooth = tape.calculus(Calculus::SmoothPower, &operands);
-                self.get(tape, smooth, orders)?
-            }
+            Op::Binary(Binary::Pow) => self.power(tape, y, orders)?,
             ref op if is_piecewise_linear(op) => {
                 let tangents = self.operand_jets(tape, y, orders)?;
                 tape.push(y, &tangents)
@@ -257,36 +256,53 @@ impl Jets {
         Ok(tape.plus(numerator?, rest).map(|difference| tape.over(difference, b)))
     }
 
-    fn needs_smooth_power(
+    /// Expands a power in whichever way suits each element.
+    fn power(&mut self, tape: &mut Tape, y: Id, orders: &Orders) -> Expansion {
+        let operands = [tape[y].operands[0], tape[y].operands[1]];
+        let (exponent, order) =
+            (tape.as_constant(operands[1]), orders.iter().map(|&(_, count)| count).sum::<u32>());
+        let is_polynomial = exponent.is_some_and(|n| n >= 0.0 && n.fract() == 0.0);
+        if is_polynomial || order <= CHAIN_ONLY_ORDER || self.is_linear(tape, operands, orders)? {
+            return self.chain(tape, y, orders);
+        }
+        let moving = operands.map(|operand| {
+            orders.iter().any(|&(direction, _)| self.moves(tape, operand, direction))
+        });
+        let may_be_polynomial = exponent.is_none() && !moving[1];
+        let smooth = tape.calculus(Calculus::SmoothPower, &operands);
+        let smooth = self.get(tape, smooth, orders);
+        if !may_be_polynomial && order > CHAIN_AT_ZERO_ORDERS[usize::from(moving == [true, true])] {
+            return smooth;
+        }
+        let (chain, smooth) = (self.chain(tape, y, orders)?, smooth?);
+        let by_chain = tape.suits_power_chain(y, may_be_polynomial);
+        let otherwise = tape.not(by_chain);
+        let [chain, smooth] = [(by_chain, chain), (otherwise, smooth)]
+            .map(|(mask, jet)| jet.map(|jet| tape.gate(mask, jet)));
+        Ok(tape.plus(chain, smooth))
+    }
+
+    /// Whether each direction moves one of the operands, at a constant rate. The chain then has one term.
+    fn is_linear(
         &mut self,
         tape: &mut Tape,
-        y: Id,
+        operands: [Id; 2],
         orders: &Orders,
     ) -> std::result::Result<bool, Waiting> {
-        let operands = [tape[y].operands[0], tape[y].operands[1]];
-        let is_polynomial =
-            tape.as_constant(operands[1]).is_some_and(|n| n >= 0.0 && n.fract() == 0.0);
-        let varying =
-            operands.map(|operand| orders.iter().any(|&(d, _)| self.moves(tape, operand, d)));
-        let order: u32 = orders.iter().map(|&(_, count)| count).sum();
-        if is_polynomial || order <= POWER_CHAIN_ORDERS[usize::from(varying == [true, true])] {
-            return Ok(false);
-        }
-        // The chain has one term as long as each direction moves one operand, at a constant rate.
         for &(direction, _) in orders {
             if operands.iter().all(|&operand| self.moves(tape, operand, direction)) {
-                return Ok(true);
+                return Ok(false);
             }
             for operand in operands {
-                let Some(rate) = self.get(tape, operand, &smallvec![(direction, 1)])? else {
-                    continue;
-                };
-                if orders.iter().any(|&(other, _)| self.moves(tape, rate, other)) {
-                    return Ok(true);
+                let rate = self.get(tape, operand, &smallvec![(direction, 1)])?;
+                if rate.is_some_and(|rate| {
+                    orders.iter().any(|&(other, _)| self.moves(tape, rate, other))
+                }) {
+                    return Ok(false);
                 }
             }
         }
-        Ok(false)
+        Ok(true)
     }
 }
 

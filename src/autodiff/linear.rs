@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::calculus::Tape;
-use crate::flat::{Id, Op, Operands, shape};
+use crate::flat::{Id, Op, Operands, Pick, Picks, Shape, shape};
 use crate::graph::{Comparison, Fold};
 
 impl Tape {
@@ -18,11 +18,7 @@ impl Tape {
                 let share = self.over(g, count);
                 self.gate(winners, share)
             }
-            Op::View(picks) => {
-                let distinct = shape::picked(&picks, &self[y].shape);
-                let sum = self.reduce(Fold::Sum, g, &distinct);
-                self.embed(sum, picks, &to)
-            }
+            Op::View(picks) => self.unview(g, picks, &to),
             Op::Embed(picks) => self.view(g, picks, &to),
             Op::Reshape => self.reshape(g, &to),
             Op::Concat { axis } => {
@@ -68,11 +64,12 @@ impl Tape {
                 self.over(sum, count)
             }
             Op::Concat { axis } => {
-                let parts = operands.iter().zip(tangents);
-                let parts: Operands = parts
-                    .map(|(&part, tangent)| tangent.unwrap_or_else(|| self.left_out(part)))
-                    .collect();
-                self.concat(&parts, axis)
+                let shapes: Vec<Shape> = operands.iter().map(|&part| self.shape(part)).collect();
+                self.concat_derivatives(tangents, &shapes, axis)?
+            }
+            Op::View(picks) => {
+                let view = self.view(tangents[0]?, picks, &to);
+                return self.read_indicator(view);
             }
             _ => {
                 operands[0] = tangents[0]?;
@@ -92,10 +89,51 @@ impl Tape {
         (winners, self.reduce(Fold::Sum, winners, &to))
     }
 
-    /// Zeros in the shape of `like` that no later product can turn into NaN.
-    fn left_out(&mut self, like: Id) -> Id {
-        let to = self.shape(like);
-        let zeros = self.full(0.0, &to);
-        self.gate(zeros, zeros)
+    /// The reverse of a view with these picks of an array of shape `to`.
+    pub fn unview(&mut self, g: Id, picks: Picks, to: &[usize]) -> Id {
+        let distinct = shape::picked(&picks, &self[g].shape);
+        let sum = self.reduce(Fold::Sum, g, &distinct);
+        self.embed(sum, picks, to)
+    }
+
+    /// Joins parts of these shapes. No later product can turn the zeros of a missing one into NaN.
+    pub fn concat_derivatives(
+        &mut self,
+        parts: &[Option<Id>],
+        shapes: &[Shape],
+        axis: usize,
+    ) -> Option<Id> {
+        parts.iter().flatten().next()?;
+        let or_zeros = |(part, shape): (&Option<Id>, &Shape)| {
+            part.unwrap_or_else(|| {
+                let zeros = self.full(0.0, shape);
+                self.gate(zeros, zeros)
+            })
+        };
+        let parts: Operands = parts.iter().zip(shapes).map(or_zeros).collect();
+        Some(self.concat(&parts, axis))
+    }
+
+    /// An array of shape `to` that is 1 at this `position` along `axis`, and left out elsewhere.
+    pub fn indicator(&mut self, to: &[usize], axis: usize, position: usize) -> Id {
+        let mut picks = vec![Pick::fixed(0); to.len()];
+        let mut line = Shape::from_elem(1, to.len());
+        (picks[axis].start, line[axis]) = (position as isize, to[axis]);
+        let one = self.constant(1.0);
+        let line = self.embed(one, picks, &line);
+        self.broadcast(line, to)
+    }
+
+    /// A view, unless it looks at one position of an indicator: that is 1, or a structural zero.
+    fn read_indicator(&mut self, view: Id) -> Option<Id> {
+        let Op::View(picks) = &self[view].op else { return Some(view) };
+        let line = &self[self[view].operands[0]];
+        let Op::Embed(places) = &line.op else { return Some(view) };
+        let is_fixed = picks.iter().chain(places).all(|pick| pick.axis.is_none());
+        let Some(value) = self.as_constant(line.operands[0]).filter(|_| is_fixed) else {
+            return Some(view);
+        };
+        let (hits, to) = (picks == places, self.shape(view));
+        hits.then(|| self.full(value, &to))
     }
 }

@@ -138,7 +138,7 @@ impl Lowering<'_> {
                     "the index `{}` must be an array of integers",
                     self.source.inputs[position]
                 );
-                Err(Error::new(ErrorKind::Argument, message))
+                Err(Error::new(ErrorKind::Index, message))
             }
             None => Err(Error::new(
                 ErrorKind::Program,

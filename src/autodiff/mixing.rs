@@ -1,66 +1,113 @@
 //! Finds the nodes that depend on a target element by element, where jets can stand for its gradient.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::calculus::Tape;
-use crate::flat::{Id, Op, Shape, shape};
+use crate::flat::{Id, Op, Pick, Picks, Shape, shape};
 
+/// Which elements of a target each element of a node may see.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Dependence {
-    /// Each element sees one element of the target: the one whose position along the target's long
-    /// axes is its own position along these axes.
-    Carried(Shape),
-    Mixed,
+pub struct Dependence {
+    /// The target's shape, or one that it was reshaped to as a whole.
+    pub seen_as: Shape,
+    /// For each axis of that: the one position along it that an element sees, in terms of the
+    /// element's own position, or `None` where it may see several.
+    pub picks: SmallVec<[Option<Pick>; 2]>,
+}
+
+impl Dependence {
+    /// Each element of the shape `own` sees its own of `seen_as`, which has the same long axes.
+    fn identity(seen_as: &[usize], own: &[usize]) -> Dependence {
+        Dependence {
+            seen_as: seen_as.into(),
+            picks: shape::unit_axes(seen_as, own).into_iter().map(Some).collect(),
+        }
+    }
+
+    /// The picks, unless an axis other than `columns` is mixed. That one is taken to have extent 1.
+    pub fn unmixed(&self, columns: Option<usize>) -> Option<Picks> {
+        let pick = |(axis, &pick)| if Some(axis) == columns { Some(Pick::fixed(0)) } else { pick };
+        self.picks.iter().enumerate().map(pick).collect()
+    }
+
+    fn agreed(mut self, other: Dependence) -> Dependence {
+        if self.seen_as != other.seen_as {
+            self.picks.fill(None);
+        }
+        for (own, other) in self.picks.iter_mut().zip(other.picks) {
+            *own = own.filter(|&own| Some(own) == other);
+        }
+        self
+    }
+
+    /// The dependence that `id` has through its operand at `side`, whose own this is.
+    fn through(&self, tape: &Tape, id: Id, side: usize, target: &[usize]) -> Dependence {
+        let (from, to) = (&tape[tape[id].operands[side]].shape, &tape[id].shape);
+        let is_same = |a: &[usize], b: &[usize]| shape::squeeze(a) == shape::squeeze(b);
+        if tape[id].op == Op::Reshape
+            && is_same(from, &self.seen_as)
+            && *self == Dependence::identity(&self.seen_as, from)
+        {
+            return Dependence::identity(if is_same(target, to) { target } else { to }, to);
+        }
+        let picks = self.picks.iter().zip(&self.seen_as);
+        let picks = picks.map(|(&pick, &extent)| carry(tape, id, side, pick?, extent)).collect();
+        Dependence { seen_as: self.seen_as.clone(), picks }
+    }
 }
 
 /// How each node of `cone` (sorted) depends on `target`. Those that do not are left out.
 pub fn dependences(tape: &Tape, cone: &[Id], target: Id) -> FxHashMap<Id, Dependence> {
-    let mut found = FxHashMap::default();
-    found.insert(target, Dependence::Carried(shape::long_axes(&tape[target].shape).collect()));
+    let (mut found, whole) = (FxHashMap::default(), &tape[target].shape);
+    found.insert(target, Dependence::identity(whole, whole));
     for &id in cone.iter().filter(|&&id| id > target) {
         let node = &tape[id];
-        let through_operands = node.op.differentiable(node.operands.len()).filter_map(|side| {
-            Some(match found.get(&node.operands[side])? {
-                Dependence::Carried(axes) => {
-                    let axes = axes.iter().map(|&axis| carry(tape, id, side, axis));
-                    axes.collect::<Option<Shape>>().map_or(Dependence::Mixed, Dependence::Carried)
-                }
-                Dependence::Mixed => Dependence::Mixed,
-            })
+        let sides = node.op.differentiable(node.operands.len());
+        let through = sides.filter_map(|side| {
+            Some(found.get(&node.operands[side])?.through(tape, id, side, whole))
         });
-        if let Some(dependence) =
-            through_operands.reduce(|a, b| if a == b { a } else { Dependence::Mixed })
-        {
+        if let Some(dependence) = through.reduce(Dependence::agreed) {
             found.insert(id, dependence);
         }
     }
     found
 }
 
-/// The axis of `id` that keeps the positions along `axis` of its operand at `side`.
-fn carry(tape: &Tape, id: Id, side: usize, axis: usize) -> Option<usize> {
+/// A pick of the operand of `id` at `side`, along an axis of this `extent`, in terms of `id` itself.
+fn carry(tape: &Tape, id: Id, side: usize, pick: Pick, extent: usize) -> Option<Pick> {
+    let Some(axis) = pick.axis else { return Some(pick) };
     let node = &tape[id];
     let (from, to) = (&tape[node.operands[side]].shape, &node.shape);
-    match node.op {
-        Op::Reduce(_) => (to[axis] != 1).then_some(axis),
-        Op::View(ref picks) => picks[axis].whole_axis(from[axis], to),
+    let own = match node.op {
+        Op::View(ref picks) => return Some(pick.through(picks)),
         Op::Embed(ref picks) => {
-            (0..to.len()).find(|&own| picks[own].whole_axis(to[own], from) == Some(axis))
+            let own = picks.iter().position(|place| place.axis == Some(axis))?;
+            return spread(pick, picks[own], own, to[own], extent);
         }
-        Op::Reshape => shape::reshaped_axis(from, axis, to),
-        Op::Concat { axis: joined } => (axis != joined).then_some(axis),
-        Op::Matmul => (axis != from.len() - 1 - side).then_some(axis),
-        Op::Take { axis: indexed } | Op::Scatter { axis: indexed } => {
-            let indexed_axes = match node.op {
-                Op::Take { .. } => 1,
-                _ => tape[node.operands[1]].shape.len(),
-            };
-            if axis < indexed {
-                Some(axis)
-            } else {
-                (axis >= indexed + indexed_axes).then(|| axis + to.len() - from.len())
-            }
+        Op::Reduce(_) => (to[axis] != 1).then_some(axis)?,
+        Op::Reshape => shape::reshaped_axis(from, axis, to)?,
+        Op::Concat { axis: joined } => (axis != joined).then_some(axis)?,
+        Op::Matmul => (axis != from.len() - 1 - side).then_some(axis)?,
+        Op::Take { axis: indexed } | Op::Scatter { axis: indexed } if axis < indexed => axis,
+        Op::Take { axis: indexed } if axis == indexed => return None,
+        Op::Scatter { axis: indexed } if axis < indexed + tape[node.operands[1]].shape.len() => {
+            return None;
         }
-        _ => Some(axis + to.len() - from.len()),
-    }
+        _ => axis + to.len() - from.len(),
+    };
+    Some(Pick { axis: Some(own), ..pick })
+}
+
+/// `pick`, continued over all `length` positions of the `axis` that it is embedded in at `place`, if it
+/// then stays inside `extent`. The zeros in the gaps see nothing, so any position will do for them.
+fn spread(pick: Pick, place: Pick, axis: usize, length: usize, extent: usize) -> Option<Pick> {
+    let step = (pick.step % place.step == 0).then(|| pick.step / place.step)?;
+    let start = pick.start - step * place.start;
+    let ends = [start, start.saturating_add(step.saturating_mul(length as isize - 1))];
+    ends.iter().all(|end| (0..extent as isize).contains(end)).then_some(Pick {
+        axis: Some(axis),
+        start,
+        step,
+    })
 }

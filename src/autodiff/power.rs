@@ -13,6 +13,9 @@ const VALUE_EXPONENTS: std::ops::RangeInclusive<f64> = -4.0..=8.0;
 /// A derivative may err as much as rounding its argument would make it, which products never exceed.
 const DERIVATIVE_EXPONENTS: std::ops::RangeInclusive<f64> = -64.0..=64.0;
 
+/// From this order in the base, a falling factorial can be large enough to matter to the range.
+const HALVED_FROM: u32 = 6;
+
 /// The partial of `x**y` of order `m` in `x` and `n` in `y`, as a factor and a node.
 ///
 /// It is `x**(y - m)` times a polynomial in `log x`. A zero factor wins over an infinite one, which
@@ -29,6 +32,9 @@ pub fn partial(graph: &mut Plain, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
     let stays_finite = graph.as_constant(exponent).is_some_and(|exponent| exponent >= 0.0);
     let is_whole = graph.as_constant(y).is_some_and(|y| y.fract() == 0.0);
     let base = if stays_finite && is_whole { x } else { graph.with_number(Binary::Add, 0.0, x) };
+    if n == 0 && m >= HALVED_FROM {
+        return (1.0, in_halves(graph, base, y, exponent, m));
+    }
     let lowered = power(graph, base, exponent, DERIVATIVE_EXPONENTS);
     let logarithm = graph.unary(Unary::Log, base);
     if m == 0 {
@@ -49,6 +55,25 @@ pub fn partial(graph: &mut Plain, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
         _ if n == 0 => (1.0, zero_wins(graph, polynomial, lowered)),
         _ => (1.0, zero_wins(graph, lowered, polynomial)),
     }
+}
+
+/// `x**exponent` times the falling factorial of `y`, as two products with about half of each. Either
+/// whole could leave the range of numbers where their product does not.
+fn in_halves(graph: &mut Plain, x: Id, y: Id, exponent: Id, m: u32) -> Id {
+    let half = graph.with_number(Binary::Mul, 0.5, exponent);
+    let whole = graph.unary(Unary::Trunc, half);
+    let rest = graph.binary(Binary::Sub, exponent, whole);
+    let [(first, even), (second, odd)] = [(whole, 0), (rest, 1)].map(|(exponent, parity)| {
+        let mut factor = graph.constant(1.0);
+        for root in (parity..m).step_by(2) {
+            let distance = graph.with_number(Binary::Add, -f64::from(root), y);
+            factor = graph.binary(Binary::Mul, factor, distance);
+        }
+        let power = power(graph, x, exponent, DERIVATIVE_EXPONENTS);
+        (zero_wins(graph, power, factor), factor)
+    });
+    let product = graph.binary(Binary::Mul, first, second);
+    [even, odd].into_iter().fold(product, |product, factor| unless_zero(graph, factor, product))
 }
 
 /// `y (y - 1) ... (y - m + 1)` and those of its first `n` derivatives that are not zero.
@@ -72,8 +97,13 @@ fn falling_factorial(graph: &mut Plain, y: Id, m: u32, n: u32) -> Vec<Id> {
 
 /// `a * b`, but 0 where `a` is 0.
 fn zero_wins(graph: &mut Plain, a: Id, b: Id) -> Id {
-    let (zero, product) = (graph.constant(0.0), graph.binary(Binary::Mul, a, b));
-    let vanishes = graph.compare(Comparison::Equal, a, zero);
+    let product = graph.binary(Binary::Mul, a, b);
+    unless_zero(graph, a, product)
+}
+
+fn unless_zero(graph: &mut Plain, factor: Id, product: Id) -> Id {
+    let zero = graph.constant(0.0);
+    let vanishes = graph.compare(Comparison::Equal, factor, zero);
     graph.select(vanishes, zero, product)
 }
 

@@ -7,7 +7,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 use super::calculus::{Calculus, Tape};
 use crate::flat::{Id, Op};
-use crate::graph::{Binary, Comparison, Unary};
+use crate::graph::{Binary, Comparison, Derived, Unary};
 
 impl Tape {
     /// `g` times the partial of the pointwise node `y` in its operand at `side`, or a structural zero.
@@ -74,18 +74,15 @@ impl Tape {
                 let gap = self.one_minus_square(x);
                 (if function == Arcsin { 1.0 } else { -1.0 }, self.times_of(g, Rsqrt, gap))
             }
-            Arctan => {
-                let sum = self.one_plus_product(x, x);
-                (1.0, self.over(g, sum))
-            }
             Sinh => (1.0, self.times_of(g, Cosh, x)),
             Cosh => (1.0, self.times_of(g, Sinh, x)),
             Tanh => (1.0, self.times_of(g, Sech2, x)),
             Sech2 => (-2.0, self.times_both(g, y, Tanh, x)),
-            // Neither squares x, which would overflow long before the slope underflows.
-            Arcsinh => {
+            // None of these squares x, which would overflow long before the result underflows.
+            Arcsinh | Arctan => {
                 let length = self.with_number(Binary::Hypot, 1.0, x);
-                (1.0, self.over(g, length))
+                let once = self.over(g, length);
+                (1.0, if function == Arctan { self.over(once, length) } else { once })
             }
             Arccosh => {
                 let [below, above] =
@@ -208,6 +205,22 @@ impl Tape {
         Some(self.times(g, partial))
     }
 
+    /// Where the power `y` has left the range of numbers, or is a polynomial in its base.
+    pub fn suits_power_chain(&mut self, y: Id, may_be_polynomial: bool) -> Id {
+        let reciprocal = self.with_number(Binary::Div, 1.0, y);
+        let one = self.binary(Binary::Mul, y, reciprocal);
+        let is_in_range = self.derived(Derived::IsFinite, one);
+        let is_out_of_range = self.not(is_in_range);
+        if !may_be_polynomial {
+            return is_out_of_range;
+        }
+        let exponent = self[y].operands[1];
+        let magnitude = self.unary(Unary::Abs, exponent);
+        let natural = self.unary(Unary::Floor, magnitude);
+        let is_natural = self.compare(Comparison::Equal, natural, exponent);
+        self.pointwise(Op::Or, &[is_out_of_range, is_natural])
+    }
+
     /// All of `g` where `high` is above `low`, and half where they tie.
     fn tie_rule(&mut self, g: Id, high: Id, low: Id) -> Id {
         let (half, one) = (self.constant(0.5), self.constant(1.0));
@@ -246,10 +259,10 @@ impl Tape {
         self.times(g, slope)
     }
 
-    /// `g * (a / b)`
+    /// `g * a / b`. Dividing first keeps it in range where `g` is a change in `b`.
     fn times_ratio(&mut self, g: Id, a: Id, b: Id) -> Id {
-        let ratio = self.over(a, b);
-        self.times(g, ratio)
+        let relative = self.over(g, b);
+        self.times(relative, a)
     }
 
     fn one_plus_product(&mut self, a: Id, b: Id) -> Id {

@@ -3,11 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calculus::{Tape, Targets};
-use super::jets::Jets;
+use super::jets::{Direction, Jets};
 use super::mixing::{Dependence, dependences};
 use crate::diagnostic::Result;
-use crate::flat::{Id, Pick, Picks, shape};
-use crate::graph::Fold;
+use crate::flat::{Id, Pick, Picks, Shape};
 
 /// A value, and a head gradient of its shape.
 pub type Seed = (Id, Id);
@@ -26,35 +25,93 @@ pub fn reverse(tape: &mut Tape, seeds: &[Seed], targets: &[Id]) -> Result<Vec<Op
 }
 
 /// The gradient to one target: in reverse as far as elements mix, and by jets from there.
-pub fn hybrid(tape: &mut Tape, jets: &mut Jets, seeds: &[Seed], target: Id) -> Result<Option<Id>> {
-    let cone = cone(tape, seeds, &[target]);
+///
+/// An axis up to `most_columns` long may mix too, as the coordinates of a point do. Each position
+/// along it then takes jets of its own.
+pub fn hybrid(
+    tape: &mut Tape,
+    jets: &mut Jets,
+    seeds: &[Seed],
+    target: Id,
+    most_columns: usize,
+) -> Result<Option<Id>> {
+    let (cone, whole) = (cone(tape, seeds, &[target]), tape.shape(target));
     let found = dependences(tape, &cone, target);
-    let mixed = |id| found.get(&id) == Some(&Dependence::Mixed);
+    let is_reshaped = found.values().any(|dependence| dependence.seen_as != whole);
+    let mixes = |axis: usize| {
+        seeds.iter().any(|(y, _)| found.get(y).is_some_and(|found| found.picks[axis].is_none()))
+    };
+    let columns =
+        (0..whole.len()).rfind(|&axis| !is_reshaped && whole[axis] <= most_columns && mixes(axis));
+    let mixed = |id| found.get(&id).is_some_and(|dependence| dependence.unmixed(columns).is_none());
     let adjoints = propagate(tape, seeds, &cone, |id| found.contains_key(&id), mixed)?;
-    let shape = tape.shape(target);
-    let ones = tape.full(1.0, &shape);
-    let direction = jets.direction(tape, target, ones);
+    let stop = |&id: &Id| {
+        let (&adjoint, dependence) = (adjoints.get(&id)?, found.get(&id)?);
+        let mut seen_as = dependence.seen_as.clone();
+        columns.into_iter().for_each(|axis| seen_as[axis] = 1);
+        Some(Stop { id, adjoint, picks: dependence.unmixed(columns)?, seen_as })
+    };
+    let stops: Vec<Stop> = cone.iter().filter_map(stop).collect();
+    let Some(axis) = columns else {
+        let ones = tape.full(1.0, &whole);
+        let direction = jets.direction(tape, target, ones);
+        return by_jets(tape, jets, &stops, direction, &whole);
+    };
+    let mut slab = whole.clone();
+    slab[axis] = 1;
+    let mut parts = Vec::new();
+    for column in 0..whole[axis] {
+        let seed = tape.indicator(&whole, axis, column);
+        let direction = jets.direction(tape, target, seed);
+        parts.push(by_jets(tape, jets, &stops, direction, &slab)?);
+    }
+    Ok(tape.concat_derivatives(&parts, &vec![slab; parts.len()], axis))
+}
+
+/// A node where the reverse sweep hands over to jets.
+struct Stop {
+    id: Id,
+    adjoint: Id,
+    /// The element of the target that each of its elements sees, with the target in that shape.
+    picks: Picks,
+    seen_as: Shape,
+}
+
+/// The part of a gradient, of shape `to`, that moving along `direction` reveals.
+fn by_jets(
+    tape: &mut Tape,
+    jets: &mut Jets,
+    stops: &[Stop],
+    direction: Direction,
+    to: &[usize],
+) -> Result<Option<Id>> {
     let mut gradient = None;
-    for id in cone {
-        let (Some(Dependence::Carried(axes)), Some(&adjoint)) = (found.get(&id), adjoints.get(&id))
-        else {
-            continue;
-        };
-        if let Some(slope) = jets.derive(tape, id, direction, 1)? {
-            tape.origin.node = tape[id].origin.node;
-            let product = tape.times(adjoint, slope);
-            let term = collect(tape, product, axes, &shape);
+    for stop in stops {
+        if let Some(slope) = jets.derive(tape, stop.id, direction, 1)? {
+            tape.origin.node = tape[stop.id].origin.node;
+            let product = tape.times(stop.adjoint, slope);
+            let term = tape.unview(product, stop.picks.clone(), &stop.seen_as);
+            let term = tape.reshape(term, to);
             gradient = tape.plus(gradient, Some(term));
         }
     }
     Ok(gradient)
 }
 
-/// Whether each element of `y`, which has the shape of `target`, sees at most its own element of it.
-pub fn is_diagonal(tape: &mut Tape, y: Id, target: Id) -> bool {
+/// How `y` depends on `target`, if it does.
+pub fn dependence(tape: &mut Tape, y: Id, target: Id) -> Option<Dependence> {
     let cone = cone(tape, &[(y, y)], &[target]);
-    let found = dependences(tape, &cone, target);
-    found.get(&y).is_none_or(|dependence| Some(dependence) == found.get(&target))
+    dependences(tape, &cone, target).remove(&y)
+}
+
+/// Whether each element of the gradient `y` sees at most its own element of `target`.
+pub fn is_diagonal(tape: &mut Tape, y: Id, target: Id) -> bool {
+    let is_own = |(axis, pick): (usize, &Option<Pick>)| {
+        pick.is_some_and(|pick| pick.axis.is_none() || pick == Pick::whole(axis))
+    };
+    dependence(tape, y, target).is_none_or(|found| {
+        found.seen_as == tape[target].shape && found.picks.iter().enumerate().all(is_own)
+    })
 }
 
 /// The nodes that may lie between the targets and the seeds, sorted.
@@ -103,16 +160,4 @@ fn propagate(
         tape.check_size()?;
     }
     Ok(adjoints)
-}
-
-/// Sums `x` over all but `axes`, and lays those out as the long axes of the shape `to`.
-fn collect(tape: &mut Tape, x: Id, axes: &[usize], to: &[usize]) -> Id {
-    let mut kept = tape.shape(x);
-    let mut picks: Picks = kept.iter().map(|_| Pick::fixed(0)).collect();
-    kept.fill(1);
-    for (&axis, long) in axes.iter().zip(shape::long_axes(to)) {
-        (kept[axis], picks[axis]) = (to[long], Pick::whole(long));
-    }
-    let sum = tape.reduce(Fold::Sum, x, &kept);
-    tape.view(sum, picks, to)
 }

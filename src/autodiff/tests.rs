@@ -41,6 +41,9 @@ const STEPS: &[&str] = &[
     "$ * max($, axis=0)",
     "tanh($ @ w)",
     "$[::-1] * $",
+    "sin($[:, :1]) * $[:, 2:3] + #",
+    "broadcast_like(exp($[::2][1]), a)",
+    "concat([$[:, 1::2], $[:, ::-2]], axis=1)",
     "concat([$[1:], sin($[:1])])",
     "reshape(transpose($), (3, 4)) * $",
 ];
@@ -109,4 +112,27 @@ fn jets_take_a_fraction_of_the_operations() {
         [Strategy::Best, Strategy::NestedReverse].map(|strategy| evaluate(text, strategy, 0));
     assert_close(&jets.0, &nested.0, text);
     assert!(jets.1 * 5 < nested.1, "{} operations against {}", jets.1, nested.1);
+}
+
+#[test]
+fn every_way_of_typing_a_high_order_has_a_polynomial_cost() {
+    let forms = [
+        ("u = exp(sin(a)) / (1 + a * a)", "u = jvp(u, a, cos(a * #))"),
+        ("u = exp(sin(x * y)) / (3 + z * x)", "u = grad(u, x) + grad(u, y) * # + grad(u, z)"),
+        ("h = b[::2]; u = exp(sin(h)) / (1 + h * h)", "u = grad(u, b) * #"),
+        ("h = reshape(a, (2, 6)); u = exp(sin(h)) / (1 + h * h)", "u = grad(u, a) * #"),
+        ("u = sum(tanh(a @ w), axis=1)", "u = grad(u, a)[:, 0] * #"),
+    ];
+    for (start, step) in forms {
+        let text = |order: usize| {
+            (1..=order).fold(start.to_owned(), |text, k| {
+                text + "\n" + &step.replace('#', &format!("1.{k}"))
+            })
+        };
+        let [jets, nested] = [Strategy::Best, Strategy::NestedReverse]
+            .map(|strategy| evaluate(&text(4), strategy, 0).0);
+        assert_close(&jets, &nested, step);
+        let [low, high] = [6, 12].map(|order| evaluate(&text(order), Strategy::Best, 0).1);
+        assert!(high < 50 * low, "{step}: {low} operations at order 6, and {high} at 12");
+    }
 }

@@ -23,7 +23,7 @@ pub enum ErrorKind {
     Shape,
     /// An input, output or option is missing, unknown or unusable.
     Argument,
-    /// An element of an index array is out of range.
+    /// An index array does not hold integers, or one of them is out of range.
     Index,
     /// The program is past one of the documented limits.
     Limit,

@@ -220,18 +220,45 @@ impl<X: Clone + Eq + Hash> Builder<X> {
     }
 
     pub fn view(&mut self, mut x: Id, mut picks: Picks, to: &[usize]) -> Id {
-        if let Some(filled) = self.refill(x, to) {
-            return filled;
+        if to.contains(&0) {
+            return self.full(0.0, to);
         }
         drop_unit_picks(&mut picks, to);
-        if let Op::View(inner) = &self[x].op {
-            picks = inner.iter().map(|pick| pick.through(&picks)).collect();
-            x = self[x].operands[0];
+        while let Some(inner) = self.look_through(x, &mut picks, to) {
+            x = inner;
+        }
+        if let Some(filled) = self.refill(x, to) {
+            return filled;
         }
         if *self[x].shape == *to && picks == shape::aligned(to, to.len()) {
             return x;
         }
         self.node(Op::View(picks), smallvec![x], to.into())
+    }
+
+    /// The operand of `x` that a view of shape `to` really looks at, if one is. Rewrites its `picks`.
+    fn look_through(&self, x: Id, picks: &mut Picks, to: &[usize]) -> Option<Id> {
+        match self[x].op {
+            Op::View(ref inner) => {
+                *picks = inner.iter().map(|pick| pick.through(picks)).collect();
+                Some(self[x].operands[0])
+            }
+            Op::Concat { axis } => {
+                let pick = &mut picks[axis];
+                let reach = pick.axis.map_or(0, |own| pick.step * (to[own] as isize - 1));
+                let mut start = pick.start;
+                for &part in &self[x].operands {
+                    let inside = 0..self[part].shape[axis] as isize;
+                    if inside.contains(&start) && inside.contains(&(start + reach)) {
+                        pick.start = start;
+                        return Some(part);
+                    }
+                    start -= inside.end;
+                }
+                None
+            }
+            _ => None,
+        }
     }
 
     /// The part of `x` from `start`, `length` long, along `axis`.
@@ -314,8 +341,17 @@ impl<X: Clone + Eq + Hash> Builder<X> {
         let mut shape = self.shape(a);
         let last = shape.len() - 1;
         let depth = std::mem::replace(&mut shape[last], self[b].shape[last]);
-        if depth == 0 {
+        if depth == 0 || shape.contains(&0) {
             return self.full(0.0, &shape);
+        }
+        let narrow = self.unbroadcast(a);
+        if shape[last - 1] > 1
+            && self[narrow].shape.iter().nth_back(1).is_none_or(|&rows| rows == 1)
+        {
+            // Every row is the same, as in the gradient of a sum.
+            let row = self.part(a, last - 1, 0, 1);
+            let product = self.matmul(row, b);
+            return self.broadcast(product, &shape);
         }
         self.node(Op::Matmul, smallvec![a, b], shape)
     }

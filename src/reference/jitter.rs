@@ -10,18 +10,17 @@ use crate::graph::{Binary, Fold, Unary};
 /// The bound on the error of a function, in epsilons.
 const EPSILONS: f64 = 4.0;
 
-/// A small seeded source of numbers, so that the library needs no crate for one.
-pub struct Random(u64);
+/// Seeded noise.
+pub struct Random(fastrand::Rng);
 
 impl Random {
     pub fn new(seed: u64) -> Random {
-        Random(seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        Random(fastrand::Rng::with_seed(seed))
     }
 
-    /// Uniform from -1 to 1: the high bits of Knuth's linear congruential generator.
+    /// Uniform from -1 to 1.
     pub fn signed(&mut self) -> f64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0.cast_signed() >> 11) as f64 * f64::EPSILON
+        2.0 * self.0.f64() - 1.0
     }
 }
 

@@ -16,7 +16,7 @@ use crate::graph::Fold;
 
 /// How many terms one accumulator adds plainly inside a tile.
 const TILE_TERMS: usize = 128;
-/// How many results of tiles, or scattered elements, are added plainly. More carry their rounding errors.
+/// How many results of tiles are added plainly. More carry their rounding errors.
 const PLAIN_MERGES: usize = 48;
 /// What the scratch tiles of a sweep should fit in.
 const STAGING_BYTES: usize = 24 << 10;
@@ -51,8 +51,8 @@ pub enum Route {
     Spread(Staging),
     /// Folded into the buffer after it. A sum may keep its rounding errors in a second buffer.
     Merge(Staging, Fold, Option<Address>),
-    /// Added to the buffer at its indices.
-    Scatter(Staging, Option<Address>),
+    /// Added to the buffer at its indices, with the rounding errors in a second buffer.
+    Scatter(Staging, Address),
 }
 
 pub struct Stream {
@@ -273,8 +273,8 @@ impl Draft<'_> {
         };
         let in_chunk = |axis: usize| self.loops.span(axis, self.cuts.chunk_rows);
         if path.index.is_some() {
-            let terms = (0..axes.len()).map(in_chunk).product::<usize>() / target.size;
-            let errors = (terms > PLAIN_MERGES).then(|| self.errors(path, target, tiles, reserve));
+            // Whatever the average, one element may get all the terms.
+            let errors = self.errors(path, target, tiles, reserve);
             return Route::Scatter(tiles.staging(true, true), errors);
         }
         let tiles_along = |axis: usize| {

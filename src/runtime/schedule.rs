@@ -280,7 +280,7 @@ impl Scheduler<'_> {
 fn shared(path: &Path, target: &Target, route: Route) -> Option<Shared> {
     let (address, is_scatter) = (path.address, path.index.is_some());
     let fold = target.fold.filter(|_| is_scatter || address.partials.is_some())?;
-    let errors = if let Route::Scatter(_, errors) = route { errors } else { None };
+    let errors = if let Route::Scatter(_, errors) = route { Some(errors) } else { None };
     Some(Shared { address, size: target.size, fold, is_scatter, errors })
 }
 

@@ -253,7 +253,7 @@ impl<T: Real> Tile<'_, T> {
                 }
                 Route::Scatter(staging, address) => {
                     if let Some(Patch { grid, indices: Some(indices), .. }) = self.patch(path) {
-                        let errors = errors(address).map(|errors| errors.start);
+                        let errors = self.grid(path, &address).start;
                         transfer::scatter(grid, errors, indices, self.staged(staging), self.size());
                     }
                 }

@@ -135,7 +135,7 @@ pub unsafe fn gather<T: Real>(table: Grid<T>, indices: Indices, tile: Grid<T>, s
 /// `errors` stands to the sums' rounding errors as `table.start` does to the sums.
 pub unsafe fn scatter<T: Real>(
     table: Grid<T>,
-    errors: Option<*mut T>,
+    errors: *mut T,
     indices: Indices,
     tile: Grid<T>,
     size: Size,
@@ -143,14 +143,9 @@ pub unsafe fn scatter<T: Real>(
     let sums = table.start;
     // SAFETY: see the module's comment; the indices have been checked.
     unsafe {
-        match errors {
-            None => each_indexed(table, indices, tile, size, |at, term| {
-                *sums.offset(at) = *sums.offset(at) + *term
-            }),
-            Some(errors) => each_indexed(table, indices, tile, size, |at, term| {
-                add_keeping_error(&mut *sums.offset(at), &mut *errors.offset(at), *term);
-            }),
-        }
+        each_indexed(table, indices, tile, size, |at, term| {
+            add_keeping_error(&mut *sums.offset(at), &mut *errors.offset(at), *term);
+        });
     }
 }
 

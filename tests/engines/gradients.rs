@@ -205,3 +205,60 @@ fn the_gradient_to_fifty_inputs_costs_a_small_multiple_of_the_function() {
     case.holds();
     assert!(case.operations() <= 300, "{} operations", case.operations());
 }
+
+#[test]
+fn a_whole_exponent_that_is_an_input_is_as_right_as_a_literal_one() {
+    // sin(x)² is (1 - cos 2x) / 2.
+    let x = ndarray::array![0.0, 0.01, 1.0];
+    Case::new(
+        "a = grad(sin(x)**n, x, order=10); b = grad((x + x * x)**n, x, order=10); return a, b",
+    )
+    .input("x", &x)
+    .input("n", 2.0)
+    .expect("a", (&x * 2.0).cos() * 512.0, Within::Epsilons(64.0))
+    .exactly("b", [0.0; 3])
+    .holds();
+}
+
+#[test]
+fn a_fractional_power_keeps_its_digits_at_every_order() {
+    let x = ndarray::array![0.25, 1.0];
+    for order in 1..=12 {
+        Case::new(&format!("grad(exp(x)**0.5, x, order={order})"))
+            .input("x", &x)
+            .expect("out", (&x / 2.0).exp() / 2f64.powi(order), Within::Epsilons(64.0))
+            .holds();
+    }
+}
+
+#[test]
+fn arctan_of_a_huge_argument_keeps_its_slope() {
+    let x = ndarray::array![45.0, 50.0];
+    Case::new("slope = grad(arctan(exp(x)), x); bend = -grad(slope, x); return slope, bend")
+        .input("x", &x)
+        .expect("slope", (-&x).exp(), Within::Epsilons(64.0))
+        .expect("bend", (-&x).exp(), Within::Epsilons(64.0))
+        .holds();
+}
+
+#[test]
+fn rearranging_a_variable_does_not_count_as_mixing_it() {
+    for value in ["exp(reshape(x, (2, 6)))", "exp(x[::-1])", "exp(x[:, ::2])", "sum(exp(x[:, 0]))"]
+    {
+        let program = gradfuse::Program::parse(&format!("grad({value}, x, order=2)")).unwrap();
+        let description = program.describe([("x", gradfuse::Input::placeholder::<f64>(&[3, 4]))]);
+        assert!(description.unwrap().warnings.is_empty(), "{value}");
+    }
+}
+
+#[test]
+fn a_partial_of_a_power_stays_in_range_where_its_result_does() {
+    let x = ndarray::array![0.0, 1.0 / 64.0, -0.125];
+    let factorial: f64 = (11..=40).map(f64::from).product();
+    Case::new("literal = grad(x**40, x, order=30); given = grad(x**n, x, order=30); return literal, given")
+        .input("x", &x)
+        .input("n", 40.0)
+        .expect("literal", x.powi(10) * factorial, Within::Epsilons(64.0))
+        .expect("given", x.powi(10) * factorial, Within::Epsilons(64.0))
+        .holds();
+}

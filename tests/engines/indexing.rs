@@ -108,3 +108,12 @@ fn nothing_can_be_taken_from_an_empty_axis() {
         assert_eq!(case.try_run(&options, DType::F64).unwrap_err().kind(), ErrorKind::Index);
     }
 }
+
+#[test]
+fn one_element_that_gets_every_term_is_as_accurate_as_a_pairwise_sum() {
+    Case::new("grad(take(x, index), x, head=0.1)[0]")
+        .input("x", ndarray::Array1::zeros(20_000))
+        .index("index", ndarray::Array1::zeros(200_000))
+        .expect("out", 20_000.0, Within::Epsilons(4.0))
+        .holds();
+}

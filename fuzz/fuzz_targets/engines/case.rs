@@ -70,6 +70,7 @@ impl Choices<'_> {
     }
 }
 
+#[derive(Clone)]
 pub struct Case {
     /// The inputs `v0`, `v1` and so on.
     arrays: Vec<(String, ArrayD<f64>)>,
@@ -102,6 +103,13 @@ impl Case {
             }
         }
         case
+    }
+
+    /// The case with only its first few statements.
+    pub fn prefixes(&self) -> impl Iterator<Item = Case> {
+        let prefix =
+            |count| Case { expressions: self.expressions[..count].to_vec(), ..self.clone() };
+        (1..self.expressions.len()).map(prefix)
     }
 
     fn is_small_and_valid(&self) -> bool {

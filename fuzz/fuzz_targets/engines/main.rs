@@ -33,13 +33,23 @@ fn close(got: f64, expected: f64, tolerance: f64) -> bool {
         || expected.is_finite() && (got - expected).abs() <= tolerance * (1.0 + expected.abs())
 }
 
-fn compare(case: &Case, simd: Simd) {
+/// Where the engines differ: at the first steady element, and whether at any other.
+#[derive(Default)]
+struct Differences {
+    steady: Option<String>,
+    unsteady: bool,
+}
+
+fn compare(case: &Case, simd: Simd) -> Differences {
+    let mut differences = Differences::default();
     let interpreter = || Options::default().engine(Engine::Reference);
     let text = case.text(0.0);
     let fused = run(case, 0.0, Options::default().simd(simd), DType::F64);
     let (fused, reference) = match (fused, run(case, 0.0, interpreter(), DType::F64)) {
         (Ok(fused), Ok(reference)) => (fused, reference),
-        (Err(a), Err(b)) if a.kind() == b.kind() && a.kind() != ErrorKind::Internal => return,
+        (Err(a), Err(b)) if a.kind() == b.kind() && a.kind() != ErrorKind::Internal => {
+            return differences;
+        }
         (a, b) => panic!("{text}\nfused: {:?}\nreference: {:?}", a.err(), b.err()),
     };
     let disturbed = NOISES.map(|noise| (noise, DType::F64)).into_iter().chain([(0.0, DType::F32)]);
@@ -51,15 +61,25 @@ fn compare(case: &Case, simd: Simd) {
         for (at, &expected) in reference.indexed_iter() {
             let steady = witnesses.iter().all(|other| close(other[output][&at], expected, STEADY));
             let got = fused[&at];
-            assert!(
-                !steady || close(got, expected, TOLERANCE),
-                "{text}\noutput {output} at {at:?} is {got}, not {expected}"
-            );
+            match (close(got, expected, TOLERANCE), steady) {
+                (true, _) => {}
+                (false, false) => differences.unsteady = true,
+                (false, true) => {
+                    let report =
+                        || format!("{text}\noutput {output} at {at:?} is {got}, not {expected}");
+                    differences.steady.get_or_insert_with(report);
+                }
+            }
         }
     }
+    differences
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let simd = [Simd::Auto, Simd::Auto, Simd::Bits256, Simd::Bits128][bytes.len() % 4];
-    compare(&Case::new(bytes), if simd.is_available() { simd } else { Simd::Auto });
+    let (case, simd) = (Case::new(bytes), if simd.is_available() { simd } else { Simd::Auto });
+    if let Some(report) = compare(&case, simd).steady {
+        // A saturating function can make what follows a chaotic value look steady by chance.
+        assert!(case.prefixes().any(|prefix| compare(&prefix, simd).unsteady), "{report}");
+    }
 });

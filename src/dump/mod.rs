@@ -18,7 +18,7 @@ use crate::graph::Source;
 use crate::runtime::Executable;
 use names::Names;
 
-/// A stage of compilation, for [`Program::dump`]. It parses from, and displays as, its lower-case name.
+/// A stage of compilation, for [`Program::dump`](crate::Program::dump). It parses from, and displays as, its lower-case name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stage {

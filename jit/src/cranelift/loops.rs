@@ -24,6 +24,9 @@ pub const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
 pub struct Loops<'a> {
     pub builder: FunctionBuilder<'a>,
     pub isa: &'a dyn TargetIsa,
+    /// Without AVX, Cranelift 0.135 folds an unaligned load into `cmpps`, which then faults. A bitcast
+    /// between the two keeps them apart.
+    pub hides_loads: bool,
     pub nest: &'a Nest,
     pub types: Types,
     pub cells: Vec<Variable>,
@@ -59,6 +62,10 @@ pub fn function(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result
         length: builder.ins().ishl_imm_u(columns, i64::from(nest.float.bytes().ilog2())),
         builder,
         isa,
+        hides_loads: isa
+            .isa_flags()
+            .iter()
+            .any(|flag| flag.name == "has_avx" && flag.as_bool() == Some(false)),
         nest,
         types,
         rescuers,

@@ -254,6 +254,10 @@ impl<'a, 'b> Vectors<'a, 'b> {
         let pointer = self.loops.pointer(access.operand);
         if access.active.is_none() {
             let (address, offset) = self.whole(pointer, access);
+            if self.loops.hides_loads {
+                let bytes = self.ins().load(types::I8X16, MEMORY, address, offset);
+                return self.cast(numbers, bytes);
+            }
             return self.ins().load(numbers, MEMORY, address, offset);
         }
         let first = self.element(pointer, 0);

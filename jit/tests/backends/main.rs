@@ -91,6 +91,26 @@ fn a_cpu_without_optional_features_gives_the_same_bits() {
 }
 
 #[test]
+fn without_avx_no_instruction_needs_its_operands_aligned() {
+    use Comparison::{Equal, Less, LessEqual, NotEqual};
+    let (a, b) = (Lane(0), Lane(1));
+    let arithmetic = [Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max].map(|op| op(a, b));
+    let comparisons = [Equal, NotEqual, Less, LessEqual].map(|test| Op::Compare(test, a, b));
+    for (op, float) in
+        arithmetic.into_iter().chain(comparisons).flat_map(|op| FLOATS.map(|float| (op, float)))
+    {
+        // Each read has one use, so that it can be folded into it.
+        let mut ops = vec![Op::Read(0), Op::Read(1), op];
+        if op.is_mask() {
+            ops.extend([Op::Read(2), Op::Constant(0), Op::Select(Lane(2), Lane(3), Lane(4))]);
+        }
+        let writes = vec![(Lane(ops.len() as u32 - 1), Sink::Store)];
+        let body = Body { float, reads: vec![Layout::Contiguous; 3], ops, writes };
+        check(&body, &compile_baseline(&body).unwrap(), 3, 67, &format!("{op:?}"));
+    }
+}
+
+#[test]
 fn folds_leave_out_the_lanes_past_the_row() {
     // Whatever those lanes held, 0 or a repeat, would change one of these results.
     for (float, width) in FLOATS.into_iter().flat_map(|it| widths().map(move |width| (it, width))) {

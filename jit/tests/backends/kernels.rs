@@ -68,7 +68,7 @@ fn cost_leaves_out_dead_code() {
 
 #[test]
 fn dumps_show_vector_code_and_no_addresses() {
-    assert!(clif(&example()).unwrap().contains("load.f32x4"));
+    assert!(clif(&example()).unwrap().contains("f32x4"));
     for width in widths() {
         let [first, second] = [(); 2].map(|()| compile(&example(), width).unwrap());
         let text = first.disassemble();

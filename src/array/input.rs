@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayView, Dimension, IxDyn};
 
-use super::{Element, ElementType, Span, Walk};
+use super::{Element, ElementType, Span, Walk, per_axis};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Shape, Strides, shape};
 
@@ -49,7 +49,7 @@ unsafe impl Sync for Input<'_> {}
 impl<'a> Input<'a> {
     #[inline]
     fn new<T: Element>(data: Data, shape: &[usize], strides: &[isize]) -> Self {
-        let (shape, strides) = (shape.iter().copied().collect(), strides.iter().copied().collect());
+        let (shape, strides) = (per_axis(shape), per_axis(strides));
         Input { data, element: T::TYPE, shape, strides, borrow: PhantomData }
     }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayRef, ArrayViewMut, DataMut, Dimension};
 
-use super::{DType, Float, Span};
+use super::{DType, Float, Span, per_axis};
 use crate::flat::{Shape, Strides};
 
 /// A mutably borrowed array of any layout, or a number. [`outputs!`](crate::outputs) makes these.
@@ -29,7 +29,7 @@ unsafe impl Sync for Output<'_> {}
 impl Output<'_> {
     #[inline]
     fn new<T: Float>(data: *mut T, shape: &[usize], strides: &[isize]) -> Self {
-        let (shape, strides) = (shape.iter().copied().collect(), strides.iter().copied().collect());
+        let (shape, strides) = (per_axis(shape), per_axis(strides));
         Output {
             pointer: data.cast(),
             dtype: T::DTYPE,

@@ -22,7 +22,7 @@ struct Tile<'a, T> {
     nest: &'a Nest,
     task: &'a Task<'a, T>,
     /// The positions that it covers along each axis.
-    ranges: SmallVec<[Range<usize>; 6]>,
+    ranges: &'a [Range<usize>],
 }
 
 /// The elements of a path that lie in a tile.
@@ -61,17 +61,19 @@ impl Nest {
             let bounds = self.bounds(axis, &task.rows);
             self.tile_from(axis, bounds.start, bounds.end)
         };
-        let mut tile = Tile { nest: self, task, ranges: (0..self.axes.len()).map(first).collect() };
+        // Filled in place: moving a collected one would double the cost of a tiny call.
+        let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
+        (0..self.axes.len()).for_each(|axis| ranges.push(first(axis)));
         loop {
             // SAFETY: see the module's comment.
-            unsafe { tile.run(code) };
+            unsafe { Tile { nest: self, task, ranges: &ranges }.run(code) };
             let end = |axis: usize| self.bounds(axis, &task.rows).end;
-            let Some(axis) = (0..self.axes.len()).rfind(|&axis| tile.ranges[axis].end < end(axis))
+            let Some(axis) = (0..self.axes.len()).rfind(|&axis| ranges[axis].end < end(axis))
             else {
                 return;
             };
-            tile.ranges[axis] = self.tile_from(axis, tile.ranges[axis].end, end(axis));
-            (axis + 1..self.axes.len()).for_each(|inner| tile.ranges[inner] = first(inner));
+            ranges[axis] = self.tile_from(axis, ranges[axis].end, end(axis));
+            (axis + 1..self.axes.len()).for_each(|inner| ranges[inner] = first(inner));
         }
     }
 }
@@ -98,8 +100,32 @@ impl<T: Real> Tile<'_, T> {
     #[inline]
     unsafe fn run(&self, code: &[Arc<Code>]) {
         let (nest, [rows, columns]) = (self.nest, self.size());
-        let [whole, own] =
-            nest.tables.map(|offset| self.task.scratch.wrapping_add(offset).cast::<Operand>());
+        // SAFETY: see the module's comment. The table has room for a part's operands.
+        unsafe {
+            if let [part] = &*nest.parts {
+                let table = self.table(1);
+                for (position, &stream) in part.operands.iter().enumerate() {
+                    table.add(position).write(self.before(&nest.streams[stream]));
+                }
+                code[0].call(table, rows, columns);
+            } else {
+                self.run_parts(code);
+            }
+            let is_pending =
+                |stream: &&Stream| !matches!(stream.route, Route::Direct | Route::Gather(_));
+            nest.streams.iter().filter(is_pending).for_each(|stream| self.after(stream));
+        }
+    }
+
+    fn table(&self, which: usize) -> *mut Operand {
+        self.task.scratch.wrapping_add(self.nest.tables[which]).cast()
+    }
+
+    /// Readies each stream once, however many of the parts use it.
+    #[inline(never)]
+    unsafe fn run_parts(&self, code: &[Arc<Code>]) {
+        let (nest, [rows, columns], [whole, own]) =
+            (self.nest, self.size(), [0, 1].map(|which| self.table(which)));
         // SAFETY: see the module's comment. The tables have room for these operands.
         unsafe {
             for (position, stream) in nest.streams.iter().enumerate() {
@@ -116,13 +142,6 @@ impl<T: Real> Tile<'_, T> {
                 }
                 code.call(own, rows, columns);
             }
-            for stream in nest
-                .streams
-                .iter()
-                .filter(|stream| !matches!(stream.route, Route::Direct | Route::Gather(_)))
-            {
-                self.after(stream);
-            }
         }
     }
 
@@ -133,7 +152,7 @@ impl<T: Real> Tile<'_, T> {
         let start = self
             .task
             .resolve(address)
-            .wrapping_offset(path.offset + offset_at(strides, &self.ranges));
+            .wrapping_offset(path.offset + offset_at(strides, self.ranges));
         Grid { start, row_stride: strides[last - 1], column_stride: strides[last] }
     }
 
@@ -143,7 +162,7 @@ impl<T: Real> Tile<'_, T> {
         let (mut skip, mut period) = ([0; 2], [1; 2]);
         let index_strides = path.index.as_ref().map(|index| &*index.strides);
         let mut offsets = [Some(&*path.strides), index_strides]
-            .map(|strides| strides.map_or(0, |strides| offset_at(strides, &self.ranges)));
+            .map(|strides| strides.map_or(0, |strides| offset_at(strides, self.ranges)));
         for window in &path.windows {
             let range = &self.ranges[window.axis];
             let ahead = range.start.checked_sub(window.first)?;
@@ -177,7 +196,7 @@ impl<T: Real> Tile<'_, T> {
     }
 
     /// Does what a stream needs before the kernels, and gives their operand for it.
-    #[inline]
+    #[inline(always)]
     unsafe fn before(&self, Stream { path, route }: &Stream) -> Operand {
         let grid = match *route {
             Route::Direct if path.windows.is_empty() && path.index.is_none() => {
@@ -199,6 +218,7 @@ impl<T: Real> Tile<'_, T> {
         operand(grid.start, grid.row_stride)
     }
 
+    #[inline(never)]
     unsafe fn fetch(&self, path: &Path, route: Route) -> Grid<T> {
         let Some(Patch { mut grid, indices, skip, period }) = self.patch(path) else {
             return Grid {
@@ -237,6 +257,7 @@ impl<T: Real> Tile<'_, T> {
         tile
     }
 
+    #[inline(never)]
     unsafe fn after(&self, Stream { path, route }: &Stream) {
         let errors = |address: Option<Address>| address.map(|address| self.grid(path, &address));
         // SAFETY: see the module's comment.

@@ -16,6 +16,7 @@ pub struct Matmul {
 impl Matmul {
     /// # Safety
     /// The task's frame has the layouts that the paths were made for, and its rows are this thread's alone.
+    #[inline(never)]
     pub unsafe fn run<T: Real>(&self, task: &Task<T>) {
         let mut extents = Shape::from_slice(&self.extents);
         extents[self.split] = task.rows.len();

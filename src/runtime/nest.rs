@@ -73,6 +73,41 @@ pub struct Nest {
     pub tables: [usize; 2],
     /// The end of the scratch that it uses.
     pub scratch: usize,
+    /// The operands of its one kernel, if one call covers a block and needs no staging.
+    pub direct: Option<Vec<Direct>>,
+}
+
+/// An operand that a kernel uses where it lies.
+pub struct Direct {
+    pub address: Address,
+    /// How far it moves for each row of the group, and for each row of the tile.
+    pub step: isize,
+    pub row_stride: isize,
+    pub offset: isize,
+}
+
+impl Nest {
+    fn direct_operands(&self, block_rows: usize) -> Option<Vec<Direct>> {
+        let ([part], [_, _]) = (&*self.parts, &*self.axes) else { return None };
+        let is_covered = |(axis, own): (usize, &Axis)| {
+            own.tile
+                >= if axis == self.split.axis { block_rows * self.split.scale } else { own.extent }
+        };
+        let is_plain = |Stream { path, route }: &Stream| {
+            matches!(route, Route::Direct) && path.windows.is_empty() && path.index.is_none()
+        };
+        let direct = |&stream: &usize| {
+            let Path { address, offset, ref strides, .. } = self.streams[stream].path;
+            Direct {
+                address,
+                offset,
+                step: strides[self.split.axis] * self.split.scale as isize,
+                row_stride: strides[0],
+            }
+        };
+        (self.axes.iter().enumerate().all(is_covered) && self.streams.iter().all(is_plain))
+            .then(|| part.operands.iter().map(direct).collect())
+    }
 }
 
 /// What the scheduler has decided about a write.
@@ -137,7 +172,9 @@ impl Draft<'_> {
             .zip(routes)
             .map(|(path, route)| Stream { path, route })
             .collect();
-        Nest { axes, split, streams, carriers, parts, tables, scratch: scratch + tiles.arena.size }
+        let scratch = scratch + tiles.arena.size;
+        let nest = Nest { axes, split, streams, carriers, parts, tables, scratch, direct: None };
+        Nest { direct: nest.direct_operands(self.cuts.block_rows), ..nest }
     }
 
     fn writes(&self) -> impl Iterator<Item = (&Path, &Target)> {

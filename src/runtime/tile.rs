@@ -56,12 +56,29 @@ impl Nest {
     }
 
     /// `code` has one entry for each part.
+    #[inline]
     pub unsafe fn run<T: Real>(&self, code: &[Arc<Code>], task: &Task<T>) {
+        let table = task.scratch.wrapping_add(self.tables[1]).cast::<Operand>();
+        // SAFETY: see the module's comment. The table has room for a part's operands.
+        unsafe {
+            let Some(operands) = &self.direct else { return self.run_tiles(code, task) };
+            for (position, own) in operands.iter().enumerate() {
+                let offset = own.offset + task.rows.start as isize * own.step;
+                table.add(position).write(operand(
+                    task.resolve(&own.address).wrapping_offset(offset),
+                    own.row_stride,
+                ));
+            }
+            code[0].call(table, self.bounds(0, &task.rows).len(), self.bounds(1, &task.rows).len());
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn run_tiles<T: Real>(&self, code: &[Arc<Code>], task: &Task<T>) {
         let first = |axis: usize| {
             let bounds = self.bounds(axis, &task.rows);
             self.tile_from(axis, bounds.start, bounds.end)
         };
-        // Filled in place: moving a collected one would double the cost of a tiny call.
         let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
         (0..self.axes.len()).for_each(|axis| ranges.push(first(axis)));
         loop {

@@ -278,10 +278,11 @@ fn part_operands(part: &Part, labels: &[String]) -> (Vec<String>, Vec<String>) {
 fn loops(nest: &Nest) -> String {
     let (extents, tile): (Vec<_>, Vec<_>) =
         nest.axes.iter().map(|axis| (axis.extent, axis.tile)).unzip();
+    let joined = if nest.is_joined { ", rows end to end" } else { "" };
     if extents == tile {
-        format!("{extents:?}, in one tile")
+        format!("{extents:?}, in one tile{joined}")
     } else {
-        format!("{extents:?}, in tiles of {tile:?}")
+        format!("{extents:?}, in tiles of {tile:?}{joined}")
     }
 }
 

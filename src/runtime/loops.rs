@@ -14,6 +14,11 @@ const STAGED: f64 = 2.5;
 const SCATTERED: f64 = 10.0;
 /// The cost of a byte that is moved by vector shuffles.
 const TRANSPOSED: f64 = 0.18;
+/// The cost of repeating one element along a short row, besides that of the stores.
+const REPEATED: f64 = 2.0;
+/// The most columns of rows that are joined, and the elements that such a tile is counted on to have.
+const SHORT_ROW: usize = 64;
+const JOINED_TILE: usize = 2048;
 /// The most rows that a tile is counted on to have.
 const TALLEST: f64 = 128.0;
 /// The rows of a tile that an operand runs across, so that it uses several cache lines at a time.
@@ -33,6 +38,8 @@ pub struct Loops {
     pub split: Option<Split>,
     /// The rows over which a tile repays the cost of starting it.
     pub least_tile_rows: usize,
+    /// Whether a kernel takes a tile's rows end to end, as one long row.
+    pub is_joined: bool,
 }
 
 /// What the choice of a tile depends on besides the paths.
@@ -106,18 +113,62 @@ impl Loops {
             let (per_tile, per_row) = self.cost(rows, columns, load);
             (per_row + per_tile / height.min(TALLEST)) / width
         };
-        let best = self.pairs().rev().min_by(|&a, &b| per_element(a).total_cmp(&per_element(b)));
-        let (rows, columns) = best.unwrap_or((0, 1));
+        let apart = self.pairs().rev().map(|pair| (pair, false, per_element(pair)));
+        let joined =
+            self.pairs().filter_map(|pair| Some((pair, true, self.joined_cost(pair, load)?)));
+        let best = apart.chain(joined).min_by(|a, b| a.2.total_cmp(&b.2));
+        let ((rows, columns), is_joined, _) = best.unwrap_or(((0, 1), false, 0.0));
+        self.least_tile_rows = match is_joined {
+            // Chunks then start on cache lines.
+            true => LINE,
+            false => self.rows_to_repay(rows, columns, load),
+        };
+        self.is_joined = is_joined;
+        let mut outer: Vec<usize> =
+            (0..rank).filter(|&axis| axis != rows && axis != columns).collect();
+        outer.sort_by(|&a, &b| self.reach(b).total_cmp(&self.reach(a)));
+        self.reorder(&outer.into_iter().chain([rows, columns]).map(Some).collect::<Vec<_>>());
+    }
+
+    fn rows_to_repay(&self, rows: usize, columns: usize, load: &Load) -> usize {
         let (per_tile, per_row) = self.cost(rows, columns, load);
         let crosses_rows = |path: &Path| {
             path.strides[rows].abs() == 1 && path.strides[columns].unsigned_abs() > LINE
         };
         let for_lines = if self.paths.iter().any(crosses_rows) { TRANSPOSED_ROWS } else { 1 };
-        self.least_tile_rows = ((8.0 * per_tile / per_row).min(TALLEST) as usize).max(for_lines);
-        let mut outer: Vec<usize> =
-            (0..rank).filter(|&axis| axis != rows && axis != columns).collect();
-        outer.sort_by(|&a, &b| self.reach(b).total_cmp(&self.reach(a)));
-        self.reorder(&outer.into_iter().chain([rows, columns]).map(Some).collect::<Vec<_>>());
+        ((8.0 * per_tile / per_row).min(TALLEST) as usize).max(for_lines)
+    }
+
+    /// Whether a kernel can take the rows of a path end to end, where they lie.
+    pub fn joins(&self, path: &Path, rows: usize, columns: usize) -> bool {
+        let strides = [path.strides[rows], path.strides[columns]];
+        (strides == [0, 0] || strides == [self.extents[columns] as isize, 1])
+            && !path.is_irregular(rows)
+            && !path.is_irregular(columns)
+    }
+
+    /// The cost of an element if short rows are joined. Folds and windows need to tell the rows apart.
+    fn joined_cost(&self, (rows, columns): (usize, usize), load: &Load) -> Option<f64> {
+        let width = self.extents[columns];
+        if width > SHORT_ROW
+            || self.split.is_some_and(|split| split.axis == columns)
+            || load.folds.contains(&true)
+            || self.paths.iter().any(|path| !path.windows.is_empty())
+        {
+            return None;
+        }
+        let vector = 1.0 / load.vectors.lanes as f64;
+        let staging = |path: &Path| match (path.varies(rows), path.varies(columns)) {
+            _ if self.joins(path, rows, columns) => 0.0,
+            _ if path.is_irregular(rows) || path.is_irregular(columns) => STAGED,
+            (false, _) => 2.0 * vector,
+            (true, false) => 2.0 * vector + REPEATED / width as f64,
+            (true, true) => SCATTERED,
+        };
+        let per_tile = TILE + TILE_OPERAND * self.paths.len() as f64;
+        let elements = self.span(rows, load.block_rows).saturating_mul(width).min(JOINED_TILE);
+        let arithmetic = load.instructions as f64 * vector;
+        Some(arithmetic + self.paths.iter().map(staging).sum::<f64>() + per_tile / elements as f64)
     }
 
     /// How far a step along `axis` moves in memory, over all paths.

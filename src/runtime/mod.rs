@@ -3,6 +3,7 @@
 mod cache;
 mod chunks;
 mod executable;
+mod indexed;
 mod indices;
 mod layout;
 mod locals;
@@ -11,6 +12,7 @@ mod matmul;
 mod nest;
 mod parts;
 mod pool;
+mod repeat;
 mod schedule;
 mod stage;
 mod threads;

@@ -1,7 +1,7 @@
 //! A sweep made ready to run: its tiles, how each operand reaches the kernels, and the kernels.
 //!
 //! Kernels see only rows that are contiguous or uniform. Any other operand goes through a tile of
-//! scratch that stays in the first-level cache.
+//! scratch that stays in the first-level cache. Short rows may be joined into one, to fill the vectors.
 
 use gradfuse_jit::Operand;
 use gradfuse_jit::ir::{Layout, Sink};
@@ -64,6 +64,8 @@ pub struct Nest {
     /// Outermost first. The last two are a tile's rows and columns.
     pub axes: Vec<Axis>,
     pub split: Split,
+    /// Whether a kernel takes a tile's rows end to end, as one long row.
+    pub is_joined: bool,
     /// The reads, then the writes.
     pub streams: Vec<Stream>,
     /// The tiles that carry values between parts.
@@ -88,7 +90,9 @@ pub struct Direct {
 
 impl Nest {
     fn direct_operands(&self, block_rows: usize) -> Option<Vec<Direct>> {
-        let ([part], [_, _]) = (&*self.parts, &*self.axes) else { return None };
+        let ([part], [_, _], false) = (&*self.parts, &*self.axes, self.is_joined) else {
+            return None;
+        };
         let is_covered = |(axis, own): (usize, &Axis)| {
             own.tile
                 >= if axis == self.split.axis { block_rows * self.split.scale } else { own.extent }
@@ -136,8 +140,11 @@ impl Draft<'_> {
     pub fn finish(self, scratch: usize, reserve: Reserve) -> Nest {
         let reads = self.loops.paths.len() - self.targets.len();
         let columns = self.loops.extents.len() - 1;
-        let layout =
-            |path: &Path| if path.varies(columns) { Layout::Contiguous } else { Layout::Uniform };
+        let is_joined = self.loops.is_joined;
+        let layout = |path: &Path| match self.variation(path) {
+            [_, true] => Layout::Contiguous,
+            [_, false] => Layout::Uniform,
+        };
         let layouts: Vec<Layout> = self.loops.paths[..reads].iter().map(layout).collect();
         let sinks: Vec<Sink> =
             self.writes().map(|(path, target)| self.sink(path, target)).collect();
@@ -147,13 +154,12 @@ impl Draft<'_> {
             arena: Arena::default(),
             start: scratch,
             rows: axes[columns - 1].tile,
-            columns: axes[columns].tile,
+            pitch: if is_joined { axes[columns].tile } else { Arena::pitch(axes[columns].tile) },
         };
         let mut routes: Vec<Route> = Vec::new();
         for path in &self.loops.paths[..reads] {
-            let staged = self
-                .is_staged(path)
-                .then(|| tiles.staging(path.varies(columns - 1), path.varies(columns)));
+            let [is_tall, is_wide] = self.variation(path);
+            let staged = self.is_staged(path).then(|| tiles.staging(is_tall, is_wide));
             routes.push(staged.map_or(Route::Direct, Route::Gather));
         }
         for (path, target) in self.writes() {
@@ -173,7 +179,17 @@ impl Draft<'_> {
             .map(|(path, route)| Stream { path, route })
             .collect();
         let scratch = scratch + tiles.arena.size;
-        let nest = Nest { axes, split, streams, carriers, parts, tables, scratch, direct: None };
+        let nest = Nest {
+            axes,
+            split,
+            is_joined,
+            streams,
+            carriers,
+            parts,
+            tables,
+            scratch,
+            direct: None,
+        };
         Nest { direct: nest.direct_operands(self.cuts.block_rows), ..nest }
     }
 
@@ -186,8 +202,18 @@ impl Draft<'_> {
         (self.loops.extents.len() - 2, self.loops.extents.len() - 1)
     }
 
+    /// Whether a kernel sees a path change from row to row of the tile, and from column to column.
+    fn variation(&self, path: &Path) -> [bool; 2] {
+        let (rows, columns) = self.tile_axes();
+        let [down, along] = [rows, columns].map(|axis| path.varies(axis));
+        if self.loops.is_joined { [down || along; 2] } else { [down, along] }
+    }
+
     fn is_staged(&self, path: &Path) -> bool {
         let (rows, columns) = self.tile_axes();
+        if self.loops.is_joined {
+            return !self.loops.joins(path, rows, columns);
+        }
         !matches!(path.strides[columns], 0 | 1)
             || path.is_irregular(columns)
             || path.is_irregular(rows)
@@ -208,28 +234,22 @@ impl Draft<'_> {
         }
     }
 
-    /// Whether every row of every tile starts on a cache line, given that the buffer does.
+    /// Whether every row that a kernel writes starts on a cache line, given that the buffer does.
     fn has_aligned_rows(&self, path: &Path) -> bool {
-        let (line, columns) = (ALIGNMENT / self.vectors.float.bytes(), self.tile_axes().1);
+        let (line, (rows, columns)) = (ALIGNMENT / self.vectors.float.bytes(), self.tile_axes());
         let is_aligned = |elements: isize| elements.unsigned_abs().is_multiple_of(line);
-        let starts =
-            self.loops.split.filter(|split| split.axis == columns).map_or([0; 2], |split| {
-                [self.cuts.chunk_rows, self.cuts.block_rows]
-                    .map(|rows| (rows * split.scale) as isize)
-            });
+        // The axis along which a kernel's row runs, and is cut into blocks and tiles.
+        let along = if self.loops.is_joined { rows } else { columns };
+        let starts = self.loops.split.filter(|split| split.axis == along).map_or([0; 2], |split| {
+            [self.cuts.chunk_rows, self.cuts.block_rows]
+                .map(|rows| (rows * split.scale) as isize * path.strides[along])
+        });
+        let mut windows = self.loops.paths.iter().flat_map(|path| &path.windows);
+        let outer = path.strides[..along].iter().copied();
         path.strides[columns] == 1
-            && self
-                .loops
-                .paths
-                .iter()
-                .flat_map(|path| &path.windows)
-                .all(|window| window.axis != columns)
-            && path.strides[..columns]
-                .iter()
-                .copied()
-                .chain(starts)
-                .chain([path.address.offset + path.offset])
-                .all(is_aligned)
+            && !(self.loops.is_joined && self.is_staged(path))
+            && windows.all(|window| window.axis != columns)
+            && outer.chain(starts).chain([path.address.offset + path.offset]).all(is_aligned)
     }
 
     fn axes(&self, carriers: usize) -> Vec<Axis> {
@@ -284,8 +304,11 @@ impl Draft<'_> {
         }
         if let Some(elements) = (STAGING_BYTES / self.vectors.float.bytes()).checked_div(full_tiles)
         {
-            // Enough rows to use whole cache lines of an operand that runs across them.
             let elements = elements.max(4 * LINE);
+            if self.loops.is_joined {
+                return (height.min((elements / width).max(1).next_multiple_of(LINE)), width);
+            }
+            // Enough rows to use whole cache lines of an operand that runs across them.
             width = width.min((elements / height.min(TRANSPOSED_ROWS)).next_multiple_of(4 * LINE));
             height = height.min((elements / width).max(1).next_power_of_two());
         }
@@ -352,12 +375,13 @@ struct Tiles {
     arena: Arena,
     start: usize,
     rows: usize,
-    columns: usize,
+    /// From one row of a wide tile to the next.
+    pitch: usize,
 }
 
 impl Tiles {
     fn staging(&mut self, is_tall: bool, is_wide: bool) -> Staging {
-        let width = if is_wide { Arena::pitch(self.columns) } else { 1 };
+        let width = if is_wide { self.pitch } else { 1 };
         let offset =
             self.start + self.arena.allocate(if is_tall { width * self.rows } else { width });
         Staging { offset, pitch: if is_tall { width } else { 0 }, is_wide }

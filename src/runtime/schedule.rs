@@ -149,6 +149,7 @@ impl Scheduler<'_> {
             extents: step.domain.clone(),
             paths: step.accesses().map(path).collect(),
             least_tile_rows: 1,
+            is_joined: false,
             split,
         };
         if let Work::Sweep(_) = step.work {

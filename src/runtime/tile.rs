@@ -9,9 +9,10 @@ use std::sync::Arc;
 use gradfuse_jit::{Code, Operand};
 use smallvec::SmallVec;
 
+use super::indexed::{Indices, Lookup};
 use super::layout::{Address, Path, Task};
 use super::nest::{MOST_COLUMNS, Nest, Route, Staging, Stream};
-use super::transfer::{self, Grid, Indices, Results, Size};
+use super::transfer::{self, Grid, Results, Size};
 use crate::array::Real;
 use crate::graph::Fold;
 
@@ -109,6 +110,12 @@ impl<T: Real> Tile<'_, T> {
         [self.ranges[last - 1].len(), self.ranges[last].len()]
     }
 
+    /// The rows and columns that a kernel sees.
+    fn kernel_size(&self) -> Size {
+        let [rows, columns] = self.size();
+        if self.nest.is_joined { [1, rows * columns] } else { [rows, columns] }
+    }
+
     fn staged(&self, staging: Staging) -> Grid<T> {
         let start = self.task.scratch.wrapping_add(staging.offset);
         Grid { start, row_stride: staging.pitch as isize, column_stride: 1 }
@@ -116,7 +123,7 @@ impl<T: Real> Tile<'_, T> {
 
     #[inline]
     unsafe fn run(&self, code: &[Arc<Code>]) {
-        let (nest, [rows, columns]) = (self.nest, self.size());
+        let (nest, [rows, columns]) = (self.nest, self.kernel_size());
         // SAFETY: see the module's comment. The table has room for a part's operands.
         unsafe {
             if let [part] = &*nest.parts {
@@ -142,7 +149,7 @@ impl<T: Real> Tile<'_, T> {
     #[inline(never)]
     unsafe fn run_parts(&self, code: &[Arc<Code>]) {
         let (nest, [rows, columns], [whole, own]) =
-            (self.nest, self.size(), [0, 1].map(|which| self.table(which)));
+            (self.nest, self.kernel_size(), [0, 1].map(|which| self.table(which)));
         // SAFETY: see the module's comment. The tables have room for these operands.
         unsafe {
             for (position, stream) in nest.streams.iter().enumerate() {
@@ -267,7 +274,7 @@ impl<T: Real> Tile<'_, T> {
                 (0..size[0]).for_each(|row| transfer::fill(tile.at(row, 0), size[1], 0.0));
             }
             match indices {
-                Some(indices) => transfer::gather(grid, indices, spaced, inside),
+                Some(indices) => Lookup::new(grid, indices, spaced, inside).gather(),
                 None => transfer::copy(grid, spaced, inside),
             }
         }
@@ -292,7 +299,8 @@ impl<T: Real> Tile<'_, T> {
                 Route::Scatter(staging, address) => {
                     if let Some(Patch { grid, indices: Some(indices), .. }) = self.patch(path) {
                         let errors = self.grid(path, &address).start;
-                        transfer::scatter(grid, errors, indices, self.staged(staging), self.size());
+                        Lookup::new(grid, indices, self.staged(staging), self.size())
+                            .scatter(errors);
                     }
                 }
             }

@@ -1,9 +1,9 @@
-//! Moves tiles between scratch and buffers: strided and indexed copies, and the merging of folds.
+//! Moves tiles between scratch and buffers: strided copies, and the merging of folds.
 //!
 //! Each `unsafe` function needs every element of its grids to be valid, and those that it writes to be
 //! apart from the others.
 
-use super::transpose;
+use super::{repeat, transpose};
 use crate::array::Real;
 use crate::graph::Fold;
 
@@ -37,13 +37,6 @@ impl<T> Grid<T> {
     }
 }
 
-/// The indices of a tile, and how far one step of an index moves.
-#[derive(Clone, Copy)]
-pub struct Indices {
-    pub grid: Grid<u32>,
-    pub step: isize,
-}
-
 /// Runs `work`, which must be inlined, compiled for the widest vectors that the CPU has.
 #[inline]
 pub fn vectorised(work: impl FnOnce()) {
@@ -51,10 +44,13 @@ pub fn vectorised(work: impl FnOnce()) {
 }
 
 pub unsafe fn copy<T: Real>(from: Grid<T>, to: Grid<T>, [rows, columns]: Size) {
+    let is_dense = to.row_stride == columns as isize;
     // SAFETY: see the module's comment.
     unsafe {
         match [from.row_stride, from.column_stride, to.row_stride, to.column_stride] {
             _ if rows.min(columns) == 1 => copy_rows(from, to, [rows, columns]),
+            [0, _, _, 1] if is_dense => repeat::row(from, to, [rows, columns]),
+            [_, 0, _, 1] if is_dense => repeat::column(from, to, [rows, columns]),
             [1, _, _, 1] => transpose::copy(from, to, [rows, columns]),
             [_, 1, 1, _] => transpose::copy(from.transposed(), to.transposed(), [columns, rows]),
             _ => copy_rows(from, to, [rows, columns]),
@@ -84,74 +80,9 @@ pub unsafe fn fill<T: Real>(start: *mut T, count: usize, value: f64) {
     (0..count).for_each(|at| unsafe { start.add(at).write(T::narrow(value)) });
 }
 
-/// Calls `visit` with the offset of each element from `table`, and with its place in `tile`.
-#[inline]
-unsafe fn each_indexed<T>(
-    table: Grid<T>,
-    indices: Indices,
-    tile: Grid<T>,
-    size: Size,
-    visit: impl Fn(isize, *mut T),
-) {
-    // The loop along which the index stays the same goes inside, so that each is loaded once.
-    let turn = indices.grid.row_stride == 0 && indices.grid.column_stride != 0;
-    let (table, index, tile, [rows, columns]) = match turn {
-        true => {
-            (table.transposed(), indices.grid.transposed(), tile.transposed(), [size[1], size[0]])
-        }
-        false => (table, indices.grid, tile, size),
-    };
-    // SAFETY: see the module's comment.
-    let offset = |row: usize, column: usize| unsafe { *index.at(row, column) } as isize * indices.step + row as isize * table.row_stride;
-    let run = |row: usize, columns: usize| {
-        let first = offset(row, 0);
-        (0..columns).for_each(|column| {
-            visit(first + column as isize * table.column_stride, tile.at(row, column))
-        });
-    };
-    match (index.column_stride, columns) {
-        // Unrolled for scalars and for points in a plane or in space.
-        (0, 1) => (0..rows).for_each(|row| run(row, 1)),
-        (0, 2) => (0..rows).for_each(|row| run(row, 2)),
-        (0, 3) => (0..rows).for_each(|row| run(row, 3)),
-        (0, _) => (0..rows).for_each(|row| run(row, columns)),
-        _ => (0..rows).for_each(|row| {
-            (0..columns).for_each(|at| {
-                visit(offset(row, at) + at as isize * table.column_stride, tile.at(row, at))
-            });
-        }),
-    }
-}
-
-pub unsafe fn gather<T: Real>(table: Grid<T>, indices: Indices, tile: Grid<T>, size: Size) {
-    // SAFETY: see the module's comment; the indices have been checked.
-    unsafe {
-        each_indexed(table, indices, tile, size, |offset, place| {
-            *place = *table.start.offset(offset)
-        })
-    }
-}
-
-/// `errors` stands to the sums' rounding errors as `table.start` does to the sums.
-pub unsafe fn scatter<T: Real>(
-    table: Grid<T>,
-    errors: *mut T,
-    indices: Indices,
-    tile: Grid<T>,
-    size: Size,
-) {
-    let sums = table.start;
-    // SAFETY: see the module's comment; the indices have been checked.
-    unsafe {
-        each_indexed(table, indices, tile, size, |at, term| {
-            add_keeping_error(&mut *sums.offset(at), &mut *errors.offset(at), *term);
-        });
-    }
-}
-
 /// Knuth's two-sum: `error` gains exactly what rounding took from `sum`.
 #[inline]
-fn add_keeping_error<T: Real>(sum: &mut T, error: &mut T, term: T) {
+pub fn add_keeping_error<T: Real>(sum: &mut T, error: &mut T, term: T) {
     let total = *sum + term;
     let added = total - *sum;
     *error = *error + ((*sum - (total - added)) + (term - added));

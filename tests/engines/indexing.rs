@@ -62,6 +62,25 @@ fn forces_over_a_long_neighbour_list_match_a_plain_loop() {
 }
 
 #[test]
+fn runs_of_equal_indices_add_up_for_points_of_any_dimension() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    let index = Array1::from_shape_fn(3000, |at| (at * at / 100_000 % 40) as i64);
+    for dimension in 1..=5 {
+        let terms = uniform(&mut rng, &[index.len(), dimension], -4.0, 4.0).round();
+        let mut want = Array::zeros(vec![40, dimension]);
+        for (&at, term) in index.iter().zip(terms.outer_iter()) {
+            want.index_axis_mut(Axis(0), at as usize).scaled_add(1.0, &term);
+        }
+        Case::new("index_add(x, index, terms)")
+            .input("x", Array::zeros(want.shape()))
+            .input("terms", terms)
+            .index("index", index.clone())
+            .exactly("out", want)
+            .holds();
+    }
+}
+
+#[test]
 fn an_integer_input_is_also_a_number() {
     Case::new("take(x, i) * i")
         .input("x", [0.5, 1.5, 2.5])

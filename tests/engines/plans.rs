@@ -109,6 +109,18 @@ fn blocks_along_any_axis_and_through_reshapes_give_the_right_values() {
 }
 
 #[test]
+fn short_rows_that_are_joined_give_the_right_values() {
+    let steps = "y = where(y > 0.2, sin(y), y + x * cos(y) / 50)\n".repeat(150);
+    let long = format!("y = x * s + b\n{steps}out = y");
+    for last in [2, 3, 5, 9, 17] {
+        let shapes: Shapes = &[("x", &[2503, last]), ("s", &[2503, 1]), ("b", &[last])];
+        assert_matches_reference("x * s + b", shapes);
+        assert_matches_reference("x / sum(x * x, axis=1, keepdims=True) * s + b", shapes);
+    }
+    assert_matches_reference(&long, &[("x", &[403, 3]), ("s", &[403, 1]), ("b", &[3])]);
+}
+
+#[test]
 fn a_long_sum_inside_a_block_carries_its_errors() {
     assert_matches_reference("x - mean(x, axis=1, keepdims=True)", &[("x", &[17, 60_000])]);
 }

@@ -23,7 +23,10 @@ type Shapes<'a> = &'a [(&'a str, &'a [usize])];
 fn pointwise_kernels_stay_inside_their_views() {
     sweep("a = x * y + x; b = x - y; return a, b", &[("x", &[N]), ("y", &[N])], 0.0);
     sweep("x * y - z", &[("x", &[3, N]), ("y", &[N]), ("z", &[3, 1])], 0.0);
-    sweep("x * y - z", &[("x", &[N, 3]), ("y", &[3]), ("z", &[N, 1])], 0.0);
+    for short in [3, 7, 11] {
+        sweep("x * y - z", &[("x", &[N, short]), ("y", &[short]), ("z", &[N, 1])], 0.0);
+    }
+    sweep("x * y - z", &[("x", &[2, N, 2]), ("y", &[2, 1, 2]), ("z", &[N, 1])], 0.0);
     // Heavy enough to be cut into chunks at these lengths.
     sweep("grad(sin(x) * tanh(x / 4) + erf(x), x, order=3)", &[("x", &[N])], 1e-4);
 }
@@ -101,8 +104,10 @@ fn an_index_out_of_range_is_refused_before_any_output_is_written() {
 fn outputs_that_bypass_the_cache_stay_inside_their_views() {
     let text = "a = x + 1; b = x * 2; c = x - 3; d = -x; return a, b, c, d";
     let case = Case::new(text, &[("x", &[N])], 0.0);
+    let short_rows = Case::new("x * y - z", &[("x", &[N, 5]), ("y", &[5]), ("z", &[N, 1])], 0.0);
     for extra in size(vec![17], (0..=33).collect()) {
         case.check::<f32>((3 << 18) + extra, &mut Rng::with_seed(extra as u64));
+        short_rows.check::<f64>((5 << 16) + extra, &mut Rng::with_seed(extra as u64));
     }
 }
 

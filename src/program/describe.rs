@@ -4,7 +4,9 @@ use super::Program;
 use crate::array::{DType, Input};
 use crate::diagnostic::{Result, Warning};
 use crate::dump::{self, Format, Stage};
+use crate::flat::Flat;
 use crate::fusion::Plan;
+use crate::runtime::Executable;
 
 /// The facts about a call with certain shapes, from [`Program::describe`].
 #[derive(Clone, Debug)]
@@ -50,7 +52,9 @@ impl Program {
             output_shapes: flat.outputs.iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
             kernels: executable.map_or(0, |executable| executable.parts().count()),
-            bytes_moved: bytes(executable.map_or(0, |executable| elements_moved(&executable.plan))),
+            bytes_moved: executable.map_or(0, |Executable { plan, .. }| {
+                bytes(elements_moved(plan)).saturating_add(index_bytes(plan, flat))
+            }),
             bytes_allocated: bytes(
                 flat.outputs
                     .iter()
@@ -110,4 +114,10 @@ fn elements_moved(plan: &Plan) -> usize {
         total = moved.into_values().fold(total, usize::saturating_add);
     }
     total
+}
+
+/// Each array of indices counts once, as the 32-bit numbers that the kernels read.
+fn index_bytes(plan: &Plan, flat: &Flat) -> u64 {
+    let sizes = plan.indices.iter().map(|indices| flat[indices.node].size() as u64);
+    sizes.fold(0, u64::saturating_add).saturating_mul(size_of::<u32>() as u64)
 }

@@ -57,7 +57,7 @@ impl<T: Real> Lookup<T> {
         let sums = self.table.start;
         // SAFETY: see the module's comment.
         unsafe {
-            match self.coordinates() {
+            match self.coordinates().filter(|&count| count == 1 || self.table.column_stride == 1) {
                 Some(1) => self.scatter_points::<1>(errors),
                 Some(2) => self.scatter_points::<2>(errors),
                 Some(3) => self.scatter_points::<3>(errors),
@@ -68,12 +68,11 @@ impl<T: Real> Lookup<T> {
         }
     }
 
-    /// The length of a row, if each has one index and is contiguous in the table. Numbers, and points
-    /// in a plane or in space, are too short for a loop along them.
+    /// The length of a row, if each has one index. Numbers, and points in a plane or in space, are too
+    /// short for a loop along them.
     fn coordinates(&self) -> Option<usize> {
         let columns = self.size[1];
-        let is_point = self.indices.grid.column_stride == 0 && self.table.column_stride == 1;
-        (is_point || columns == 1).then_some(columns)
+        (self.indices.grid.column_stride == 0 || columns == 1).then_some(columns)
     }
 
     /// How far into the table an element of the tile is.
@@ -107,14 +106,16 @@ impl<T: Real> Lookup<T> {
         for row in 0..self.size[0] {
             // SAFETY: see the module's comment.
             unsafe {
-                let point = *self.table.start.offset(self.offset(row, 0)).cast::<[T; N]>();
+                let first = self.table.start.offset(self.offset(row, 0));
+                let point: [T; N] =
+                    array::from_fn(|at| *first.offset(at as isize * self.table.column_stride));
                 (0..N).for_each(|column| *self.tile.at(row, column) = point[column]);
             }
         }
     }
 
-    /// A run of equal indices, as in a sorted list, adds up in registers. Through memory, each term
-    /// would wait for the store of the one before.
+    /// The points are contiguous in the table. A run of equal indices, as in a sorted list, adds up in
+    /// registers. Through memory, each term would wait for the store of the one before.
     unsafe fn scatter_points<const N: usize>(&self, errors: *mut T) {
         let (mut row, rows) = (0, self.size[0]);
         while row < rows {

@@ -81,6 +81,33 @@ fn runs_of_equal_indices_add_up_for_points_of_any_dimension() {
 }
 
 #[test]
+fn points_are_taken_from_a_table_in_either_order() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    let index: Vec<usize> = (0..3000).map(|_| rng.usize(..40)).collect();
+    for dimension in 1..=5 {
+        let by_rows = uniform(&mut rng, &[40, dimension], -9.0, 9.0).round();
+        let by_columns = by_rows.t().as_standard_layout().into_owned();
+        let want = by_rows.select(Axis(0), &index).pow2().sum_axis(Axis(1));
+        for (table, array) in [("p", by_rows), ("transpose(p)", by_columns)] {
+            Case::new(&format!("sum(take({table}, index)**2, axis=1)"))
+                .input("p", array)
+                .index("index", index.iter().map(|&at| at as i64).collect::<Array1<_>>())
+                .exactly("out", want.clone())
+                .holds();
+        }
+    }
+}
+
+#[test]
+fn indices_count_among_the_bytes_moved() -> gradfuse::Result<()> {
+    let (table, index) = ([0.0f64; 10], [0i32; 100]);
+    let description =
+        Program::parse("take(x, i)")?.describe(inputs! { "x" => &table, "i" => &index })?;
+    assert_eq!(description.bytes_moved, 10 * 8 + 100 * 4 + 100 * 8);
+    Ok(())
+}
+
+#[test]
 fn an_integer_input_is_also_a_number() {
     Case::new("take(x, i) * i")
         .input("x", [0.5, 1.5, 2.5])

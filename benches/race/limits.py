@@ -9,10 +9,11 @@ import os
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 from typing import Any
 
-WORKLOADS = Path(__file__).resolve().parents[1] / "workloads"
+from race import KEEP_MEMORY, WORKLOADS
+
+ROUNDS = 3
 CORES = len(os.sched_getaffinity(0))
 # Their work grows with the square of `n`.
 QUADRATIC = {"pairs_hvp"}
@@ -29,7 +30,13 @@ def arguments(name: str, spec: Record, size: int) -> list[str]:
 
 
 def bench(gradfuse: str, *given: str) -> Record:
-    return json.loads(subprocess.check_output([gradfuse, "bench", *given, "--json"]))
+    """The best of a few runs, since noise only ever adds time."""
+    command = [gradfuse, "bench", *given, "--json"]
+    env = os.environ | {"GLIBC_TUNABLES": KEEP_MEMORY}
+    runs: list[Record] = [
+        json.loads(subprocess.check_output(command, env=env)) for _ in range(ROUNDS)
+    ]
+    return min(runs, key=lambda run: run["fused_s"])
 
 
 def peak_bytes(gradfuse: str, given: list[str]) -> int:

@@ -29,10 +29,17 @@ def median_time(call: Callable[[], Any], seconds: float, least: int) -> float:
     return statistics.median(times)
 
 
+def limit_memory() -> None:
+    """Fail rather than swap: take half of the machine at most, and no more than `ulimit -d`."""
+    half = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    given, _ = resource.getrlimit(resource.RLIMIT_DATA)
+    limit = half if given == resource.RLIM_INFINITY else min(half, given)
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
 def main(peer: str, source: str, inputs_file: str, outputs_file: str) -> None:
     """The peer `reference` is `jax` in float64, untimed."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))  # fail, rather than swap
+    limit_memory()
     reference = peer == "reference"
     if peer == "jax-forward":  # the expert's variant; XLA otherwise stops at 256-bit vectors
         os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")

@@ -63,6 +63,16 @@ impl<'a> Input<'a> {
     ///
     /// # Safety
     /// There is one stride for each axis. For `'a`, every element is readable and nothing writes to it.
+    ///
+    /// ```
+    /// use gradfuse::{Input, Program};
+    ///
+    /// let points = [1.0f64, 10.0, 2.0, 20.0];
+    /// // SAFETY: elements 0 and 2 of `points` outlive the call, and nothing writes to them.
+    /// let x = unsafe { Input::from_raw_parts(points.as_ptr(), &[2], &[2]) };
+    /// assert_eq!(Program::parse("sum(x)")?.run([("x", x)])?.get::<f64>("out")?, 3.0);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
     pub unsafe fn from_raw_parts<T: Element>(
         data: *const T,
         shape: &[usize],

@@ -46,6 +46,17 @@ impl Output<'_> {
     /// # Safety
     /// There is one stride for each axis. For the borrow, every element is writable, and nothing but the
     /// call that it is given to uses it.
+    ///
+    /// ```
+    /// use gradfuse::{Output, Program, inputs};
+    ///
+    /// let mut points = [0.0f64; 4];
+    /// // SAFETY: elements 0 and 2 of `points` outlive the call, and nothing else uses them.
+    /// let out = unsafe { Output::from_raw_parts(points.as_mut_ptr(), &[2], &[2]) };
+    /// Program::parse("2 * x")?.run_into(inputs! { "x" => &[1.0, 2.0] }, [("out", out)])?;
+    /// assert_eq!(points, [2.0, 0.0, 4.0, 0.0]);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
     pub unsafe fn from_raw_parts<T: Float>(
         data: *mut T,
         shape: &[usize],

@@ -48,6 +48,16 @@ pub enum ErrorKind {
 pub struct Error(Box<(ErrorKind, Diagnostic)>);
 
 /// Something legal that is usually a mistake. It displays as a full diagnostic.
+///
+/// ```
+/// use gradfuse::{Input, Program};
+///
+/// // `u` is made from `points`, not from `x`, so this gradient is 0.
+/// let program = Program::parse("u = sin(points); x = points[:, 0]; slope = grad(u, x)")?;
+/// let described = program.describe([("points", Input::placeholder::<f64>(&[5, 2]))])?;
+/// assert_eq!(described.warnings.len(), 1);
+/// # Ok::<(), gradfuse::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Warning(Diagnostic);
 

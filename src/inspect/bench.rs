@@ -75,6 +75,16 @@ impl Program {
     /// Times [`run`](Program::run) on the fused and the unfused engine, for about half a second
     /// each. The other options are this program's.
     ///
+    /// ```
+    /// use gradfuse::{Program, inputs};
+    ///
+    /// let program = Program::parse("-(gx*gx)*ograd")?;
+    /// let benchmark = program.bench(inputs! { "gx" => &[0.5f32; 1000], "ograd" => &[1f32; 1000] })?;
+    /// assert_eq!((benchmark.operations, benchmark.fused.kernels), (3, 1));
+    /// println!("{benchmark}");
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// Those of `run`, and [`ErrorKind::Internal`] if the two differ by more than rounding.

@@ -56,6 +56,14 @@ impl Program {
     }
 
     /// Reads the `content` of a `.gf` file, in UTF-8 or UTF-16. Diagnostics call it `name`.
+    ///
+    /// ```
+    /// use gradfuse::Program;
+    ///
+    /// let error = Program::parse_file("model.gf", b"y = exp(x").unwrap_err();
+    /// assert!(error.to_string().contains("model.gf"));
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
     pub fn parse_file(name: &str, content: &[u8]) -> Result<Program> {
         Program::new(syntax::parse(name, &syntax::decode(name, content)?)?)
     }
@@ -88,6 +96,15 @@ impl Program {
     }
 
     /// The same computation with one more output: the last value that was given this name.
+    ///
+    /// ```
+    /// use gradfuse::{Program, inputs};
+    ///
+    /// let program = Program::parse("gx = grad(log(x), x); out = -(gx*gx)")?.showing("gx")?;
+    /// assert_eq!(program.outputs(), ["out", "gx"]);
+    /// assert_eq!(program.run(inputs! { "x" => 2.0 })?.get::<f64>("gx")?, 0.5);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
     pub fn showing(&self, name: &str) -> Result<Program> {
         if self.outputs().iter().any(|output| output == name) {
             return Ok(self.clone());

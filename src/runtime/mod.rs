@@ -30,6 +30,16 @@ pub use stage::{Runner, Stage};
 ///
 /// Both caches are bounded, so this is only for timing a cold start or for handing memory back. A
 /// [`Program`](crate::Program) keeps the kernels of its own recent calls until it is dropped.
+///
+/// ```
+/// use gradfuse::{Program, inputs};
+///
+/// let program = Program::parse("2 * x")?;
+/// let before: f64 = program.run(inputs! { "x" => 1.5 })?.get("out")?;
+/// gradfuse::clear_caches();
+/// assert_eq!(program.run(inputs! { "x" => 1.5 })?.get::<f64>("out")?, before);
+/// # Ok::<(), gradfuse::Error>(())
+/// ```
 pub fn clear_caches() {
     cache::clear();
     pool::clear();

@@ -62,9 +62,11 @@ fn statements(number: usize) -> impl Iterator<Item = Statement> {
 }
 
 impl Numbered {
+    /// The numbers take turns at the vector widths, so that both generators of code are under load.
     pub fn new(number: usize) -> Numbered {
         let text: String = statements(number).map(|(text, _)| text).collect();
-        Numbered { number, program: Program::parse(&format!("y = x * x\n{text}")).unwrap() }
+        let mut programs = at_each_width(&format!("y = x * x\n{text}"), Options::default());
+        Numbered { number, program: programs.swap_remove(number % programs.len()) }
     }
 
     /// Runs it on so many elements, and checks each.

@@ -120,7 +120,8 @@ fn by_hand<T: Send>(
 /// The pair that write into an existing array compare the loops alone. The other pair return a new
 /// array: gradfuse reuses a pooled one, while the hand-written loop pays for fresh pages each time.
 fn against_a_hand_written_loop(criterion: &mut Criterion) {
-    let (program, arrays) = (SEED_CHAIN.program(), SEED_CHAIN.draw(|x| x as f32));
+    let program = SEED_CHAIN.program();
+    let arrays = SEED_CHAIN.draw(|x| x as f32);
     let views: [ArrayView1<f32>; 2] =
         [0, 1].map(|input| arrays[input].view().into_dimensionality().unwrap());
     let inputs = inputs! { "gx" => views[0], "ograd" => views[1] };
@@ -152,7 +153,9 @@ fn against_a_hand_written_loop(criterion: &mut Criterion) {
 
 /// Each call names its arrays anew, as a caller's would.
 fn overhead_on_sixteen_elements(criterion: &mut Criterion) {
-    let (program, x, mut out) = (SEED_CHAIN.program(), [0.5f32; 16], [0.0f32; 16]);
+    let program = SEED_CHAIN.program();
+    let x = [0.5f32; 16];
+    let mut out = [0.0f32; 16];
     let inputs = || inputs! { "gx" => black_box(&x), "ograd" => black_box(&x) };
     let mut prepared = program.prepare();
     let mut group = criterion.benchmark_group("overhead");

@@ -28,13 +28,18 @@ fn rate(operations: usize, mut call: impl FnMut()) -> f64 {
 fn main() {
     println!("f32 GFLOP/s{:>32}{:>16}", "gemm", "matrixmultiply");
     for (m, k, n, left_turned, right_turned) in CASES {
-        let (a, b, mut c) = (vec![0.5f32; m * k], vec![0.25f32; k * n], vec![0.0f32; m * n]);
+        let a = vec![0.5f32; m * k];
+        let b = vec![0.25f32; k * n];
+        let mut c = vec![0.0f32; m * n];
         let strides = |rows: usize, columns: usize, turned| {
             if turned { (1, rows as isize) } else { (columns as isize, 1) }
         };
-        let ((a_row, a_column), (b_row, b_column)) =
-            (strides(m, k, left_turned), strides(k, n, right_turned));
-        let (a, b, c, c_row) = (a.as_ptr(), b.as_ptr(), black_box(c.as_mut_ptr()), n as isize);
+        let (a_row, a_column) = strides(m, k, left_turned);
+        let (b_row, b_column) = strides(k, n, right_turned);
+        let a = a.as_ptr();
+        let b = b.as_ptr();
+        let c = black_box(c.as_mut_ptr());
+        let c_row = n as isize;
         // SAFETY: the strides stay inside the three vectors.
         let by_gemm = rate(2 * m * k * n, || unsafe {
             let serial = gemm::Parallelism::None;

@@ -23,7 +23,8 @@ fn forces(potential: &str) -> gradfuse::Result<Program> {
     // Taking away the tangent at the cutoff brings both energy and force smoothly to zero there.
     let cutoff = graph.constant(CUTOFF);
     let at = |r| graph.parse(potential, [("r", r)]).map(|outputs| outputs[0].1);
-    let (pair, last) = (at(r)?, at(cutoff)?);
+    let pair = at(r)?;
+    let last = at(cutoff)?;
     let shifted = pair - last - (r - cutoff) * last.grad(cutoff);
     let energy = r.less(cutoff).select(shifted, 0).sum(..);
     graph.program([("energy", energy), ("force", -energy.grad(position))])
@@ -42,12 +43,16 @@ fn neighbours(position: &Array2<f64>) -> (Vec<u32>, Vec<u32>) {
 
 fn simulate(potential: &str) -> gradfuse::Result<()> {
     let mut forces = forces(potential)?.prepare();
-    let (shape, mut random) = ((ROW.pow(3), 3), fastrand::Rng::with_seed(1));
+    let shape = (ROW.pow(3), 3);
+    let mut random = fastrand::Rng::with_seed(1);
     let site = |(atom, axis)| (atom / ROW.pow(axis as u32) % ROW) as f64 * EDGE / ROW as f64;
     let mut position = Array2::from_shape_fn(shape, site);
     let mut velocity = Array2::from_shape_simple_fn(shape, || 4.0 * random.f64() - 2.0);
-    let (mut listed_at, mut pairs) = (position.clone(), neighbours(&position));
-    let (mut energy, mut force, mut first_total) = (0.0, Array2::zeros(shape), None);
+    let mut listed_at = position.clone();
+    let mut pairs = neighbours(&position);
+    let mut energy = 0.0;
+    let mut force = Array2::zeros(shape);
+    let mut first_total = None;
 
     // Velocity Verlet, with unit masses.
     for step in 0..=1000 {

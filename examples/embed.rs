@@ -8,7 +8,8 @@ use ndarray::{Array1, ArrayViewD, array};
 fn main() -> gradfuse::Result<()> {
     // The second-order term of log's backward pass, from Rust...
     let graph = Graph::new();
-    let (x, ograd) = (graph.input("x"), graph.input("ograd"));
+    let x = graph.input("x");
+    let ograd = graph.input("ograd");
     let gx = x.log().grad(x);
     let built = graph.program([("ggx", -(gx * gx) * ograd)])?;
     // ...and from text.

@@ -29,7 +29,8 @@ fn closed_forms(spot: f64, vol: f64, t: f64) -> [f64; 9] {
     let d1 = ((spot / STRIKE).ln() + RATE * t) / spread + spread / 2.0;
     let d2 = d1 - spread;
     let density = (-d1 * d1 / 2.0).exp() / (2.0 * PI).sqrt();
-    let (vega, gamma) = (spot * density * t.sqrt(), density / (spot * spread));
+    let vega = spot * density * t.sqrt();
+    let gamma = density / (spot * spread);
     [
         libm::erfc(-d1 / SQRT_2) / 2.0,
         vega,

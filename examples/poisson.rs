@@ -33,7 +33,8 @@ fn exact(x: f32, y: f32) -> f32 {
 fn programs() -> gradfuse::Result<(Program, Program)> {
     let graph = Graph::new();
     // Each is a column of points. Rows do not mix, so `nth_grad` gives each point's own derivative.
-    let (x, y) = (graph.input("x"), graph.input("y"));
+    let x = graph.input("x");
+    let y = graph.input("y");
     let weights @ [wx, wy, b1, w2, b2, w3] = WEIGHTS.map(|(name, _)| graph.input(name));
     let hidden = ((2 * x - 1) * wx + (2 * y - 1) * wy + b1).tanh();
     let network = (hidden.matmul(w2) + b2).tanh().matmul(w3);

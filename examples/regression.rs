@@ -53,7 +53,9 @@ fn main() -> gradfuse::Result<()> {
     let mut likelihood = Program::parse(LIKELIHOOD)?.prepare();
     let average = f64::from(counts.sum()) / SAMPLES as f64;
     let mut theta = array![average.ln(), 0.0, 0.0, 0.0];
-    let (mut loss, mut g, mut hessian) = (0.0, Array1::<f64>::zeros(4), Array2::zeros((4, 4)));
+    let mut loss = 0.0;
+    let mut g = Array1::<f64>::zeros(4);
+    let mut hessian = Array2::zeros((4, 4));
     for step in 0..9 {
         likelihood.run(
             inputs! { "features" => &features, "count" => &counts, "theta" => &theta },

@@ -22,26 +22,40 @@
 //! These may change between releases: the text of dumps, the wording of errors, the last bits of
 //! results, and the internal crate `gradfuse-jit`.
 
+// A new kind of operation must not compile until each pass has decided about it.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+
 mod array;
 mod autodiff;
 mod builder;
+mod costs;
 mod diagnostic;
 mod dump;
+mod element;
 mod flat;
 mod float_mode;
 mod fusion;
 mod graph;
 mod inspect;
 mod limits;
+mod lower;
+mod pipeline;
 mod program;
 mod reference;
 mod runtime;
+mod schedule;
+mod shape;
+#[expect(
+    clippy::wildcard_enum_match_arm,
+    reason = "a parser expects a few tokens, and refuses the rest"
+)]
 mod syntax;
 
-pub use array::{BorrowedOutput, DType, Element, Float, Input, Output, OwnedOutput};
+pub use array::{BorrowedOutput, Input, Output, OwnedOutput};
 pub use builder::{Axes, Graph, Operand, Value};
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
 pub use dump::{Format, Stage};
+pub use element::{DType, Element, Float};
 pub use graph::Subscript;
 pub use inspect::{Benchmark, Check, Timing};
 /// The version of ndarray whose arrays convert to inputs and outputs.

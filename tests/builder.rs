@@ -8,7 +8,8 @@ use ndarray::{ArrayD, array};
 /// The outputs of `program`, given those of `x`, `y` and `index` that it reads.
 fn run(program: &Program) -> Vec<ArrayD<f64>> {
     let x = array![[0.25, -0.5, 0.75], [1.5, 2.5, -3.25]];
-    let (y, index) = (array![0.5, 2.0, 0.75], array![1i64, -2, 1]);
+    let y = array![0.5, 2.0, 0.75];
+    let index = array![1i64, -2, 1];
     let mut inputs = vec![("x", Input::from(&x)), ("y", (&y).into()), ("index", (&index).into())];
     inputs.retain(|(name, _)| program.inputs().iter().any(|input| input == name));
     let mut outputs = program.run(inputs).unwrap();
@@ -29,7 +30,8 @@ fn assert_says(value: Value<'_>, text: &str) {
 
 #[track_caller]
 fn assert_close(value: Value<'_>, text: &str) {
-    let (got, expected) = (&run(&program(value))[0], &run(&Program::parse(text).unwrap())[0]);
+    let got = &run(&program(value))[0];
+    let expected = &run(&Program::parse(text).unwrap())[0];
     assert_eq!(got.shape(), expected.shape(), "{text}");
     let close = got.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-10 * b.abs());
     assert!(close, "{text}: {got}, not {expected}");
@@ -42,7 +44,8 @@ fn fault(value: Value<'_>) -> Error {
 #[test]
 fn each_method_is_the_function_of_that_name() {
     let graph = Graph::new();
-    let (x, y) = (graph.input("x"), graph.input("y"));
+    let x = graph.input("x");
+    let y = graph.input("y");
     macro_rules! check {
         ($($one:ident)*; $($two:ident)*) => {
             $(assert_says(x.$one(), concat!(stringify!($one), "(x)"));)*
@@ -63,7 +66,8 @@ fn each_method_is_the_function_of_that_name() {
 #[test]
 fn operators_take_numbers_on_either_side() {
     let graph = Graph::new();
-    let (x, y) = (graph.input("x"), graph.input("y"));
+    let x = graph.input("x");
+    let y = graph.input("y");
     assert_says(-(x + y) * x / y - x, "-(x + y) * x / y - x");
     assert_says((1.0 - x).sin() + (2 / y).cos() * 3 - 0.5, "sin(1 - x) + cos(2 / y) * 3 - 0.5");
     assert_says(!x.less(0) & y.greater(0.6) | 0, "~(x < 0) & (y > 0.6) | 0");
@@ -78,7 +82,9 @@ fn operators_take_numbers_on_either_side() {
 #[test]
 fn reductions_shapes_and_indexing_match_their_text() {
     let graph = Graph::new();
-    let (x, y, index) = (graph.input("x"), graph.input("y"), graph.input("index"));
+    let x = graph.input("x");
+    let y = graph.input("y");
+    let index = graph.input("index");
     for (value, text) in [
         (x.sum(..), "sum(x)"),
         (x.mean(Axes::keep(-1)), "mean(x, axis=-1, keepdims=True)"),
@@ -104,8 +110,10 @@ fn reductions_shapes_and_indexing_match_their_text() {
 #[test]
 fn derivatives_match_their_text() {
     let graph = Graph::new();
-    let (x, y) = (graph.input("x"), graph.input("y"));
-    let (z, copy) = ((x * y).sin(), x.identity());
+    let x = graph.input("x");
+    let y = graph.input("y");
+    let z = (x * y).sin();
+    let copy = x.identity();
     for (value, text) in [
         (z.grad(y), "grad(sin(x * y), y)"),
         (z.grad_with_head(x, y), "grad(sin(x * y), x, head=y)"),
@@ -123,7 +131,8 @@ fn derivatives_match_their_text() {
 #[test]
 fn several_heads_give_the_sum_of_their_gradients() {
     let graph = Graph::new();
-    let (x, y) = (graph.input("x"), graph.input("y"));
+    let x = graph.input("x");
+    let y = graph.input("y");
     let gradients = graph.gradients([(x * y, x), (y.exp(), y)], [x, y]);
     assert_close(gradients[0], "x * y");
     assert_close(gradients[1], "sum(x * x, 0) + y * exp(y)");
@@ -144,7 +153,8 @@ fn a_custom_function_has_every_derivative_of_its_partials() {
 #[test]
 fn a_custom_function_of_two_arguments_broadcasts_and_mixes_partials() {
     let graph = Graph::new();
-    let (x, y) = (graph.input("x"), graph.input("y"));
+    let x = graph.input("x");
+    let y = graph.input("y");
     let power = graph.custom([y, x], y.pow(x), |p| [x * p / y, y.log() * p]);
     assert_close(power.nth_grad(x, 2).grad(y), "grad(grad(y**x, x, order=2), y)");
     assert_close(power.nth_jvp(y, y, 3), "x * (x - 1) * (x - 2) * y**x");
@@ -184,8 +194,10 @@ fn text_that_fails_to_parse_leaves_the_graph_usable() {
 #[test]
 fn each_program_of_a_graph_takes_only_the_inputs_it_needs() {
     let graph = Graph::new();
-    let (x, y) = (graph.input("x"), graph.input("y"));
-    let (first, second) = (program(x * 2), program(y * 2));
+    let x = graph.input("x");
+    let y = graph.input("y");
+    let first = program(x * 2);
+    let second = program(y * 2);
     let both = program(y + graph.input("x"));
     drop(graph);
     assert_eq!(first.inputs(), ["x"]);
@@ -205,9 +217,11 @@ fn a_named_value_can_be_shown_and_stays_the_same_value() {
 
 #[test]
 fn a_faulty_call_spoils_only_what_uses_it_and_is_reported_with_its_line() {
-    let (graph, other) = (Graph::new(), Graph::new());
+    let graph = Graph::new();
+    let other = Graph::new();
     let x = graph.input("x");
-    let (mixed, line) = (x + other.input("x"), line!());
+    let mixed = x + other.input("x");
+    let line = line!() - 1;
     let error = fault(mixed.sin().named("a").grad(x));
     assert!(error.message().contains("another graph"));
     assert!(error.to_string().contains(&format!("builder.rs:{line}:")), "{error}");
@@ -235,7 +249,8 @@ fn bad_arguments_come_back_from_program() {
 
 #[test]
 fn outputs_must_exist_differ_in_name_and_belong_to_the_graph() {
-    let (graph, other) = (Graph::new(), Graph::new());
+    let graph = Graph::new();
+    let other = Graph::new();
     let x = graph.input("x");
     for (outputs, words) in [
         (vec![], "no outputs"),
@@ -250,7 +265,8 @@ fn outputs_must_exist_differ_in_name_and_belong_to_the_graph() {
 fn extreme_axes_and_subscripts_are_errors_or_clamped_as_in_numpy() {
     let graph = Graph::new();
     let y = graph.input("y");
-    let (min, max) = (isize::MIN, isize::MAX);
+    let min = isize::MIN;
+    let max = isize::MAX;
     assert_says(y.slice(subscripts![min..max]), "y");
     assert_says(y.slice([Subscript::every(max)]), "y[:1]");
     assert_says(y.slice([Subscript::every(min)]), "y[2:]");
@@ -265,7 +281,8 @@ fn extreme_axes_and_subscripts_are_errors_or_clamped_as_in_numpy() {
 #[test]
 fn a_shape_error_names_the_line_that_built_the_node() {
     let graph = Graph::new();
-    let (sum, line) = (graph.input("x") + graph.input("y"), line!());
+    let sum = graph.input("x") + graph.input("y");
+    let line = line!() - 1;
     let inputs = [("x", Input::from(&[1.0, 2.0])), ("y", Input::from(&[1.0, 2.0, 3.0]))];
     let error = program(sum.exp()).run(inputs).err().unwrap();
     assert_eq!((error.kind(), error.line()), (ErrorKind::Shape, Some(line as usize)));

@@ -353,7 +353,8 @@ fn text_past_a_limit_is_refused_by_name() {
 
 #[test]
 fn a_diagnostic_is_short_and_printable_whatever_the_text() {
-    let (terms, name) = ("x + ".repeat(250_000), "変".repeat(500_000));
+    let terms = "x + ".repeat(250_000);
+    let name = "変".repeat(500_000);
     let middle = refusal(&format!("{terms}$ + {terms}x"));
     assert!(middle.to_string().contains("p.gf:1:1000001"), "{middle}");
     for error in [

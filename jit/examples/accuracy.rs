@@ -57,7 +57,8 @@ impl Trial {
     }
 
     fn sweep(&mut self, stride: usize) -> Result<()> {
-        let (function, mut random) = (self.function, fastrand::Rng::with_seed(0));
+        let function = self.function;
+        let mut random = fastrand::Rng::with_seed(0);
         let arguments = (0..=u32::MAX).step_by(stride).map(|bits| match function {
             Function::Unary(_) => (f64::from(f32::from_bits(bits)), 0.0),
             Function::Binary(_) => random_arguments(&mut random, function),

@@ -2,10 +2,7 @@
 
 use crate::ir::Kernel;
 use crate::lanes::Body;
-use crate::{Code, Error, Width, cranelift, math};
-
-/// The largest stack frame of any kernel: half the stack of a small thread.
-pub(crate) const FRAME_LIMIT: usize = 128 << 10;
+use crate::{Code, Error, Registers, Width, cranelift, isa, math};
 
 /// Compiles a kernel to a loop nest on vectors of this width.
 ///
@@ -13,7 +10,7 @@ pub(crate) const FRAME_LIMIT: usize = 128 << 10;
 pub fn compile(kernel: &Kernel, mut width: Width) -> Result<Code, Error> {
     kernel.verify()?;
     loop {
-        let body = math::expand(kernel, width == Width::Bits512);
+        let body = math::expand(kernel, width);
         width = match (compile_body(&body, width, Registers::ALL), width) {
             (Err(Error::Frame(_)), Width::Bits512) => Width::Bits256,
             (Err(Error::Frame(_)), Width::Bits256) => Width::Bits128,
@@ -25,23 +22,7 @@ pub fn compile(kernel: &Kernel, mut width: Width) -> Result<Code, Error> {
 /// The kernel in Cranelift's IR: what [`compile`] runs at [`Width::Bits128`].
 pub fn clif(kernel: &Kernel) -> Result<String, Error> {
     kernel.verify()?;
-    cranelift::text(&math::expand(kernel, false))
-}
-
-/// How many registers the wide back end may use. Tests lower these to force spills.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug)]
-pub struct Registers {
-    pub vectors: u8,
-    pub masks: u8,
-    pub pointers: u8,
-}
-
-impl Registers {
-    /// As many as the CPU has.
-    pub const ALL: Registers = Registers { vectors: u8::MAX, masks: u8::MAX, pointers: u8::MAX };
-    /// The fewest with which every instruction can be encoded.
-    pub const FEWEST: Registers = Registers { vectors: 4, masks: 2, pointers: 0 };
+    cranelift::text(&math::expand(kernel, Width::Bits128))
 }
 
 /// Compiles primitive operations, which must keep the rules of [`Body`].
@@ -49,7 +30,7 @@ impl Registers {
 #[cfg_attr(not(all(feature = "wide", target_arch = "x86_64")), expect(unused_variables))]
 pub fn compile_body(body: &Body, width: Width, registers: Registers) -> Result<Code, Error> {
     match width {
-        Width::Bits128 => cranelift::compile(body, cranelift::host()?),
+        Width::Bits128 => cranelift::compile(body, isa::host()?),
         #[cfg(all(feature = "wide", target_arch = "x86_64"))]
         _ if width.is_available() => crate::wide::compile(body, width, registers),
         Width::Bits256 | Width::Bits512 => Err(Error::Unavailable(width)),

@@ -14,6 +14,8 @@ mod compile;
 mod cranelift;
 mod disassemble;
 mod error;
+mod isa;
+mod limits;
 #[cfg_attr(not(all(feature = "wide", target_arch = "x86_64")), expect(dead_code))]
 mod nest;
 mod pages;
@@ -23,7 +25,8 @@ mod wide;
 mod width;
 
 pub use code::{Code, Operand};
-pub use compile::{Registers, clif, compile, compile_body};
+pub use compile::{clif, compile, compile_body};
 pub use cranelift::{compile_baseline, cross_compile};
 pub use error::Error;
+pub use limits::Registers;
 pub use width::Width;

@@ -7,7 +7,7 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, ModuleError, ModuleReloc, default_libcall_names};
 
 use crate::Error;
-use crate::cranelift::host;
+use crate::isa::host;
 
 /// What a back end makes. It can run at any address that is a multiple of 64.
 pub struct Image {

@@ -1,15 +1,15 @@
 //! The way from machine code to scalar maths, for the lanes of an [`Op::Rescue`].
 //!
-//! Code holds no address. It fills in a [`Request`] on its stack and calls through the table that
+//! Code holds no address. It fills in a [`Mending`] on its stack and calls through the table that
 //! is its last argument: a function that serves requests, and after it each rescuer.
 
 use crate::ir::Float;
 use crate::lanes::{Op, Rescuer};
-use crate::nest::{Nest, Step};
+use crate::nest::{Nest, Statement};
 
 /// One vector to mend. Code may leave the bytes past its own width unwritten.
 #[repr(C)]
-pub struct Request {
+pub struct Mending {
     /// The usual results going in, and the mended ones coming out.
     pub values: [u8; 64],
     pub arguments: [u8; 64],
@@ -25,8 +25,8 @@ pub struct Rescuers(Vec<Rescuer>);
 impl Rescuers {
     pub fn of(nest: &Nest) -> Rescuers {
         let mut rescuers = Vec::new();
-        for step in nest.row_start.iter().chain(&nest.stages[0].block) {
-            if let Step::Compute(Op::Rescue { rescuer, .. }) = step
+        for statement in nest.row_start.iter().chain(&nest.column_loops[0].statements) {
+            if let Statement::Compute(Op::Rescue { rescuer, .. }) = statement
                 && !rescuers.contains(rescuer)
             {
                 rescuers.push(*rescuer);
@@ -67,7 +67,7 @@ macro_rules! server {
     };
     (#[$condition:meta] $convention:literal $name:ident, $float:ty) => {
         #[$condition]
-        unsafe extern $convention fn $name(request: *mut Request) {
+        unsafe extern $convention fn $name(request: *mut Mending) {
             // SAFETY: the caller has written the scalar fields, and both vectors in each lane that
             // `lanes` names. Nothing else is read.
             unsafe {

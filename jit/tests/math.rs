@@ -4,6 +4,7 @@ mod math_oracle;
 
 use std::f64::consts::FRAC_PI_2;
 
+use gradfuse_jit::Width;
 use gradfuse_jit::ir::{Binary, Comparison, Float, Instruction, Kernel, Unary, Value};
 use gradfuse_jit::lanes::interpret::evaluate;
 use gradfuse_jit::lanes::{Body, Op};
@@ -18,7 +19,7 @@ struct Expanded([Body; 2]);
 
 impl Expanded {
     fn new(kernel: &Kernel) -> Self {
-        Expanded([false, true].map(|avx512| expand(kernel, avx512)))
+        Expanded([Width::Bits128, Width::Bits512].map(|width| expand(kernel, width)))
     }
 
     /// The first result, on which the two forms must agree.
@@ -100,8 +101,8 @@ fn special_values_follow_c99() {
     let exact = [Negative, Abs, Sign, Floor, Ceil, Round, Trunc, Sqrt].map(Function::Unary);
     for function in functions().into_iter().chain(exact) {
         for float in FLOATS {
-            let (expanded, values) =
-                (Expanded::new(&function.kernel(float)), special_values(float));
+            let expanded = Expanded::new(&function.kernel(float));
+            let values = special_values(float);
             let seconds =
                 if matches!(function, Function::Binary(_)) { &values[..] } else { &[0.0] };
             for (&a, &b) in values.iter().flat_map(|a| seconds.iter().map(move |b| (a, b))) {
@@ -121,7 +122,8 @@ fn a_constant_base_or_exponent_keeps_the_special_cases() {
                     vec![Instruction::Read(0), Instruction::Constant(constant.to_bits()), pow];
                 Expanded::new(&kernel(float, body, 2..3))
             };
-            let (fixed_exponent, fixed_base) = (with_operands(0, 1), with_operands(1, 0));
+            let fixed_exponent = with_operands(0, 1);
+            let fixed_base = with_operands(1, 0);
             for x in special_values(float) {
                 let pow = Function::Binary(Binary::Pow);
                 check_special(float, pow, x, constant, fixed_exponent.at(x, 0.0));
@@ -226,7 +228,7 @@ fn gamma_functions_follow_scipy_at_zeros_poles_and_infinity() {
 #[test]
 fn padding_and_nan_need_no_rescue() {
     for function in functions() {
-        let mut body = expand(&function.kernel(Float::F32), false);
+        let mut body = expand(&function.kernel(Float::F32), Width::Bits128);
         for op in &mut body.ops {
             if let Op::Rescue { rescuer, .. } = op {
                 rescuer.function = |x, _| panic!("{x} was rescued");
@@ -265,7 +267,8 @@ fn simplification_changes_no_bit() {
         let [x, y] = [(); 2].map(|()| values[random.usize(..values.len())]);
         let operands = [&[x, y, -x, -y], &constants[..]].concat();
         let picks = [(); 3].map(|()| Value(random.u32(..13).min(random.u32(..13))));
-        let ([i, j, k], [a, b, c]) = (picks, picks.map(|pick| operands[pick.index()]));
+        let [i, j, k] = picks;
+        let [a, b, c] = picks.map(|pick| operands[pick.index()]);
         let (function, meaning) = arithmetic[random.usize(..4)];
         let calls = [
             Instruction::Compare(Comparison::Less, i, j),
@@ -274,7 +277,8 @@ fn simplification_changes_no_bit() {
             Instruction::Binary(function, i, j),
             Instruction::MulAdd(i, j, k),
         ];
-        let expanded = expand(&kernel(Float::F64, [&body, &calls[..]].concat(), 15..18), false);
+        let expanded =
+            expand(&kernel(Float::F64, [&body, &calls[..]].concat(), 15..18), Width::Bits128);
         let expected = [if a < b { c } else { b }, meaning(a, b), a.mul_add(b, c)];
         let results = evaluate(&expanded, &[x, y]);
         assert!(results.iter().zip(expected).all(|(&a, b)| same(a, b)), "{calls:?} at {x}, {y}");
@@ -289,7 +293,7 @@ fn operations(kernel: &Kernel, slow: usize) -> usize {
         Op::Div(..) | Op::Sqrt(_) => slow,
         _ => 1,
     };
-    expand(kernel, true).ops.iter().map(weight).sum()
+    expand(kernel, Width::Bits512).ops.iter().map(weight).sum()
 }
 
 #[test]
@@ -341,7 +345,8 @@ fn powers_of_one_base_share_its_logarithm() {
 fn costs_are_within_a_third_of_the_counts() {
     for (function, float) in functions().into_iter().flat_map(|f| FLOATS.map(|float| (f, float))) {
         let kernel = function.kernel(float);
-        let (estimate, count) = (cost(&kernel.body[2], float) as usize, operations(&kernel, 6));
+        let estimate = cost(&kernel.body[2], float) as usize;
+        let count = operations(&kernel, 6);
         assert!(3 * estimate.abs_diff(count) <= count, "{}: {estimate}, {count}", function.name());
     }
 }

@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayView, Dimension, IxDyn};
 
-use super::{Element, ElementType, Span, Walk, per_axis};
+use super::{ByteLayout, Walk, per_axis};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::{Shape, Strides, shape};
+use crate::element::{Element, ElementType};
+use crate::shape::{self, Shape, Strides};
 
 /// A borrowed array of any layout, or a number. [`inputs!`](crate::inputs) makes these with `into`.
 ///
@@ -49,7 +50,8 @@ unsafe impl Sync for Input<'_> {}
 impl<'a> Input<'a> {
     #[inline]
     fn new<T: Element>(data: Data, shape: &[usize], strides: &[isize]) -> Self {
-        let (shape, strides) = (per_axis(shape), per_axis(strides));
+        let shape = per_axis(shape);
+        let strides = per_axis(strides);
         Input { data, element: T::TYPE, shape, strides, borrow: PhantomData }
     }
 
@@ -112,9 +114,14 @@ impl<'a> Input<'a> {
         self.element.is_integer()
     }
 
-    pub(crate) fn span(&self) -> Span<'_> {
+    pub(crate) fn span(&self) -> ByteLayout<'_> {
         let address = self.pointer().map_or(0, <*const u8>::addr);
-        Span { address, bytes: self.element.bytes(), shape: &self.shape, strides: &self.strides }
+        ByteLayout {
+            address,
+            bytes: self.element.bytes(),
+            shape: &self.shape,
+            strides: &self.strides,
+        }
     }
 
     /// A row-major copy.
@@ -128,7 +135,8 @@ impl<'a> Input<'a> {
                 format!("cannot allocate an array of shape {:?}", self.shape),
             )
         };
-        let (walk, mut values) = (Walk::new(&self.shape, &self.strides), Vec::new());
+        let walk = Walk::new(&self.shape, &self.strides);
+        let mut values = Vec::new();
         values.try_reserve_exact(walk.size()).map_err(|_| too_large())?;
         // SAFETY: the layout is this input's own, and `convert` fills all that was reserved.
         unsafe {

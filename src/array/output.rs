@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayRef, ArrayViewMut, DataMut, Dimension};
 
-use super::{DType, Float, Span, per_axis};
-use crate::flat::{Shape, Strides};
+use super::{ByteLayout, per_axis};
+use crate::element::{DType, Float};
+use crate::shape::{Shape, Strides};
 
 /// A mutably borrowed array of any layout, or a number. [`outputs!`](crate::outputs) makes these.
 ///
@@ -29,7 +30,8 @@ unsafe impl Sync for Output<'_> {}
 impl Output<'_> {
     #[inline]
     fn new<T: Float>(data: *mut T, shape: &[usize], strides: &[isize]) -> Self {
-        let (shape, strides) = (per_axis(shape), per_axis(strides));
+        let shape = per_axis(shape);
+        let strides = per_axis(strides);
         Output {
             pointer: data.cast(),
             dtype: T::DTYPE,
@@ -65,8 +67,8 @@ impl Output<'_> {
         Output { is_raw: true, ..Output::new(data, shape, strides) }
     }
 
-    pub(crate) fn span(&self) -> Span<'_> {
-        Span {
+    pub(crate) fn span(&self) -> ByteLayout<'_> {
+        ByteLayout {
             address: self.pointer.addr(),
             bytes: self.dtype.bytes(),
             shape: &self.shape,

@@ -2,13 +2,13 @@
 
 use smallvec::SmallVec;
 
-use crate::flat::shape;
+use crate::shape;
 
 /// How many candidate positions a search tries before it gives up.
 const EFFORT: u32 = 100_000;
 
 /// The bytes of a strided array.
-pub struct Span<'a> {
+pub struct ByteLayout<'a> {
     pub address: usize,
     /// Of one element.
     pub bytes: usize,
@@ -17,10 +17,10 @@ pub struct Span<'a> {
 }
 
 /// A distance in bytes, which may be taken up to this many times.
-type Term = (i128, i128);
+type Jump = (i128, i128);
 
-impl Span<'_> {
-    fn terms(&self) -> impl Iterator<Item = Term> {
+impl ByteLayout<'_> {
+    fn terms(&self) -> impl Iterator<Item = Jump> {
         let term = |axis: usize| {
             (self.strides[axis] as i128 * self.bytes as i128, self.shape[axis] as i128 - 1)
         };
@@ -28,22 +28,23 @@ impl Span<'_> {
     }
 
     pub fn overlaps_itself(&self) -> bool {
-        let mut terms: SmallVec<[Term; 4]> =
+        let mut terms: SmallVec<[Jump; 4]> =
             self.terms().map(|(step, count)| (step.abs(), count)).collect();
         terms.sort_unstable();
         let reach =
-            |reach: i128, (step, count): Term| (step >= reach).then_some(reach + step * count);
+            |reach: i128, (step, count): Jump| (step >= reach).then_some(reach + step * count);
         !self.shape.contains(&0) && terms.into_iter().try_fold(self.bytes as i128, reach).is_none()
     }
 
-    pub fn overlaps(&self, other: &Span) -> bool {
-        if self.shape.contains(&0) || other.shape.contains(&0) {
+    pub fn overlaps(&self, second: &ByteLayout) -> bool {
+        if self.shape.contains(&0) || second.shape.contains(&0) {
             return false;
         }
         // The distance from an element of `other` to one of `self` is `least` plus some of the terms.
-        let mut least = self.address as i128 - other.address as i128;
-        let mut terms: SmallVec<[Term; 8]> = SmallVec::new();
-        for (step, count) in self.terms().chain(other.terms().map(|(step, count)| (-step, count))) {
+        let mut least = self.address as i128 - second.address as i128;
+        let mut terms: SmallVec<[Jump; 8]> = SmallVec::new();
+        for (step, count) in self.terms().chain(second.terms().map(|(step, count)| (-step, count)))
+        {
             least += step.min(0) * count;
             match terms.iter_mut().find(|term| term.0 == step.abs()) {
                 Some(term) => term.1 += count,
@@ -54,14 +55,14 @@ impl Span<'_> {
         can_reach(
             &terms,
             1 - self.bytes as i128 - least,
-            other.bytes as i128 - 1 - least,
+            second.bytes as i128 - 1 - least,
             &mut EFFORT.clone(),
         )
     }
 }
 
 /// Whether some sum of the sorted `terms` lies in `low..=high`.
-fn can_reach(terms: &[Term], low: i128, high: i128, effort: &mut u32) -> bool {
+fn can_reach(terms: &[Jump], low: i128, high: i128, effort: &mut u32) -> bool {
     let Some((&(step, count), smaller)) = terms.split_last() else { return low <= 0 && 0 <= high };
     let slack: i128 = smaller.iter().map(|(step, count)| step * count).sum();
     let fewest = (-(slack - low).div_euclid(step)).max(0);
@@ -75,7 +76,7 @@ fn can_reach(terms: &[Term], low: i128, high: i128, effort: &mut u32) -> bool {
 mod tests {
     use std::collections::HashSet;
 
-    use super::Span;
+    use super::ByteLayout;
 
     #[test]
     fn arrays_overlap_exactly_where_they_share_a_byte() {
@@ -90,13 +91,13 @@ mod tests {
                     [random.isize(-7..8), random.isize(-3..4)],
                 )
             });
-            let [a, b] = layouts.each_ref().map(|(address, bytes, shape, strides)| Span {
+            let [a, b] = layouts.each_ref().map(|(address, bytes, shape, strides)| ByteLayout {
                 address: *address,
                 bytes: *bytes,
                 shape,
                 strides,
             });
-            let [own, other] = [&a, &b].map(|span| {
+            let [first, second] = [&a, &b].map(|span| {
                 let elements =
                     ndarray::indices((span.shape[0], span.shape[1], span.bytes)).into_iter();
                 let offset = |i: usize, j: usize| {
@@ -107,9 +108,9 @@ mod tests {
                     .map(|(i, j, byte)| (span.address + byte) as isize + offset(i, j))
                     .collect::<HashSet<_>>()
             });
-            assert_eq!(a.overlaps(&b), !own.is_disjoint(&other), "{layouts:?}");
+            assert_eq!(a.overlaps(&b), !first.is_disjoint(&second), "{layouts:?}");
             assert!(
-                a.overlaps_itself() || own.len() == a.shape[0] * a.shape[1] * a.bytes,
+                a.overlaps_itself() || first.len() == a.shape[0] * a.shape[1] * a.bytes,
                 "{layouts:?}"
             );
         }

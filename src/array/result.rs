@@ -2,7 +2,7 @@
 
 use ndarray::{Array, Array1, ArrayView, ArrayViewD, Dimension, s};
 
-use super::Float;
+use crate::element::Float;
 
 /// What [`Outputs::get`](crate::Outputs::get) can give: an `ndarray::ArrayView`, a slice of all the
 /// elements in row-major order, or the number in an output that has just one.
@@ -27,7 +27,7 @@ mod sealed {
         const RANK: Option<usize>;
         /// The output is what follows the first `lead` elements.
         #[doc(hidden)]
-        fn own(elements: Vec<Self::Float>, lead: usize, shape: &[usize]) -> Option<Self>;
+        fn from_elements(elements: Vec<Self::Float>, lead: usize, shape: &[usize]) -> Option<Self>;
     }
 }
 
@@ -67,7 +67,7 @@ impl<T: Float, D: Dimension> sealed::Owned for Array<T, D> {
     type Float = T;
     const RANK: Option<usize> = D::NDIM;
 
-    fn own(elements: Vec<T>, lead: usize, shape: &[usize]) -> Option<Self> {
+    fn from_elements(elements: Vec<T>, lead: usize, shape: &[usize]) -> Option<Self> {
         let flat = Array1::from_vec(elements).slice_move(s![lead..]);
         flat.into_shape_with_order(shape).ok()?.into_dimensionality().ok()
     }
@@ -79,7 +79,7 @@ impl<T: Float> sealed::Owned for Vec<T> {
     type Float = T;
     const RANK: Option<usize> = None;
 
-    fn own(mut elements: Vec<T>, lead: usize, _: &[usize]) -> Option<Self> {
+    fn from_elements(mut elements: Vec<T>, lead: usize, _: &[usize]) -> Option<Self> {
         elements.drain(..lead);
         Some(elements)
     }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{ElementType, Real, with_element};
-use crate::flat::{Shape, Strides, shape};
+use crate::element::{ElementType, Real, with_element};
+use crate::shape::{self, Shape, Strides};
 
 /// A layout in which neighbouring axes that are evenly spaced have been merged.
 #[derive(Clone, Debug)]
@@ -46,9 +46,11 @@ impl Walk {
         mut visit: impl FnMut(usize, S),
     ) {
         let last = self.extents.len() - 1;
-        let (mut next, stride) = (range.start, self.strides[last]);
+        let mut next = range.start;
+        let stride = self.strides[last];
         while next < range.end {
-            let (mut rest, mut offset) = (next, 0);
+            let mut rest = next;
+            let mut offset = 0;
             for (extent, stride) in self.extents.iter().zip(&self.strides).rev() {
                 offset += (rest % extent) as isize * stride;
                 rest /= extent;
@@ -75,12 +77,12 @@ impl Walk {
         let all = 0..self.size();
         // SAFETY: as the caller promises.
         unsafe {
-            match element {
-                ElementType::Bool => self
-                    .each(data, all, |at, byte| to.add(at).write(T::narrow(f64::from(byte != 0)))),
-                _ => with_element!(element, S => {
+            if element == ElementType::Bool {
+                self.each(data, all, |at, byte| to.add(at).write(T::narrow(f64::from(byte != 0))));
+            } else {
+                with_element!(element, S => {
                     self.each(data.cast::<S>(), all, |at, value| to.add(at).write(T::narrow(value as f64)));
-                }),
+                });
             }
         }
     }

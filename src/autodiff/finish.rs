@@ -2,15 +2,13 @@
 //!
 //! Only now can the wrappers go and equal expressions merge, since no derivative is taken after it.
 
-use std::convert::Infallible;
-
 use rustc_hash::FxHashMap;
 
-use super::calculus::{Calculus, Tape, too_large};
 use super::power;
+use super::tape::{Calculus, Partial, Tape, too_large};
 use super::terms::Term;
 use crate::diagnostic::Result;
-use crate::flat::{Builder, Flat, Id, Node, Op, Operands};
+use crate::flat::{Builder, Flat, Folding, Id, Map, Move, Node, Op, Operands};
 use crate::graph::{Binary, Fold, NodeId};
 use crate::limits;
 
@@ -30,12 +28,13 @@ pub fn finish(tape: &Tape, outputs: &[Id], named: &[(Id, NodeId)]) -> Result<Fla
     let named: Vec<_> = named.iter().filter(|(id, _)| finisher.needed[id.index()]).collect();
     let named =
         named.into_iter().map(|&(id, value)| (finisher.value_in_place(id), value)).collect();
-    Ok(Flat { nodes: finisher.graph.nodes, outputs, named }.contract())
+    let Builder { typing, nodes, .. } = finisher.graph;
+    Ok(Flat { typing, nodes, outputs, named }.contract())
 }
 
 struct Finisher<'a> {
     tape: &'a Tape,
-    graph: Builder<Infallible>,
+    graph: Builder,
     needed: Vec<bool>,
     /// How many rules divide by each node.
     divisions: FxHashMap<Id, u32>,
@@ -44,22 +43,28 @@ struct Finisher<'a> {
 
 impl<'a> Finisher<'a> {
     fn new(tape: &'a Tape, outputs: &[Id]) -> Self {
-        let (mut needed, mut divisions) = (vec![false; tape.nodes.len()], FxHashMap::default());
+        let mut needed = vec![false; tape.nodes.len()];
+        let mut divisions = FxHashMap::default();
         outputs.iter().for_each(|id| needed[id.index()] = true);
         for (index, node) in tape.nodes.iter().enumerate().rev() {
             if !needed[index] {
                 continue;
             }
-            let evaluated = match node.op {
-                Op::Calculus(Calculus::Alias | Calculus::Custom(_)) => &node.operands[..1],
-                _ => &node.operands,
-            };
+            let equals_first =
+                matches!(node.op, Op::Calculus(Calculus::Alias | Calculus::Custom(_)));
+            let evaluated = if equals_first { &node.operands[..1] } else { &node.operands };
             evaluated.iter().for_each(|id| needed[id.index()] = true);
             if node.op == Op::Calculus(Calculus::Over) {
                 *divisions.entry(node.operands[1]).or_insert(0) += 1;
             }
         }
-        Finisher { tape, graph: Builder::new(), needed, divisions, terms: FxHashMap::default() }
+        Finisher {
+            tape,
+            graph: Builder::new(tape.typing.clone()),
+            needed,
+            divisions,
+            terms: FxHashMap::default(),
+        }
     }
 
     fn value(&mut self, id: Id) -> Id {
@@ -72,63 +77,54 @@ impl<'a> Finisher<'a> {
     }
 
     fn term(&mut self, node: &Node<Calculus>) -> Term {
-        let (graph, shape) = (&mut self.graph, &node.shape);
+        let graph = &mut self.graph;
+        let shape = &node.shape;
         let operand = |side: usize| &self.terms[&node.operands[side]];
-        let op = match node.op {
-            Op::Calculus(op) => return self.calculus(op, node),
-            Op::Binary(Binary::Pow) => return self.calculus(Calculus::Power(0, 0), node),
-            Op::Reduce(Fold::Sum) => return operand(0).summed(graph, shape),
-            Op::View(ref picks) => {
-                return operand(0)
-                    .arranged(graph, false, |graph, x| graph.view(x, picks.clone(), shape));
+        match node.op {
+            Op::Leaf(leaf) => self.plain(Op::Leaf(leaf), node),
+            Op::Map(Map::Binary(Binary::Pow)) => {
+                self.calculus(Calculus::Power(Partial::VALUE), node)
             }
-            Op::Embed(ref picks) => {
-                return operand(0)
-                    .arranged(graph, true, |graph, x| graph.embed(x, picks.clone(), shape));
+            Op::Map(map) => self.plain(Op::Map(map), node),
+            Op::Move(Move::View(ref picks)) => {
+                operand(0).moved(graph, |graph, x| graph.view(x, picks.clone(), shape))
             }
-            Op::Reshape => {
-                return operand(0).arranged(graph, false, |graph, x| graph.reshape(x, shape));
+            Op::Move(Move::Embed(ref picks)) => {
+                operand(0).moved_with_gate(graph, |graph, x| graph.embed(x, picks.clone(), shape))
             }
-            Op::Concat { axis } => {
-                return Term::concat(
-                    graph,
-                    &(0..node.operands.len()).map(operand).collect::<Vec<_>>(),
-                    axis,
-                );
+            Op::Move(Move::Reshape) => operand(0).moved(graph, |graph, x| graph.reshape(x, shape)),
+            Op::Move(Move::Concat { axis }) => {
+                let parts: Vec<&Term> = (0..node.operands.len()).map(operand).collect();
+                Term::concat(graph, &parts, axis)
             }
-            Op::Matmul => return operand(0).matmul(graph, operand(1)),
-            Op::Take { axis } => {
+            Op::Move(Move::Take { axis }) => {
                 let index = operand(1).value(graph);
-                let take =
-                    |graph: &mut Builder<_>, x| graph.apply(Op::Take { axis }, &[x, index], shape);
-                return operand(0).arranged(graph, false, take);
+                let take = Op::Move(Move::Take { axis });
+                operand(0).moved(graph, |graph, x| graph.apply(take.clone(), &[x, index], shape))
             }
-            Op::Scatter { axis } => {
+            Op::Fold(Folding::Reduce(Fold::Sum)) => operand(0).summed(graph, shape),
+            Op::Fold(extreme @ Folding::Reduce(Fold::Max | Fold::Min)) => {
+                self.plain(Op::Fold(extreme), node)
+            }
+            Op::Fold(scatter @ Folding::Scatter { .. }) => {
                 let index = operand(1).value(graph);
-                return operand(0).scattered(graph, |graph, x| {
-                    graph.apply(Op::Scatter { axis }, &[x, index], shape)
-                });
+                operand(0)
+                    .scattered(graph, |graph, x| graph.apply(Op::Fold(scatter), &[x, index], shape))
             }
-            Op::Input(position) => Op::Input(position),
-            Op::Constant(number) => Op::Constant(number),
-            Op::Parameter(number) => Op::Parameter(number),
-            Op::Unary(function) => Op::Unary(function),
-            Op::Polygamma(order) => Op::Polygamma(order),
-            Op::Binary(function) => Op::Binary(function),
-            Op::MulAdd => Op::MulAdd,
-            Op::Compare(comparison) => Op::Compare(comparison),
-            Op::And => Op::And,
-            Op::Or => Op::Or,
-            Op::Not => Op::Not,
-            Op::Select => Op::Select,
-            Op::Reduce(fold) => Op::Reduce(fold),
-        };
+            Op::Matmul => operand(0).matmul(graph, operand(1)),
+            Op::Calculus(op) => self.calculus(op, node),
+        }
+    }
+
+    /// `op` on the values of the operands of `node`. Their gates and factors stop here.
+    fn plain(&mut self, op: Op, node: &Node<Calculus>) -> Term {
         let operands: Operands = node.operands.iter().map(|&id| self.value(id)).collect();
-        Term::plain(self.graph.apply(op, &operands, shape))
+        Term::plain(self.graph.apply(op, &operands, &node.shape))
     }
 
     fn calculus(&mut self, op: Calculus, node: &Node<Calculus>) -> Term {
-        let (graph, shape) = (&mut self.graph, &node.shape);
+        let graph = &mut self.graph;
+        let shape = &node.shape;
         let operand = |side: usize| &self.terms[&node.operands[side]];
         let spread = |graph: &mut Builder<_>, term: &Term| term.broadcast(graph, shape);
         match op {
@@ -150,11 +146,11 @@ impl<'a> Finisher<'a> {
                 let reciprocal = Term::plain(graph.with_number(Binary::Div, 1.0, divisor));
                 operand(0).times(graph, &reciprocal)
             }
-            Calculus::SmoothPower => self.calculus(Calculus::Power(0, 0), node),
-            Calculus::Power(m, n) => {
+            Calculus::SmoothPower => self.calculus(Calculus::Power(Partial::VALUE), node),
+            Calculus::Power(partial) => {
                 let [x, y] = [0, 1].map(|side| operand(side).value(graph));
-                let (factor, partial) = power::partial(graph, x, y, m, n);
-                let term = Term::scaled(graph, factor, partial);
+                let (factor, node) = power::partial(graph, x, y, partial.base, partial.exponent);
+                let term = Term::scaled(graph, factor, node);
                 spread(graph, &term)
             }
             Calculus::Cosine => {

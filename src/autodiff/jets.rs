@@ -7,21 +7,22 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::calculus::{Calculus, Tape, too_large};
+use super::linear;
+use super::orders::{Along, Direction, Orders, merge, shares, subtract};
+use super::tape::{Calculus, Tape, too_large};
 use crate::diagnostic::Result;
-use crate::flat::{Id, Op};
-use crate::graph::{Binary, Unary};
+use crate::flat::{Folding, Id, Map, Op};
+use crate::graph::{Binary, Comparison, Fold, Unary};
 use crate::limits;
 
 /// A power has two expansions. The chain rule through its partials is right at a base of 0 and for
 /// whole exponents, but its cost is cubic in the order and its terms otherwise cancel. That of
 /// `exp(y log x)` is the reverse. Up to this order the chain serves everywhere.
 const CHAIN_ONLY_ORDER: u32 = 3;
-/// Up to these orders, where one operand moves and where both do, it is kept for a base of 0.
-const CHAIN_AT_ZERO_ORDERS: [u32; 2] = [8, 4];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Direction(u32);
+/// Up to this order the chain is kept for a base of 0, where one of the base and the exponent moves.
+const CHAIN_AT_ZERO_ORDER: u32 = 8;
+/// The same where both move.
+const JOINT_CHAIN_AT_ZERO_ORDER: u32 = 4;
 
 #[derive(Clone, Copy)]
 struct Motion {
@@ -29,8 +30,20 @@ struct Motion {
     seed: Id,
 }
 
-/// How often to differentiate along each direction: sorted, and with no count of 0.
-type Orders = SmallVec<[(Direction, u32); 2]>;
+/// Names one jet.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    of: Id,
+    orders: Orders,
+}
+
+/// Which terms of Leibniz's sum are wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Terms {
+    All,
+    /// All but the one in which the first factor takes every order.
+    WithoutLast,
+}
 
 /// An expansion has to wait for the jets that it has asked for.
 struct Waiting;
@@ -42,10 +55,10 @@ type Expansion = std::result::Result<Option<Id>, Waiting>;
 pub struct Jets {
     motions: Vec<Motion>,
     directions: FxHashMap<(Id, Id), Direction>,
-    known: FxHashMap<(Id, Orders), Option<Id>>,
+    known: FxHashMap<Key, Option<Id>>,
     /// Whose jet each `Calculus::Jet` is.
-    wrapped: Vec<(Id, Orders)>,
-    wanted: Vec<(Id, Orders)>,
+    wrapped: Vec<Key>,
+    wanted: Vec<Key>,
     /// Terms looked at, most of which may be zeros that add no node.
     effort: usize,
 }
@@ -73,7 +86,7 @@ impl Jets {
         direction: Direction,
         order: u32,
     ) -> Result<Option<Id>> {
-        let orders: Orders = smallvec![(direction, order)];
+        let orders: Orders = smallvec![Along { direction, count: order }];
         loop {
             if let Ok(jet) = self.get(tape, y, &orders) {
                 return Ok(jet);
@@ -88,8 +101,8 @@ impl Jets {
                 self.wanted.pop();
                 continue;
             }
-            tape.origin.node = tape[key.0].origin.node;
-            if let Ok(jet) = self.expand(tape, key.0, &key.1) {
+            tape.origin.node = tape[key.of].origin.node;
+            if let Ok(jet) = self.expand(tape, key.of, &key.orders) {
                 self.known.insert(key, jet);
             }
             tape.check_size()?;
@@ -109,7 +122,7 @@ impl Jets {
         if !self.moves_with_all(tape, y, orders) {
             return Ok(None);
         }
-        let key = (y, orders.clone());
+        let key = Key { of: y, orders: orders.clone() };
         self.known.get(&key).copied().ok_or_else(|| {
             self.wanted.push(key);
             Waiting
@@ -117,47 +130,67 @@ impl Jets {
     }
 
     fn moves(&self, tape: &mut Tape, y: Id, direction: Direction) -> bool {
-        tape.may_depend(y, self.motions[direction.0 as usize].target)
+        tape.may_depend(y, self.motion(direction).target)
+    }
+
+    fn motion(&self, direction: Direction) -> Motion {
+        self.motions[direction.0 as usize]
+    }
+
+    fn moves_with_any(&self, tape: &mut Tape, y: Id, orders: &Orders) -> bool {
+        orders.iter().any(|along| self.moves(tape, y, along.direction))
     }
 
     fn moves_with_all(&self, tape: &mut Tape, y: Id, orders: &Orders) -> bool {
-        orders.iter().all(|&(direction, _)| self.moves(tape, y, direction))
+        orders.iter().all(|along| self.moves(tape, y, along.direction))
     }
 
     fn expand(&mut self, tape: &mut Tape, y: Id, orders: &Orders) -> Expansion {
+        use Calculus::*;
         let operands = tape[y].operands.clone();
-        let expansion = match tape[y].op.clone() {
-            Op::Calculus(Calculus::Jet(number)) => {
-                let (inner, earlier) = self.wrapped[number as usize].clone();
-                let merged = merge(&earlier, orders);
+        let factors = || [operands[0], operands[1]];
+        let expansion = match tape[y].op {
+            Op::Calculus(Jet(number)) => {
+                let earlier = self.wrapped[number as usize].clone();
+                let merged = merge(&earlier.orders, orders);
                 if self.commute(tape, &merged) {
-                    return self.get(tape, inner, &merged);
+                    return self.get(tape, earlier.of, &merged);
                 }
                 self.get(tape, operands[0], orders)?
             }
-            Op::Calculus(Calculus::Target(_)) => match **orders {
-                [(direction, 1)] if self.motions[direction.0 as usize].target == y => {
-                    Some(self.motions[direction.0 as usize].seed)
+            Op::Calculus(Target(_)) => match **orders {
+                [Along { direction, count: 1 }] if self.motion(direction).target == y => {
+                    Some(self.motion(direction).seed)
                 }
                 _ => self.get(tape, operands[0], orders)?,
             },
-            Op::Binary(Binary::Mul) | Op::Calculus(Calculus::Times) => {
-                self.leibniz(tape, [operands[0], operands[1]], orders, true, Tape::times)?
+            Op::Map(Map::Binary(Binary::Mul)) | Op::Calculus(Times) => {
+                self.leibniz(tape, factors(), orders, Terms::All, Tape::times)?
             }
             Op::Matmul => {
-                self.leibniz(tape, [operands[0], operands[1]], orders, true, |tape, a, b| {
-                    tape.matmul(a, b)
-                })?
+                self.leibniz(tape, factors(), orders, Terms::All, |tape, a, b| tape.matmul(a, b))?
             }
-            Op::Binary(Binary::Div) | Op::Calculus(Calculus::Over) => {
+            Op::Map(Map::Binary(Binary::Div)) | Op::Calculus(Over) => {
                 self.quotient(tape, y, orders)?
             }
-            Op::Binary(Binary::Pow) => self.power(tape, y, orders)?,
-            ref op if is_piecewise_linear(op) => {
+            Op::Map(Map::Binary(Binary::Pow)) => self.power(tape, y, orders)?,
+            // These are linear piece by piece, so one use of the rule carries every order.
+            Op::Leaf(_)
+            | Op::Map(Map::Unary(Unary::Negative | Unary::Abs))
+            | Op::Map(Map::Binary(Binary::Add | Binary::Sub | Binary::Maximum | Binary::Minimum))
+            | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not | Map::Select)
+            | Op::Move(_)
+            | Op::Fold(
+                Folding::Reduce(Fold::Sum | Fold::Max | Fold::Min) | Folding::Scatter { .. },
+            )
+            | Op::Calculus(Alias | Gate | Plus) => {
                 let tangents = self.operand_jets(tape, y, orders)?;
-                tape.push(y, &tangents)
+                linear::push(tape, y, &tangents)
             }
-            _ => self.chain(tape, y, orders)?,
+            Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd)
+            | Op::Calculus(Stop | Custom(_) | Power(_) | SmoothPower | Cosine) => {
+                self.chain(tape, y, orders)?
+            }
         };
         Ok(expansion.map(|expansion| self.wrap(tape, y, orders, expansion)))
     }
@@ -168,15 +201,15 @@ impl Jets {
         if tape.targets_of(expansion) == 0 {
             return expansion;
         }
-        self.wrapped.push((y, orders.clone()));
-        tape.wrap(Calculus::Jet(self.wrapped.len() as u32 - 1), expansion)
+        self.wrapped.push(Key { of: y, orders: orders.clone() });
+        tape.label(Calculus::Jet(self.wrapped.len() as u32 - 1), expansion)
     }
 
     /// Whether derivatives along these directions may be taken in any order: no seed sees another move.
     fn commute(&self, tape: &mut Tape, orders: &Orders) -> bool {
-        orders.iter().all(|&(own, _)| {
-            let seed = self.motions[own.0 as usize].seed;
-            orders.iter().all(|&(other, _)| other == own || !self.moves(tape, seed, other))
+        orders.iter().all(|along| {
+            let seed = self.motion(along.direction).seed;
+            orders.iter().all(|other| other == along || !self.moves(tape, seed, other.direction))
         })
     }
 
@@ -188,7 +221,7 @@ impl Jets {
     ) -> std::result::Result<SmallVec<[Option<Id>; 3]>, Waiting> {
         let operands = tape[y].operands.clone();
         let mut jets: SmallVec<[Expansion; 3]> = operands.iter().map(|_| Ok(None)).collect();
-        for side in tape[y].op.differentiable(operands.len()) {
+        for side in tape[y].differentiable() {
             jets[side] = self.get(tape, operands[side], orders);
         }
         jets.into_iter().collect()
@@ -196,33 +229,32 @@ impl Jets {
 
     /// Takes one order by the operation's rule, and the rest of what that gives.
     fn chain(&mut self, tape: &mut Tape, y: Id, orders: &Orders) -> Expansion {
-        let first: Orders = smallvec![(orders[0].0, 1)];
+        let first: Orders = smallvec![Along { count: 1, ..orders[0] }];
         let tangents = self.operand_jets(tape, y, &first)?;
-        match tape.push(y, &tangents) {
+        match linear::push(tape, y, &tangents) {
             Some(slope) => self.get(tape, slope, &subtract(orders, &first)),
             None => Ok(None),
         }
     }
 
-    /// Leibniz's sum for the product of `a` and `b`, with or without the term where `a` takes all orders.
+    /// Leibniz's sum for the product of `a` and `b`.
     fn leibniz(
         &mut self,
         tape: &mut Tape,
         [a, b]: [Id; 2],
         orders: &Orders,
-        whole: bool,
+        wanted: Terms,
         product: fn(&mut Tape, Id, Id) -> Id,
     ) -> Expansion {
-        let ranges: SmallVec<[(u32, u32); 2]> = orders
-            .iter()
-            .map(|&(direction, count)| {
-                let least = if self.moves(tape, b, direction) { 0 } else { count };
-                (least, if self.moves(tape, a, direction) { count } else { 0 })
-            })
-            .collect();
-        let (mut terms, mut waiting) = (Vec::new(), false);
-        for (left, weight) in shares(orders, ranges).take(limits::NODES) {
-            if !whole && left == *orders {
+        let ranges = orders.iter().map(|&Along { direction, count }| {
+            let least = if self.moves(tape, b, direction) { 0 } else { count };
+            let most = if self.moves(tape, a, direction) { count } else { 0 };
+            least..=most
+        });
+        let mut terms = Vec::new();
+        let mut waiting = false;
+        for (left, weight) in shares(orders, ranges.collect()).take(limits::NODES) {
+            if wanted == Terms::WithoutLast && left == *orders {
                 continue;
             }
             // `b` first: where its jet is zero, that of `a` is not needed.
@@ -249,9 +281,10 @@ impl Jets {
 
     /// Solves Leibniz's sum for `y * b = a`.
     fn quotient(&mut self, tape: &mut Tape, y: Id, orders: &Orders) -> Expansion {
-        let (a, b) = (tape[y].operands[0], tape[y].operands[1]);
+        let a = tape[y].operands[0];
+        let b = tape[y].operands[1];
         let numerator = self.get(tape, a, orders);
-        let rest = self.leibniz(tape, [y, b], orders, false, Tape::times)?;
+        let rest = self.leibniz(tape, [y, b], orders, Terms::WithoutLast, Tape::times)?;
         let rest = rest.map(|rest| tape.scaled(-1.0, rest));
         Ok(tape.plus(numerator?, rest).map(|difference| tape.over(difference, b)))
     }
@@ -259,23 +292,28 @@ impl Jets {
     /// Expands a power in whichever way suits each element.
     fn power(&mut self, tape: &mut Tape, y: Id, orders: &Orders) -> Expansion {
         let operands = [tape[y].operands[0], tape[y].operands[1]];
-        let (exponent, order) =
-            (tape.as_constant(operands[1]), orders.iter().map(|&(_, count)| count).sum::<u32>());
+        let exponent = tape.as_constant(operands[1]);
+        let order = orders.iter().map(|along| along.count).sum::<u32>();
         let is_polynomial = exponent.is_some_and(|n| n >= 0.0 && n.fract() == 0.0);
         if is_polynomial || order <= CHAIN_ONLY_ORDER || self.is_linear(tape, operands, orders)? {
             return self.chain(tape, y, orders);
         }
-        let moving = operands.map(|operand| {
-            orders.iter().any(|&(direction, _)| self.moves(tape, operand, direction))
-        });
-        let may_be_polynomial = exponent.is_none() && !moving[1];
+        let [base_moves, exponent_moves] =
+            operands.map(|operand| self.moves_with_any(tape, operand, orders));
+        let may_be_polynomial = exponent.is_none() && !exponent_moves;
         let smooth = tape.calculus(Calculus::SmoothPower, &operands);
         let smooth = self.get(tape, smooth, orders);
-        if !may_be_polynomial && order > CHAIN_AT_ZERO_ORDERS[usize::from(moving == [true, true])] {
+        let most_at_zero = if base_moves && exponent_moves {
+            JOINT_CHAIN_AT_ZERO_ORDER
+        } else {
+            CHAIN_AT_ZERO_ORDER
+        };
+        if !may_be_polynomial && order > most_at_zero {
             return smooth;
         }
-        let (chain, smooth) = (self.chain(tape, y, orders)?, smooth?);
-        let by_chain = tape.suits_power_chain(y, may_be_polynomial);
+        let chain = self.chain(tape, y, orders)?;
+        let smooth = smooth?;
+        let by_chain = suits_chain(tape, y, may_be_polynomial);
         let otherwise = tape.not(by_chain);
         let [chain, smooth] = [(by_chain, chain), (otherwise, smooth)]
             .map(|(mask, jet)| jet.map(|jet| tape.gate(mask, jet)));
@@ -289,15 +327,13 @@ impl Jets {
         operands: [Id; 2],
         orders: &Orders,
     ) -> std::result::Result<bool, Waiting> {
-        for &(direction, _) in orders {
+        for &Along { direction, .. } in orders {
             if operands.iter().all(|&operand| self.moves(tape, operand, direction)) {
                 return Ok(false);
             }
             for operand in operands {
-                let rate = self.get(tape, operand, &smallvec![(direction, 1)])?;
-                if rate.is_some_and(|rate| {
-                    orders.iter().any(|&(other, _)| self.moves(tape, rate, other))
-                }) {
+                let rate = self.get(tape, operand, &smallvec![Along { direction, count: 1 }])?;
+                if rate.is_some_and(|rate| self.moves_with_any(tape, rate, orders)) {
                     return Ok(false);
                 }
             }
@@ -306,64 +342,18 @@ impl Jets {
     }
 }
 
-/// Whether the operation's rule has no derivative of its own, so that it carries every order at once.
-fn is_piecewise_linear(op: &Op<Calculus>) -> bool {
-    match op {
-        Op::Unary(function) => matches!(function, Unary::Negative | Unary::Abs),
-        Op::Binary(function) => {
-            matches!(function, Binary::Add | Binary::Sub | Binary::Maximum | Binary::Minimum)
-        }
-        Op::Calculus(op) => matches!(op, Calculus::Alias | Calculus::Gate | Calculus::Plus),
-        Op::Polygamma(_) | Op::MulAdd | Op::Matmul => false,
-        Op::Select | Op::Reduce(_) | Op::View(_) | Op::Embed(_) | Op::Reshape => true,
-        Op::Concat { .. } | Op::Take { .. } | Op::Scatter { .. } => true,
-        Op::Input(_) | Op::Constant(_) | Op::Parameter(_) => true,
-        Op::Compare(_) | Op::And | Op::Or | Op::Not => true,
+/// Where the power `y` has left the range of numbers, or is a polynomial in its base.
+fn suits_chain(tape: &mut Tape, y: Id, may_be_polynomial: bool) -> Id {
+    let reciprocal = tape.with_number(Binary::Div, 1.0, y);
+    let one = tape.binary(Binary::Mul, y, reciprocal);
+    let is_in_range = tape.is_finite(one);
+    let is_out_of_range = tape.not(is_in_range);
+    if !may_be_polynomial {
+        return is_out_of_range;
     }
-}
-
-fn merge(a: &Orders, b: &Orders) -> Orders {
-    let mut merged = a.clone();
-    for &(direction, count) in b {
-        match merged.binary_search_by_key(&direction, |&(direction, _)| direction) {
-            Ok(found) => merged[found].1 += count,
-            Err(gap) => merged.insert(gap, (direction, count)),
-        }
-    }
-    merged
-}
-
-fn subtract(whole: &Orders, part: &Orders) -> Orders {
-    let taken =
-        |direction| part.iter().find(|&&(own, _)| own == direction).map_or(0, |&(_, count)| count);
-    let left = whole.iter().map(|&(direction, count)| (direction, count - taken(direction)));
-    left.filter(|&(_, count)| count > 0).collect()
-}
-
-/// Each part of `orders` whose counts lie in the inclusive `ranges`, with its binomial weight.
-fn shares(
-    orders: &Orders,
-    ranges: SmallVec<[(u32, u32); 2]>,
-) -> impl Iterator<Item = (Orders, f64)> {
-    let first: SmallVec<[u32; 4]> = ranges.iter().map(|&(least, _)| least).collect();
-    let first = ranges.iter().all(|(least, most)| least <= most).then_some(first);
-    let counts = std::iter::successors(first, move |counts| {
-        let mut next = counts.clone();
-        let raised = (0..next.len()).find(|&place| next[place] < ranges[place].1)?;
-        next[raised] += 1;
-        (0..raised).for_each(|place| next[place] = ranges[place].0);
-        Some(next)
-    });
-    counts.map(|counts| {
-        let pairs = || orders.iter().zip(counts.iter().copied());
-        let part = pairs()
-            .filter(|&(_, count)| count > 0)
-            .map(|(&(direction, _), count)| (direction, count));
-        (part.collect(), pairs().map(|(&(_, total), count)| binomial(total, count)).product())
-    })
-}
-
-pub fn binomial(n: u32, k: u32) -> f64 {
-    (0..k.min(n - k))
-        .fold(1.0, |ways, taken| (ways * f64::from(n - taken) / f64::from(taken + 1)).round())
+    let exponent = tape[y].operands[1];
+    let magnitude = tape.unary(Unary::Abs, exponent);
+    let natural = tape.unary(Unary::Floor, magnitude);
+    let is_natural = tape.compare(Comparison::Equal, natural, exponent);
+    tape.map(Map::Or, &[is_out_of_range, is_natural])
 }

@@ -1,139 +1,172 @@
-//! The rules of the operations that move or combine elements, forwards and in reverse.
+//! Carries a derivative through one node, forwards or in reverse. It has the rules of the operations
+//! that move or combine elements, and leaves pointwise ones to `rules`.
 
 use smallvec::smallvec;
 
-use super::calculus::Tape;
-use crate::flat::{Id, Op, Operands, Pick, Picks, Shape, shape};
+use super::rules;
+use super::tape::Tape;
+use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands};
 use crate::graph::{Comparison, Fold};
+use crate::shape::{self, Pick, Picks, Shape};
 
-impl Tape {
-    /// What the adjoint `g` of `y` adds to the adjoint of its operand at `side`.
-    pub fn pull(&mut self, y: Id, side: usize, g: Id) -> Option<Id> {
-        let (op, operands) = (self[y].op.clone(), self[y].operands.clone());
-        let to = self.shape(operands[side]);
-        Some(match op {
-            Op::Reduce(Fold::Sum) => self.broadcast(g, &to),
-            Op::Reduce(Fold::Max | Fold::Min) => {
-                let (winners, count) = self.winners(y);
-                let share = self.over(g, count);
-                self.gate(winners, share)
-            }
-            Op::View(picks) => self.unview(g, picks, &to),
-            Op::Embed(picks) => self.view(g, picks, &to),
-            Op::Reshape => self.reshape(g, &to),
-            Op::Concat { axis } => {
-                let start = operands[..side].iter().map(|&part| self[part].shape[axis]).sum();
-                self.part(g, axis, start, to[axis])
-            }
-            Op::Matmul => {
-                let mut axes: Vec<usize> = (0..to.len()).collect();
-                axes.swap(to.len() - 2, to.len() - 1);
-                let other = self.transpose(operands[1 - side], &axes);
-                if side == 0 { self.matmul(g, other) } else { self.matmul(other, g) }
-            }
-            Op::Take { axis } => self.node(Op::Scatter { axis }, smallvec![g, operands[1]], to),
-            Op::Scatter { axis } => self.node(Op::Take { axis }, smallvec![g, operands[1]], to),
-            _ => {
-                let term = self.rule(y, side, g)?;
-                let whole = self.shape(y);
-                let term = self.broadcast(term, &whole);
-                self.sum_to(term, &to)
-            }
-        })
-    }
-
-    /// The tangent of `y`, given one for each operand. `y` is not a matmul.
-    pub fn push(&mut self, y: Id, tangents: &[Option<Id>]) -> Option<Id> {
-        let (op, mut operands, to) = (self[y].op.clone(), self[y].operands.clone(), self.shape(y));
-        if tangents.iter().all(Option::is_none) {
-            return None;
+/// What the adjoint `g` of `y` adds to the adjoint of its operand at `side`.
+pub fn pull(tape: &mut Tape, y: Id, side: usize, g: Id) -> Option<Id> {
+    let Node { op, operands, shape, .. } = tape[y].clone();
+    let to = tape.shape(operands[side]);
+    let summed_back = |tape: &mut Tape, term: Id| {
+        let term = tape.broadcast(term, &shape);
+        tape.sum_to(term, &to)
+    };
+    Some(match op {
+        Op::Leaf(_) => return None,
+        Op::Map(map) => {
+            let term = rules::of_map(tape, map, y, side, g)?;
+            summed_back(tape, term)
         }
-        Some(match op {
-            _ if op.is_pointwise() => {
-                let mut sum = None;
-                for (side, tangent) in tangents.iter().enumerate() {
-                    let term = tangent.and_then(|tangent| self.rule(y, side, tangent));
-                    sum = self.plus(sum, term);
-                }
-                self.broadcast(sum?, &to)
-            }
-            Op::Reduce(Fold::Max | Fold::Min) => {
-                let (winners, count) = self.winners(y);
-                let chosen = self.gate(winners, tangents[0]?);
-                let sum = self.reduce(Fold::Sum, chosen, &to);
-                self.over(sum, count)
-            }
-            Op::Concat { axis } => {
-                let shapes: Vec<Shape> = operands.iter().map(|&part| self.shape(part)).collect();
-                self.concat_derivatives(tangents, &shapes, axis)?
-            }
-            Op::View(picks) => {
-                let view = self.view(tangents[0]?, picks, &to);
-                return self.read_indicator(view);
-            }
-            _ => {
-                operands[0] = tangents[0]?;
-                self.apply(op, &operands, &to)
-            }
+        Op::Calculus(op) => {
+            let term = rules::of_calculus(tape, op, y, side, g)?;
+            summed_back(tape, term)
+        }
+        Op::Move(Move::View(picks)) => unview(tape, g, picks, &to),
+        Op::Move(Move::Embed(picks)) => tape.view(g, picks, &to),
+        Op::Move(Move::Reshape) => tape.reshape(g, &to),
+        Op::Move(Move::Concat { axis }) => {
+            let start = operands[..side].iter().map(|&part| tape[part].shape[axis]).sum();
+            tape.part(g, axis, start, to[axis])
+        }
+        Op::Move(Move::Take { axis }) => {
+            tape.node(Op::Fold(Folding::Scatter { axis }), smallvec![g, operands[1]], to)
+        }
+        Op::Fold(Folding::Scatter { axis }) => {
+            tape.node(Op::Move(Move::Take { axis }), smallvec![g, operands[1]], to)
+        }
+        Op::Fold(Folding::Reduce(Fold::Sum)) => tape.broadcast(g, &to),
+        Op::Fold(Folding::Reduce(Fold::Max | Fold::Min)) => {
+            let (winners, count) = winners(tape, y);
+            let share = tape.over(g, count);
+            tape.gate(winners, share)
+        }
+        Op::Matmul => {
+            let mut axes: Vec<usize> = (0..to.len()).collect();
+            axes.swap(to.len() - 2, to.len() - 1);
+            let other = tape.transpose(operands[1 - side], &axes);
+            if side == 0 { tape.matmul(g, other) } else { tape.matmul(other, g) }
+        }
+    })
+}
+
+/// The tangent of `y`, given one for each operand.
+pub fn push(tape: &mut Tape, y: Id, tangents: &[Option<Id>]) -> Option<Id> {
+    let Node { op, operands, shape, .. } = tape[y].clone();
+    // For an operation that is linear in its operand at `side`.
+    let of_tangent = |tape: &mut Tape, side: usize, tangent: Id| {
+        let mut operands = operands.clone();
+        operands[side] = tangent;
+        Some(tape.apply(op.clone(), &operands, &shape))
+    };
+    match op {
+        Op::Leaf(_) => None,
+        Op::Map(map) => sum_over_operands(tape, tangents, &shape, |tape, side, tangent| {
+            rules::of_map(tape, map, y, side, tangent)
+        }),
+        Op::Calculus(op) => sum_over_operands(tape, tangents, &shape, |tape, side, tangent| {
+            rules::of_calculus(tape, op, y, side, tangent)
+        }),
+        Op::Move(Move::View(_)) => {
+            let view = of_tangent(tape, 0, tangents[0]?)?;
+            read_indicator(tape, view)
+        }
+        Op::Move(Move::Concat { axis }) => {
+            let shapes: Vec<Shape> = operands.iter().map(|&part| tape.shape(part)).collect();
+            concat_derivatives(tape, tangents, &shapes, axis)
+        }
+        Op::Move(Move::Embed(_) | Move::Reshape | Move::Take { .. })
+        | Op::Fold(Folding::Reduce(Fold::Sum) | Folding::Scatter { .. }) => {
+            of_tangent(tape, 0, tangents[0]?)
+        }
+        Op::Fold(Folding::Reduce(Fold::Max | Fold::Min)) => {
+            let tangent = tangents[0]?;
+            let (winners, count) = winners(tape, y);
+            let chosen = tape.gate(winners, tangent);
+            let sum = tape.reduce(Fold::Sum, chosen, &shape);
+            Some(tape.over(sum, count))
+        }
+        Op::Matmul => sum_over_operands(tape, tangents, &shape, of_tangent),
+    }
+}
+
+/// Adds up the `term` of each operand that has a tangent, in this `shape`.
+fn sum_over_operands(
+    tape: &mut Tape,
+    tangents: &[Option<Id>],
+    shape: &[usize],
+    term: impl Fn(&mut Tape, usize, Id) -> Option<Id>,
+) -> Option<Id> {
+    let mut sum = None;
+    for (side, tangent) in tangents.iter().enumerate() {
+        let term = tangent.and_then(|tangent| term(tape, side, tangent));
+        sum = tape.plus(sum, term);
+    }
+    Some(tape.broadcast(sum?, shape))
+}
+
+/// Where the operand of the extreme `y` reaches it, and in how many places.
+fn winners(tape: &mut Tape, y: Id) -> (Id, Id) {
+    let x = tape[y].operands[0];
+    let reaches = tape.compare(Comparison::Equal, x, y);
+    // A NaN is the extreme, though it equals nothing.
+    let is_nan = tape.compare(Comparison::NotEqual, x, x);
+    let winners = tape.map(Map::Or, &[reaches, is_nan]);
+    let to = tape.shape(y);
+    (winners, tape.reduce(Fold::Sum, winners, &to))
+}
+
+/// The reverse of a view with these picks of an array of shape `to`.
+pub fn unview(tape: &mut Tape, g: Id, picks: Picks, to: &[usize]) -> Id {
+    let distinct = shape::picked(&picks, &tape[g].shape);
+    let sum = tape.reduce(Fold::Sum, g, &distinct);
+    tape.embed(sum, picks, to)
+}
+
+/// Joins parts of these shapes. No later product can turn the zeros of a missing one into NaN.
+pub fn concat_derivatives(
+    tape: &mut Tape,
+    parts: &[Option<Id>],
+    shapes: &[Shape],
+    axis: usize,
+) -> Option<Id> {
+    parts.iter().flatten().next()?;
+    let or_zeros = |(part, shape): (&Option<Id>, &Shape)| {
+        part.unwrap_or_else(|| {
+            let zeros = tape.full(0.0, shape);
+            tape.gate(zeros, zeros)
         })
-    }
+    };
+    let parts: Operands = parts.iter().zip(shapes).map(or_zeros).collect();
+    Some(tape.concat(&parts, axis))
+}
 
-    /// Where the operand of the extreme `y` reaches it, and in how many places.
-    fn winners(&mut self, y: Id) -> (Id, Id) {
-        let x = self[y].operands[0];
-        let reaches = self.compare(Comparison::Equal, x, y);
-        // A NaN is the extreme, though it equals nothing.
-        let is_nan = self.compare(Comparison::NotEqual, x, x);
-        let winners = self.pointwise(Op::Or, &[reaches, is_nan]);
-        let to = self.shape(y);
-        (winners, self.reduce(Fold::Sum, winners, &to))
-    }
+/// An array of shape `to` that is 1 at this `position` along `axis`, and left out elsewhere.
+pub fn indicator(tape: &mut Tape, to: &[usize], axis: usize, position: usize) -> Id {
+    let mut picks = vec![Pick::fixed(0); to.len()];
+    let mut line = Shape::from_elem(1, to.len());
+    picks[axis].start = position as isize;
+    line[axis] = to[axis];
+    let one = tape.constant(1.0);
+    let line = tape.embed(one, picks, &line);
+    tape.broadcast(line, to)
+}
 
-    /// The reverse of a view with these picks of an array of shape `to`.
-    pub fn unview(&mut self, g: Id, picks: Picks, to: &[usize]) -> Id {
-        let distinct = shape::picked(&picks, &self[g].shape);
-        let sum = self.reduce(Fold::Sum, g, &distinct);
-        self.embed(sum, picks, to)
-    }
-
-    /// Joins parts of these shapes. No later product can turn the zeros of a missing one into NaN.
-    pub fn concat_derivatives(
-        &mut self,
-        parts: &[Option<Id>],
-        shapes: &[Shape],
-        axis: usize,
-    ) -> Option<Id> {
-        parts.iter().flatten().next()?;
-        let or_zeros = |(part, shape): (&Option<Id>, &Shape)| {
-            part.unwrap_or_else(|| {
-                let zeros = self.full(0.0, shape);
-                self.gate(zeros, zeros)
-            })
-        };
-        let parts: Operands = parts.iter().zip(shapes).map(or_zeros).collect();
-        Some(self.concat(&parts, axis))
-    }
-
-    /// An array of shape `to` that is 1 at this `position` along `axis`, and left out elsewhere.
-    pub fn indicator(&mut self, to: &[usize], axis: usize, position: usize) -> Id {
-        let mut picks = vec![Pick::fixed(0); to.len()];
-        let mut line = Shape::from_elem(1, to.len());
-        (picks[axis].start, line[axis]) = (position as isize, to[axis]);
-        let one = self.constant(1.0);
-        let line = self.embed(one, picks, &line);
-        self.broadcast(line, to)
-    }
-
-    /// A view, unless it looks at one position of an indicator: that is 1, or a structural zero.
-    fn read_indicator(&mut self, view: Id) -> Option<Id> {
-        let Op::View(picks) = &self[view].op else { return Some(view) };
-        let line = &self[self[view].operands[0]];
-        let Op::Embed(places) = &line.op else { return Some(view) };
-        let is_fixed = picks.iter().chain(places).all(|pick| pick.axis.is_none());
-        let Some(value) = self.as_constant(line.operands[0]).filter(|_| is_fixed) else {
-            return Some(view);
-        };
-        let (hits, to) = (picks == places, self.shape(view));
-        hits.then(|| self.full(value, &to))
-    }
+/// A view, unless it looks at one position of an indicator: that is 1, or a structural zero.
+fn read_indicator(tape: &mut Tape, view: Id) -> Option<Id> {
+    let Op::Move(Move::View(picks)) = &tape[view].op else { return Some(view) };
+    let line = &tape[tape[view].operands[0]];
+    let Op::Move(Move::Embed(places)) = &line.op else { return Some(view) };
+    let is_fixed = picks.iter().chain(places).all(|pick| pick.axis.is_none());
+    let Some(value) = tape.as_constant(line.operands[0]).filter(|_| is_fixed) else {
+        return Some(view);
+    };
+    let hits = picks == places;
+    let to = tape.shape(view);
+    hits.then(|| tape.full(value, &to))
 }

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::calculus::Tape;
-use crate::flat::{Id, Op, Pick, Picks, Shape, shape};
+use super::tape::Tape;
+use crate::flat::{AxisUse, Id, Move, Op};
+use crate::shape::{self, Pick, Picks, Shape};
 
 /// Which elements of a target each element of a node may see.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,11 +18,11 @@ pub struct Dependence {
 }
 
 impl Dependence {
-    /// Each element of the shape `own` sees its own of `seen_as`, which has the same long axes.
-    fn identity(seen_as: &[usize], own: &[usize]) -> Dependence {
+    /// Each element of the shape `of` sees its counterpart in `seen_as`, which has the same long axes.
+    fn identity(seen_as: &[usize], of: &[usize]) -> Dependence {
         Dependence {
             seen_as: seen_as.into(),
-            picks: shape::unit_axes(seen_as, own).into_iter().map(Some).collect(),
+            picks: shape::unit_axes(seen_as, of).into_iter().map(Some).collect(),
         }
     }
 
@@ -35,17 +36,18 @@ impl Dependence {
         if self.seen_as != other.seen_as {
             self.picks.fill(None);
         }
-        for (own, other) in self.picks.iter_mut().zip(other.picks) {
-            *own = own.filter(|&own| Some(own) == other);
+        for (pick, other) in self.picks.iter_mut().zip(other.picks) {
+            *pick = pick.filter(|&pick| Some(pick) == other);
         }
         self
     }
 
-    /// The dependence that `id` has through its operand at `side`, whose own this is.
+    /// The dependence that `id` has through its operand at `side`, given that operand's (`self`).
     fn through(&self, tape: &Tape, id: Id, side: usize, target: &[usize]) -> Dependence {
-        let (from, to) = (&tape[tape[id].operands[side]].shape, &tape[id].shape);
+        let from = &tape[tape[id].operands[side]].shape;
+        let to = &tape[id].shape;
         let is_same = |a: &[usize], b: &[usize]| shape::squeeze(a) == shape::squeeze(b);
-        if tape[id].op == Op::Reshape
+        if tape[id].op == Op::Move(Move::Reshape)
             && is_same(from, &self.seen_as)
             && *self == Dependence::identity(&self.seen_as, from)
         {
@@ -59,11 +61,12 @@ impl Dependence {
 
 /// How each node of `cone` (sorted) depends on `target`. Those that do not are left out.
 pub fn dependences(tape: &Tape, cone: &[Id], target: Id) -> FxHashMap<Id, Dependence> {
-    let (mut found, whole) = (FxHashMap::default(), &tape[target].shape);
+    let mut found = FxHashMap::default();
+    let whole = &tape[target].shape;
     found.insert(target, Dependence::identity(whole, whole));
     for &id in cone.iter().filter(|&&id| id > target) {
         let node = &tape[id];
-        let sides = node.op.differentiable(node.operands.len());
+        let sides = node.differentiable();
         let through = sides.filter_map(|side| {
             Some(found.get(&node.operands[side])?.through(tape, id, side, whole))
         });
@@ -77,37 +80,23 @@ pub fn dependences(tape: &Tape, cone: &[Id], target: Id) -> FxHashMap<Id, Depend
 /// A pick of the operand of `id` at `side`, along an axis of this `extent`, in terms of `id` itself.
 fn carry(tape: &Tape, id: Id, side: usize, pick: Pick, extent: usize) -> Option<Pick> {
     let Some(axis) = pick.axis else { return Some(pick) };
-    let node = &tape[id];
-    let (from, to) = (&tape[node.operands[side]].shape, &node.shape);
-    let own = match node.op {
-        Op::View(ref picks) => return Some(pick.through(picks)),
-        Op::Embed(ref picks) => {
-            let own = picks.iter().position(|place| place.axis == Some(axis))?;
-            return spread(pick, picks[own], own, to[own], extent);
+    match tape[id].axis_use(&tape.nodes, side, axis) {
+        AxisUse::Kept(kept) => Some(Pick { axis: Some(kept), ..pick }),
+        AxisUse::Picked(outer) => Some(pick.then(outer)),
+        AxisUse::Placed { axis, start, step } => {
+            let place = Pick { axis: Some(axis), start, step };
+            spread(pick, place, tape[id].shape[axis], extent)
         }
-        Op::Reduce(_) => (to[axis] != 1).then_some(axis)?,
-        Op::Reshape => shape::reshaped_axis(from, axis, to)?,
-        Op::Concat { axis: joined } => (axis != joined).then_some(axis)?,
-        Op::Matmul => (axis != from.len() - 1 - side).then_some(axis)?,
-        Op::Take { axis: indexed } | Op::Scatter { axis: indexed } if axis < indexed => axis,
-        Op::Take { axis: indexed } if axis == indexed => return None,
-        Op::Scatter { axis: indexed } if axis < indexed + tape[node.operands[1]].shape.len() => {
-            return None;
-        }
-        _ => axis + to.len() - from.len(),
-    };
-    Some(Pick { axis: Some(own), ..pick })
+        AxisUse::Regrouped | AxisUse::Folded | AxisUse::Indexed => None,
+    }
 }
 
-/// `pick`, continued over all `length` positions of the `axis` that it is embedded in at `place`, if it
+/// `pick`, continued over all `length` positions of the axis that it is embedded in at `place`, if it
 /// then stays inside `extent`. The zeros in the gaps see nothing, so any position will do for them.
-fn spread(pick: Pick, place: Pick, axis: usize, length: usize, extent: usize) -> Option<Pick> {
+fn spread(pick: Pick, place: Pick, length: usize, extent: usize) -> Option<Pick> {
     let step = (pick.step % place.step == 0).then(|| pick.step / place.step)?;
     let start = pick.start - step * place.start;
     let ends = [start, start.saturating_add(step.saturating_mul(length as isize - 1))];
-    ends.iter().all(|end| (0..extent as isize).contains(end)).then_some(Pick {
-        axis: Some(axis),
-        start,
-        step,
-    })
+    let stays_inside = ends.iter().all(|end| (0..extent as isize).contains(end));
+    stays_inside.then_some(Pick { axis: place.axis, start, step })
 }

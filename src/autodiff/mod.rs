@@ -1,40 +1,102 @@
-//! From a written graph and the shapes of its inputs to a flat graph with every derivative expanded.
+//! From a lowered graph to a flat graph with every derivative expanded.
 //!
-//! Each operation has one first-order rule (`rules`, `linear`). A gradient sweeps in reverse (`sweep`)
-//! until it meets values that see the variable element by element (`mixing`), and uses `jets` for those.
+//! Each operation has one first-order rule (`rules`, `linear`). A gradient goes in `reverse` until it
+//! meets values that see the variable element by element (`mixing`), and uses `jets` for those.
 
-mod arrange;
-mod calculus;
-mod compose;
 mod derivatives;
 mod finish;
+mod formula;
 mod jets;
 mod linear;
-mod lower;
 mod mixing;
+mod orders;
 mod power;
+mod reverse;
 mod rules;
-mod sweep;
+mod tape;
 mod terms;
 #[cfg(test)]
 mod tests;
 
-use crate::diagnostic::{Result, Warning};
-use crate::flat::{Flat, Shape};
-use crate::graph::Source;
-
-/// What differentiation needs to know of an input.
-pub struct InputType {
-    pub shape: Shape,
-    pub is_integer: bool,
-}
+use crate::diagnostic::{Error, ErrorKind, Result, Warning};
+use crate::flat::{Flat, Id, Node, Operands};
+use crate::graph::NodeId;
+use crate::lower::{Lowered, Marker};
+use derivatives::{Derivatives, Strategy};
+use tape::{Calculus, Tape};
 
 pub struct Expanded {
     pub flat: Flat,
     pub warnings: Vec<Warning>,
 }
 
-/// Checks the shapes, expands the derivatives and simplifies.
-pub fn expand(source: &Source, inputs: &[InputType]) -> Result<Expanded> {
-    lower::lower(source, inputs, derivatives::Strategy::Best)
+/// Expands the derivatives and simplifies.
+pub fn expand(lowered: &Lowered) -> Result<Expanded> {
+    expand_by(lowered, Strategy::Best)
+}
+
+/// Copies the nodes to a tape in order, so that a derivative finds all that it is taken of there.
+fn expand_by(lowered: &Lowered, strategy: Strategy) -> Result<Expanded> {
+    let source = lowered.source;
+    let mut recorder = Recorder {
+        tape: Tape::new(lowered.typing.clone()),
+        derivatives: Derivatives::new(lowered, strategy),
+        recorded: Vec::with_capacity(lowered.nodes.len()),
+    };
+    for node in &lowered.nodes {
+        recorder.record(node).map_err(|error| error.at(&source[node.origin.node].place))?;
+    }
+    let on_tape = |id: NodeId| Some(recorder.recorded[lowered.values[id.index()]?.index()]);
+    let outputs: Vec<Id> = source.outputs.iter().filter_map(|&(_, id)| on_tape(id)).collect();
+    let named = (0..source.nodes.len() as u32).map(NodeId).filter(|&id| source[id].name.is_some());
+    let named: Vec<(Id, NodeId)> = named.filter_map(|id| Some((on_tape(id)?, id))).collect();
+    let flat = finish::finish(&recorder.tape, &outputs, &named)?;
+    Ok(Expanded { flat, warnings: recorder.derivatives.warnings })
+}
+
+struct Recorder<'a> {
+    tape: Tape,
+    derivatives: Derivatives<'a>,
+    /// The tape's node for each lowered node so far.
+    recorded: Vec<Id>,
+}
+
+impl Recorder<'_> {
+    fn record(&mut self, node: &Node<Marker>) -> Result<()> {
+        self.tape.check_size()?;
+        self.tape.origin = node.origin;
+        let x: Operands = node.operands.iter().map(|id| self.recorded[id.index()]).collect();
+        let id = match node.op.carried_over() {
+            Ok(op) => self.tape.apply(op, &x, &node.shape),
+            Err(&marker) => self.act_on(marker, &x)?,
+        };
+        if self.tape.lacked_partials {
+            let message =
+                "a function cannot be differentiated inside the definition of its own partials";
+            return Err(Error::new(ErrorKind::Program, message));
+        }
+        self.recorded.push(id);
+        Ok(())
+    }
+
+    fn act_on(&mut self, marker: Marker, x: &[Id]) -> Result<Id> {
+        let tape = &mut self.tape;
+        Ok(match marker {
+            Marker::Target(number) => tape.label(Calculus::Target(number), x[0]),
+            Marker::Stop => tape.label(Calculus::Stop, x[0]),
+            Marker::Alias => tape.alias(x[0], x[1]),
+            Marker::Custom(call) => tape.calculus(Calculus::Custom(call), x),
+            Marker::Define(call) => {
+                tape.partials.insert(call, x.into());
+                // Nothing uses a definition, so any node can stand for it.
+                Id(0)
+            }
+            Marker::Grad { written, order } => {
+                self.derivatives.grad(tape, written, order, x, &self.recorded)?
+            }
+            Marker::Jvp { written, order } => {
+                self.derivatives.jvp(tape, written, order, [x[0], x[1], x[2]])?
+            }
+        })
+    }
 }

@@ -1,12 +1,8 @@
 //! Writes powers, and their partials of any order, in plain operations.
 
-use std::convert::Infallible;
-
-use super::jets::binomial;
+use super::orders::binomial;
 use crate::flat::{Builder, Id};
-use crate::graph::{Binary, Comparison, Unary};
-
-type Plain = Builder<Infallible>;
+use crate::graph::{Binary, Unary};
 
 /// The constant exponents whose products stay within the 4 eps of a function's value.
 const VALUE_EXPONENTS: std::ops::RangeInclusive<f64> = -4.0..=8.0;
@@ -20,7 +16,7 @@ const HALVED_FROM: u32 = 6;
 ///
 /// It is `x**(y - m)` times a polynomial in `log x`. A zero factor wins over an infinite one, which
 /// gives the limit from the right at `x = 0`.
-pub fn partial(graph: &mut Plain, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
+pub fn partial(graph: &mut Builder, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
     if (m, n) == (0, 0) {
         return (1.0, power(graph, x, y, VALUE_EXPONENTS));
     }
@@ -59,7 +55,7 @@ pub fn partial(graph: &mut Plain, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
 
 /// `x**exponent` times the falling factorial of `y`, as two products with about half of each. Either
 /// whole could leave the range of numbers where their product does not.
-fn in_halves(graph: &mut Plain, x: Id, y: Id, exponent: Id, m: u32) -> Id {
+fn in_halves(graph: &mut Builder, x: Id, y: Id, exponent: Id, m: u32) -> Id {
     let half = graph.with_number(Binary::Mul, 0.5, exponent);
     let whole = graph.unary(Unary::Trunc, half);
     let rest = graph.binary(Binary::Sub, exponent, whole);
@@ -77,7 +73,7 @@ fn in_halves(graph: &mut Plain, x: Id, y: Id, exponent: Id, m: u32) -> Id {
 }
 
 /// `y (y - 1) ... (y - m + 1)` and those of its first `n` derivatives that are not zero.
-fn falling_factorial(graph: &mut Plain, y: Id, m: u32, n: u32) -> Vec<Id> {
+fn falling_factorial(graph: &mut Builder, y: Id, m: u32, n: u32) -> Vec<Id> {
     let mut derivatives = vec![graph.constant(1.0)];
     for root in 0..m {
         let factor =
@@ -96,18 +92,17 @@ fn falling_factorial(graph: &mut Plain, y: Id, m: u32, n: u32) -> Vec<Id> {
 }
 
 /// `a * b`, but 0 where `a` is 0.
-fn zero_wins(graph: &mut Plain, a: Id, b: Id) -> Id {
+fn zero_wins(graph: &mut Builder, a: Id, b: Id) -> Id {
     let product = graph.binary(Binary::Mul, a, b);
     unless_zero(graph, a, product)
 }
 
-fn unless_zero(graph: &mut Plain, factor: Id, product: Id) -> Id {
+fn unless_zero(graph: &mut Builder, factor: Id, product: Id) -> Id {
     let zero = graph.constant(0.0);
-    let vanishes = graph.compare(Comparison::Equal, factor, zero);
-    graph.select(vanishes, zero, product)
+    graph.zero_where_equal(factor, zero, product)
 }
 
-fn power(graph: &mut Plain, x: Id, y: Id, by_products: std::ops::RangeInclusive<f64>) -> Id {
+fn power(graph: &mut Builder, x: Id, y: Id, by_products: std::ops::RangeInclusive<f64>) -> Id {
     match graph.as_constant(y) {
         Some(y)
             if graph.as_constant(x).is_none() && by_products.contains(&y) && y.fract() == 0.0 =>
@@ -119,7 +114,7 @@ fn power(graph: &mut Plain, x: Id, y: Id, by_products: std::ops::RangeInclusive<
     }
 }
 
-fn whole_power(graph: &mut Plain, x: Id, exponent: u32) -> Id {
+fn whole_power(graph: &mut Builder, x: Id, exponent: u32) -> Id {
     let mut product = graph.constant(1.0);
     for bit in (0..u32::BITS - exponent.leading_zeros()).rev() {
         product = graph.binary(Binary::Mul, product, product);

@@ -1,278 +1,214 @@
 //! The one first-order rule of each pointwise operation. Every higher order follows from these.
 //!
-//! A rule gives `g` times a partial. It is linear in `g`, so the reverse sweep passes it an adjoint and
-//! jets pass it a tangent.
+//! A rule gives `g` times a partial, or `None` for a structural zero. It is linear in `g`, so a reverse
+//! pass gives it an adjoint and jets give it a tangent. `y` is the operation's own result.
+//!
+//! Where a rule divides `g` before it multiplies, that keeps a change in the divisor within range.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
-use super::calculus::{Calculus, Tape};
-use crate::flat::{Id, Op};
-use crate::graph::{Binary, Comparison, Derived, Unary};
+use smallvec::SmallVec;
 
-impl Tape {
-    /// `g` times the partial of the pointwise node `y` in its operand at `side`, or a structural zero.
-    pub fn rule(&mut self, y: Id, side: usize, g: Id) -> Option<Id> {
-        let operands = self[y].operands.clone();
-        let x = operands[side];
-        Some(match self[y].op {
-            Op::Unary(function) => return self.unary_rule(function, x, y, g),
-            Op::Polygamma(order) => {
-                let slope = self.pointwise(Op::Polygamma(order + 1), &[x]);
-                self.times(g, slope)
-            }
-            Op::Binary(function) => return self.binary_rule(function, y, side, g),
-            Op::MulAdd if side == 2 => g,
-            Op::MulAdd => self.times(g, operands[1 - side]),
-            Op::Select if side == 1 => self.gate(operands[0], g),
-            Op::Select => {
-                let otherwise = self.not(operands[0]);
-                self.gate(otherwise, g)
-            }
-            Op::Calculus(op) => return self.calculus_rule(op, y, side, g),
-            Op::Compare(_) | Op::And | Op::Or | Op::Not => return None,
-            // Not pointwise: see `linear`.
-            Op::Input(_) | Op::Constant(_) | Op::Parameter(_) | Op::Reduce(_) | Op::View(_) => {
-                return None;
-            }
-            Op::Embed(_) | Op::Reshape | Op::Concat { .. } | Op::Matmul => return None,
-            Op::Take { .. } | Op::Scatter { .. } => return None,
-        })
+use super::formula::{Formula, Notation};
+use super::tape::{Calculus, Partial, Tape};
+use crate::flat::{Id, Map};
+use crate::graph::{Binary, Comparison, NodeId, Unary};
+
+/// One use of a rule: for the operand at `side` of the node `y`.
+struct Rule<'t> {
+    operands: SmallVec<[Formula<'t>; 3]>,
+    side: usize,
+    y: Formula<'t>,
+    g: Formula<'t>,
+}
+
+/// `g` times the partial of `y`, which is this `map`, in its operand at `side`.
+pub fn of_map(tape: &mut Tape, map: Map, y: Id, side: usize, g: Id) -> Option<Id> {
+    write(tape, y, side, g, |rule| rule.map(map))
+}
+
+/// `g` times the partial of `y`, which is this `op`, in its operand at `side`.
+pub fn of_calculus(tape: &mut Tape, op: Calculus, y: Id, side: usize, g: Id) -> Option<Id> {
+    match op {
+        Calculus::Stop => None,
+        Calculus::Target(_) | Calculus::Jet(_) | Calculus::Alias | Calculus::Plus => Some(g),
+        Calculus::Gate => {
+            let mask = tape[y].operands[0];
+            Some(tape.gate(mask, g))
+        }
+        Calculus::Times => of_map(tape, Map::Binary(Binary::Mul), y, side, g),
+        Calculus::Over => of_map(tape, Map::Binary(Binary::Div), y, side, g),
+        Calculus::Custom(call) => custom(tape, call, side, g),
+        Calculus::Power(partial) => write(tape, y, side, g, |rule| rule.power(partial)),
+        Calculus::SmoothPower => write(tape, y, side, g, |rule| Some(rule.smooth_power())),
+        Calculus::Cosine => write(tape, y, side, g, |rule| Some(rule.cosine())),
+    }
+}
+
+fn write(
+    tape: &mut Tape,
+    y: Id,
+    side: usize,
+    g: Id,
+    formula: impl for<'t> FnOnce(&Rule<'t>) -> Option<Formula<'t>>,
+) -> Option<Id> {
+    let operands = tape[y].operands.clone();
+    let notation = Notation::new(tape);
+    let operands = operands.iter().map(|&operand| notation.formula(operand)).collect();
+    let rule = Rule { operands, side, y: notation.formula(y), g: notation.formula(g) };
+    formula(&rule).map(Formula::node)
+}
+
+/// No slope is rebuilt from the rounded result (`1 - y²`, `y + 1`), which cancels in the tails.
+fn unary<'t>(
+    function: Unary,
+    x: Formula<'t>,
+    y: Formula<'t>,
+    g: Formula<'t>,
+) -> Option<Formula<'t>> {
+    use Unary::*;
+    // Rounded once, so it keeps its digits next to ±1.
+    let one_minus_square = || (-x).mul_add(x, 1.0);
+    // Not from x², which would overflow long before a result underflows.
+    let length = || x.constant(1.0).hypot(x);
+    Some(match function {
+        Sign | Floor | Ceil | Round | Trunc => return None,
+        Negative => -g,
+        Abs => g * x.sign(),
+        Sqrt => g / (2.0 * y),
+        Rsqrt => -g / (2.0 * x) * y,
+        // Not y / 3x, which is 0 / 0 at 0.
+        Cbrt => g / (3.0 * y * y),
+        Rcbrt => -g / (3.0 * x) * y,
+        Exp => g * y,
+        Exp2 => LN_2 * g * y,
+        Expm1 => g * x.exp(),
+        Log => g / x,
+        Log2 => LOG2_E * g / x,
+        Log10 => LOG10_E * g / x,
+        Log1p => g / (x + 1.0),
+        Sin => g * x.cos(),
+        Cos => -g * x.sin(),
+        Tan => g * y.mul_add(y, 1.0),
+        Arcsin => g * one_minus_square().rsqrt(),
+        Arccos => -g * one_minus_square().rsqrt(),
+        Arctan => g / length() / length(),
+        Sinh => g * x.cosh(),
+        Cosh => g * x.sinh(),
+        Tanh => g * x.sech2(),
+        Sech2 => -2.0 * g * (y * x.tanh()),
+        Arcsinh => g / length(),
+        Arccosh => {
+            let [below, above] = [x - 1.0, x + 1.0];
+            g * (below.rsqrt() * above.rsqrt())
+        }
+        Arctanh => g / one_minus_square(),
+        Erf => FRAC_2_SQRT_PI * g * x.gaussian(),
+        Erfc => -FRAC_2_SQRT_PI * g * x.gaussian(),
+        Gaussian => -2.0 * g * (x * y),
+        Sigmoid => g * x.sigmoid_slope(),
+        SigmoidSlope => -g * (y * x.half_tanh()),
+        HalfTanh => 2.0 * g * x.sigmoid_slope(),
+        Softplus => g * x.sigmoid(),
+        LogSigmoid => g * (-x).sigmoid(),
+        Silu => g * (x.sigmoid() + x * x.sigmoid_slope()),
+        Gelu => {
+            let z = -FRAC_1_SQRT_2 * x;
+            let tail = z.erfc();
+            let density = (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * z.gaussian()).rounded();
+            0.5 * g * (tail + x * density)
+        }
+        Lgamma => g * x.apply(Polygamma(0)),
+        Polygamma(order) => g * x.apply(Polygamma(order + 1)),
+    })
+}
+
+impl<'t> Rule<'t> {
+    fn map(&self, map: Map) -> Option<Formula<'t>> {
+        let &Rule { ref operands, side, y, g } = self;
+        match map {
+            Map::Unary(function) => unary(function, operands[0], y, g),
+            Map::Binary(function) => self.binary(function),
+            Map::MulAdd if side == 2 => Some(g),
+            Map::MulAdd => Some(g * operands[1 - side]),
+            Map::Select if side == 1 => Some(g.only_where(operands[0])),
+            Map::Select => Some(g.except_where(operands[0])),
+            Map::Compare(_) | Map::And | Map::Or | Map::Not => None,
+        }
     }
 
-    /// No slope is rebuilt from the rounded output (`1 - y²`, `y + 1`), which cancels in the tails.
-    fn unary_rule(&mut self, function: Unary, x: Id, y: Id, g: Id) -> Option<Id> {
-        use Unary::*;
-        let (factor, term) = match function {
-            Sign | Floor | Ceil | Round | Trunc => return None,
-            Negative => (-1.0, g),
-            Abs => (1.0, self.times_of(g, Sign, x)),
-            Sqrt => (0.5, self.over(g, y)),
-            Rsqrt => (-0.5, self.times_ratio(g, y, x)),
-            // Not y / 3x, which is 0 / 0 at 0.
-            Cbrt => {
-                let square = self.times(y, y);
-                (1.0 / 3.0, self.over(g, square))
-            }
-            Rcbrt => (-1.0 / 3.0, self.times_ratio(g, y, x)),
-            Exp => (1.0, self.times(g, y)),
-            Exp2 => (LN_2, self.times(g, y)),
-            Expm1 => (1.0, self.times_of(g, Exp, x)),
-            Log => (1.0, self.over(g, x)),
-            Log2 => (LOG2_E, self.over(g, x)),
-            Log10 => (LOG10_E, self.over(g, x)),
-            Log1p => {
-                let sum = self.with_number(Binary::Add, 1.0, x);
-                (1.0, self.over(g, sum))
-            }
-            Sin => (1.0, self.times_of(g, Cos, x)),
-            Cos => (-1.0, self.times_of(g, Sin, x)),
-            Tan => {
-                let slope = self.one_plus_product(y, y);
-                (1.0, self.times(g, slope))
-            }
-            Arcsin | Arccos => {
-                let gap = self.one_minus_square(x);
-                (if function == Arcsin { 1.0 } else { -1.0 }, self.times_of(g, Rsqrt, gap))
-            }
-            Sinh => (1.0, self.times_of(g, Cosh, x)),
-            Cosh => (1.0, self.times_of(g, Sinh, x)),
-            Tanh => (1.0, self.times_of(g, Sech2, x)),
-            Sech2 => (-2.0, self.times_both(g, y, Tanh, x)),
-            // None of these squares x, which would overflow long before the result underflows.
-            Arcsinh | Arctan => {
-                let length = self.with_number(Binary::Hypot, 1.0, x);
-                let once = self.over(g, length);
-                (1.0, if function == Arctan { self.over(once, length) } else { once })
-            }
-            Arccosh => {
-                let [below, above] =
-                    [-1.0, 1.0].map(|shift| self.with_number(Binary::Add, shift, x));
-                let root = self.unary(Rsqrt, below);
-                (1.0, self.times_both(g, root, Rsqrt, above))
-            }
-            Arctanh => {
-                let gap = self.one_minus_square(x);
-                (1.0, self.over(g, gap))
-            }
-            Erf => (FRAC_2_SQRT_PI, self.times_of(g, Gaussian, x)),
-            Erfc => (-FRAC_2_SQRT_PI, self.times_of(g, Gaussian, x)),
-            Gaussian => {
-                let product = self.times(x, y);
-                (-2.0, self.times(g, product))
-            }
-            Sigmoid => (1.0, self.times_of(g, SigmoidSlope, x)),
-            SigmoidSlope => (-1.0, self.times_both(g, y, HalfTanh, x)),
-            HalfTanh => (2.0, self.times_of(g, SigmoidSlope, x)),
-            Softplus => (1.0, self.times_of(g, Sigmoid, x)),
-            LogSigmoid => {
-                let opposite = self.unary(Negative, x);
-                (1.0, self.times_of(g, Sigmoid, opposite))
-            }
-            Silu => {
-                let (weight, slope) = (self.unary(Sigmoid, x), self.unary(SigmoidSlope, x));
-                (1.0, self.weighted_identity_rule(g, x, weight, slope)?)
-            }
-            Gelu => {
-                let argument = self.with_number(Binary::Mul, -FRAC_1_SQRT_2, x);
-                let (tail, bell) = (self.unary(Erfc, argument), self.unary(Gaussian, argument));
-                let slope = self.scaled(FRAC_2_SQRT_PI * FRAC_1_SQRT_2, bell);
-                (0.5, self.weighted_identity_rule(g, x, tail, slope)?)
-            }
-            Lgamma => {
-                let digamma = self.pointwise(Op::Polygamma(0), &[x]);
-                (1.0, self.times(g, digamma))
-            }
-        };
-        Some(self.scaled(factor, term))
-    }
-
-    fn binary_rule(&mut self, function: Binary, y: Id, side: usize, g: Id) -> Option<Id> {
-        let (a, b) = (self[y].operands[0], self[y].operands[1]);
-        let (own, other) = if side == 0 { (a, b) } else { (b, a) };
+    fn binary(&self, function: Binary) -> Option<Formula<'t>> {
+        use Binary::*;
+        let &Rule { ref operands, side, y, g } = self;
+        let [a, b] = [operands[0], operands[1]];
+        let is_first = side == 0;
         Some(match function {
-            Binary::Add => g,
-            Binary::Sub => self.scaled([1.0, -1.0][side], g),
-            Binary::Mul => self.times(g, other),
-            Binary::Div if side == 0 => self.over(g, b),
+            Add => g,
+            Sub if is_first => g,
+            Sub => -g,
+            Mul if is_first => g * b,
+            Mul => g * a,
+            Div if is_first => g / b,
             // Not a / b², which overflows first.
-            Binary::Div => {
-                let term = self.times_ratio(g, y, b);
-                self.scaled(-1.0, term)
-            }
-            Binary::Pow => return self.power_rule((0, 0), y, side, g),
-            Binary::Maximum => self.tie_rule(g, own, other),
-            Binary::Minimum => self.tie_rule(g, other, own),
-            Binary::Hypot => {
-                let cosine = self.calculus(Calculus::Cosine, &[own, other]);
-                self.times(g, cosine)
-            }
-            Binary::Arctan2 => {
-                let cosine = self.calculus(Calculus::Cosine, &[other, own]);
-                let length = self.binary(Binary::Hypot, a, b);
-                let term = self.times_ratio(g, cosine, length);
-                self.scaled([1.0, -1.0][side], term)
-            }
-            Binary::Logaddexp => {
-                let gap = self.gap(a, b);
-                let lead = if side == 0 { gap } else { self.unary(Unary::Negative, gap) };
-                self.times_of(g, Unary::Sigmoid, lead)
-            }
+            Div => -g / b * y,
+            Pow => return self.power(Partial::VALUE),
+            Maximum if is_first => where_above(g, a, b),
+            Maximum => where_above(g, b, a),
+            Minimum if is_first => where_above(g, b, a),
+            Minimum => where_above(g, a, b),
+            Hypot if is_first => g * a.cosine(b),
+            Hypot => g * b.cosine(a),
+            Arctan2 if is_first => b.cosine(a) * (g / a.hypot(b)),
+            Arctan2 => -a.cosine(b) * (g / a.hypot(b)),
+            Logaddexp if is_first => g * a.gap(b).sigmoid(),
+            Logaddexp => g * (-a.gap(b)).sigmoid(),
         })
     }
 
-    fn calculus_rule(&mut self, op: Calculus, y: Id, side: usize, g: Id) -> Option<Id> {
-        let operands = self[y].operands.clone();
-        Some(match op {
-            Calculus::Stop => return None,
-            Calculus::Target(_) | Calculus::Jet(_) | Calculus::Alias | Calculus::Plus => g,
-            Calculus::Custom(call) => {
-                self.lacked_partials |= !self.partials.contains_key(&call);
-                let partial = *self.partials.get(&call)?.get(side - 1)?;
-                self.times(g, partial)
-            }
-            Calculus::Gate => self.gate(operands[0], g),
-            Calculus::Times => return self.binary_rule(Binary::Mul, y, side, g),
-            Calculus::Over => return self.binary_rule(Binary::Div, y, side, g),
-            Calculus::Power(base, exponent) => {
-                return self.power_rule((base, exponent), y, side, g);
-            }
-            Calculus::SmoothPower => {
-                let logarithmic = match side {
-                    0 => self.times_ratio(g, operands[1], operands[0]),
-                    _ => self.times_of(g, Unary::Log, operands[0]),
-                };
-                self.times(logarithmic, y)
-            }
-            // In terms of the sine, because 1 - cosine² cancels.
-            Calculus::Cosine => {
-                let sine = self.calculus(Calculus::Cosine, &[operands[1], operands[0]]);
-                let length = self.binary(Binary::Hypot, operands[0], operands[1]);
-                let product = self.times(sine, [sine, y][side]);
-                let term = self.times_ratio(g, product, length);
-                self.scaled([1.0, -1.0][side], term)
-            }
-        })
+    /// Raises one order of a `partial` of a power. The module `power` lowers it, edge cases and all.
+    fn power(&self, partial: Partial) -> Option<Formula<'t>> {
+        let &Rule { ref operands, side, g, .. } = self;
+        let [base, exponent] = [operands[0], operands[1]];
+        let is_constant_in_base =
+            partial.exponent == 0 && exponent.as_constant() == Some(f64::from(partial.base));
+        let raised = match side {
+            0 if is_constant_in_base => return None,
+            0 => Partial { base: partial.base + 1, ..partial },
+            _ => Partial { exponent: partial.exponent + 1, ..partial },
+        };
+        Some(g * base.power_partial(exponent, raised))
     }
 
-    /// Raises one of the orders of a partial of a power. `power` lowers it, edge cases and all.
-    fn power_rule(&mut self, (m, n): (u32, u32), y: Id, side: usize, g: Id) -> Option<Id> {
-        let operands = self[y].operands.clone();
-        if side == 0 && n == 0 && self.as_constant(operands[1]) == Some(f64::from(m)) {
-            return None;
-        }
-        let raised = if side == 0 { Calculus::Power(m + 1, n) } else { Calculus::Power(m, n + 1) };
-        let partial = self.calculus(raised, &operands);
-        Some(self.times(g, partial))
+    /// The rule of `exp(exponent * log(base))`.
+    fn smooth_power(&self) -> Formula<'t> {
+        let &Rule { ref operands, side, y, g } = self;
+        let [base, exponent] = [operands[0], operands[1]];
+        if side == 0 { g / base * exponent * y } else { g * base.log() * y }
     }
 
-    /// Where the power `y` has left the range of numbers, or is a polynomial in its base.
-    pub fn suits_power_chain(&mut self, y: Id, may_be_polynomial: bool) -> Id {
-        let reciprocal = self.with_number(Binary::Div, 1.0, y);
-        let one = self.binary(Binary::Mul, y, reciprocal);
-        let is_in_range = self.derived(Derived::IsFinite, one);
-        let is_out_of_range = self.not(is_in_range);
-        if !may_be_polynomial {
-            return is_out_of_range;
-        }
-        let exponent = self[y].operands[1];
-        let magnitude = self.unary(Unary::Abs, exponent);
-        let natural = self.unary(Unary::Floor, magnitude);
-        let is_natural = self.compare(Comparison::Equal, natural, exponent);
-        self.pointwise(Op::Or, &[is_out_of_range, is_natural])
+    /// The rule of `a / hypot(a, b)`. It is in terms of the sine, because 1 - y² cancels.
+    fn cosine(&self) -> Formula<'t> {
+        let &Rule { ref operands, side, y, g } = self;
+        let [a, b] = [operands[0], operands[1]];
+        let sine = b.cosine(a);
+        let length = a.hypot(b);
+        if side == 0 { sine * sine * (g / length) } else { -sine * y * (g / length) }
     }
+}
 
-    /// All of `g` where `high` is above `low`, and half where they tie.
-    fn tie_rule(&mut self, g: Id, high: Id, low: Id) -> Id {
-        let (half, one) = (self.constant(0.5), self.constant(1.0));
-        let tie = self.compare(Comparison::Equal, high, low);
-        let share = self.select(tie, half, one);
-        let shared = self.times(g, share);
-        let loses = self.compare(Comparison::Less, high, low);
-        let counts = self.not(loses);
-        self.gate(counts, shared)
-    }
+/// All of `g` where `high` is above `low`, and half where they tie.
+fn where_above<'t>(g: Formula<'t>, high: Formula<'t>, low: Formula<'t>) -> Formula<'t> {
+    let [half, one, high, low] = [g.constant(0.5), g.constant(1.0), high, low].map(Formula::node);
+    let share = g.with(|tape| {
+        let is_tie = tape.compare(Comparison::Equal, high, low);
+        tape.select(is_tie, half, one)
+    });
+    (g * share).except_where(g.with(|tape| tape.compare(Comparison::Less, high, low)))
+}
 
-    /// The rule of `x * weight(x)`.
-    fn weighted_identity_rule(&mut self, g: Id, x: Id, weight: Id, slope: Id) -> Option<Id> {
-        let change = self.times(x, slope);
-        let sum = self.plus(Some(weight), Some(change))?;
-        Some(self.times(g, sum))
-    }
-
-    /// `a - b`, but 0 for equal infinities.
-    pub fn gap(&mut self, a: Id, b: Id) -> Id {
-        let (difference, zero) = (self.binary(Binary::Sub, a, b), self.constant(0.0));
-        let equal = self.compare(Comparison::Equal, a, b);
-        let value = self.select(equal, zero, difference);
-        self.alias(value, difference)
-    }
-
-    /// `g * function(x)`
-    fn times_of(&mut self, g: Id, function: Unary, x: Id) -> Id {
-        let slope = self.unary(function, x);
-        self.times(g, slope)
-    }
-
-    /// `g * (factor * function(x))`
-    fn times_both(&mut self, g: Id, factor: Id, function: Unary, x: Id) -> Id {
-        let slope = self.times_of(factor, function, x);
-        self.times(g, slope)
-    }
-
-    /// `g * a / b`. Dividing first keeps it in range where `g` is a change in `b`.
-    fn times_ratio(&mut self, g: Id, a: Id, b: Id) -> Id {
-        let relative = self.over(g, b);
-        self.times(relative, a)
-    }
-
-    fn one_plus_product(&mut self, a: Id, b: Id) -> Id {
-        let one = self.constant(1.0);
-        self.pointwise(Op::MulAdd, &[a, b, one])
-    }
-
-    /// Rounded once, so it keeps its digits next to ±1.
-    fn one_minus_square(&mut self, x: Id) -> Id {
-        let opposite = self.unary(Unary::Negative, x);
-        self.one_plus_product(opposite, x)
-    }
+/// The rule of the user's function that the written node `call` calls. Its first operand is its value.
+fn custom(tape: &mut Tape, call: NodeId, side: usize, g: Id) -> Option<Id> {
+    tape.lacked_partials |= !tape.partials.contains_key(&call);
+    let partial = *tape.partials.get(&call)?.get(side - 1)?;
+    Some(tape.times(g, partial))
 }

@@ -2,14 +2,10 @@
 //!
 //! With its gate outside, what a selection left out stays exactly 0 whatever multiplies it later.
 
-use std::convert::Infallible;
-
 use smallvec::{SmallVec, smallvec};
 
-use crate::flat::{Builder, Id, Op};
+use crate::flat::{Builder, Id, Map, Op};
 use crate::graph::{Binary, Comparison, Fold};
-
-type Plain = Builder<Infallible>;
 
 /// A factor outside this range is applied at once, lest the rest overflow or underflow without it.
 const DEFERRED_FACTORS: std::ops::RangeInclusive<f64> = 1.0 / 1024.0..=16_777_216.0;
@@ -38,12 +34,12 @@ impl Term {
         Term { closed: gate.is_empty(), gate, factor, node }
     }
 
-    pub fn scaled(graph: &mut Plain, factor: f64, node: Id) -> Term {
+    pub fn scaled(graph: &mut Builder, factor: f64, node: Id) -> Term {
         Term::open(smallvec![], factor, node).settled(graph)
     }
 
     /// The term as one node.
-    pub fn value(&self, graph: &mut Plain) -> Id {
+    pub fn value(&self, graph: &mut Builder) -> Id {
         let node = match self.factor {
             1.0 => self.node,
             factor => graph.with_number(Binary::Mul, factor, self.node),
@@ -52,11 +48,11 @@ impl Term {
     }
 
     /// `node`, which is a multiple of the term's own, with zeros outside the gate.
-    fn close(&self, graph: &mut Plain, node: Id) -> Id {
+    fn close(&self, graph: &mut Builder, node: Id) -> Id {
         if self.closed { node } else { apply_gate(graph, &self.gate, node) }
     }
 
-    fn settled(mut self, graph: &mut Plain) -> Term {
+    fn settled(mut self, graph: &mut Builder) -> Term {
         if !DEFERRED_FACTORS.contains(&self.factor.abs()) {
             self.node = graph.with_number(Binary::Mul, self.factor, self.node);
             self.closed &= self.factor.is_finite();
@@ -69,7 +65,7 @@ impl Term {
     }
 
     /// The same term, with a constant node moved into the factor.
-    fn factored(&self, graph: &mut Plain) -> Term {
+    fn factored(&self, graph: &mut Builder) -> Term {
         match graph.as_constant(self.node) {
             Some(number) if DEFERRED_FACTORS.contains(&number.abs()) => {
                 let shape = graph.shape(self.node);
@@ -79,17 +75,18 @@ impl Term {
         }
     }
 
-    pub fn broadcast(&self, graph: &mut Plain, shape: &[usize]) -> Term {
+    pub fn broadcast(&self, graph: &mut Builder, shape: &[usize]) -> Term {
         Term { node: graph.broadcast(self.node, shape), ..self.clone() }
     }
 
-    pub fn gated(&self, graph: &mut Plain, mask: Id, shape: &[usize]) -> Term {
+    pub fn gated(&self, graph: &mut Builder, mask: Id, shape: &[usize]) -> Term {
         let node = graph.broadcast(self.node, shape);
         Term::open(union(&self.gate, &[mask]), self.factor, node).settled(graph)
     }
 
-    pub fn times(&self, graph: &mut Plain, other: &Term) -> Term {
-        let (a, b) = (self.factored(graph), other.factored(graph));
+    pub fn times(&self, graph: &mut Builder, other: &Term) -> Term {
+        let a = self.factored(graph);
+        let b = other.factored(graph);
         let node = graph.binary(Binary::Mul, a.node, b.node);
         let only_scales =
             |term: &Term| term.gate.is_empty() && graph.as_constant(term.node) == Some(1.0);
@@ -98,17 +95,25 @@ impl Term {
             .settled(graph)
     }
 
-    pub fn over(&self, graph: &mut Plain, divisor: Id) -> Term {
+    pub fn over(&self, graph: &mut Builder, divisor: Id) -> Term {
         let term = self.factored(graph);
         Term::open(term.gate, term.factor, graph.binary(Binary::Div, term.node, divisor))
             .settled(graph)
     }
 
-    pub fn plus(&self, graph: &mut Plain, other: &Term) -> Term {
-        let mut gate: Gate =
+    /// The sum, left out only where both terms are. Write `[m] 2a` for `2 * a` gated by the mask `m`:
+    ///
+    /// | sum | result | |
+    /// | --- | --- | --- |
+    /// | `[m] 2a + [m] 6b` | `[m] 2(a + 3b)` | a shared mask, and a shared factor, stay outside |
+    /// | `[m] a + [not m] b` | `select(m, a, b)` | the two sides of a `where` leave nothing out |
+    /// | `[m] a + [n] b` | `[m or n] (select(m, a, 0) + select(n, b, 0))` | each takes its own mask in |
+    /// | `[m] a + b` | `select(m, a, 0) + b` | `b` is never left out, so neither is the sum |
+    pub fn plus(&self, graph: &mut Builder, other: &Term) -> Term {
+        let shared: Gate =
             self.gate.iter().copied().filter(|mask| other.gate.contains(mask)).collect();
         let [a, b] = [self, other].map(|term| Term {
-            gate: term.gate.iter().copied().filter(|mask| !gate.contains(mask)).collect(),
+            gate: term.gate.iter().copied().filter(|mask| !shared.contains(mask)).collect(),
             ..*term
         });
         if let ([first], [second]) = (&*a.gate, &*b.gate)
@@ -116,42 +121,48 @@ impl Term {
         {
             let [yes, no] =
                 [&a, &b].map(|term| graph.with_number(Binary::Mul, term.factor, term.node));
-            return Term::open(gate, 1.0, graph.select(*first, yes, no));
+            return Term::open(shared, 1.0, graph.select(*first, yes, no));
         }
-        let shares_masks = !gate.is_empty();
-        if let (Some(first), Some(second)) =
-            (conjunction(graph, &a.gate), conjunction(graph, &b.gate))
-        {
-            gate = union(&gate, &[graph.pointwise(Op::Or, &[first, second])]);
-        }
-        let closed = !shares_masks || (a.closed && b.closed);
-        let [a, b] = [a, b].map(|term| (term.factor, term.close(graph, term.node)));
-        let (factor, node) = combine(graph, a, b);
+        let closed = shared.is_empty() || (a.closed && b.closed);
+        let gate = match [&a, &b].map(|term| conjunction(graph, &term.gate)) {
+            [Some(first), Some(second)] => union(&shared, &[graph.map(Map::Or, &[first, second])]),
+            _ => shared,
+        };
+        let [a, b] =
+            [a, b].map(|term| Scaled { factor: term.factor, node: term.close(graph, term.node) });
+        let Scaled { factor, node } = combine(graph, a, b);
         Term { gate, factor, node, closed }.settled(graph)
     }
 
-    /// Applies a view, reshape, embedding or take, given as `arrange`, to the value and to its gate.
-    /// `leaves_gaps` says that it fills some elements with zeros of its own.
-    pub fn arranged(
-        &self,
-        graph: &mut Plain,
-        leaves_gaps: bool,
-        arrange: impl Fn(&mut Plain, Id) -> Id,
-    ) -> Term {
-        let mask = (leaves_gaps || !self.gate.is_empty()).then(|| self.mask(graph));
-        let gate = mask.map(|mask| arrange(graph, mask)).into_iter().collect();
-        let closed = self.closed || self.gate.is_empty();
-        Term { gate, factor: self.factor, node: arrange(graph, self.node), closed }
+    /// Applies a view, reshape or take, given as `movement`, to the value and to any gate.
+    pub fn moved(&self, graph: &mut Builder, movement: impl Fn(&mut Builder, Id) -> Id) -> Term {
+        if !self.gate.is_empty() {
+            return self.moved_with_gate(graph, movement);
+        }
+        Term::open(smallvec![], self.factor, movement(graph, self.node))
     }
 
-    pub fn summed(&self, graph: &mut Plain, to: &[usize]) -> Term {
+    /// As `moved`, with a gate even if the term has none. The gaps of an embedding are then left out.
+    pub fn moved_with_gate(
+        &self,
+        graph: &mut Builder,
+        movement: impl Fn(&mut Builder, Id) -> Id,
+    ) -> Term {
+        let mask = self.mask(graph);
+        let gate = smallvec![movement(graph, mask)];
+        let closed = self.closed || self.gate.is_empty();
+        Term { gate, factor: self.factor, node: movement(graph, self.node), closed }
+    }
+
+    pub fn summed(&self, graph: &mut Builder, to: &[usize]) -> Term {
         let terms = self.close(graph, self.node);
         let any = conjunction(graph, &self.gate).map(|mask| {
             // At the mask's own size, which is often smaller than the value's.
             let padding = std::iter::repeat_n(1, to.len() - graph[mask].shape.len());
-            let own: Vec<usize> = padding.chain(graph.shape(mask)).collect();
-            let kept: Vec<usize> = own.iter().zip(to).map(|(own, to)| *own.min(to)).collect();
-            let (mask, zero) = (graph.broadcast(mask, &own), graph.constant(0.0));
+            let from: Vec<usize> = padding.chain(graph.shape(mask)).collect();
+            let kept: Vec<usize> = from.iter().zip(to).map(|(from, to)| *from.min(to)).collect();
+            let mask = graph.broadcast(mask, &from);
+            let zero = graph.constant(0.0);
             let holds = graph.compare(Comparison::NotEqual, mask, zero);
             graph.reduce(Fold::Max, holds, &kept)
         });
@@ -160,7 +171,7 @@ impl Term {
     }
 
     /// Applies the scatter `add_up`. An element that nothing was added to is left out.
-    pub fn scattered(&self, graph: &mut Plain, add_up: impl Fn(&mut Plain, Id) -> Id) -> Term {
+    pub fn scattered(&self, graph: &mut Builder, add_up: impl Fn(&mut Builder, Id) -> Id) -> Term {
         let shape = graph.shape(self.node);
         let ones = graph.full(1.0, &shape);
         let present = [apply_gate(graph, &self.gate, ones), self.close(graph, self.node)];
@@ -168,7 +179,7 @@ impl Term {
         Term { gate: smallvec![count], factor: self.factor, node, closed: true }
     }
 
-    pub fn concat(graph: &mut Plain, parts: &[&Term], axis: usize) -> Term {
+    pub fn concat(graph: &mut Builder, parts: &[&Term], axis: usize) -> Term {
         let values: Vec<Id> = parts.iter().map(|part| part.value(graph)).collect();
         let mut joined = Term::plain(graph.concat(&values, axis));
         if parts.iter().any(|part| !part.gate.is_empty()) {
@@ -179,15 +190,16 @@ impl Term {
     }
 
     /// Gates stop here, and factors pass.
-    pub fn matmul(&self, graph: &mut Plain, other: &Term) -> Term {
+    pub fn matmul(&self, graph: &mut Builder, other: &Term) -> Term {
         let [a, b] = [self, other].map(|term| term.close(graph, term.node));
         let product = graph.matmul(a, b);
         Term::scaled(graph, self.factor * other.factor, product)
     }
 
     /// The gate as one node in the shape of the value.
-    fn mask(&self, graph: &mut Plain) -> Id {
-        let (mask, shape) = (conjunction(graph, &self.gate), graph.shape(self.node));
+    fn mask(&self, graph: &mut Builder) -> Id {
+        let mask = conjunction(graph, &self.gate);
+        let shape = graph.shape(self.node);
         let mask = mask.unwrap_or_else(|| graph.constant(1.0));
         graph.broadcast(mask, &shape)
     }
@@ -200,36 +212,44 @@ fn union(a: &[Id], b: &[Id]) -> Gate {
     all
 }
 
-fn conjunction(graph: &mut Plain, masks: &[Id]) -> Option<Id> {
-    masks.iter().copied().reduce(|a, b| graph.pointwise(Op::And, &[a, b]))
+fn conjunction(graph: &mut Builder, masks: &[Id]) -> Option<Id> {
+    masks.iter().copied().reduce(|a, b| graph.map(Map::And, &[a, b]))
 }
 
-fn is_opposite(graph: &Plain, a: Id, b: Id) -> bool {
-    graph[a].op == Op::Not && graph[a].operands[0] == b
+fn is_opposite(graph: &Builder, a: Id, b: Id) -> bool {
+    graph[a].op == Op::Map(Map::Not) && graph[a].operands[0] == b
 }
 
-fn apply_gate(graph: &mut Plain, gate: &[Id], node: Id) -> Id {
+fn apply_gate(graph: &mut Builder, gate: &[Id], node: Id) -> Id {
     let Some(mask) = conjunction(graph, gate) else { return node };
     let zero = graph.constant(0.0);
     graph.select(mask, node, zero)
 }
 
+/// `factor * node`.
+#[derive(Clone, Copy)]
+struct Scaled {
+    factor: f64,
+    node: Id,
+}
+
 /// The sum of two scaled nodes, keeping a factor outside where their ratio is exact.
-fn combine(graph: &mut Plain, a: (f64, Id), b: (f64, Id)) -> (f64, Id) {
-    if a.1 == b.1 && a.0 + b.0 != 0.0 {
-        return (a.0 + b.0, a.1);
+fn combine(graph: &mut Builder, a: Scaled, b: Scaled) -> Scaled {
+    if a.node == b.node && a.factor + b.factor != 0.0 {
+        return Scaled { factor: a.factor + b.factor, node: a.node };
     }
     let ratio = |outer: f64, inner: f64| {
         let ratio = inner / outer;
         let is_power_of_two = ratio.to_bits() << 12 == 0;
         (is_power_of_two || (ratio.fract() == 0.0 && ratio * outer == inner)).then_some(ratio)
     };
-    let (factor, weights) = match (ratio(a.0, b.0), ratio(b.0, a.0)) {
-        (Some(ratio), _) => (a.0, [1.0, ratio]),
-        (_, Some(ratio)) => (b.0, [ratio, 1.0]),
-        _ => (1.0, [a.0, b.0]),
-    };
-    let first = graph.with_number(Binary::Mul, weights[0], a.1);
-    let second = graph.with_number(Binary::Mul, weights[1], b.1);
-    (factor, graph.binary(Binary::Add, first, second))
+    let (factor, weight_of_a, weight_of_b) =
+        match (ratio(a.factor, b.factor), ratio(b.factor, a.factor)) {
+            (Some(ratio), _) => (a.factor, 1.0, ratio),
+            (_, Some(ratio)) => (b.factor, ratio, 1.0),
+            _ => (1.0, a.factor, b.factor),
+        };
+    let first = graph.with_number(Binary::Mul, weight_of_a, a.node);
+    let second = graph.with_number(Binary::Mul, weight_of_b, b.node);
+    Scaled { factor, node: graph.binary(Binary::Add, first, second) }
 }

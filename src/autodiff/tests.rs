@@ -4,7 +4,9 @@ use fastrand::Rng;
 use ndarray::ArrayD;
 
 use super::derivatives::Strategy;
-use super::{InputType, lower};
+use super::expand_by;
+use crate::element::{DType, ElementType};
+use crate::lower::{InputType, lower};
 use crate::{reference, syntax};
 
 const SHAPES: [(&str, &[usize]); 5] =
@@ -54,7 +56,8 @@ fn random_program(random: &mut Rng) -> String {
     for position in 1..=8 {
         let last = format!("v{}", position - 1);
         let mut other = || others[random.usize(..others.len())].clone();
-        let (first, second) = (other(), other());
+        let first = other();
+        let second = other();
         let value = match (position % 2 == 0 && position > 2, random.usize(..4)) {
             (false, _) => {
                 STEPS[random.usize(..STEPS.len())].replace('$', &last).replace('#', &first)
@@ -76,17 +79,19 @@ fn evaluate(text: &str, strategy: Strategy, seed: u64) -> (ArrayD<f64>, usize) {
     let source = syntax::parse("test", text).unwrap();
     let mut random = Rng::with_seed(seed);
     let shape_of = |name: &String| {
-        SHAPES.iter().find(|(own, _)| own == name).map_or(&[5][..], |&(_, shape)| shape)
+        SHAPES.iter().find(|(known, _)| known == name).map_or(&[5][..], |&(_, shape)| shape)
     };
     let shapes = source.inputs.iter().map(shape_of);
     let inputs: Vec<_> = shapes
         .map(|shape| ArrayD::from_shape_simple_fn(shape, || 2.0 * random.f64() - 1.0))
         .collect();
-    let types =
-        inputs.iter().map(|input| InputType { shape: input.shape().into(), is_integer: false });
-    let flat = lower::lower(&source, &types.collect::<Vec<_>>(), strategy).unwrap().flat;
+    let types = inputs
+        .iter()
+        .map(|input| InputType { shape: input.shape().into(), element: ElementType::F64 });
+    let lowered = lower(&source, &types.collect::<Vec<_>>(), DType::F64).unwrap();
+    let flat = expand_by(&lowered, strategy).unwrap().flat;
     let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
-    (reference::run(&flat, &source, false, &views).unwrap().remove(0), flat.operations())
+    (reference::run(&flat, &source, &views).unwrap().remove(0), flat.operations())
 }
 
 fn assert_close(got: &ArrayD<f64>, expected: &ArrayD<f64>, text: &str) {

@@ -10,12 +10,11 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
-use crate::Program;
 use crate::diagnostic::{Error, ErrorKind, Place, Result};
 use crate::graph::{Draft, NodeId, Op};
+use crate::program::Program;
 pub use axes::Axes;
-pub use operators::Operand;
-pub use value::Value;
+pub use value::{Operand, Value};
 
 /// A computation under construction, from which [`Program`]s are made.
 ///

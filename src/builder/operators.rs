@@ -2,43 +2,8 @@
 
 use std::ops;
 
-use super::{Graph, Value};
+use super::value::{Operand, Value};
 use crate::graph::{Binary, Op, Unary};
-
-/// A [`Value`] or a plain number (`f64` or `i32`). It cannot be implemented outside this crate.
-// One float type and one integer type, so that `(2.0 * x).sin()` needs no annotation.
-pub trait Operand<'g>: sealed::IntoValue<'g> {}
-
-mod sealed {
-    use super::{Graph, Value};
-
-    pub trait IntoValue<'g> {
-        #[track_caller]
-        fn into_value(self, graph: &'g Graph) -> Value<'g>;
-    }
-}
-
-impl<'g> Operand<'g> for Value<'g> {}
-impl Operand<'_> for f64 {}
-impl Operand<'_> for i32 {}
-
-impl<'g> sealed::IntoValue<'g> for Value<'g> {
-    fn into_value(self, _: &'g Graph) -> Value<'g> {
-        self
-    }
-}
-
-impl<'g> sealed::IntoValue<'g> for f64 {
-    fn into_value(self, graph: &'g Graph) -> Value<'g> {
-        graph.constant(self)
-    }
-}
-
-impl<'g> sealed::IntoValue<'g> for i32 {
-    fn into_value(self, graph: &'g Graph) -> Value<'g> {
-        graph.constant(self.into())
-    }
-}
 
 macro_rules! infix {
     ($operator:ident::$method:ident, $update:ident::$update_method:ident, $op:expr) => {

@@ -98,7 +98,7 @@ impl Value<'_> {
     /// The derivative of [`digamma`](Self::digamma) of this order.
     #[track_caller]
     pub fn polygamma(self, order: usize) -> Self {
-        self.apply(Op::Polygamma(order.try_into().unwrap_or(u32::MAX)))
+        self.apply(Op::Unary(Unary::Polygamma(order.try_into().unwrap_or(u32::MAX))))
     }
 }
 

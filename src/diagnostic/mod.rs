@@ -1,6 +1,7 @@
 //! Errors and warnings, and the places in a program that they point to.
 
 mod place;
+mod printable;
 mod render;
 
 use std::fmt;
@@ -8,10 +9,24 @@ use std::fmt;
 use annotate_snippets::Level;
 
 pub(crate) use place::{Place, Text};
-pub(crate) use render::printable;
+pub(crate) use printable::printable;
 
 /// The result of anything that can fail in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a verifier finds: nothing, or the first fault in words.
+pub(crate) type Verdict = Result<(), String>;
+
+/// Returns a [`Verdict`] with this fault unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($fault:tt)+) => {
+        if !$condition {
+            return Err(format!($($fault)+));
+        }
+    };
+}
+
+pub(crate) use require;
 
 /// The broad cause of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +60,13 @@ pub enum ErrorKind {
 ///   = help: did you mean `sigmoid`?
 /// ```
 #[derive(Clone)]
-pub struct Error(Box<(ErrorKind, Diagnostic)>);
+pub struct Error(Box<Failure>);
+
+#[derive(Clone)]
+struct Failure {
+    kind: ErrorKind,
+    diagnostic: Diagnostic,
+}
 
 /// Something legal that is usually a mistake. It displays as a full diagnostic.
 ///
@@ -70,7 +91,7 @@ struct Diagnostic {
 
 impl Diagnostic {
     fn new(message: String) -> Diagnostic {
-        Diagnostic { message: render::printable(&message, 600), place: None, help: None }
+        Diagnostic { message: printable(&message, 600), place: None, help: None }
     }
 
     fn line(&self) -> Option<usize> {
@@ -80,17 +101,22 @@ impl Diagnostic {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error(Box::new((kind, Diagnostic::new(message.into()))))
+        Error(Box::new(Failure { kind, diagnostic: Diagnostic::new(message.into()) }))
+    }
+
+    /// A verifier has found this `fault` in the `product` of a pass.
+    pub(crate) fn malformed(product: &str, fault: String) -> Error {
+        Error::new(ErrorKind::Internal, format!("the {product} is malformed: {fault}"))
     }
 
     /// Points to `place`, unless the error already points somewhere.
     pub(crate) fn at(mut self, place: &Place) -> Error {
-        self.0.1.place.get_or_insert_with(|| place.clone());
+        self.0.diagnostic.place.get_or_insert_with(|| place.clone());
         self
     }
 
     pub(crate) fn help(mut self, help: impl Into<String>) -> Error {
-        self.0.1.help = Some(help.into());
+        self.0.diagnostic.help = Some(help.into());
         self
     }
 
@@ -108,17 +134,17 @@ impl Error {
 
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
     }
 
     /// What went wrong, in one line, without the place or the help.
     pub fn message(&self) -> &str {
-        &self.0.1.message
+        &self.0.diagnostic.message
     }
 
     /// The line of program text or of Rust that is at fault, counting from 1, if there is one.
     pub fn line(&self) -> Option<usize> {
-        self.0.1.line()
+        self.0.diagnostic.line()
     }
 }
 
@@ -150,7 +176,8 @@ impl Warning {
         place: &Place,
         help: impl Into<String>,
     ) -> Warning {
-        let (place, help) = (Some(place.clone()), Some(help.into()));
+        let place = Some(place.clone());
+        let help = Some(help.into());
         Warning(Diagnostic { place, help, ..Diagnostic::new(message.into()) })
     }
 
@@ -167,14 +194,14 @@ impl Warning {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1.render(Level::ERROR))
+        f.write_str(&self.0.diagnostic.render(Level::ERROR))
     }
 }
 
 /// Readable too, because `unwrap` and a `main` that returns an error print this form.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1.render(Level::ERROR.no_name()))
+        f.write_str(&self.0.diagnostic.render(Level::ERROR.no_name()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::render::printable;
+use super::printable::printable;
 
 /// Program text, with the name that diagnostics give it.
 pub(crate) struct Text {

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use super::printable::{printable, visible};
 use super::{Diagnostic, Place, Text};
 
 /// The most characters that are quoted from a line.
 const EXCERPT: usize = 100;
-/// The most characters of one word, such as a name, in a message.
-const WORD: usize = 120;
 
 impl Diagnostic {
     pub(super) fn render(&self, level: Level<'_>) -> String {
@@ -38,7 +37,8 @@ impl Diagnostic {
 fn excerpt(text: &Text, bytes: &Range<usize>) -> (String, Range<usize>) {
     let before = text.before(bytes.start);
     let rest = text.content[bytes.start..].split(['\n', '\r']).next().unwrap_or_default();
-    let (leading, trailing) = (before.chars().count(), rest.chars().count());
+    let leading = before.chars().count();
+    let trailing = rest.chars().count();
     let kept = leading.min(EXCERPT - trailing.min(EXCERPT * 2 / 3));
 
     let mut line = String::from(if kept < leading { "..." } else { "" });
@@ -54,29 +54,4 @@ fn excerpt(text: &Text, bytes: &Range<usize>) -> (String, Range<usize>) {
         line.push_str("...");
     }
     (line, marked)
-}
-
-/// Replaces what would move a terminal's cursor or turn the direction of its text.
-fn visible(character: char) -> char {
-    match character {
-        '\t' | '\n' => ' ',
-        '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
-        _ => character,
-    }
-}
-
-/// `text` as one line of about `most` characters or fewer, without control characters.
-pub(crate) fn printable(text: &str, most: usize) -> String {
-    let words: Vec<_> = text.split(' ').map(|word| without_middle(word, WORD)).collect();
-    without_middle(&words.join(" "), most).chars().map(visible).collect()
-}
-
-fn without_middle(text: &str, most: usize) -> String {
-    let length = text.chars().count();
-    if length <= most {
-        return text.to_owned();
-    }
-    let (head, tail) = (text.chars().take(most / 2), text.chars().skip(length - most / 2));
-    head.chain("...".chars()).chain(tail).collect()
 }

@@ -8,30 +8,33 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::graphs;
 use super::kernels::{Listing, blocks, step_name};
 use super::names::Names;
-use super::table::{Dot, Kind, Table};
+use super::table::{Dot, RowKind, Table};
 use crate::fusion::{Plan, StepId, Work};
-use crate::runtime::{Executable, Runner};
+use crate::runtime::Executable;
+use crate::schedule::ScheduledStep;
 
 pub fn draw(names: &Names, executable: &Executable) -> String {
-    let Executable { plan, stages, .. } = executable;
+    let plan = &executable.plan;
+    let groups = &executable.schedule().groups;
     let table = graphs::differentiated(names);
     let mut dot = Dot::new(&Listing::new(names, executable).title("ir"));
     let mut drawing = Drawing { table: &table, plan, stored: FxHashMap::default(), kernels: 0 };
-    for (index, row) in table.rows.iter().enumerate().filter(|(_, row)| row.kind == Kind::Input) {
+    for (index, row) in table.rows.iter().enumerate().filter(|(_, row)| row.kind == RowKind::Input)
+    {
         dot.value(&format!("n{index}"), row);
         drawing.stored.insert(index, format!("n{index}"));
     }
-    for (position, (group, stage)) in plan.groups.iter().zip(stages).enumerate() {
+    for (position, (group, scheduled)) in plan.groups.iter().zip(groups).enumerate() {
         let mut steps = |dot: &mut Dot| {
             group
                 .steps
                 .iter()
-                .zip(&stage.runners)
-                .for_each(|(&id, runner)| drawing.step(dot, id, runner));
+                .zip(&scheduled.steps)
+                .for_each(|(&id, scheduled_step)| drawing.step(dot, id, scheduled_step));
         };
         match group.steps.len() {
             1 => steps(&mut dot),
-            _ => dot.cluster(&format!("group{position}"), &blocks(stage), "#f3f3f3", steps),
+            _ => dot.cluster(&format!("group{position}"), &blocks(scheduled), "#f3f3f3", steps),
         }
     }
     // An output may be a reshape or a `concat` of what kernels wrote, and so be in none of them.
@@ -50,21 +53,23 @@ struct Drawing<'a> {
 }
 
 impl Drawing<'_> {
-    fn step(&mut self, dot: &mut Dot, id: StepId, runner: &Runner) {
-        let (plan, step) = (self.plan, &self.plan[id]);
+    fn step(&mut self, dot: &mut Dot, id: StepId, scheduled_step: &ScheduledStep) {
+        let plan = self.plan;
+        let step = &self.plan[id];
         let written = step.writes.iter().filter_map(|write| plan[write.access.buffer].node);
         let written: Vec<usize> = written.map(|node| node.index()).collect();
-        let (mut computed, mut fill) = (FxHashSet::default(), "#e8dff5");
-        if let Work::Sweep(body) = &step.work {
-            let instructions = body.instructions.iter().zip(&body.nodes);
+        let mut computed = FxHashSet::default();
+        let mut fill = "#e8dff5";
+        if let Work::Sweep(expression) = &step.work {
+            let instructions = expression.instructions.iter().zip(&expression.nodes);
             let operations = instructions.filter(|(it, _)| !matches!(it, Instruction::Read(_)));
             computed.extend(operations.map(|(_, node)| node.index()));
             fill = "#fdf0d0";
         }
-        let label = format!("{}: over {:?}", step_name(runner, self.kernels), step.domain);
+        let label = format!("{}: over {:?}", step_name(scheduled_step, self.kernels), step.domain);
         let key = format!("step{}", id.0);
         dot.cluster(&key, &label, fill, |dot| self.values(dot, &key, &written, &computed));
-        self.kernels += runner.parts().len();
+        self.kernels += scheduled_step.kernels().len();
     }
 
     /// Draws the rows that are `written`, and what they need that is `computed` here or not stored.
@@ -77,13 +82,14 @@ impl Drawing<'_> {
     ) {
         let table = self.table;
         let is_here = |row: usize| match table.rows[row].kind {
-            Kind::Operation => computed.contains(&row) || !self.stored.contains_key(&row),
-            Kind::Input | Kind::Inline => false,
+            RowKind::Operation => computed.contains(&row) || !self.stored.contains_key(&row),
+            RowKind::Input | RowKind::Inline => false,
         };
         let key = |row: usize| {
             if is_here(row) { format!("{prefix}n{row}") } else { self.stored[&row].clone() }
         };
-        let (mut open, mut seen) = (written.to_vec(), FxHashSet::default());
+        let mut open = written.to_vec();
+        let mut seen = FxHashSet::default();
         while let Some(row) = open.pop() {
             if is_here(row) && seen.insert(row) {
                 dot.value(&key(row), &table.rows[row]);

@@ -1,9 +1,9 @@
 //! The stages `graph` and `grad`: the program as written, and as differentiated and simplified.
 
 use super::names::{self, Labeller, Names, counted, plain};
-use super::table::{Kind, Row, Table};
-use crate::array::DType;
-use crate::flat;
+use super::table::{Row, RowKind, Table};
+use crate::element::DType;
+use crate::flat::{self, Leaf};
 use crate::graph::{Node, Op, Source, Subscript};
 
 pub fn written(source: &Source) -> Table {
@@ -18,9 +18,9 @@ pub fn written(source: &Source) -> Table {
         let labels: Vec<_> = operands.iter().map(|&row| rows[row].label.as_str()).collect();
         let expression = expression(node, &labels);
         let (kind, label) = match (&node.op, name) {
-            (Op::Input(_), _) => (Kind::Input, labeller.label(name)),
-            (Op::Constant(_), None) => (Kind::Inline, expression.clone()),
-            _ => (Kind::Operation, labeller.label(name)),
+            (Op::Input(_), _) => (RowKind::Input, labeller.label(name)),
+            (Op::Constant(_), None) => (RowKind::Inline, expression.clone()),
+            _ => (RowKind::Operation, labeller.label(name)),
         };
         let origin = names::line(&node.place);
         rows.push(Row { kind, label, shape: String::new(), expression, origin, operands });
@@ -32,11 +32,7 @@ pub fn written(source: &Source) -> Table {
 pub fn differentiated(names: &Names) -> Table {
     let Names { flat, source, dtype, .. } = names;
     let row = |id| Row {
-        kind: match flat[id].op {
-            flat::Op::Input(_) => Kind::Input,
-            flat::Op::Constant(_) | flat::Op::Parameter(_) => Kind::Inline,
-            _ => Kind::Operation,
-        },
+        kind: kind(&flat[id].op),
         label: names[id].to_owned(),
         shape: format!("{:?}", flat[id].shape),
         expression: names.expression(id),
@@ -51,6 +47,14 @@ pub fn differentiated(names: &Names) -> Table {
     }
 }
 
+fn kind(op: &flat::Op) -> RowKind {
+    let flat::Op::Leaf(leaf) = op else { return RowKind::Operation };
+    match leaf {
+        Leaf::Input(_) => RowKind::Input,
+        Leaf::Constant(_) | Leaf::Parameter(_) => RowKind::Inline,
+    }
+}
+
 /// A written operation on the operands with these labels.
 fn expression(node: &Node, x: &[&str]) -> String {
     let all = x.join(", ");
@@ -62,9 +66,8 @@ fn expression(node: &Node, x: &[&str]) -> String {
         Op::Input(_) => "input".to_owned(),
         Op::Constant(value) => names::number(*value, DType::F64),
         Op::Copy => all,
-        Op::Unary(function) => format!("{} {all}", names::unary_name(*function)),
+        Op::Unary(function) => names::unary(*function, &all),
         Op::Derived(function) => format!("{} {all}", function.name()),
-        Op::Polygamma(order) => format!("polygamma {order}, {all}"),
         Op::Binary(function) => format!("{} {all}", function.name()),
         Op::Compare(comparison) => format!("{} {all}", comparison.name()),
         Op::And => format!("and {all}"),

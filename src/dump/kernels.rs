@@ -7,9 +7,10 @@ use gradfuse_jit::ir::{Instruction, Sink};
 use rustc_hash::FxHashSet;
 
 use super::names::{Names, axis_name, counted, plain, subscript_with};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window};
-use crate::runtime::{Executable, Nest, Part, Route, Runner, Stage};
+use crate::runtime::Executable;
+use crate::schedule::{BoundKernel, Route, ScheduledGroup, ScheduledStep, Slot, TiledSweep};
 
 pub struct Listing<'a> {
     names: &'a Names<'a>,
@@ -18,8 +19,8 @@ pub struct Listing<'a> {
 
 /// What a step is called: `kernel 2`, `kernels 2 to 4` if it was split, or `matmul`.
 /// `first` counts the kernels before it.
-pub fn step_name(runner: &Runner, first: usize) -> String {
-    match runner.parts().len() {
+pub fn step_name(scheduled_step: &ScheduledStep, first: usize) -> String {
+    match scheduled_step.kernels().len() {
         0 => "matmul".to_owned(),
         1 => format!("kernel {first}"),
         count => format!("kernels {first} to {}", first + count - 1),
@@ -27,13 +28,14 @@ pub fn step_name(runner: &Runner, first: usize) -> String {
 }
 
 /// How the steps of a group of several take turns.
-pub fn blocks(stage: &Stage) -> String {
-    let (rows, block) = (counted(stage.cuts.rows, "row"), stage.cuts.block_rows);
-    format!("block by block: {rows}, {block} at a time, {}", threading(stage))
+pub fn blocks(scheduled: &ScheduledGroup) -> String {
+    let rows = counted(scheduled.cuts.rows, "row");
+    let block = scheduled.cuts.block_rows;
+    format!("block by block: {rows}, {block} at a time, {}", threading(scheduled))
 }
 
-fn threading(stage: &Stage) -> String {
-    match stage.cuts.chunks() {
+fn threading(scheduled: &ScheduledGroup) -> String {
+    match scheduled.cuts.chunks() {
         1 => "on one thread".to_owned(),
         chunks => format!("in {chunks} parallel chunks"),
     }
@@ -61,29 +63,33 @@ impl<'a> Listing<'a> {
     }
 
     pub fn title(&self, stage: &str) -> String {
-        let Executable { dtype, width, .. } = self.executable;
-        let kernels = counted(self.executable.parts().count(), "kernel");
+        let dtype = self.names.flat.typing.float;
+        let width = self.executable.schedule().vectors.width;
+        let kernels = counted(self.executable.schedule().kernels().count(), "kernel");
         format!("{stage}: {dtype}, {}-bit vectors, {kernels}", width.bytes() * 8)
     }
 
     pub fn ir(&self) -> String {
-        let Executable { plan, stages, .. } = self.executable;
-        let (mut text, mut kernels) = (self.title("ir") + "\n", 0);
-        for (group, stage) in plan.groups.iter().zip(stages) {
+        let plan = &self.executable.plan;
+        let groups = &self.executable.schedule().groups;
+        let mut text = self.title("ir") + "\n";
+        let mut kernels = 0;
+        for (group, scheduled) in plan.groups.iter().zip(groups) {
             let is_blocked = group.steps.len() > 1;
             if is_blocked {
-                let _ = writeln!(text, "\n{}", blocks(stage));
+                let _ = writeln!(text, "\n{}", blocks(scheduled));
             }
-            for (&id, runner) in group.steps.iter().zip(&stage.runners) {
+            for (&id, scheduled_step) in group.steps.iter().zip(&scheduled.steps) {
                 let threads =
-                    if is_blocked { String::new() } else { format!(", {}", threading(stage)) };
-                let (name, step) = (step_name(runner, kernels), &plan[id]);
+                    if is_blocked { String::new() } else { format!(", {}", threading(scheduled)) };
+                let name = step_name(scheduled_step, kernels);
+                let step = &plan[id];
                 let heading = format!("\n{name}: over {:?}{threads}\n", step.domain);
-                for line in (heading + &self.step(group, step, runner, kernels)).lines() {
+                for line in (heading + &self.step(group, step, scheduled_step, kernels)).lines() {
                     let indent = if is_blocked && !line.is_empty() { "  " } else { "" };
                     let _ = writeln!(text, "{indent}{line}");
                 }
-                kernels += runner.parts().len();
+                kernels += scheduled_step.kernels().len();
             }
         }
         text
@@ -91,15 +97,13 @@ impl<'a> Listing<'a> {
 
     pub fn clif(&self) -> Result<String> {
         let mut text = self.title("clif") + "\n";
-        if self.executable.width != Width::Bits128 {
+        if self.executable.schedule().vectors.width != Width::Bits128 {
             text += "Wide loops, encoded from the same expressions, run in place of these functions.\n\
                      To run exactly this, use `--simd 128` (`Simd::Bits128`).\n";
         }
-        for (heading, part) in self.headings() {
-            let clif = gradfuse_jit::clif(&part.kernel);
-            let clif = clif.map_err(|error| {
-                crate::Error::new(crate::ErrorKind::Internal, error.to_string())
-            })?;
+        for (heading, bound) in self.headings() {
+            let clif = gradfuse_jit::clif(&bound.kernel);
+            let clif = clif.map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
             let _ = writeln!(text, "\n{heading}");
             clif.lines().for_each(|line| text.extend([without_location(line), "\n"]));
         }
@@ -116,66 +120,79 @@ impl<'a> Listing<'a> {
     }
 
     /// Each kernel, with a line that names its operands in the order that its code takes them.
-    fn headings(&self) -> Vec<(String, &'a Part)> {
-        let Executable { plan, stages, .. } = self.executable;
+    fn headings(&self) -> Vec<(String, &'a BoundKernel)> {
+        let plan = &self.executable.plan;
+        let groups = &self.executable.schedule().groups;
         let steps = plan.groups.iter().flat_map(|group| &group.steps);
         let mut headings = Vec::new();
-        for (&id, runner) in steps.zip(stages.iter().flat_map(|stage| &stage.runners)) {
+        for (&id, scheduled_step) in steps.zip(groups.iter().flat_map(|group| &group.steps)) {
             let labels = self.operand_labels(&plan[id]);
-            for part in runner.parts() {
-                let (reads, writes) = part_operands(part, &labels);
+            for bound in scheduled_step.kernels() {
+                let Labels { reads, writes } = labels.of_kernel(bound);
                 let reads = if reads.is_empty() { "nothing".to_owned() } else { reads.join(", ") };
-                let (number, writes) = (headings.len(), writes.join(", "));
-                headings.push((format!("kernel {number}: reads {reads}; writes {writes}"), part));
+                let number = headings.len();
+                let writes = writes.join(", ");
+                headings.push((format!("kernel {number}: reads {reads}; writes {writes}"), bound));
             }
         }
         headings
     }
 
-    fn step(&self, group: &Group, step: &Step, runner: &Runner, first_kernel: usize) -> String {
+    fn step(
+        &self,
+        group: &Group,
+        step: &Step,
+        scheduled_step: &ScheduledStep,
+        first_kernel: usize,
+    ) -> String {
         let mut text = String::new();
-        let nest = match runner {
-            Runner::Sweep(nest) => Some(nest),
-            Runner::Matmul(_) => None,
+        let sweep = match scheduled_step {
+            ScheduledStep::Sweep(sweep) => Some(sweep),
+            ScheduledStep::Matmul(_) => None,
         };
-        if let Some(nest) = nest {
-            let _ = writeln!(text, "  loops  {}", loops(nest));
+        if let Some(sweep) = sweep {
+            let _ = writeln!(text, "  loops  {}", loops(sweep));
         }
-        for (position, access) in step.accesses().enumerate() {
-            let mut remarks = Vec::new();
-            let write = position.checked_sub(step.reads.len()).map(|write| &step.writes[write]);
-            if let Some(write) = write {
-                remarks.extend(write.fold.map(|fold| format!("a {}", fold.name())));
-                remarks.push(self.why_stored(access.buffer));
-                if group.locals.iter().any(|&(local, _)| local == access.buffer) {
-                    remarks.push("one block at a time".to_owned());
-                }
+        let passage = |slot| sweep.and_then(|sweep| passage(sweep, slot));
+        for (position, read) in step.reads.iter().enumerate() {
+            let remark = passage(Slot::Read(position)).map(|remark| format!(": {remark}"));
+            let _ = writeln!(
+                text,
+                "  reads  {}{}",
+                self.access(step, read),
+                remark.unwrap_or_default()
+            );
+        }
+        for (position, write) in step.writes.iter().enumerate() {
+            let mut remarks = Vec::from_iter(write.fold.map(|fold| format!("a {}", fold.name())));
+            remarks.push(self.why_stored(write.access.buffer));
+            if group.local_axis(write.access.buffer).is_some() {
+                remarks.push("one block at a time".to_owned());
             }
-            remarks.extend(nest.and_then(|nest| passage(nest, position)).map(str::to_owned));
-            let verb = if write.is_some() { "writes" } else { "reads " };
-            let remarks = if remarks.is_empty() {
-                String::new()
-            } else {
-                format!(": {}", remarks.join("; "))
-            };
-            let _ = writeln!(text, "  {verb} {}{remarks}", self.access(step, access));
+            remarks.extend(passage(Slot::Write(position)).map(str::to_owned));
+            let _ = writeln!(
+                text,
+                "  writes {}: {}",
+                self.access(step, &write.access),
+                remarks.join("; ")
+            );
         }
         let labels = self.operand_labels(step);
-        for (number, part) in (first_kernel..).zip(runner.parts()) {
-            if runner.parts().len() > 1 {
+        for (number, bound) in (first_kernel..).zip(scheduled_step.kernels()) {
+            if scheduled_step.kernels().len() > 1 {
                 let _ = writeln!(text, "  kernel {number}, on each tile in turn:");
             }
-            self.body(part, &labels).lines().for_each(|line| text += &format!("  {line}\n"));
+            self.body(bound, &labels).lines().for_each(|line| text += &format!("  {line}\n"));
         }
         text
     }
 
     /// The instructions, labelled as their nodes are in the stage `grad`.
-    fn body(&self, part: &Part, labels: &[String]) -> String {
-        let (reads, writes) = part_operands(part, labels);
+    fn body(&self, bound: &BoundKernel, labels: &Labels) -> String {
+        let Labels { reads, writes } = labels.of_kernel(bound);
         let mut taken: FxHashSet<String> = reads.iter().chain(&writes).cloned().collect();
-        let instructions = part.kernel.body.iter().zip(&part.nodes);
-        let own = instructions.map(|(instruction, &node)| {
+        let instructions = bound.kernel.body.iter().zip(&bound.nodes);
+        let chosen = instructions.map(|(instruction, &node)| {
             if matches!(instruction, Instruction::Read(_) | Instruction::Constant(_)) {
                 return None;
             }
@@ -186,23 +203,26 @@ impl<'a> Listing<'a> {
             });
             labels.find(|label| taken.insert(label.clone()))
         });
-        let own: Vec<_> = own.collect();
-        part.kernel.listing(&reads, &writes, &|value| own[value.index()].clone())
+        let chosen: Vec<_> = chosen.collect();
+        bound.kernel.listing(&reads, &writes, &|value| chosen[value.index()].clone())
     }
 
-    /// A label for each read and write: the value's own, with its position if that is ambiguous.
-    fn operand_labels(&self, step: &Step) -> Vec<String> {
-        let bare: Vec<_> = step.accesses().map(|access| self.buffer(access.buffer)).collect();
+    /// A label for each read and write: the value's chosen, with its position if that is ambiguous.
+    fn operand_labels(&self, step: &Step) -> Labels {
         let mut seen = FxHashSet::default();
-        let repeated: FxHashSet<_> = bare.iter().filter(|&label| !seen.insert(label)).collect();
-        let label = |(access, bare): (&Access, &String)| {
-            if repeated.contains(bare) { self.access(step, access) } else { bare.clone() }
+        let bare = step.accesses().map(|access| self.buffer(access.buffer));
+        let repeated: FxHashSet<_> = bare.filter(|label| !seen.insert(label.clone())).collect();
+        let label = |access: &Access| {
+            let bare = self.buffer(access.buffer);
+            if repeated.contains(&bare) { self.access(step, access) } else { bare }
         };
-        step.accesses().zip(&bare).map(label).collect()
+        let reads = step.reads.iter().map(label).collect();
+        Labels { reads, writes: step.writes.iter().map(|write| label(&write.access)).collect() }
     }
 
     fn buffer(&self, id: BufferId) -> String {
-        let (plan, flat) = (&self.executable.plan, self.names.flat);
+        let plan = &self.executable.plan;
+        let flat = self.names.flat;
         match (plan[id].node, plan.storages[plan[id].storage.0]) {
             (Some(node), Storage::Output(output)) if flat.outputs[output] == node => {
                 self.output(output)
@@ -222,9 +242,10 @@ impl<'a> Listing<'a> {
             }
             _ => counter(axis, &access.windows),
         });
-        let window = |&Window { axis, first, period, count }: &Window| {
+        let window = |window: &Window| {
+            let Window { axis, first, period, .. } = *window;
             let step = if period == 1 { String::new() } else { format!(":{period}") };
-            let end = first + period * (count - 1) + 1;
+            let end = window.end();
             format!("{{{} in {first}:{end}{step}}}", axis_name(axis))
         };
         let windows: String = access.windows.iter().map(window).collect();
@@ -233,12 +254,12 @@ impl<'a> Listing<'a> {
 
     fn why_stored(&self, id: BufferId) -> String {
         let plan = &self.executable.plan;
-        match plan.storages[plan[id].storage.0] {
-            Storage::Output(output) if self.output(output) != self.buffer(id) => {
-                format!("in the output `{}`", self.output(output))
-            }
-            _ => explanation(plan[id].reason).to_owned(),
+        if let Storage::Output(output) = plan.storages[plan[id].storage.0]
+            && self.output(output) != self.buffer(id)
+        {
+            return format!("in the output `{}`", self.output(output));
         }
+        explanation(plan[id].reason).to_owned()
     }
 
     fn output(&self, position: usize) -> String {
@@ -265,20 +286,30 @@ fn counter(axis: usize, windows: &[Window]) -> String {
     }
 }
 
-/// The labels of a kernel's reads and of its writes.
-fn part_operands(part: &Part, labels: &[String]) -> (Vec<String>, Vec<String>) {
-    let label = |&operand: &usize| {
-        labels.get(operand).cloned().unwrap_or_else(|| format!("carried{}", operand - labels.len()))
-    };
-    let (reads, writes) = part.operands.split_at(part.kernel.reads.len());
-    (reads.iter().map(label).collect(), writes.iter().map(label).collect())
+/// What the reads and the writes of a step are called.
+struct Labels {
+    reads: Vec<String>,
+    writes: Vec<String>,
+}
+
+impl Labels {
+    /// Those of one of the step's kernels.
+    fn of_kernel(&self, bound: &BoundKernel) -> Labels {
+        let label = |&slot: &Slot| match slot {
+            Slot::Read(read) => self.reads[read].clone(),
+            Slot::Write(write) => self.writes[write].clone(),
+            Slot::Carrier(carrier) => format!("carried{carrier}"),
+        };
+        let reads = bound.reads.iter().map(label).collect();
+        Labels { reads, writes: bound.writes.iter().map(label).collect() }
+    }
 }
 
 /// The loops after axes have been merged and reordered, outermost first.
-fn loops(nest: &Nest) -> String {
+fn loops(sweep: &TiledSweep) -> String {
     let (extents, tile): (Vec<_>, Vec<_>) =
-        nest.axes.iter().map(|axis| (axis.extent, axis.tile)).unzip();
-    let joined = if nest.is_joined { ", rows end to end" } else { "" };
+        sweep.axes.iter().map(|axis| (axis.extent, axis.tile)).unzip();
+    let joined = if sweep.is_joined { ", rows end to end" } else { "" };
     if extents == tile {
         format!("{extents:?}, in one tile{joined}")
     } else {
@@ -286,14 +317,20 @@ fn loops(nest: &Nest) -> String {
     }
 }
 
-/// How the operand at this position reaches its kernel, unless that is the plain way.
-fn passage(nest: &Nest, position: usize) -> Option<&'static str> {
-    let bypasses = |part: &Part| {
-        let mut writes = part.operands[part.kernel.reads.len()..].iter().zip(&part.kernel.writes);
-        writes.any(|(&operand, write)| operand == position && write.sink == Sink::Stream)
+/// How an operand reaches its kernel, unless that is the plain way.
+fn passage(sweep: &TiledSweep, slot: Slot) -> Option<&'static str> {
+    let is_copied = match slot {
+        Slot::Read(read) => sweep.reads[read].staging.is_some(),
+        Slot::Write(write) => matches!(sweep.writes[write].route, Route::Spread(_)),
+        Slot::Carrier(_) => false,
     };
-    match nest.streams[position].route {
-        Route::Gather(..) | Route::Spread(..) => Some("copied through a tile"),
-        _ => nest.parts.iter().any(bypasses).then_some("past the cache"),
+    let bypasses = |bound: &BoundKernel| {
+        let mut writes = bound.writes.iter().zip(&bound.kernel.writes);
+        writes.any(|(&written, write)| written == slot && write.sink == Sink::Stream)
+    };
+    if is_copied {
+        Some("copied through a tile")
+    } else {
+        sweep.kernels.iter().any(bypasses).then_some("past the cache")
     }
 }

@@ -11,8 +11,8 @@ use std::io::Write;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use crate::array::DType;
 use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::element::DType;
 use crate::flat::Flat;
 use crate::graph::Source;
 use crate::runtime::Executable;

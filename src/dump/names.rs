@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
-use crate::array::DType;
 use crate::diagnostic::{Place, printable};
-use crate::flat::{Flat, Id, Op, Pick};
+use crate::element::DType;
+use crate::flat::{Flat, Folding, Id, Leaf, Map, Move, Op};
 use crate::graph::{self, NodeId, Source, Unary};
+use crate::shape::Pick;
 
 /// Hands out labels that differ, although a program may assign one name many times.
 #[derive(Default)]
@@ -53,8 +54,13 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub fn unary_name(function: Unary) -> &'static str {
-    if function == Unary::Negative { "neg" } else { function.name() }
+/// A function of one number with its operand, such as `neg x` or `polygamma 2, x`.
+pub fn unary(function: Unary, operand: &str) -> String {
+    if let Unary::Polygamma(order) = function {
+        return format!("polygamma {order}, {operand}");
+    }
+    let name = if function == Unary::Negative { "neg" } else { function.name() };
+    format!("{name} {operand}")
 }
 
 /// `line 3` of program text, or the file and line of a call in Rust.
@@ -90,10 +96,11 @@ impl<'a> Names<'a> {
         let mut labeller = Labeller::default();
         let inputs: Vec<_> = source.inputs.iter().map(|name| labeller.label(Some(name))).collect();
         let mut labels: Vec<_> = (flat.nodes.iter())
-            .map(|node| match node.op {
-                Op::Input(position) => Some(inputs[position].clone()),
-                Op::Constant(value) | Op::Parameter(value) => Some(number(value.get(), dtype)),
-                _ => None,
+            .map(|node| {
+                if let Op::Leaf(Leaf::Input(position)) = node.op {
+                    return Some(inputs[position].clone());
+                }
+                node.op.filling().map(|value| number(value, dtype))
             })
             .collect();
         // Outputs choose first, so that they keep their bare names.
@@ -112,29 +119,28 @@ impl<'a> Names<'a> {
         let operands: Vec<_> = node.operands.iter().map(|&operand| &self[operand]).collect();
         let operands = operands.join(", ");
         match node.op {
-            Op::Input(_) => "input".to_owned(),
-            Op::Constant(_) | Op::Parameter(_) => self[id].to_owned(),
-            Op::Unary(function) => format!("{} {operands}", unary_name(function)),
-            Op::Polygamma(order) => format!("polygamma {order}, {operands}"),
-            Op::Binary(function) => format!("{} {operands}", function.name()),
-            Op::MulAdd => format!("mul_add {operands}"),
-            Op::Compare(comparison) => format!("{} {operands}", comparison.name()),
-            Op::And => format!("and {operands}"),
-            Op::Or => format!("or {operands}"),
-            Op::Not => format!("not {operands}"),
-            Op::Select => format!("select {operands}"),
-            Op::Reduce(fold) => {
+            Op::Leaf(Leaf::Input(_)) => "input".to_owned(),
+            Op::Leaf(Leaf::Constant(_)) | Op::Leaf(Leaf::Parameter(_)) => self[id].to_owned(),
+            Op::Map(Map::Unary(function)) => unary(function, &operands),
+            Op::Map(Map::Binary(function)) => format!("{} {operands}", function.name()),
+            Op::Map(Map::MulAdd) => format!("mul_add {operands}"),
+            Op::Map(Map::Compare(comparison)) => format!("{} {operands}", comparison.name()),
+            Op::Map(Map::And) => format!("and {operands}"),
+            Op::Map(Map::Or) => format!("or {operands}"),
+            Op::Map(Map::Not) => format!("not {operands}"),
+            Op::Map(Map::Select) => format!("select {operands}"),
+            Op::Fold(Folding::Reduce(fold)) => {
                 let from = &self.flat[node.operands[0]].shape;
                 let axes = (0..from.len()).filter(|&axis| from[axis] != node.shape[axis]);
                 format!("{} {operands}, axes={:?}", fold.name(), Vec::from_iter(axes))
             }
-            Op::View(ref picks) => format!("view {operands}{}", subscript(picks)),
-            Op::Embed(ref picks) => format!("embed {operands} at {}", subscript(picks)),
-            Op::Reshape => format!("reshape {operands}"),
-            Op::Concat { axis } => format!("concat {operands}, axis={axis}"),
+            Op::Move(Move::View(ref picks)) => format!("view {operands}{}", subscript(picks)),
+            Op::Move(Move::Embed(ref picks)) => format!("embed {operands} at {}", subscript(picks)),
+            Op::Move(Move::Reshape) => format!("reshape {operands}"),
+            Op::Move(Move::Concat { axis }) => format!("concat {operands}, axis={axis}"),
             Op::Matmul => format!("matmul {operands}"),
-            Op::Take { axis } => format!("take {operands}, axis={axis}"),
-            Op::Scatter { axis } => format!("scatter {operands}, axis={axis}"),
+            Op::Move(Move::Take { axis }) => format!("take {operands}, axis={axis}"),
+            Op::Fold(Folding::Scatter { axis }) => format!("scatter {operands}, axis={axis}"),
             Op::Calculus(never) => match never {},
         }
     }

@@ -8,7 +8,7 @@ use super::Format;
 const WIDEST: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum RowKind {
     Input,
     /// A constant, which is written out where it is used.
     Inline,
@@ -16,7 +16,7 @@ pub enum Kind {
 }
 
 pub struct Row {
-    pub kind: Kind,
+    pub kind: RowKind,
     pub label: String,
     /// Empty where shapes are not known.
     pub shape: String,
@@ -42,20 +42,23 @@ impl Table {
     }
 
     fn text(&self) -> String {
-        let rows = || self.rows.iter().filter(|row| row.kind != Kind::Inline);
+        let rows = || self.rows.iter().filter(|row| row.kind != RowKind::Inline);
         let width = |cell: fn(&Row) -> &String| {
             let widths = rows().map(|row| cell(row).chars().count());
             widths.filter(|&width| width <= WIDEST).max().unwrap_or(0)
         };
-        let (labels, shapes) = (width(|row| &row.label), width(|row| &row.shape));
+        let labels = width(|row| &row.label);
+        let shapes = width(|row| &row.shape);
         let expressions = width(|row| &row.expression);
         let mut text = format!("{}\n", self.title);
         for Row { kind, label, shape, expression, origin, .. } in rows() {
             let gap = if shapes == 0 { "" } else { " " };
             let _ = write!(text, "  {label:labels$}{gap}{shape:shapes$} = ");
             let _ = match kind {
-                Kind::Input => writeln!(text, "{expression}"),
-                _ => writeln!(text, "{expression:expressions$}  # {origin}"),
+                RowKind::Input => writeln!(text, "{expression}"),
+                RowKind::Inline | RowKind::Operation => {
+                    writeln!(text, "{expression:expressions$}  # {origin}")
+                }
             };
         }
         let outputs = self.outputs.iter().map(|(name, row)| match &self.rows[*row].label {
@@ -68,7 +71,7 @@ impl Table {
     fn dot(&self) -> String {
         let mut dot = Dot::new(&self.title);
         for (index, row) in self.rows.iter().enumerate() {
-            if row.kind != Kind::Inline {
+            if row.kind != RowKind::Inline {
                 dot.value(&format!("n{index}"), row);
             }
             for operand in self.drawn_operands(index) {
@@ -82,7 +85,7 @@ impl Table {
     /// The operands of a row that are not inline, each once.
     pub fn drawn_operands(&self, row: usize) -> Vec<usize> {
         let mut operands = self.rows[row].operands.clone();
-        operands.retain(|&operand| self.rows[operand].kind != Kind::Inline);
+        operands.retain(|&operand| self.rows[operand].kind != RowKind::Inline);
         operands.sort_unstable();
         operands.dedup();
         operands
@@ -92,7 +95,7 @@ impl Table {
     pub fn draw_outputs(&self, dot: &mut Dot, key: impl Fn(usize) -> String) {
         for (position, (name, row)) in self.outputs.iter().enumerate() {
             let output = format!("output{position}");
-            if self.rows[*row].kind == Kind::Inline {
+            if self.rows[*row].kind == RowKind::Inline {
                 dot.node(&output, &format!("{name} = {}", self.rows[*row].label), OUTPUT);
             } else {
                 dot.node(&output, name, OUTPUT);
@@ -128,7 +131,7 @@ impl Dot {
     }
 
     pub fn value(&mut self, key: &str, Row { kind, label, shape, expression, origin, .. }: &Row) {
-        if *kind == Kind::Input {
+        if *kind == RowKind::Input {
             return self.node(key, format!("{label} {shape}").trim_end(), INPUT);
         }
         let details = format!("{shape} {origin}");

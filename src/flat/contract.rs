@@ -2,11 +2,9 @@
 //!
 //! Deciding that here, once, rounds a value the same way in every kernel and engine.
 
-use std::convert::Infallible;
-
 use rustc_hash::FxHashSet;
 
-use super::{Builder, Flat, Id, Op, Operands};
+use super::{Builder, Flat, Id, Map, Op, Operands};
 use crate::graph::{Binary, Unary};
 
 impl Flat {
@@ -26,7 +24,7 @@ impl Flat {
 
     pub fn contract(&self) -> Flat {
         let uses = self.use_counts();
-        let mut builder = Builder::<Infallible>::new();
+        let mut builder = Builder::new(self.typing.clone());
         let mut moved = vec![Id(0); self.nodes.len()];
         for id in self.ids().filter(|id| uses[id.index()] > 0) {
             let node = &self[id];
@@ -40,18 +38,18 @@ impl Flat {
         let outputs = self.outputs.iter().map(|old| moved[old.index()]).collect();
         let named = self.named.iter().filter(|(old, _)| uses[old.index()] > 0);
         let named = named.map(|&(old, value)| (moved[old.index()], value)).collect();
-        Flat { nodes: builder.nodes, outputs, named }.without_unused()
+        Flat { typing: builder.typing, nodes: builder.nodes, outputs, named }.without_unused()
     }
 
     /// Which operand of a sum is a product that nothing else uses.
     fn joining_product(&self, id: Id, uses: &[u32]) -> Option<usize> {
         let sum = &self[id];
-        if !matches!(sum.op, Op::Binary(Binary::Add | Binary::Sub)) {
+        if !matches!(sum.op, Op::Map(Map::Binary(Binary::Add | Binary::Sub))) {
             return None;
         }
         (0..2).rev().find(|&side| {
             let product = sum.operands[side];
-            self[product].op == Op::Binary(Binary::Mul)
+            self[product].op == Op::binary(Binary::Mul)
                 && uses[product.index()] == 1
                 && self[product].size() == sum.size()
         })
@@ -76,14 +74,14 @@ impl Flat {
     }
 }
 
-fn multiply_add(builder: &mut Builder<Infallible>, sum: &Op, operands: &[Id], side: usize) -> Id {
+fn multiply_add(builder: &mut Builder, sum: &Op, operands: &[Id], side: usize) -> Id {
     let factors = &builder[operands[side]].operands;
     let mut terms = [factors[0], factors[1], operands[1 - side]];
-    if *sum == Op::Binary(Binary::Sub) {
+    if *sum == Op::binary(Binary::Sub) {
         // A constant factor takes the sign for free.
         let factor = usize::from(builder.as_constant(terms[1]).is_some());
         let negated = if side == 0 { 2 } else { factor };
         terms[negated] = builder.unary(Unary::Negative, terms[negated]);
     }
-    builder.pointwise(Op::MulAdd, &terms)
+    builder.map(Map::MulAdd, &terms)
 }

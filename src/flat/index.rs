@@ -1,8 +1,9 @@
 //! Positions in arrays, and the error for an index that is out of range.
 
-use super::{Flat, Id, Op, Pick, Shape};
+use super::{Flat, Folding, Id, Leaf, Move, Op};
 use crate::diagnostic::{Error, ErrorKind};
 use crate::graph::Source;
+use crate::shape::{Pick, Shape};
 
 /// The position of the element that stands at `offset` in row-major order.
 pub fn unravel(mut offset: usize, shape: &[usize]) -> Shape {
@@ -30,12 +31,33 @@ pub fn beneath_views(flat: &Flat, mut id: Id, position: &[usize]) -> (Id, Shape)
     let mut position = Shape::from_slice(position);
     loop {
         let node = &flat[id];
-        position = match &node.op {
-            Op::View(picks) => picked(picks, &position),
-            Op::Reshape => unravel(ravel(&position, &node.shape), &flat[node.operands[0]].shape),
-            _ => return (id, position),
+        position = if let Op::Move(Move::View(picks)) = &node.op {
+            picked(picks, &position)
+        } else if node.op == Op::Move(Move::Reshape) {
+            unravel(ravel(&position, &node.shape), &flat[node.operands[0]].shape)
+        } else {
+            return (id, position);
         };
         id = node.operands[0];
+    }
+}
+
+/// The axis that a node's indices run along.
+#[derive(Clone, Copy)]
+pub struct IndexedAxis {
+    pub axis: usize,
+    pub extent: usize,
+}
+
+impl Flat {
+    /// The axis that `id` picks from or adds to, if it is a `Take` or a `Scatter`.
+    pub fn indexed_axis(&self, id: Id) -> Option<IndexedAxis> {
+        let node = &self[id];
+        if let Op::Move(Move::Take { axis }) = node.op {
+            return Some(IndexedAxis { axis, extent: self[node.operands[0]].shape[axis] });
+        }
+        let Op::Fold(Folding::Scatter { axis }) = node.op else { return None };
+        Some(IndexedAxis { axis, extent: node.shape[axis] })
     }
 }
 
@@ -48,15 +70,14 @@ pub fn out_of_range(
     value: i64,
 ) -> Error {
     let node = &flat[user];
-    let (axis, extent) = match node.op {
-        Op::Take { axis } => (axis, flat[node.operands[0]].shape[axis]),
-        Op::Scatter { axis } => (axis, node.shape[axis]),
-        _ => return Error::new(ErrorKind::Internal, "an index of an operation that takes none"),
+    let Some(IndexedAxis { axis, extent }) = flat.indexed_axis(user) else {
+        return Error::new(ErrorKind::Internal, "an index of an operation that takes none");
     };
     let (holder, position) = beneath_views(flat, node.operands[1], position);
-    let name = match flat[holder].op {
-        Op::Input(input) => &source.inputs[input],
-        _ => "index",
+    let name = if let Op::Leaf(Leaf::Input(input)) = flat[holder].op {
+        &source.inputs[input]
+    } else {
+        "index"
     };
     let element = if position.is_empty() { name.to_owned() } else { format!("{name}{position:?}") };
     let message =

@@ -1,25 +1,32 @@
-//! A program with concrete shapes and few kinds of operation, in which equal expressions are one node.
+//! A program with concrete types and few kinds of operation, in which equal expressions are one node.
 //!
-//! Differentiation works on a graph with some operations of its own (the parameter `X`), and leaves a
-//! plain [`Flat`] for fusion and for the reference interpreter.
+//! Lowering and differentiation work on graphs with some operations of their own (the parameter `X`),
+//! and leave a plain [`Flat`] for fusion and for the reference interpreter.
 
+mod axis;
 mod builder;
 mod contract;
 pub mod index;
+mod op;
+mod rearrange;
 pub mod scalar;
-pub mod shape;
+mod typing;
+mod verify;
 
 use std::convert::Infallible;
 
 use smallvec::SmallVec;
 
-use crate::graph::{Binary, Comparison, Fold, NodeId, Unary};
+use crate::element::ElementType;
+use crate::graph::NodeId;
+use crate::shape::Shape;
+pub use axis::AxisUse;
 pub use builder::Builder;
+pub use op::{Extension, Folding, Leaf, Map, Move, Number, Op, Role};
+pub use typing::Typing;
+pub use verify::verify_nodes;
 
-pub type Shape = SmallVec<[usize; 4]>;
 pub type Operands = SmallVec<[Id; 3]>;
-pub type Strides = SmallVec<[isize; 4]>;
-pub type Picks = Vec<Pick>;
 
 /// A node of a flat graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -28,100 +35,6 @@ pub struct Id(pub u32);
 impl Id {
     pub fn index(self) -> usize {
         self.0 as usize
-    }
-}
-
-/// An `f64` that is compared by its bits, so that it can be part of a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Number(u64);
-
-impl Number {
-    pub fn new(value: f64) -> Number {
-        Number(value.to_bits())
-    }
-
-    pub fn get(self) -> f64 {
-        f64::from_bits(self.0)
-    }
-}
-
-/// How a view's position `i` gives the position along one axis of the array that it looks at:
-/// `start + step * i[axis]`, or just `start` where `axis` is `None`.
-///
-/// No two picks of a view name one axis, and none names an axis of extent 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pick {
-    pub axis: Option<usize>,
-    pub start: isize,
-    pub step: isize,
-}
-
-/// An operation. The pointwise ones broadcast their operands as NumPy does.
-///
-/// Every value is a number: a mask is 0 or 1, and a number used as a mask holds where it is not 0.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Op<X = Infallible> {
-    /// The program's input at this position. It may be an array of integers.
-    Input(usize),
-    /// One number, rounded to the call's dtype, in every element.
-    Constant(Number),
-    /// A constant that comes from a shape, such as the count of a mean, and so stays out of code.
-    Parameter(Number),
-    Unary(Unary),
-    /// The derivative of digamma of this order; 0 is digamma itself.
-    Polygamma(u32),
-    Binary(Binary),
-    /// `a * b + c`, rounded once.
-    MulAdd,
-    Compare(Comparison),
-    And,
-    Or,
-    Not,
-    /// `[mask, a, b]`
-    Select,
-    /// Folds each axis where the node's extent is 1 and its operand's is not. The rank stays.
-    Reduce(Fold),
-    /// One pick for each axis of the operand. The node's axes that no pick names are broadcast.
-    View(Picks),
-    /// Zeros, except that the view with these picks (one for each axis of the node) is the operand.
-    /// Each axis of the operand is picked, unless its extent is 1.
-    Embed(Picks),
-    /// The same elements in row-major order.
-    Reshape,
-    /// Two or more parts, none empty.
-    Concat {
-        axis: usize,
-    },
-    /// `[.., m, k] @ [.., k, n]`, with the same leading axes on both sides.
-    Matmul,
-    /// `[x, index]`, as NumPy's `take`. `index` is an integer `Input` under views and reshapes.
-    /// A negative index counts from the end, and one out of range is an error.
-    Take {
-        axis: usize,
-    },
-    /// `[values, index]`: zeros, with `values` added where `Take` would have found them.
-    Scatter {
-        axis: usize,
-    },
-    /// An operation that exists only during differentiation.
-    Calculus(X),
-}
-
-impl<X> Op<X> {
-    /// Whether each element comes from the operands' elements at the same position.
-    pub fn is_pointwise(&self) -> bool {
-        match self {
-            Op::Unary(_) | Op::Polygamma(_) | Op::Binary(_) | Op::MulAdd | Op::Select => true,
-            Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::Calculus(_) => true,
-            Op::Input(_) | Op::Constant(_) | Op::Parameter(_) => false,
-            Op::Reduce(_) | Op::View(_) | Op::Embed(_) | Op::Reshape | Op::Concat { .. } => false,
-            Op::Matmul | Op::Take { .. } | Op::Scatter { .. } => false,
-        }
-    }
-
-    /// Whether it is an input or a constant.
-    pub fn is_leaf(&self) -> bool {
-        matches!(self, Op::Input(_) | Op::Constant(_) | Op::Parameter(_))
     }
 }
 
@@ -138,6 +51,8 @@ pub struct Origin {
 pub struct Node<X = Infallible> {
     pub op: Op<X>,
     pub operands: Operands,
+    /// See [`Typing`].
+    pub dtype: ElementType,
     pub shape: Shape,
     pub origin: Origin,
 }
@@ -152,8 +67,9 @@ impl<X> Node<X> {
 /// A differentiated and simplified program.
 ///
 /// An output needs every node. A node with no elements is an `Input` or a `Constant`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Flat {
+    pub typing: Typing,
     /// Operands stand before their users.
     pub nodes: Vec<Node>,
     /// The node of each of the program's outputs. Two may be the same.

@@ -7,7 +7,6 @@ mod gamma;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
 
 use crate::graph::{Binary, Comparison, Fold, Unary};
-pub use gamma::polygamma;
 
 pub fn unary(function: Unary, x: f64) -> f64 {
     match function {
@@ -54,6 +53,7 @@ pub fn unary(function: Unary, x: f64) -> f64 {
         // As SciPy has it, where C gives +inf.
         Unary::Lgamma if x == f64::NEG_INFINITY => x,
         Unary::Lgamma => libm::lgamma(x),
+        Unary::Polygamma(order) => gamma::polygamma(order, x),
         Unary::Sech2 => 4.0 * sigmoid_slope(2.0 * x),
         Unary::SigmoidSlope => sigmoid_slope(x),
         Unary::HalfTanh => (0.5 * x).tanh(),

@@ -4,36 +4,27 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Access, Buffer, BufferId, Group, Plan, Step, StepId, Storage, StorageId, Work};
-use crate::flat::shape;
+use super::{
+    Access, Buffer, BufferId, Fusing, Group, Plan, Rows, Step, StepId, Storage, StorageId, Work,
+};
+use crate::costs::groups::{
+    DWARFED, ENOUGH_ROWS, FEW_ROWS, LONG_ROW, LOOKAHEAD, MOST_FOR_RUNS, RUN,
+};
+use crate::shape;
 
-/// A search for more steps ends after this many in a row that cannot join, which keeps it linear.
-const LOOKAHEAD: usize = 48;
-/// With fewer rows than this, long rows are better split among threads one step at a time.
-const FEW_ROWS: usize = 16;
-const LONG_ROW: usize = 1 << 15;
-/// A step does not join a group whose steps are all this many times smaller, unless it uses their
-/// results along its first axis: a small side computation must not choose the axis of a large one.
-const DWARFED: usize = 4;
-
-/// The elements that a block should have side by side in memory, and the most it may have in all for that.
-const RUN: usize = 128;
-const MOST_FOR_RUNS: usize = 1 << 16;
-
-pub fn find(plan: &Plan, fuse: bool) -> Vec<Group> {
+pub fn find(plan: &Plan, fusing: Fusing) -> Vec<Group> {
     // Last first, so that taking from the front is cheap.
     let mut left: Vec<StepId> = (0..plan.steps.len()).rev().map(StepId).collect();
     let mut groups = Vec::new();
-    while let Some(&first) = left.last() {
+    while let Some(first) = left.pop() {
         let axes = (0..plan[first].domain.len())
-            .filter(|&axis| fuse && can_split(plan, &plan[first], axis));
-        let attempts = axes.map(|axis| Attempt::grow(plan, &left, axis));
+            .filter(|&axis| fusing == Fusing::WhereItPays && can_split(plan, &plan[first], axis));
+        let attempts = axes.map(|axis| Attempt::grow(plan, first, axis, &left));
         let best = attempts
             .rev()
             .max_by_key(Attempt::merit)
             .filter(|attempt| attempt.group.steps.len() > 1);
         let Some(Attempt { mut group, written, examined, .. }) = best else {
-            left.pop();
             groups.push(Group { steps: vec![first], ..Group::default() });
             continue;
         };
@@ -47,15 +38,22 @@ pub fn find(plan: &Plan, fuse: bool) -> Vec<Group> {
     groups
 }
 
-/// Whether blocks along this axis of a step are worth having, and can be told apart in its results.
+/// Whether blocks along this axis of a step are legal, and worth having.
 fn can_split(plan: &Plan, step: &Step, axis: usize) -> bool {
     let rows = step.domain[axis];
-    let scatters_along = |access: &Access| access.index.is_none() || !access.follows(axis);
-    rows > 1
+    let is_legal = match step.work {
+        // A scatter clears its result as a whole, so its rows cannot be complete block by block.
+        Work::Sweep(_) => !step
+            .writes
+            .iter()
+            .any(|write| write.access.index.is_some() && write.access.follows(axis)),
+        Work::Matmul => true,
+    };
+    is_legal
+        && rows > 1
         && inner_stride(plan, step, axis)
             .is_none_or(|stride| footprint(step) / rows <= MOST_FOR_RUNS / RUN.div_ceil(stride))
         && (rows >= FEW_ROWS || step.size() / rows < LONG_ROW)
-        && step.writes.iter().all(|write| scatters_along(&write.access))
 }
 
 /// The least stride along `axis` of a large array in which it is not the outermost axis, if that is short.
@@ -65,25 +63,28 @@ fn inner_stride(plan: &Plan, step: &Step, axis: usize) -> Option<usize> {
     let inner = large.filter(|access| access.index.is_none()).filter_map(|access| {
         let (_, strides) =
             shape::view_strides(&plan[access.buffer].strides, &access.picks, step.domain.len());
-        let own = strides[axis].unsigned_abs();
-        (own > 0 && strides.iter().any(|other| other.unsigned_abs() > own)).then_some(own)
+        let along = strides[axis].unsigned_abs();
+        (along > 0 && strides.iter().any(|other| other.unsigned_abs() > along)).then_some(along)
     });
     inner.min().filter(|&stride| stride < RUN)
 }
 
-/// The axis of `other` whose rows are those of `buffer` along `axis`: `other` is the same, or a reshape.
-fn same_rows(plan: &Plan, (buffer, axis): (BufferId, usize), other: BufferId) -> Option<usize> {
-    if buffer == other {
-        return Some(axis);
+/// The same rows in the buffer `other`, if that is the same buffer or a reshape of it that keeps them.
+fn same_rows(plan: &Plan, rows: Rows, other: BufferId) -> Option<Rows> {
+    if rows.buffer == other {
+        return Some(rows);
     }
-    let [own, other] = [&plan[buffer], &plan[other]];
+    let from = &plan[rows.buffer];
+    let to = &plan[other];
     let is_whole = |part: &Buffer| {
         plan.storages[part.storage.0] == Storage::Temporary(part.size())
             && shape::is_standard(&part.shape, &part.strides)
     };
-    let is_outermost = shape::long_axes(&own.shape).next() == Some(axis);
-    shape::reshaped_axis(&own.shape, axis, &other.shape)
-        .filter(|_| is_outermost && is_whole(own) && is_whole(other))
+    let is_outermost = shape::long_axes(&from.shape).next() == Some(rows.axis);
+    if !(is_outermost && is_whole(from) && is_whole(to)) {
+        return None;
+    }
+    Some(Rows { buffer: other, axis: shape::reshaped_axis(&from.shape, rows.axis, &to.shape)? })
 }
 
 struct Attempt {
@@ -92,24 +93,23 @@ struct Attempt {
     largest: usize,
     /// For each storage that the group, or a step that it passed over, writes: the buffer and axis whose
     /// rows are complete block by block, or `None` if it is complete only after the group.
-    written: FxHashMap<StorageId, Option<(BufferId, usize)>>,
+    written: FxHashMap<StorageId, Option<Rows>>,
     /// How many of the remaining steps it has looked at.
     examined: usize,
 }
 
 impl Attempt {
-    fn grow(plan: &Plan, left: &[StepId], axis: usize) -> Attempt {
-        let mut steps = left.iter().rev().copied();
+    fn grow(plan: &Plan, first: StepId, axis: usize, left: &[StepId]) -> Attempt {
         let mut attempt = Attempt {
             group: Group::default(),
             rows: 0,
             largest: 0,
             written: FxHashMap::default(),
-            examined: 1,
+            examined: 0,
         };
-        steps.next().into_iter().for_each(|first| attempt.join(plan, first, axis));
+        attempt.join(plan, first, axis);
         let mut misses = 0;
-        for id in steps {
+        for &id in left.iter().rev() {
             attempt.examined += 1;
             match (0..plan[id].domain.len()).find(|&axis| attempt.admits(plan, &plan[id], axis)) {
                 Some(axis) => {
@@ -135,7 +135,7 @@ impl Attempt {
 
     /// More steps are better, and then enough rows to share among threads.
     fn merit(&self) -> (usize, usize) {
-        (self.group.steps.len(), self.rows.min(16 * FEW_ROWS))
+        (self.group.steps.len(), self.rows.min(ENOUGH_ROWS))
     }
 
     fn admits(&self, plan: &Plan, step: &Step, axis: usize) -> bool {
@@ -147,8 +147,8 @@ impl Attempt {
             let Some(&written) = self.written.get(&plan[read.buffer].storage) else { continue };
             uses_group = true;
             let stays_in_row =
-                written.and_then(|rows| same_rows(plan, rows, read.buffer)).is_some_and(|own| {
-                    read.picks[own].whole_axis(self.rows, &step.domain) == Some(axis)
+                written.and_then(|rows| same_rows(plan, rows, read.buffer)).is_some_and(|rows| {
+                    read.picks[rows.axis].whole_axis(self.rows, &step.domain) == Some(axis)
                         && read.windows.iter().all(|window| window.axis != axis)
                 });
             if !stays_in_row {
@@ -156,12 +156,10 @@ impl Attempt {
             }
         }
         let is_far_larger = footprint(step) / DWARFED > self.largest;
-        match uses_group {
-            true => {
-                !is_far_larger
-                    || (axis == 0 && step.domain.iter().all(|&extent| extent <= self.rows))
-            }
-            false => !is_far_larger && axis == self.group.row_axes[0],
+        if uses_group {
+            !is_far_larger || (axis == 0 && step.domain.iter().all(|&extent| extent <= self.rows))
+        } else {
+            !is_far_larger && axis == self.group.row_axes[0]
         }
     }
 
@@ -176,8 +174,8 @@ impl Attempt {
         }
         self.largest = self.largest.max(footprint(step));
         for Access { buffer, picks, .. } in step.writes.iter().map(|write| &write.access) {
-            let rows =
-                picks.iter().position(|pick| pick.axis == Some(axis)).map(|own| (*buffer, own));
+            let followed = picks.iter().position(|pick| pick.axis == Some(axis));
+            let rows = followed.map(|axis| Rows { buffer: *buffer, axis });
             self.written
                 .entry(plan[*buffer].storage)
                 .and_modify(|known| *known = None)
@@ -190,7 +188,7 @@ impl Attempt {
 fn footprint(step: &Step) -> usize {
     match (&step.work, &*step.domain) {
         (Work::Matmul, &[.., m, n, k]) => step.size() / m.min(n).min(k),
-        _ => step.size(),
+        (Work::Matmul | Work::Sweep(_), _) => step.size(),
     }
 }
 
@@ -203,12 +201,12 @@ fn keep_private_locals(plan: &Plan, groups: &mut [Group]) {
         }
     }
     for (position, group) in groups.iter_mut().enumerate() {
-        let private = |rows: &(BufferId, usize)| -> Option<Vec<(BufferId, usize)>> {
-            let storage = plan[rows.0].storage;
+        let private = |&rows: &Rows| -> Option<Vec<Rows>> {
+            let storage = plan[rows.buffer].storage;
+            let Storage::Temporary(_) = plan.storages[storage.0] else { return None };
             let as_local = |&(user, other): &(usize, BufferId)| {
-                Some((other, same_rows(plan, *rows, other).filter(|_| user == position)?))
+                same_rows(plan, rows, other).filter(|_| user == position)
             };
-            matches!(plan.storages[storage.0], Storage::Temporary(_)).then_some(())?;
             users[&storage].iter().map(as_local).collect()
         };
         group.locals = group.locals.iter().filter_map(private).flatten().collect();

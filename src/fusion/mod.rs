@@ -1,42 +1,53 @@
 //! Decides which values share a kernel, which are stored, and which kernels run block by block.
 //!
-//! `placement` picks the values that must be in memory, `order` gathers them into steps, `body` writes
-//! each step's expression, and `groups` finds the steps that share a row axis.
+//! `placement` picks the values that must be in memory, `order` gathers them into batches, `steps`
+//! writes each batch as a step, and `groups` finds the steps that share a row axis.
 
-mod body;
+mod cost;
+mod evaluate;
 mod groups;
 mod order;
 mod placement;
 mod position;
-mod primitives;
 mod reuse;
+mod steps;
 mod sweep;
+mod verify;
+mod writer;
 
 use gradfuse_jit::ir;
 use smallvec::SmallVec;
 
-use crate::flat::{Flat, Id, Picks, Shape, Strides};
+use crate::costs::storing::OUT_OF_CACHE;
+use crate::flat::{Flat, Id};
 use crate::graph::Fold;
+use crate::shape::{Picks, Shape, Strides};
 pub use position::Window;
-pub use primitives::fold_primitive;
 
-/// The layouts of a call's arrays, and how much to fuse.
-pub struct Request<'a> {
-    pub input_strides: &'a [Strides],
-    pub output_strides: &'a [Strides],
-    /// Without it, each operation is a step of its own.
-    pub fuse: bool,
+/// Which operations may share a step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fusing {
+    WhereItPays,
+    /// Each operation is a step of its own.
+    Never,
+}
+
+/// The layouts of a call's arrays as kernels see them, and how much to fuse.
+pub struct Request {
+    pub input_strides: Vec<Strides>,
+    pub output_strides: Vec<Strides>,
+    pub fusing: Fusing,
 }
 
 pub fn plan(flat: &Flat, request: &Request) -> Plan {
     let placement = placement::place(flat, request);
-    let batches = order::batches(flat, &placement, request.fuse);
-    let mut plan = body::write_steps(flat, &placement, &batches, None);
-    plan.groups = groups::find(&plan, request.fuse);
+    let batches = order::batches(flat, &placement, request.fusing);
+    let mut plan = steps::write(flat, &placement, &batches, None);
+    plan.groups = groups::find(&plan, request.fusing);
     // Whether to store a value or recompute it depends on the groups, which depend on the steps.
     if plan.keeps_large_value_across_groups() {
-        plan = body::write_steps(flat, &placement, &batches, Some(&plan.group_of_steps()));
-        plan.groups = groups::find(&plan, request.fuse);
+        plan = steps::write(flat, &placement, &batches, Some(&plan.group_of_steps()));
+        plan.groups = groups::find(&plan, request.fusing);
     }
     plan
 }
@@ -138,7 +149,7 @@ pub struct Destination {
 
 /// What a sweep computes at each position.
 #[derive(Clone, Debug, Default)]
-pub struct Body {
+pub struct Expression {
     /// `Read(n)` is the step's n-th read.
     pub instructions: Vec<ir::Instruction>,
     /// The node that each instruction was written for.
@@ -149,7 +160,7 @@ pub struct Body {
 
 #[derive(Clone, Debug)]
 pub enum Work {
-    Sweep(Body),
+    Sweep(Expression),
     /// The domain is the leading axes, then `m`, `n` and `k`. There are two reads and one write.
     Matmul,
 }
@@ -163,14 +174,21 @@ pub struct Step {
     pub work: Work,
 }
 
-/// Steps that one task takes a block of rows through, before it starts on the next block.
+/// A buffer, and the axis of it along which a group's rows lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rows {
+    pub buffer: BufferId,
+    pub axis: usize,
+}
+
+/// Steps that a thread takes one block of rows through, before it starts on the next block.
 #[derive(Clone, Debug, Default)]
 pub struct Group {
     pub steps: Vec<StepId>,
     /// The row axis of each step's domain. A step on its own has none, and may be split along any axis.
     pub row_axes: Vec<usize>,
-    /// The buffers that nothing outside the group uses, with their row axes. One block of each exists.
-    pub locals: Vec<(BufferId, usize)>,
+    /// The buffers that nothing outside the group uses, sorted. One block of each exists.
+    pub locals: Vec<Rows>,
     /// Where the row axis is an inner one in memory, the rows that make a block's runs long enough.
     pub least_rows: usize,
     /// The row axis is innermost in one of the group's large arrays.
@@ -211,6 +229,14 @@ impl Access {
     }
 }
 
+impl Group {
+    /// The row axis of `buffer`, if it is local to the group.
+    pub fn local_axis(&self, buffer: BufferId) -> Option<usize> {
+        let found = self.locals.binary_search_by_key(&buffer, |local| local.buffer).ok()?;
+        Some(self.locals[found].axis)
+    }
+}
+
 impl Buffer {
     pub fn size(&self) -> usize {
         self.shape.iter().product()
@@ -219,16 +245,24 @@ impl Buffer {
 
 impl Plan {
     fn keeps_large_value_across_groups(&self) -> bool {
-        let is_large = |buffer: &Buffer| {
-            buffer.reason == Reason::Reused && buffer.size() >= reuse::OUT_OF_CACHE
-        };
+        let is_large =
+            |buffer: &Buffer| buffer.reason == Reason::Reused && buffer.size() >= OUT_OF_CACHE;
         let locals = self.groups.iter().flat_map(|group| &group.locals);
-        let large_locals = locals.filter(|&&(buffer, _)| is_large(&self[buffer])).count();
+        let large_locals = locals.filter(|local| is_large(&self[local.buffer])).count();
         self.buffers.iter().filter(|buffer| is_large(buffer)).count() > large_locals
     }
 
+    /// Whether any step reads each storage.
+    pub fn storages_read(&self) -> Vec<bool> {
+        let mut is_read = vec![false; self.storages.len()];
+        for read in self.steps.iter().flat_map(|step| &step.reads) {
+            is_read[self[read.buffer].storage.0] = true;
+        }
+        is_read
+    }
+
     /// The position in `groups` of each step's group.
-    pub fn group_of_steps(&self) -> Vec<usize> {
+    fn group_of_steps(&self) -> Vec<usize> {
         let mut found = vec![0; self.steps.len()];
         for (position, group) in self.groups.iter().enumerate() {
             group.steps.iter().for_each(|step| found[step.0] = position);

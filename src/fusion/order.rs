@@ -6,52 +6,89 @@
 use std::collections::BTreeMap;
 
 use super::placement::{Placement, is_unit_view};
-use super::{BufferId, Reason};
-use crate::flat::{Flat, Id, Op, Shape, shape};
+use super::{BufferId, Fusing, Reason};
+use crate::flat::{Flat, Folding, Id, Move, Op};
+use crate::shape::{self, Shape};
 
-/// A value to write.
+/// A value to write to memory.
 #[derive(Clone, Copy)]
-pub struct Task {
+pub struct Store {
     pub node: Id,
     pub buffer: BufferId,
-    /// It only copies the value, whose own buffer, if it has one, is another.
-    pub is_copy: bool,
+    pub job: Job,
 }
 
-/// The tasks of one step: a matmul, or any number that share a domain.
+/// How a store gets its value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Job {
+    /// A sweep over the value computes it.
+    Compute,
+    /// A sweep over the value copies it. Its own buffer, if it has one, is another.
+    Duplicate,
+    /// A sweep over its first operand folds that.
+    Fold(Folding),
+    Matmul,
+}
+
+impl Store {
+    /// The store that fills the buffer of `node`, unless it has none, is given, or is filled in parts.
+    fn of_node(flat: &Flat, placement: &Placement, node: Id) -> Option<Store> {
+        let buffer = placement.buffer_of[node.index()]?;
+        let job = match flat[node].op {
+            _ if placement.plan[buffer].reason == Reason::Given => return None,
+            Op::Leaf(_) | Op::Move(Move::Reshape | Move::Concat { .. }) | Op::Calculus(_) => {
+                return None;
+            }
+            Op::Map(_) | Op::Move(Move::View(_) | Move::Embed(_) | Move::Take { .. }) => {
+                Job::Compute
+            }
+            Op::Fold(folding) => Job::Fold(folding),
+            Op::Matmul => Job::Matmul,
+        };
+        Some(Store { node, buffer, job })
+    }
+
+    /// The value whose positions its sweep visits.
+    pub fn swept(self, flat: &Flat) -> Id {
+        match self.job {
+            Job::Fold(_) => flat[self.node].operands[0],
+            Job::Compute | Job::Duplicate | Job::Matmul => self.node,
+        }
+    }
+}
+
+/// The stores of one step: a matmul, or any number that share a domain.
 pub struct Batch {
     pub domain: Shape,
-    pub tasks: Vec<Task>,
+    pub stores: Vec<Store>,
 }
 
-pub fn batches(flat: &Flat, placement: &Placement, fuse: bool) -> Vec<Batch> {
+pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Vec<Batch> {
     let mut queue = Queue::new(flat, placement);
     let mut batches = Vec::new();
     loop {
         while let Some(item) = queue.released.pop() {
             queue.release(item);
         }
-        let Some(mut entry) = queue.ready.first_entry() else { return batches };
-        let (key, mut tasks) = (entry.key().clone(), Vec::new());
-        if key.0 == MATMUL || !fuse {
-            let item = entry.get_mut().pop();
-            tasks.extend(item.and_then(|item| queue.tasks[item]));
-            queue
-                .released
-                .extend(item.iter().flat_map(|&item| &queue.users[item]).map(|user| user.item));
-            if entry.get().is_empty() {
-                entry.remove();
-            }
-        } else {
-            queue.fill_sweep(&key, &mut tasks);
-        }
-        batches.push(Batch { domain: key.1, tasks });
+        let Some(priority) = queue.ready.keys().next().cloned() else { return batches };
+        let stores = match (&priority, fusing) {
+            (Priority::Sweep { .. }, Fusing::WhereItPays) => queue.take_sweep(&priority),
+            (Priority::Matmul, _) | (_, Fusing::Never) => queue.take_one(&priority),
+        };
+        let domain = match priority {
+            Priority::Matmul => Shape::new(),
+            Priority::Sweep { domain, .. } => domain,
+        };
+        batches.push(Batch { domain, stores });
     }
 }
 
-/// The size and shape of a domain; the size of a matmul counts as this.
-type Key = (usize, Shape);
-const MATMUL: usize = 0;
+/// Of the stores that are ready, the least go first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Priority {
+    Matmul,
+    Sweep { size: usize, domain: Shape },
+}
 
 #[derive(Clone, Copy)]
 struct User {
@@ -60,60 +97,56 @@ struct User {
     is_aligned: bool,
 }
 
-/// The items are the nodes, and then the copies.
+/// The items are the nodes, and then the duplicates.
 struct Queue<'a> {
     flat: &'a Flat,
-    tasks: Vec<Option<Task>>,
+    stores: Vec<Option<Store>>,
     users: Vec<Vec<User>>,
     waiting_for: Vec<u32>,
     /// Items of which one more input has become available.
     released: Vec<usize>,
-    ready: BTreeMap<Key, Vec<usize>>,
+    ready: BTreeMap<Priority, Vec<usize>>,
 }
 
 impl<'a> Queue<'a> {
     fn new(flat: &'a Flat, placement: &Placement) -> Self {
-        let own_task = |node: Id| {
-            let buffer = placement.buffer_of[node.index()]?;
-            let is_filled_by_others = matches!(flat[node].op, Op::Reshape | Op::Concat { .. });
-            (placement.plan[buffer].reason != Reason::Given && !is_filled_by_others)
-                .then_some(Task { node, buffer, is_copy: false })
-        };
-        let copies = placement
-            .copies
-            .iter()
-            .map(|copy| Some(Task { node: copy.node, buffer: copy.buffer, is_copy: true }));
-        let tasks: Vec<Option<Task>> = flat.ids().map(own_task).chain(copies).collect();
+        let originals = flat.ids().map(|node| Store::of_node(flat, placement, node));
+        let duplicates = placement.duplicates.iter().map(|duplicate| {
+            Some(Store { node: duplicate.node, buffer: duplicate.buffer, job: Job::Duplicate })
+        });
+        let stores: Vec<Option<Store>> = originals.chain(duplicates).collect();
+        let mut users = vec![Vec::new(); stores.len()];
         // Every item starts with one release to come, which wakes those that wait for nothing.
-        let (mut users, mut waiting_for) = (vec![Vec::new(); tasks.len()], vec![1; tasks.len()]);
-        let mut link = |from: usize, item: usize, is_aligned: bool| {
-            users[from].push(User { item, is_aligned });
-            waiting_for[item] += 1;
+        let mut waiting_for = vec![1; stores.len()];
+        let mut link = |from: usize, user: User| {
+            users[from].push(user);
+            waiting_for[user.item] += 1;
         };
         for id in flat.ids() {
             for (side, &operand) in flat[id].operands.iter().enumerate() {
-                link(operand.index(), id.index(), is_aligned(flat, id, side));
+                let is_aligned = is_aligned(flat, id, side);
+                link(operand.index(), User { item: id.index(), is_aligned });
             }
         }
-        for (item, copy) in (flat.nodes.len()..).zip(&placement.copies) {
-            link(copy.node.index(), item, true);
-            copy.owner.into_iter().for_each(|owner| link(item, owner.index(), false));
+        for (item, duplicate) in (flat.nodes.len()..).zip(&placement.duplicates) {
+            link(duplicate.node.index(), User { item, is_aligned: true });
+            if let Some(owner) = duplicate.owner {
+                link(item, User { item: owner.index(), is_aligned: false });
+            }
         }
-        let released = (0..tasks.len()).rev().collect();
-        Queue { flat, tasks, users, waiting_for, released, ready: BTreeMap::new() }
+        let released = (0..stores.len()).rev().collect();
+        Queue { flat, stores, users, waiting_for, released, ready: BTreeMap::new() }
     }
 
-    /// Counts one input of `item` as available. True if that makes a value with no task available.
+    /// Counts one input of `item` as available. True if that makes a value with no store available.
     fn count_down(&mut self, item: usize) -> bool {
         self.waiting_for[item] -= 1;
-        match self.tasks[item] {
-            _ if self.waiting_for[item] > 0 => false,
-            Some(task) => {
-                self.ready.entry(self.key(task)).or_default().push(item);
-                false
-            }
-            None => true,
+        if self.waiting_for[item] > 0 {
+            return false;
         }
+        let Some(store) = self.stores[item] else { return true };
+        self.ready.entry(self.priority(store)).or_default().push(item);
+        false
     }
 
     fn release(&mut self, item: usize) {
@@ -122,29 +155,40 @@ impl<'a> Queue<'a> {
         }
     }
 
-    fn key(&self, task: Task) -> Key {
-        let node = &self.flat[task.node];
-        let swept = match node.op {
-            _ if task.is_copy => node,
-            Op::Matmul => return (MATMUL, Shape::new()),
-            Op::Reduce(_) | Op::Scatter { .. } => &self.flat[node.operands[0]],
-            _ => node,
-        };
-        (swept.size(), shape::squeeze(&swept.shape))
+    fn priority(&self, store: Store) -> Priority {
+        match store.job {
+            Job::Matmul => Priority::Matmul,
+            Job::Compute | Job::Duplicate | Job::Fold(_) => {
+                let swept = &self.flat[store.swept(self.flat)];
+                Priority::Sweep { size: swept.size(), domain: shape::squeeze(&swept.shape) }
+            }
+        }
     }
 
-    /// Takes the ready tasks of one domain, and those that become ready inside their sweep.
-    fn fill_sweep(&mut self, key: &Key, tasks: &mut Vec<Task>) {
-        while let Some(mut available) = self.ready.remove(key) {
-            tasks.extend(available.iter().filter_map(|&item| self.tasks[item]));
+    /// Takes the store of this priority that became ready last.
+    fn take_one(&mut self, priority: &Priority) -> Vec<Store> {
+        let mut items = self.ready.remove(priority).unwrap_or_default();
+        let Some(item) = items.pop() else { return Vec::new() };
+        if !items.is_empty() {
+            self.ready.insert(priority.clone(), items);
+        }
+        self.released.extend(self.users[item].iter().map(|user| user.item));
+        Vec::from_iter(self.stores[item])
+    }
+
+    /// Takes the ready stores of one domain, and those that become ready inside their sweep.
+    fn take_sweep(&mut self, priority: &Priority) -> Vec<Store> {
+        let mut stores = Vec::new();
+        while let Some(mut available) = self.ready.remove(priority) {
+            stores.extend(available.iter().filter_map(|&item| self.stores[item]));
             while let Some(item) = available.pop() {
-                let is_folded = self
-                    .flat
-                    .nodes
-                    .get(item)
-                    .is_some_and(|node| matches!(node.op, Op::Reduce(_) | Op::Scatter { .. }));
+                let is_complete_only_after =
+                    self.stores[item].is_some_and(|store| match store.job {
+                        Job::Fold(_) | Job::Matmul => true,
+                        Job::Compute | Job::Duplicate => false,
+                    });
                 for user in std::mem::take(&mut self.users[item]) {
-                    if is_folded || !user.is_aligned {
+                    if is_complete_only_after || !user.is_aligned {
                         self.released.push(user.item);
                     } else if self.count_down(user.item) {
                         available.push(user.item);
@@ -152,15 +196,21 @@ impl<'a> Queue<'a> {
                 }
             }
         }
-        tasks.sort_by_key(|task| task.node);
+        stores.sort_by_key(|store| store.node);
+        stores
     }
 }
 
+/// Whether the sweep of `id` meets each element of the operand at `side` once, in the operand's order.
 fn is_aligned(flat: &Flat, id: Id, side: usize) -> bool {
     let node = &flat[id];
     match node.op {
-        Op::Reduce(_) | Op::Scatter { .. } => side == 0,
-        Op::View(_) => is_unit_view(flat, id),
-        _ => node.op.is_pointwise() && flat[node.operands[side]].size() == node.size(),
+        Op::Map(_) => flat[node.operands[side]].size() == node.size(),
+        Op::Move(Move::View(_)) => is_unit_view(flat, id),
+        Op::Fold(_) => side == 0,
+        Op::Leaf(_)
+        | Op::Move(Move::Embed(_) | Move::Reshape | Move::Concat { .. } | Move::Take { .. })
+        | Op::Matmul
+        | Op::Calculus(_) => false,
     }
 }

@@ -1,28 +1,23 @@
 //! Picks the values that must be in memory, and gives each a buffer. The rest are computed in place.
 
-use super::{Buffer, BufferId, Plan, Reason, Request, Storage, StorageId, primitives};
-use crate::flat::{Flat, Id, Op, Shape, Strides, shape};
-
-/// A value up to this cost is computed again at each position that it is read at.
-const CHEAP: u32 = 16;
-/// The same for a value far larger than the call's own arrays.
-const CHEAP_WHEN_OVERSIZED: u32 = 400;
-/// A broadcast value up to this cost is not worth a kernel of its own.
-const TRIVIAL: u32 = 3;
-/// A `concat` computed in place evaluates every part at every position.
-const MOST_PARTS_IN_PLACE: usize = 4;
+use super::{Buffer, BufferId, Fusing, Plan, Reason, Request, Storage, StorageId, cost};
+use crate::costs::storing::{
+    CHEAP, CHEAP_WHEN_OVERSIZED, LEAST_OVERSIZED, MOST_PARTS_IN_PLACE, TRIVIAL,
+};
+use crate::flat::{Flat, Id, Leaf, Move, Op};
+use crate::shape::{self, Shape, Strides};
 
 pub struct Placement {
     /// The storages and buffers so far.
     pub plan: Plan,
     pub buffer_of: Vec<Option<BufferId>>,
-    pub copies: Vec<Copy>,
+    pub duplicates: Vec<Duplicate>,
     /// Storing a value with more elements than this would dwarf the inputs and outputs.
     pub oversized: usize,
 }
 
 /// A value that is wanted in a buffer besides its own.
-pub struct Copy {
+pub struct Duplicate {
     pub node: Id,
     pub buffer: BufferId,
     /// The reshape or `concat` that waits for it.
@@ -41,19 +36,19 @@ enum Context {
 }
 
 pub fn place(flat: &Flat, request: &Request) -> Placement {
-    let inputs = flat.nodes.iter().filter(|node| matches!(node.op, Op::Input(_)));
+    let inputs = flat.nodes.iter().filter(|node| matches!(node.op, Op::Leaf(Leaf::Input(_))));
     let given = inputs.chain(flat.outputs.iter().map(|&id| &flat[id])).map(|node| node.size());
-    let oversized = given.fold(0, usize::saturating_add).saturating_mul(2).max(1 << 20);
+    let oversized = given.fold(0, usize::saturating_add).saturating_mul(2).max(LEAST_OVERSIZED);
     let plan = Plan { storages: vec![Storage::Constants], ..Plan::default() };
     let mut placer = Placer {
         flat,
         placement: Placement {
             plan,
             buffer_of: vec![None; flat.nodes.len()],
-            copies: Vec::new(),
+            duplicates: Vec::new(),
             oversized,
         },
-        costs: costs(flat),
+        costs: cost::of_nodes(flat),
         contexts: vec![Context::Unread; flat.nodes.len()],
         wanted: vec![None; flat.nodes.len()],
         uses: flat.use_counts(),
@@ -61,40 +56,25 @@ pub fn place(flat: &Flat, request: &Request) -> Placement {
     flat.ids().for_each(|id| placer.place_given(id, request));
     for (position, &id) in flat.outputs.iter().enumerate().filter(|&(_, &id)| flat[id].size() > 0) {
         let storage = placer.placement.plan.add_storage(Storage::Output(position));
-        let (shape, strides) = (flat[id].shape.clone(), request.output_strides[position].clone());
-        placer.claim(
-            id,
-            Buffer { storage, shape, offset: 0, strides, node: None, reason: Reason::Output },
-            None,
-        );
-    }
-    flat.ids().rev().for_each(|id| placer.visit(id, request.fuse));
-    placer.placement
-}
-
-/// The cost of computing each node from values that are in memory in any case.
-fn costs(flat: &Flat) -> Vec<u32> {
-    let mut costs: Vec<u32> = Vec::with_capacity(flat.nodes.len());
-    for node in &flat.nodes {
-        let operands = match node.op {
-            Op::Reduce(_) | Op::Scatter { .. } | Op::Matmul | Op::Reshape | Op::Take { .. } => {
-                &[][..]
-            }
-            _ => &node.operands,
+        let buffer = Buffer {
+            storage,
+            shape: flat[id].shape.clone(),
+            offset: 0,
+            strides: request.output_strides[position].clone(),
+            node: None,
+            reason: Reason::Output,
         };
-        costs.push(
-            operands
-                .iter()
-                .fold(primitives::cost(&node.op), |sum, id| sum.saturating_add(costs[id.index()])),
-        );
+        placer.claim(id, buffer, None);
     }
-    costs
+    flat.ids().rev().for_each(|id| placer.visit(id, request.fusing));
+    placer.placement
 }
 
 /// Whether the view `id` only adds or drops axes of extent 1.
 pub fn is_unit_view(flat: &Flat, id: Id) -> bool {
-    let Op::View(picks) = &flat[id].op else { return false };
-    let (from, to) = (&flat[flat[id].operands[0]].shape, &flat[id].shape);
+    let Op::Move(Move::View(picks)) = &flat[id].op else { return false };
+    let from = &flat[flat[id].operands[0]].shape;
+    let to = &flat[id].shape;
     shape::squeeze(from) == shape::squeeze(to) && *picks == shape::unit_axes(from, to)
 }
 
@@ -111,20 +91,20 @@ impl Plan {
 
     pub(super) fn add_temporary(&mut self, node: Id, shape: &Shape, reason: Reason) -> BufferId {
         let storage = self.add_storage(Storage::Temporary(shape.iter().product()));
-        let (shape, strides) = (shape.clone(), shape::standard_strides(shape));
+        let strides = shape::standard_strides(shape);
+        let shape = shape.clone();
         self.add_buffer(Buffer { storage, shape, offset: 0, strides, node: Some(node), reason })
     }
 
     /// A buffer with no axes that holds `value`.
     pub(super) fn add_constant(&mut self, node: Option<Id>, value: f64) -> BufferId {
-        let (shape, strides, offset) =
-            (Shape::new(), Strides::new(), self.constants.len() as isize);
+        let offset = self.constants.len() as isize;
         self.constants.push(value);
         self.add_buffer(Buffer {
             storage: StorageId(0),
-            shape,
+            shape: Shape::new(),
             offset,
-            strides,
+            strides: Strides::new(),
             node,
             reason: Reason::Given,
         })
@@ -145,50 +125,40 @@ impl Placer<'_> {
     /// Gives a buffer to an input, and to a reshape of one that its strides can express.
     fn place_given(&mut self, id: Id, request: &Request) {
         let node = &self.flat[id];
-        let found = match node.op {
-            Op::Input(position) => {
-                let storage = self.placement.plan.add_storage(Storage::Input(position));
-                Some((storage, 0, request.input_strides[position].clone()))
-            }
-            Op::Reshape => {
-                self.given_layout(node.operands[0]).and_then(|(storage, offset, strides)| {
-                    Some((
-                        storage,
-                        offset,
-                        shape::reshape_strides(
-                            &self.flat[node.operands[0]].shape,
-                            &strides,
-                            &node.shape,
-                        )?,
-                    ))
-                })
-            }
-            _ => None,
-        };
-        if let Some((storage, offset, strides)) = found {
-            let buffer = Buffer {
-                storage,
+        let buffer = if let Op::Leaf(Leaf::Input(position)) = node.op {
+            Some(Buffer {
+                storage: self.placement.plan.add_storage(Storage::Input(position)),
                 shape: node.shape.clone(),
-                offset,
-                strides,
+                offset: 0,
+                strides: request.input_strides[position].clone(),
                 node: Some(id),
                 reason: Reason::Given,
-            };
-            self.placement.buffer_of[id.index()] = Some(self.placement.plan.add_buffer(buffer));
-        }
+            })
+        } else if node.op == Op::Move(Move::Reshape) {
+            self.reshaped_in_place(id)
+        } else {
+            None
+        };
+        self.placement.buffer_of[id.index()] =
+            buffer.map(|buffer| self.placement.plan.add_buffer(buffer));
     }
 
-    fn given_layout(&self, id: Id) -> Option<(StorageId, isize, Strides)> {
+    /// The reshape `id` as a buffer in the storage of its operand, if that is given and strides allow.
+    fn reshaped_in_place(&self, id: Id) -> Option<Buffer> {
+        let shape = self.flat[id].shape.clone();
+        let from = self.given(self.flat[id].operands[0])?;
+        let strides = shape::reshape_strides(&from.shape, &from.strides, &shape)?;
+        Some(Buffer { shape, strides, node: Some(id), ..from })
+    }
+
+    /// Where `id` lies, if it has a buffer already or is a view of a value that has.
+    fn given(&self, id: Id) -> Option<Buffer> {
         let node = &self.flat[id];
-        let own = |id: Id| {
-            self.placement.buffer_of[id.index()].map(|buffer| &self.placement.plan[buffer])
-        };
-        let Op::View(picks) = &node.op else {
-            return own(id).map(|buffer| (buffer.storage, buffer.offset, buffer.strides.clone()));
-        };
-        let buffer = own(node.operands[0])?;
-        let (offset, strides) = shape::view_strides(&buffer.strides, picks, node.shape.len());
-        Some((buffer.storage, buffer.offset + offset, strides))
+        let buffer_of = |id: Id| Some(&self.placement.plan[self.placement.buffer_of[id.index()]?]);
+        let Op::Move(Move::View(picks)) = &node.op else { return buffer_of(id).cloned() };
+        let whole = buffer_of(node.operands[0])?;
+        let (offset, strides) = shape::view_strides(&whole.strides, picks, node.shape.len());
+        Some(Buffer { shape: node.shape.clone(), offset: whole.offset + offset, strides, ..*whole })
     }
 
     /// Has `id` computed straight into `buffer`, or else copied there.
@@ -200,12 +170,12 @@ impl Placer<'_> {
             buffer.strides = shape::view_strides(&buffer.strides, &picks, buffer.shape.len()).1;
         }
         let fits = match self.flat[id].op {
-            Op::Input(_) | Op::Constant(_) | Op::Parameter(_) | Op::View(_) => false,
+            Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Calculus(_) => false,
             // Partial results are combined as dense arrays.
-            Op::Reduce(_) | Op::Scatter { .. } | Op::Matmul | Op::Reshape => {
+            Op::Fold(_) | Op::Matmul | Op::Move(Move::Reshape) => {
                 shape::is_standard(&buffer.shape, &buffer.strides)
             }
-            _ => true,
+            Op::Map(_) | Op::Move(Move::Embed(_) | Move::Concat { .. } | Move::Take { .. }) => true,
         };
         buffer.node = Some(id);
         let buffer = self.placement.plan.add_buffer(buffer);
@@ -213,7 +183,7 @@ impl Placer<'_> {
             self.placement.buffer_of[id.index()] = Some(buffer);
         } else {
             self.read(id, Context::Aligned);
-            self.placement.copies.push(Copy { node: id, buffer, owner });
+            self.placement.duplicates.push(Duplicate { node: id, buffer, owner });
         }
     }
 
@@ -225,7 +195,7 @@ impl Placer<'_> {
 
     /// Asks for the value under any view to be in memory.
     fn want(&mut self, mut id: Id, reason: Reason) {
-        if let Op::View(_) = self.flat[id].op {
+        if let Op::Move(Move::View(_)) = self.flat[id].op {
             id = self.flat[id].operands[0];
         }
         self.wanted[id.index()].get_or_insert(reason);
@@ -237,43 +207,49 @@ impl Placer<'_> {
         self.costs[id.index()] <= if is_oversized { CHEAP_WHEN_OVERSIZED } else { CHEAP }
     }
 
-    fn reason_to_store(&self, id: Id, fuse: bool) -> Option<Reason> {
+    fn reason_to_store(&self, id: Id, fusing: Fusing) -> Option<Reason> {
         let node = &self.flat[id];
-        let in_place = || node.operands.len() <= MOST_PARTS_IN_PLACE && self.is_cheap(id);
         match node.op {
-            Op::Input(_) | Op::Constant(_) | Op::Parameter(_) | Op::View(_) => None,
-            Op::Reduce(_) | Op::Scatter { .. } => Some(Reason::Reduced),
+            Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Calculus(_) => None,
+            Op::Fold(_) => Some(Reason::Reduced),
             Op::Matmul => Some(Reason::Matmul),
-            Op::Reshape => Some(Reason::Reshaped),
-            _ if !fuse => Some(Reason::Unfused),
-            Op::Concat { .. } if !in_place() => Some(Reason::Joined),
-            _ => self.wanted[id.index()]
-                .or((self.contexts[id.index()] == Context::Several && !self.is_cheap(id))
-                    .then_some(Reason::Shifted)),
+            Op::Move(Move::Reshape) => Some(Reason::Reshaped),
+            _ if fusing == Fusing::Never => Some(Reason::Unfused),
+            Op::Move(Move::Concat { .. })
+                if node.operands.len() > MOST_PARTS_IN_PLACE || !self.is_cheap(id) =>
+            {
+                Some(Reason::Joined)
+            }
+            Op::Map(_) | Op::Move(Move::Embed(_) | Move::Concat { .. } | Move::Take { .. }) => {
+                let is_shifted =
+                    self.contexts[id.index()] == Context::Several && !self.is_cheap(id);
+                self.wanted[id.index()].or(is_shifted.then_some(Reason::Shifted))
+            }
         }
     }
 
     /// Decides on `id`, whose users have all been visited, and tells its operands how it reads them.
-    fn visit(&mut self, id: Id, fuse: bool) {
+    fn visit(&mut self, id: Id, fusing: Fusing) {
         let node = &self.flat[id];
         let mut buffer = self.placement.buffer_of[id.index()];
         // The views of an index array are never read as numbers.
         if buffer.is_none() && self.contexts[id.index()] == Context::Unread {
             return;
         }
-        if let (None, Some(reason)) = (buffer, self.reason_to_store(id, fuse)) {
+        if let (None, Some(reason)) = (buffer, self.reason_to_store(id, fusing)) {
             buffer = Some(self.placement.plan.add_temporary(id, &node.shape, reason));
             self.placement.buffer_of[id.index()] = buffer;
         }
         let buffer = buffer.map(|buffer| self.placement.plan[buffer].clone());
         match (&node.op, buffer) {
-            (_, Some(Buffer { reason: Reason::Given, .. })) => {}
-            (Op::Reshape, Some(whole)) => {
+            (Op::Leaf(_) | Op::Calculus(_), _)
+            | (_, Some(Buffer { reason: Reason::Given, .. })) => {}
+            (Op::Move(Move::Reshape), Some(whole)) => {
                 let shape = self.flat[node.operands[0]].shape.clone();
                 let strides = shape::standard_strides(&shape);
                 self.claim(node.operands[0], Buffer { shape, strides, ..whole }, Some(id));
             }
-            (&Op::Concat { axis }, Some(mut rest)) => {
+            (&Op::Move(Move::Concat { axis }), Some(mut rest)) => {
                 for &part in &node.operands {
                     rest.shape = self.flat[part].shape.clone();
                     self.claim(part, rest.clone(), Some(id));
@@ -283,36 +259,50 @@ impl Placer<'_> {
             (Op::Matmul, _) => {
                 node.operands.iter().for_each(|&operand| self.want(operand, Reason::Matmul))
             }
-            (Op::Take { .. }, _) => self.want(node.operands[0], Reason::Indexed),
-            (Op::Reduce(_) | Op::Scatter { .. }, _) => {
-                self.read(node.operands[0], Context::Aligned)
-            }
-            (_, Some(_)) => self.read_operands(id, Context::Aligned),
-            (_, None) => self.read_operands(id, self.contexts[id.index()]),
+            (Op::Move(Move::Take { .. }), _) => self.want(node.operands[0], Reason::Indexed),
+            (Op::Fold(_), _) => self.read(node.operands[0], Context::Aligned),
+            (Op::Map(_) | Op::Move(_), Some(_)) => self.read_operands(id, Context::Aligned),
+            (Op::Map(_) | Op::Move(_), None) => self.read_operands(id, self.contexts[id.index()]),
         }
     }
 
-    fn read_operands(&mut self, id: Id, own: Context) {
+    /// Tells the operands of `id`, which is computed in the context `outer`, where they are read.
+    fn read_operands(&mut self, id: Id, outer: Context) {
         let node = &self.flat[id];
-        let context = match own {
-            _ if node.op.is_pointwise() || is_unit_view(self.flat, id) => own,
+        let context = if matches!(node.op, Op::Map(_)) || is_unit_view(self.flat, id) {
+            outer
+        } else if outer == Context::Several || self.uses[id.index()] > 1 {
             // Its users may be in different kernels, and each would compute the operand again.
-            _ if self.uses[id.index()] > 1 => Context::Several,
-            Context::Several => Context::Several,
-            _ => Context::Through(id),
+            Context::Several
+        } else {
+            Context::Through(id)
         };
         for &operand in &node.operands {
-            let (is_repeated, worth_storing) = match &node.op {
-                Op::View(picks) => (shape::picked(picks, &node.shape) != node.shape, TRIVIAL),
-                Op::Embed(_) | Op::Concat { .. } => {
-                    (self.flat[operand].size() * 2 <= node.size(), CHEAP)
-                }
-                _ => (self.flat[operand].size() < node.size(), TRIVIAL),
-            };
-            if is_repeated && self.costs[operand.index()] > worth_storing {
+            if self.is_worth_hoisting(id, operand) {
                 self.want(operand, Reason::Hoisted);
             }
             self.read(operand, context);
+        }
+    }
+
+    /// Whether `user` would compute `operand` at more positions than it has, at too high a cost.
+    fn is_worth_hoisting(&self, user: Id, operand: Id) -> bool {
+        let node = &self.flat[user];
+        let size = self.flat[operand].size();
+        let cost = self.costs[operand.index()];
+        match &node.op {
+            Op::Map(_) => size < node.size() && cost > TRIVIAL,
+            Op::Move(Move::View(picks)) => {
+                shape::picked(picks, &node.shape) != node.shape && cost > TRIVIAL
+            }
+            Op::Move(Move::Embed(_) | Move::Concat { .. }) => {
+                size * 2 <= node.size() && cost > CHEAP
+            }
+            Op::Leaf(_)
+            | Op::Move(Move::Reshape | Move::Take { .. })
+            | Op::Fold(_)
+            | Op::Matmul
+            | Op::Calculus(_) => false,
         }
     }
 }

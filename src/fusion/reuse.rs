@@ -1,52 +1,33 @@
 //! Whether a value that an earlier sweep computed in place is computed again, or stored by that sweep.
 
-use gradfuse_jit::ir::{Instruction, Value};
+use gradfuse_jit::ir::Instruction;
 use rustc_hash::FxHashSet;
 
-use super::body::Writer;
 use super::position::Position;
-use super::{Access, BufferId, Destination, Reason, Work, primitives};
-use crate::flat::{Id, Op};
+use super::writer::{Computed, StepWriter};
+use super::{Access, BufferId, Destination, Reason, Work, cost};
+use crate::costs::storing::{Budget, IN_CACHE, OUT_OF_CACHE, OVERSIZED, THROUGH_MEMORY};
+use crate::flat::Id;
 
-/// A value with this many elements does not stay in cache from one sweep to the next.
-pub const OUT_OF_CACHE: usize = 1 << 18;
-
-/// The most work that is repeated rather than stored, and what a full-size load counts as.
-struct Budget {
-    limit: u32,
-    load: u32,
-}
-
-const IN_CACHE: Budget = Budget { limit: 3, load: 1 };
-const THROUGH_MEMORY: Budget = Budget { limit: 45, load: 15 };
-const OVERSIZED: Budget = Budget { limit: 2000, load: 1 };
-
-/// The latest sweep that computed a value in place, at its own position.
-#[derive(Clone, Copy)]
-pub struct Computed {
-    pub step: usize,
-    pub value: Value,
-    pub buffer: Option<BufferId>,
-}
-
-impl Writer<'_> {
+impl StepWriter<'_> {
     /// How much work it is worth to avoid storing what `step` computed for the current sweep.
     fn budget(&self, step: usize) -> &'static Budget {
         let size: usize = self.sweep.domain.iter().product();
-        match self.groups {
-            Some(groups)
-                if groups[step] != groups[self.plan.steps.len()] && size >= OUT_OF_CACHE =>
-            {
-                if size > self.placement.oversized { &OVERSIZED } else { &THROUGH_MEMORY }
-            }
-            _ => &IN_CACHE,
+        let is_other_group =
+            self.groups.is_some_and(|groups| groups[step] != groups[self.current_step()]);
+        if !is_other_group || size < OUT_OF_CACHE {
+            &IN_CACHE
+        } else if size > self.placement.oversized {
+            &OVERSIZED
+        } else {
+            &THROUGH_MEMORY
         }
     }
 
     /// The buffer to read `id` from, if an earlier sweep computed it and it is too costly to repeat.
     pub fn reuse(&mut self, id: Id) -> Option<BufferId> {
         let earlier =
-            *self.computed.get(&id).filter(|earlier| earlier.step != self.plan.steps.len())?;
+            *self.computed.get(&id).filter(|earlier| earlier.step != self.current_step())?;
         if let Some(buffer) = self.kept(id) {
             return Some(buffer);
         }
@@ -61,15 +42,17 @@ impl Writer<'_> {
     /// The buffer that `id` is already stored in for reuse, if reading that costs nothing more.
     fn kept(&self, id: Id) -> Option<BufferId> {
         let earlier = self.computed.get(&id)?;
-        earlier.buffer.filter(|_| self.budget(earlier.step).limit == IN_CACHE.limit)
+        earlier.buffer.filter(|_| *self.budget(earlier.step) == IN_CACHE)
     }
 
     /// Whether computing `id` from what the sweep has, or can read, fits the budget.
     fn is_within(&self, id: Id, budget: &Budget) -> bool {
-        let (mut open, mut seen, mut spent) = (vec![id], FxHashSet::default(), 0);
+        let mut open = vec![id];
+        let mut seen = FxHashSet::default();
+        let mut spent = 0;
         while let Some(next) = open.pop() {
             let is_at_hand =
-                self.computed.get(&next).is_some_and(|known| known.step == self.plan.steps.len());
+                self.computed.get(&next).is_some_and(|known| known.step == self.current_step());
             if is_at_hand || !seen.insert(next) {
                 continue;
             }
@@ -77,8 +60,8 @@ impl Writer<'_> {
             if self.placement.buffer_of[next.index()].is_some() || self.kept(next).is_some() {
                 spent += if node.size() < self.flat[id].size() { 0 } else { budget.load };
             } else {
-                spent += primitives::cost(&node.op);
-                open.extend(node.operands.iter().filter(|_| !matches!(node.op, Op::Take { .. })));
+                spent += cost::of_operation(&node.op);
+                open.extend(cost::operands_in_place(node));
             }
             if spent > budget.limit {
                 return false;
@@ -95,14 +78,14 @@ impl Writer<'_> {
             access: Access::plain(buffer, Position::identity(shape).picks),
             fold: None,
         });
-        if let Work::Sweep(body) = &mut step.work {
+        if let Work::Sweep(expression) = &mut step.work {
             let mut value = earlier.value;
-            if body.is_mask(value) {
+            if expression.is_mask(value) {
                 let [one, zero] = [1f64, 0.0]
-                    .map(|number| body.push(Instruction::Constant(number.to_bits()), id));
-                value = body.push(Instruction::Select(value, one, zero), id);
+                    .map(|number| expression.push(Instruction::Constant(number.to_bits()), id));
+                value = expression.push(Instruction::Select(value, one, zero), id);
             }
-            body.results.push(value);
+            expression.results.push(value);
         }
         buffer
     }

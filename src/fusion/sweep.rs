@@ -5,8 +5,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::position::Position;
-use super::{Access, Body};
-use crate::flat::{Id, Shape};
+use super::{Access, Expression};
+use crate::flat::Id;
+use crate::shape::Shape;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PositionId(pub usize);
@@ -16,11 +17,11 @@ pub type Need = (Id, PositionId);
 
 /// The sweep that is being written.
 #[derive(Default)]
-pub struct Sweep {
+pub struct OpenSweep {
     pub domain: Shape,
-    /// The values that it writes to their own buffers, and so cannot read from there.
-    pub own: FxHashSet<Id>,
-    pub body: Body,
+    /// The values that it writes to their unwritten buffers, and so cannot read from there.
+    pub unwritten: FxHashSet<Id>,
+    pub expression: Expression,
     pub reads: Vec<Access>,
     read_numbers: FxHashMap<Access, u32>,
     instructions: FxHashMap<Instruction, Value>,
@@ -30,7 +31,7 @@ pub struct Sweep {
     pub needs: Vec<Need>,
 }
 
-impl Body {
+impl Expression {
     pub fn push(&mut self, instruction: Instruction, node: Id) -> Value {
         self.instructions.push(instruction);
         self.nodes.push(node);
@@ -43,13 +44,16 @@ impl Body {
     }
 }
 
-impl Sweep {
-    pub fn new(domain: Shape, own: FxHashSet<Id>) -> Sweep {
-        Sweep { domain, own, ..Sweep::default() }
+impl OpenSweep {
+    pub fn new(domain: Shape, unwritten: FxHashSet<Id>) -> OpenSweep {
+        OpenSweep { domain, unwritten, ..OpenSweep::default() }
     }
 
     pub fn emit(&mut self, instruction: Instruction, node: Id) -> Value {
-        *self.instructions.entry(instruction).or_insert_with(|| self.body.push(instruction, node))
+        *self
+            .instructions
+            .entry(instruction)
+            .or_insert_with(|| self.expression.push(instruction, node))
     }
 
     pub fn constant(&mut self, number: f64, node: Id) -> Value {
@@ -57,19 +61,19 @@ impl Sweep {
     }
 
     pub fn number(&mut self, value: Value) -> Value {
-        if !self.body.is_mask(value) {
+        if !self.expression.is_mask(value) {
             return value;
         }
-        let node = self.body.nodes[value.index()];
+        let node = self.expression.nodes[value.index()];
         let [one, zero] = [1.0, 0.0].map(|number| self.constant(number, node));
         self.emit(Instruction::Select(value, one, zero), node)
     }
 
     pub fn mask(&mut self, value: Value) -> Value {
-        if self.body.is_mask(value) {
+        if self.expression.is_mask(value) {
             return value;
         }
-        let node = self.body.nodes[value.index()];
+        let node = self.expression.nodes[value.index()];
         let zero = self.constant(0.0, node);
         self.emit(Instruction::Compare(ir::Comparison::NotEqual, value, zero), node)
     }
@@ -92,7 +96,9 @@ impl Sweep {
     /// A value that is known, or else a request for it.
     pub fn get(&mut self, need: Need) -> Option<Value> {
         let known = self.values.get(&need).copied();
-        self.needs.extend(known.is_none().then_some(need));
+        if known.is_none() {
+            self.needs.push(need);
+        }
         known
     }
 

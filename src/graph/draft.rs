@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Node, NodeId, Op, Source, Subscript};
+use super::{Node, NodeId, Op, Source, Subscript, Unary};
 use crate::diagnostic::{Error, ErrorKind, Place, Result};
 use crate::limits;
 
@@ -33,10 +33,8 @@ impl Draft {
             return Err(too_large("this operation").at(place));
         }
         self.size = size;
-        let (op, operands) = match op {
-            Op::Grad { order: 0 } | Op::Jvp { order: 0 } => (Op::Copy, &operands[1..2]),
-            op => (op, operands),
-        };
+        let (op, operands) =
+            if op.order() == Some(0) { (Op::Copy, &operands[1..2]) } else { (op, operands) };
         let id = NodeId(self.source.nodes.len() as u32);
         let node = Node { op, operands: operands.into(), name: None, place: place.clone() };
         self.source.nodes.push(node);
@@ -60,7 +58,7 @@ impl Draft {
         self.source.nodes[id.index()].name = Some(name);
     }
 
-    /// The head of a gradient that was given none. It is one node, so that sweeps can be shared.
+    /// The head of a gradient that was given none. It is one node, so that reverse passes can be shared.
     pub fn ones(&mut self, place: &Place) -> Result<NodeId> {
         match self.ones {
             Some(id) => Ok(id),
@@ -129,6 +127,7 @@ impl std::ops::Deref for Draft {
 }
 
 /// Finds what is wrong with a node whatever the shapes turn out to be.
+#[expect(clippy::wildcard_enum_match_arm, reason = "lowering checks the rest, with shapes")]
 fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
     let malformed = |message| Err(Error::new(ErrorKind::Program, message));
     let stands_still = |item: &Subscript| matches!(item, Subscript::Slice { step: 0, .. });
@@ -137,7 +136,9 @@ fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
             malformed("a gradient needs at least one value to differentiate")
         }
         Op::Grad { order } | Op::Jvp { order } => check_order("the order", *order),
-        Op::Polygamma(order) => check_order("the order of `polygamma`", *order as usize),
+        Op::Unary(Unary::Polygamma(order)) => {
+            check_order("the order of `polygamma`", *order as usize)
+        }
         Op::Reshape(axes) | Op::Transpose(Some(axes)) | Op::Reduce { axes: Some(axes), .. }
             if axes.len() > limits::RANK =>
         {

@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 
 use crate::diagnostic::{Error, ErrorKind, Place, Result};
 pub use draft::{Draft, too_large};
-pub use function::{Binary, Comparison, Derived, Fold, Reduction, Unary};
+pub use function::{Derived, Reduction};
+pub use gradfuse_jit::ir::{Binary, Comparison, Fold, Unary};
 
 /// A node of a [`Source`] graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -60,8 +61,6 @@ pub enum Op {
     Copy,
     Unary(Unary),
     Derived(Derived),
-    /// The derivative of digamma of this order; 0 is digamma itself.
-    Polygamma(u32),
     Binary(Binary),
     Compare(Comparison),
     And,
@@ -105,7 +104,7 @@ pub enum Op {
         axis: isize,
     },
     /// `[x, y, head]`, then any further pairs of `y` and `head`, whose gradients add up.
-    /// Gradients whose operands after `x` are the same nodes share one sweep, so a head that was
+    /// Gradients whose operands after `x` are the same nodes share one reverse pass, so a head that was
     /// left out is always the same constant node.
     Grad {
         order: usize,
@@ -119,6 +118,18 @@ pub enum Op {
     Custom,
     /// `[custom, partials...]`: equals `custom`. It stands apart because a partial may use `custom`.
     Define,
+}
+
+impl Op {
+    pub fn is_derivative(&self) -> bool {
+        self.order().is_some()
+    }
+
+    /// The order of a `grad` or a `jvp`.
+    pub fn order(&self) -> Option<usize> {
+        let (Op::Grad { order } | Op::Jvp { order }) = *self else { return None };
+        Some(order)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use ndarray::{ArrayD, ArrayViewD};
 
+use super::data::Inputs;
 use crate::{DType, Description, Engine, Error, ErrorKind, Float, Input, Outputs, Program, Result};
 
 const WARM_UP: Duration = Duration::from_millis(100);
@@ -16,8 +17,6 @@ const FEWEST_SAMPLES: usize = 5;
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Shorter calls are timed in batches, so that reading the clock does not count.
 const SHORTEST_SAMPLE: Duration = Duration::from_micros(20);
-
-type Inputs<'a> = [(&'a str, Input<'a>)];
 
 /// The result of [`Program::bench`]. It displays as a table.
 #[derive(Clone, Debug)]
@@ -91,7 +90,8 @@ impl Program {
     pub fn bench<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Benchmark> {
         let inputs = inputs.as_ref();
         let on = |engine| self.with_options(self.options().clone().engine(engine));
-        let (fused, unfused) = (on(Engine::Fused)?, on(Engine::Unfused)?);
+        let fused = on(Engine::Fused)?;
+        let unfused = on(Engine::Unfused)?;
         let description = fused.describe(inputs)?;
         // First, while no intermediates of the baseline fill the pool of buffers.
         let timing = Timing::of(sample(&fused, inputs)?, &description);
@@ -179,7 +179,8 @@ fn agree<T: Float + Into<f64>>(
     const NOISE_TOLERANCE: f64 = 16.0;
     const NUDGES: u64 = 8;
 
-    let (expected, got) = (unfused.run(inputs)?, fused.run(inputs)?);
+    let expected = unfused.run(inputs)?;
+    let got = fused.run(inputs)?;
     let mut suspects = Vec::new();
     for name in fused.outputs() {
         let gap = Gap::between::<T>(&got, &expected, name)?;
@@ -249,8 +250,8 @@ struct Gap {
 
 impl Gap {
     fn between<T: Float + Into<f64>>(got: &Outputs, expected: &Outputs, name: &str) -> Result<Gap> {
-        let (got, expected) =
-            (got.get::<ArrayViewD<T>>(name)?, expected.get::<ArrayViewD<T>>(name)?);
+        let got = got.get::<ArrayViewD<T>>(name)?;
+        let expected = expected.get::<ArrayViewD<T>>(name)?;
         Ok(Gap::over(got.iter().zip(&expected).map(|(&a, &b)| (a.into(), b.into()))))
     }
 
@@ -283,7 +284,8 @@ impl fmt::Display for Benchmark {
         writeln!(f, "{:>24}{:>9}{:>13}{:>9}", "time", "kernels", "MB moved", "GB/s")?;
         for (engine, timing) in [("fused", Some(&self.fused)), ("unfused", self.unfused.as_ref())] {
             let Some(timing) = timing else { continue };
-            let (moved, rate) = (timing.bytes_moved as f64 / 1e6, timing.gigabytes_per_second());
+            let moved = timing.bytes_moved as f64 / 1e6;
+            let rate = timing.gigabytes_per_second();
             writeln!(f, "{engine:8}{timing:>16}{:>9}{moved:>13.3}{rate:>9.1}", timing.kernels)?;
         }
         match self.speedup() {
@@ -300,7 +302,8 @@ mod tests {
     /// Whether `got` would pass as the fused form of `expected`.
     fn passes(got: &str, expected: &str) -> bool {
         let x: Vec<f32> = (0..1000).map(|i| 0.1 + i as f32 / 777.0).collect();
-        let (got, expected) = (Program::parse(got).unwrap(), Program::parse(expected).unwrap());
+        let got = Program::parse(got).unwrap();
+        let expected = Program::parse(expected).unwrap();
         match agree::<f32>(&got, &expected, &[("x", Input::from(&x))], f32::EPSILON.into()) {
             Ok(()) => true,
             Err(error) if error.to_string().contains("differ in `out`") => false,

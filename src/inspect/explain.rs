@@ -6,10 +6,11 @@ use super::data::{self, Inputs};
 use crate::diagnostic::note;
 use crate::dump::names::{self, Names, element, plain};
 use crate::flat::index::{picked, ravel, unravel};
-use crate::flat::{Id, Op, Pick, Shape};
+use crate::flat::{Folding, Id, Leaf, Map, Move, Op};
 use crate::graph::{Binary, Fold};
 use crate::reference::{self, Trace};
-use crate::{DType, Input, Program, Result};
+use crate::shape::{Pick, Shape};
+use crate::{Input, Program, Result};
 
 /// The most causes that are told in full.
 const MOST_CAUSES: usize = 4;
@@ -48,7 +49,7 @@ impl Program {
         let arrays = data::widen(self, inputs)?;
         let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
         let tracer = Tracer {
-            trace: reference::trace(&flat, self.source(), dtype == DType::F32, &views)?,
+            trace: reference::trace(&flat, self.source(), &views)?,
             names: Names::new(&flat, self.source(), dtype),
         };
         tracer.explain(&outputs).map(Some)
@@ -57,7 +58,7 @@ impl Program {
 
 /// One element of one node.
 #[derive(Clone)]
-struct Element {
+struct Entry {
     id: Id,
     position: Shape,
 }
@@ -75,7 +76,7 @@ impl Tracer<'_> {
         let mut told: Vec<(Id, String)> = Vec::new();
         for ((output, &id), (name, _)) in outputs.iter().zip(&flat.outputs).zip(&source.outputs) {
             let Some((offset, value)) = worst(output.iter().copied().enumerate()) else { continue };
-            let start = Element { id, position: unravel(offset, output.shape()) };
+            let start = Entry { id, position: unravel(offset, output.shape()) };
             let name = element(&plain(name), &start.position);
             let mut text = format!("`{name}` is {}", names::number(value, dtype));
             if output.len() > 1 {
@@ -99,12 +100,12 @@ impl Tracer<'_> {
         Ok(paragraphs.join("\n\n"))
     }
 
-    fn value(&self, element: &Element) -> f64 {
+    fn value(&self, element: &Entry) -> f64 {
         self.trace.value(element.id)[&element.position[..]]
     }
 
     /// The elements that are not finite, from `start` back to the first.
-    fn path(&self, start: Element) -> Result<Vec<Element>> {
+    fn path(&self, start: Entry) -> Result<Vec<Entry>> {
         let mut path = vec![start];
         loop {
             let sources = self.sources(&path[path.len() - 1])?;
@@ -117,31 +118,30 @@ impl Tracer<'_> {
     }
 
     fn is_constant(&self, id: Id) -> bool {
-        matches!(self.names.flat[id].op, Op::Constant(_) | Op::Parameter(_))
+        self.names.flat[id].op.filling().is_some()
     }
 
     /// The elements that go into this one, without those that a selection leaves out.
-    fn sources<'s>(&'s self, of: &Element) -> Result<Box<dyn Iterator<Item = Element> + 's>> {
+    fn sources<'s>(&'s self, of: &Entry) -> Result<Box<dyn Iterator<Item = Entry> + 's>> {
         let flat = self.names.flat;
-        let (node, at, value) = (&flat[of.id], of.position.clone(), self.value(of));
-        let operand = move |side: usize, position| Element { id: node.operands[side], position };
+        let node = &flat[of.id];
+        let at = of.position.clone();
+        let value = self.value(of);
+        let operand = move |side: usize, position| Entry { id: node.operands[side], position };
         let shape = move |side: usize| &flat[node.operands[side]].shape;
         let one = |element| Box::new(std::iter::once(element));
-        let is_chosen = move |source: &Element| value.is_nan() || self.value(source) == value;
+        let is_chosen = move |source: &Entry| value.is_nan() || self.value(source) == value;
         Ok(match node.op {
-            Op::Input(_) | Op::Constant(_) | Op::Parameter(_) => Box::new(std::iter::empty()),
-            Op::Select => {
+            Op::Leaf(_) => Box::new(std::iter::empty()),
+            Op::Map(Map::Select) => {
                 let operands = self.aligned(of);
                 one(operands[if self.value(&operands[0]) != 0.0 { 1 } else { 2 }].clone())
             }
-            Op::Binary(Binary::Maximum | Binary::Minimum | Binary::Logaddexp) => {
+            Op::Map(Map::Binary(Binary::Maximum | Binary::Minimum | Binary::Logaddexp)) => {
                 Box::new(self.aligned(of).into_iter().filter(is_chosen))
             }
-            Op::Unary(_) | Op::Polygamma(_) | Op::Binary(_) | Op::MulAdd => {
-                Box::new(self.aligned(of).into_iter())
-            }
-            Op::Compare(_) | Op::And | Op::Or | Op::Not => Box::new(self.aligned(of).into_iter()),
-            Op::Reduce(fold) => {
+            Op::Map(_) => Box::new(self.aligned(of).into_iter()),
+            Op::Fold(Folding::Reduce(fold)) => {
                 let extents = shape(0).iter().zip(&node.shape);
                 let folded: Shape = extents.map(|(from, to)| from / to).collect();
                 let terms = (0..folded.iter().product()).map(move |offset| {
@@ -152,11 +152,14 @@ impl Tracer<'_> {
                 });
                 Box::new(terms.filter(move |term| fold == Fold::Sum || is_chosen(term)))
             }
-            Op::View(ref picks) => one(operand(0, picked(picks, &at))),
-            Op::Embed(ref picks) => one(operand(0, unpicked(picks, &at, shape(0).len()))),
-            Op::Reshape => one(operand(0, unravel(ravel(&at, &node.shape), shape(0)))),
-            Op::Concat { axis } => {
-                let (mut side, mut at) = (0, at);
+            Op::Move(Move::View(ref picks)) => one(operand(0, picked(picks, &at))),
+            Op::Move(Move::Embed(ref picks)) => {
+                one(operand(0, unpicked(picks, &at, shape(0).len())))
+            }
+            Op::Move(Move::Reshape) => one(operand(0, unravel(ravel(&at, &node.shape), shape(0)))),
+            Op::Move(Move::Concat { axis }) => {
+                let mut side = 0;
+                let mut at = at;
                 while at[axis] >= shape(side)[axis] {
                     at[axis] -= shape(side)[axis];
                     side += 1;
@@ -170,13 +173,13 @@ impl Tracer<'_> {
                     [operand(0, with(last)), operand(1, with(last - 1))]
                 }))
             }
-            Op::Take { axis } => {
+            Op::Move(Move::Take { axis }) => {
                 let axes = axis..axis + shape(1).len();
                 let places = self.trace.indices(of.id, shape(0)[axis])?;
                 let place = places[ravel(&at[axes.clone()], shape(1))];
                 one(operand(0, splice(&at, axes, &[place])))
             }
-            Op::Scatter { axis } => {
+            Op::Fold(Folding::Scatter { axis }) => {
                 let places = self.trace.indices(of.id, node.shape[axis])?;
                 Box::new(places.into_iter().enumerate().filter_map(move |(offset, place)| {
                     let position = || splice(&at, axis..axis + 1, &unravel(offset, shape(1)));
@@ -188,18 +191,18 @@ impl Tracer<'_> {
     }
 
     /// The element of each operand that a pointwise operation broadcasts to this one.
-    fn aligned(&self, of: &Element) -> Vec<Element> {
+    fn aligned(&self, of: &Entry) -> Vec<Entry> {
         let flat = self.names.flat;
         let operand = |&id: &Id| {
             let shape = &flat[id].shape;
             let at = &of.position[of.position.len() - shape.len()..];
-            Element { id, position: at.iter().zip(shape).map(|(at, extent)| at % extent).collect() }
+            Entry { id, position: at.iter().zip(shape).map(|(at, extent)| at % extent).collect() }
         };
         flat[of.id].operands.iter().map(operand).collect()
     }
 
     /// Tells of the first element of a path, and of where an infinity on it turns into NaN.
-    fn story(&self, path: &[Element]) -> String {
+    fn story(&self, path: &[Entry]) -> String {
         let first = &path[path.len() - 1];
         let mut text = format!("\n{}", self.event(first, "it starts as"));
         if !self.value(first).is_nan()
@@ -210,11 +213,12 @@ impl Tracer<'_> {
         text
     }
 
-    fn event(&self, of: &Element, verb: &str) -> String {
+    fn event(&self, of: &Entry, verb: &str) -> String {
         let Names { flat, source, dtype, .. } = self.names;
         let node = &flat[of.id];
-        let (name, value) = (self.name(of), names::number(self.value(of), dtype));
-        if matches!(node.op, Op::Input(_)) {
+        let name = self.name(of);
+        let value = names::number(self.value(of), dtype);
+        if matches!(node.op, Op::Leaf(Leaf::Input(_))) {
             return format!("note: {verb} {value} in the input `{name}`");
         }
         let message = match node.origin.derivative {
@@ -228,7 +232,7 @@ impl Tracer<'_> {
         if !node.op.is_leaf() {
             details.push(format!("{name} = {}", self.names.expression(of.id)));
         }
-        if node.op.is_pointwise() {
+        if let Op::Map(_) = node.op {
             for operand in self.aligned(of).iter().filter(|operand| !self.is_constant(operand.id)) {
                 let value = names::number(self.value(operand), dtype);
                 let detail = format!("{} is {value}", self.name(operand));
@@ -236,7 +240,7 @@ impl Tracer<'_> {
                     details.push(detail);
                 }
             }
-        } else if matches!(node.op, Op::Reduce(_) | Op::Matmul | Op::Scatter { .. }) {
+        } else if matches!(node.op, Op::Fold(_) | Op::Matmul) {
             details.extend(self.extremes(of));
         }
         let note = note(&message, &source[node.origin.node].place);
@@ -244,15 +248,15 @@ impl Tracer<'_> {
     }
 
     /// The range of the numbers that go into a sum.
-    fn extremes(&self, of: &Element) -> Option<String> {
-        let values =
-            self.sources(of).ok()?.map(|source| (self.value(&source), self.value(&source)));
-        let (low, high) = values.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+    fn extremes(&self, of: &Entry) -> Option<String> {
+        let values: Vec<f64> = self.sources(of).ok()?.map(|source| self.value(&source)).collect();
+        let low = values.iter().copied().reduce(f64::min)?;
+        let high = values.iter().copied().reduce(f64::max)?;
         let [low, high] = [low, high].map(|value| names::number(value, self.names.dtype));
         Some(format!("the numbers that go into it run from {low} to {high}"))
     }
 
-    fn name(&self, of: &Element) -> String {
+    fn name(&self, of: &Entry) -> String {
         element(&self.names[of.id], &of.position)
     }
 }

@@ -6,7 +6,7 @@ use crate::array::{Input, Output};
 use crate::diagnostic::{Error, ErrorKind, Result};
 
 /// For each of a program's names, its position among the arrays of a call.
-pub type Order = SmallVec<[u32; 16]>;
+pub type NameOrder = SmallVec<[u32; 16]>;
 
 /// The arrays of a call, in the program's order.
 pub struct Bound<'a, T> {
@@ -32,11 +32,13 @@ impl<'a, T> Bound<'a, T> {
         role: &str,
         names: &[String],
         given: &'a [(&'a str, T)],
-        order: &'a mut Order,
+        order: &'a mut NameOrder,
     ) -> Result<Self> {
         order.clear();
         for (position, name) in names.iter().enumerate() {
-            let is_named = |&at: &usize| given.get(at).is_some_and(|(own, _)| is_same(own, name));
+            let is_named = |&at: &usize| {
+                given.get(at).is_some_and(|(given_name, _)| is_same(given_name, name))
+            };
             match Some(position).filter(is_named).or_else(|| (0..given.len()).find(is_named)) {
                 Some(found) => order.push(found as u32),
                 None => break,
@@ -68,7 +70,8 @@ fn is_same(a: &str, b: &str) -> bool {
 fn mismatch(role: &str, names: &[String], given: &[&str]) -> Error {
     let known = || names.iter().map(String::as_str);
     let missing: Vec<&str> = known().filter(|name| !given.contains(name)).collect();
-    if let Some(unknown) = given.iter().find(|&&name| !known().any(|own| own == name)) {
+    if let Some(unknown) = given.iter().find(|&&name| !known().any(|known_name| known_name == name))
+    {
         let error = argument(format!("the program has no {role} `{unknown}`"));
         return error.help(format!("its {role}s are {}", list(known()))).suggest(unknown, known());
     }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::binding::{Bound, Order, argument, check_raw};
+use super::binding::{Bound, NameOrder, argument, check_raw};
 use super::instance::{Call, Instance};
 use super::{Outputs, Program};
-use crate::array::{DType, Input, Output, Real};
+use crate::array::{Input, Output};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::shape;
+use crate::element::{DType, Real};
 use crate::float_mode::StandardFloatMode;
 use crate::reference;
-use crate::runtime::Block;
+use crate::runtime::{Arrays, Lease};
+use crate::shape;
 
 /// A program that keeps its last plan and its workspace, for an inner loop.
 ///
@@ -40,8 +41,8 @@ pub struct Prepared {
 #[derive(Default)]
 struct Kept {
     instance: Option<Arc<Instance>>,
-    input_order: Order,
-    output_order: Order,
+    input_order: NameOrder,
+    output_order: NameOrder,
     memory: Memory,
 }
 
@@ -50,8 +51,13 @@ struct Memory {
     /// The first element of each array, during a call.
     inputs: SmallVec<[*const u8; 12]>,
     outputs: SmallVec<[*mut u8; 12]>,
-    /// A block, and how many elements it has room for.
-    workspace: Option<(Block, usize)>,
+    workspace: Option<Workspace>,
+}
+
+struct Workspace {
+    lease: Lease,
+    /// The elements that it has room for.
+    size: usize,
 }
 
 // SAFETY: each call sets the pointers anew before it uses them, and has the `Memory` to itself.
@@ -102,7 +108,8 @@ impl Program {
 
     fn run_named(&self, inputs: &[(&str, Input)]) -> Result<Outputs> {
         let _mode = StandardFloatMode::enter();
-        let (mut order, mut memory) = (Order::new(), Memory::default());
+        let mut order = NameOrder::new();
+        let mut memory = Memory::default();
         let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
         let call = Call { inputs, outputs: Bound::NONE };
         let outputs = Outputs::allocate(self.shared.instances.get(self, call)?)?;
@@ -156,24 +163,25 @@ impl Program {
         };
         let threads = executable.threads(self.options().threads);
         let size = executable.workspace(threads);
-        let (block, _) = match workspace {
-            Some(kept) if kept.1 >= size => kept,
-            _ => workspace.insert((
-                Block::new(instance.dtype, size).ok_or_else(|| no_workspace(instance))?,
-                size,
-            )),
+        let Workspace { lease, .. } = match workspace {
+            Some(kept) if kept.size >= size => kept,
+            Some(_) | None => {
+                let lease =
+                    Lease::new(instance.dtype, size).ok_or_else(|| no_workspace(instance))?;
+                workspace.insert(Workspace { lease, size })
+            }
         };
+        let arrays = Arrays { inputs, outputs, workspace: lease.pointer() };
         let code = executable.code(self.options().threads)?;
-        // SAFETY: as the caller promises, and the block is large enough and starts on a cache line.
-        unsafe { executable.run(self.source(), code, (inputs, outputs), block.pointer(), threads) }
+        // SAFETY: as the caller promises, and the lease is large enough and starts on a cache line.
+        unsafe { executable.run(self.source(), code, arrays, threads) }
     }
 
     #[cold]
     unsafe fn interpret(&self, instance: &Instance, call: Call, outputs: &[*mut u8]) -> Result<()> {
         let inputs = call.inputs.iter().map(|input| input.to_f64()).collect::<Result<Vec<_>>>()?;
         let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
-        let results =
-            reference::run(&instance.flat, self.source(), instance.dtype == DType::F32, &views)?;
+        let results = reference::run(&instance.flat, self.source(), &views)?;
         for (position, (result, &start)) in results.iter().zip(outputs).enumerate() {
             let given = call.outputs.get(position).map(|output| output.strides.clone());
             let strides = given.unwrap_or_else(|| shape::standard_strides(result.shape()));

@@ -1,9 +1,10 @@
 //! What a call would do, found without data.
 
 use super::Program;
-use crate::array::{DType, Input};
+use crate::array::Input;
 use crate::diagnostic::{Result, Warning};
 use crate::dump::{self, Format, Stage};
+use crate::element::DType;
 use crate::flat::Flat;
 use crate::fusion::Plan;
 use crate::runtime::Executable;
@@ -43,7 +44,8 @@ impl Program {
     /// ```
     pub fn describe<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Description> {
         let instance = self.instance(inputs.as_ref())?;
-        let (flat, executable) = (&instance.flat, instance.executable.as_ref());
+        let flat = &instance.flat;
+        let executable = instance.executable.as_ref();
         let bytes =
             |elements: usize| (elements as u64).saturating_mul(instance.dtype.bytes() as u64);
         let workspace = executable.map_or(0, |executable| executable.workspace(1));
@@ -51,7 +53,7 @@ impl Program {
             dtype: instance.dtype,
             output_shapes: flat.outputs.iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
-            kernels: executable.map_or(0, |executable| executable.parts().count()),
+            kernels: executable.map_or(0, |executable| executable.schedule().kernels().count()),
             bytes_moved: executable.map_or(0, |Executable { plan, .. }| {
                 bytes(elements_moved(plan)).saturating_add(index_bytes(plan, flat))
             }),
@@ -90,10 +92,10 @@ impl Program {
         format: Format,
         inputs: impl AsRef<[(&'a str, Input<'a>)]>,
     ) -> Result<String> {
-        match stage {
-            Stage::Graph => Ok(dump::written(self.source(), format)),
-            _ => dump::dump(self.instance(inputs.as_ref())?.subject(self), stage, format),
+        if stage == Stage::Graph {
+            return Ok(dump::written(self.source(), format));
         }
+        dump::dump(self.instance(inputs.as_ref())?.subject(self), stage, format)
     }
 }
 
@@ -108,8 +110,8 @@ fn elements_moved(plan: &Plan) -> usize {
                 *known = plan[access.buffer].size().min(step.size()).max(*known);
             }
         }
-        for (local, _) in &group.locals {
-            moved.remove(local);
+        for local in &group.locals {
+            moved.remove(&local.buffer);
         }
         total = moved.into_values().fold(total, usize::saturating_add);
     }

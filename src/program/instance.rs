@@ -4,14 +4,17 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use smallvec::SmallVec;
 
-use super::binding::{Bound, argument};
+use super::binding::Bound;
 use super::{Engine, Program};
-use crate::array::{DType, ElementType, Input, Output};
-use crate::autodiff::{self, InputType};
-use crate::diagnostic::{Error, ErrorKind, Result, Warning};
+use crate::array::{Input, Output};
+use crate::diagnostic::{Result, Warning};
 use crate::dump::{Subject, dump_if_asked};
-use crate::flat::{Flat, shape};
-use crate::runtime::{Executable, InputLayout, OutputLayout, Signature};
+use crate::element::{DType, ElementType};
+use crate::flat::Flat;
+use crate::fusion::Fusing;
+use crate::pipeline::{self, Backend, Compiled, Signature};
+use crate::runtime::Executable;
+use crate::schedule::{ALIGNMENT, InputLayout, OutputLayout};
 
 const MOST_INSTANCES: usize = 64;
 /// The instances of one program hold at most this many nodes, besides the newest.
@@ -38,22 +41,15 @@ impl Call<'_> {
     /// For each array: its type and flags in one word, its shape, and its strides.
     #[inline]
     fn all_layouts(&self, mut holds: impl FnMut(isize, &[usize], &[isize]) -> bool) -> bool {
-        let word = |element: ElementType, flags: [bool; 2], rank: usize| {
-            (rank as isize) << 8
-                | (element as isize) << 2
-                | isize::from(flags[0]) << 1
-                | isize::from(flags[1])
-        };
+        let word =
+            |element: ElementType, rank: usize| (rank as isize) << 8 | (element as isize) << 2;
         self.inputs.iter().all(|input| {
-            let flags = [input.is_number(), input.is_misaligned()];
-            holds(word(input.element, flags, input.shape.len()), &input.shape, &input.strides)
+            let flags = isize::from(input.is_number()) << 1 | isize::from(input.is_misaligned());
+            holds(word(input.element, input.shape.len()) | flags, &input.shape, &input.strides)
         }) && self.outputs.iter().all(|output| {
-            let flags = [is_worth_aligning(output), false];
-            holds(
-                word(output.dtype.element(), flags, output.shape.len()),
-                &output.shape,
-                &output.strides,
-            )
+            let flags = isize::from(is_worth_aligning(output));
+            let word = word(output.dtype.element(), output.shape.len());
+            holds(word | flags, &output.shape, &output.strides)
         })
     }
 
@@ -84,7 +80,7 @@ impl Call<'_> {
 /// Whether an output starts on a cache line. That is no part of the key where it is too small to matter.
 #[inline]
 fn is_worth_aligning(output: &Output) -> bool {
-    output.pointer.addr().is_multiple_of(64)
+    output.pointer.addr().is_multiple_of(ALIGNMENT)
         && output.shape.iter().fold(1usize, |size, &extent| size.wrapping_mul(extent)) > 1 << 16
 }
 
@@ -106,7 +102,8 @@ impl Instance {
     }
 
     pub fn subject<'a>(&'a self, program: &'a Program) -> Subject<'a> {
-        let (source, threads) = (program.source(), program.options().threads);
+        let source = program.source();
+        let threads = program.options().threads;
         Subject {
             source,
             flat: &self.flat,
@@ -116,69 +113,40 @@ impl Instance {
         }
     }
 
-    /// The whole way from the written graph to something that runs.
     fn new(program: &Program, call: Call) -> Result<Instance> {
         let options = program.options();
-        let types = call
-            .inputs
-            .iter()
-            .map(|input| InputType { shape: input.shape.clone(), is_integer: input.is_integer() });
-        let autodiff::Expanded { flat, warnings } =
-            autodiff::expand(program.source(), &types.collect::<Vec<_>>())?;
-        let (dtype, output_names) =
-            (options.dtype.unwrap_or_else(|| call.dtype()), program.shared.output_names.clone());
-        let mut instance = Instance {
-            key: call.key(),
-            dtype,
-            flat: Arc::new(flat),
-            warnings,
-            output_names,
-            executable: None,
+        let dtype = options.dtype.unwrap_or_else(|| call.dtype());
+        let inputs: SmallVec<[InputLayout; 4]> = call.inputs.iter().map(input_layout).collect();
+        let outputs: Vec<OutputLayout> = call.outputs.iter().map(output_layout).collect();
+        let fusing = match options.engine {
+            Engine::Fused => Some(Fusing::WhereItPays),
+            Engine::Unfused => Some(Fusing::Never),
+            Engine::Reference => None,
         };
-        let outputs = instance.output_layouts(call)?;
-        if options.engine != Engine::Reference {
-            let layout = |input: &Input| InputLayout {
-                element: input.element,
-                shape: input.shape.clone(),
-                strides: input.strides.clone(),
-                is_misaligned: input.is_misaligned(),
-            };
-            let inputs: SmallVec<[InputLayout; 4]> = call.inputs.iter().map(layout).collect();
-            let (width, fuse) = (options.simd.width(), options.engine == Engine::Fused);
-            let signature = Signature { dtype, width, fuse, inputs: &inputs, outputs: &outputs };
-            instance.executable = Some(Executable::new(instance.flat.clone(), &signature)?);
-        }
-        Ok(instance)
+        let backend = fusing.map(|fusing| Backend { width: options.simd.width(), fusing });
+        let signature = Signature { dtype, inputs: &inputs, outputs: &outputs, backend };
+        let Compiled { flat, warnings, executable } =
+            pipeline::compile(program.source(), &signature)?;
+        let output_names = program.shared.output_names.clone();
+        Ok(Instance { key: call.key(), dtype, flat, warnings, output_names, executable })
     }
+}
 
-    fn output_layouts(&self, call: Call) -> Result<Vec<OutputLayout>> {
-        let layout = |(position, name): (usize, &String)| {
-            let own = self.output_shape(position);
-            match call.outputs.get(position) {
-                None => {
-                    Ok(OutputLayout { strides: shape::standard_strides(own), is_aligned: true })
-                }
-                Some(output) if output.dtype != self.dtype => {
-                    let error = argument(format!(
-                        "the output `{name}` is {}, but its array is {}",
-                        self.dtype, output.dtype
-                    ));
-                    Err(error.help("a call is f32 where it has float arrays and all are f32, or where the options say so"))
-                }
-                Some(output) if *output.shape != *own => {
-                    let message = format!(
-                        "the output `{name}` has shape {own:?}, but its array has shape {:?}",
-                        output.shape
-                    );
-                    Err(Error::new(ErrorKind::Shape, message))
-                }
-                Some(output) => Ok(OutputLayout {
-                    strides: output.strides.clone(),
-                    is_aligned: is_worth_aligning(output),
-                }),
-            }
-        };
-        self.output_names.iter().enumerate().map(layout).collect()
+fn input_layout(input: &Input) -> InputLayout {
+    InputLayout {
+        element: input.element,
+        shape: input.shape.clone(),
+        strides: input.strides.clone(),
+        is_misaligned: input.is_misaligned(),
+    }
+}
+
+fn output_layout(output: &Output) -> OutputLayout {
+    OutputLayout {
+        dtype: output.dtype,
+        shape: output.shape.clone(),
+        strides: output.strides.clone(),
+        is_aligned: is_worth_aligning(output),
     }
 }
 

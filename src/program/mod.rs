@@ -12,13 +12,14 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::array::{DType, Input};
+use crate::array::Input;
 use crate::diagnostic::Result;
+use crate::element::DType;
 use crate::flat::Flat;
 use crate::float_mode::StandardFloatMode;
 use crate::graph::Source;
 use crate::syntax;
-use binding::{Bound, Order};
+use binding::{Bound, NameOrder};
 pub use call::Prepared;
 pub use describe::Description;
 use instance::{Call, Instance, Instances};
@@ -130,7 +131,7 @@ impl Program {
 
     /// The inputs in the program's order.
     pub(crate) fn bind<'a>(&self, inputs: &'a [(&str, Input<'a>)]) -> Result<Vec<&'a Input<'a>>> {
-        let mut order = Order::new();
+        let mut order = NameOrder::new();
         Bound::new("input", self.inputs(), inputs, &mut order)?;
         Ok(order.iter().map(|&at| &inputs[at as usize].1).collect())
     }
@@ -138,7 +139,7 @@ impl Program {
     /// What `run` would run for inputs of these shapes and layouts.
     fn instance(&self, inputs: &[(&str, Input)]) -> Result<Arc<Instance>> {
         let _mode = StandardFloatMode::enter();
-        let mut order = Order::new();
+        let mut order = NameOrder::new();
         let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
         self.shared.instances.get(self, Call { inputs, outputs: Bound::NONE })
     }

@@ -2,8 +2,8 @@
 
 use gradfuse_jit::Width;
 
-use crate::array::DType;
 use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::element::DType;
 
 /// What evaluates a program. All three start from the same differentiated, simplified graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

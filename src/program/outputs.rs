@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use super::binding::{argument, list};
 use super::instance::Instance;
-use crate::array::{BorrowedOutput, DType, Float, OwnedOutput};
+use crate::array::{BorrowedOutput, OwnedOutput};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::runtime::Block;
+use crate::element::{DType, Float};
+use crate::runtime::Lease;
 
 /// The results of a call, by name and in row-major order. Dropping them lets a later call reuse the memory.
 ///
@@ -28,17 +29,17 @@ use crate::runtime::Block;
 pub struct Outputs {
     pub(super) instance: Arc<Instance>,
     /// Each is filled by the time a caller has it, and is `None` once taken.
-    blocks: SmallVec<[Option<Block>; 4]>,
+    leases: SmallVec<[Option<Lease>; 4]>,
 }
 
 impl Outputs {
     /// Room for the outputs, which the caller must fill before anything reads them.
     #[inline]
     pub(super) fn allocate(instance: Arc<Instance>) -> Result<Outputs> {
-        let mut blocks = SmallVec::new();
+        let mut leases = SmallVec::new();
         for (position, name) in instance.output_names.iter().enumerate() {
             let shape = instance.output_shape(position);
-            blocks.push(Some(Block::new(instance.dtype, shape.iter().product()).ok_or_else(
+            leases.push(Some(Lease::new(instance.dtype, shape.iter().product()).ok_or_else(
                 || {
                     let message = format!(
                         "cannot allocate the output `{name}`, of {}{shape:?}",
@@ -48,12 +49,12 @@ impl Outputs {
                 },
             )?));
         }
-        Ok(Outputs { instance, blocks })
+        Ok(Outputs { instance, leases })
     }
 
     #[inline]
     pub(super) fn pointers(&self) -> impl Iterator<Item = *mut u8> {
-        self.blocks.iter().flatten().map(Block::pointer)
+        self.leases.iter().flatten().map(Lease::pointer)
     }
 
     /// The dtype of every output.
@@ -71,11 +72,11 @@ impl Outputs {
     /// It is an error if there is no output of that name, or if its dtype or shape does not fit.
     pub fn get<'a, V: BorrowedOutput<'a>>(&'a self, name: &str) -> Result<V> {
         let position = self.position::<V::Float>(name)?;
-        let block = self.blocks[position].as_ref().ok_or_else(|| taken(name))?;
+        let lease = self.leases[position].as_ref().ok_or_else(|| taken(name))?;
         let shape = self.instance.output_shape(position);
-        // SAFETY: the block holds that many initialised elements of the dtype, and lives as long as `self`.
+        // SAFETY: the lease holds that many initialised elements of the dtype, and lives as long as `self`.
         let elements =
-            unsafe { std::slice::from_raw_parts(block.pointer().cast(), shape.iter().product()) };
+            unsafe { std::slice::from_raw_parts(lease.pointer().cast(), shape.iter().product()) };
         V::borrow(elements, shape).ok_or_else(|| misfit::<V>(name, shape))
     }
 
@@ -86,15 +87,15 @@ impl Outputs {
         if A::RANK.is_some_and(|rank| rank != shape.len()) {
             return Err(misfit::<A>(name, shape));
         }
-        let block = self.blocks[position].take().ok_or_else(|| taken(name))?;
-        // SAFETY: the block holds that many initialised elements of the dtype.
-        let (elements, lead) = unsafe { block.into_vec(shape.iter().product()) };
-        A::own(elements, lead, shape).ok_or_else(|| misfit::<A>(name, shape))
+        let lease = self.leases[position].take().ok_or_else(|| taken(name))?;
+        // SAFETY: the lease holds that many initialised elements of the dtype.
+        let (elements, lead) = unsafe { lease.into_vec(shape.iter().product()) };
+        A::from_elements(elements, lead, shape).ok_or_else(|| misfit::<A>(name, shape))
     }
 
     fn position<T: Float>(&self, name: &str) -> Result<usize> {
         let names = || self.names().iter().map(String::as_str);
-        match names().position(|own| own == name) {
+        match names().position(|known_name| known_name == name) {
             None => {
                 let error = argument(format!("the program has no output `{name}`"));
                 Err(error.help(format!("its outputs are {}", list(names()))).suggest(name, names()))

@@ -8,13 +8,15 @@ use crate::{Program, inputs};
 /// The distinct kernels of a program over 1,000 lengths, and the most that one length has.
 fn kernels(text: &str) -> (usize, usize) {
     let program = Program::parse(text).unwrap();
-    let (mut distinct, mut most) = (FxHashSet::default(), 0);
+    let mut distinct = FxHashSet::default();
+    let mut most = 0;
     for length in 1..=1000 {
         let x = Array2::<f32>::ones((length, 24));
         let instance = program.instance(&inputs! { "x" => &x }).unwrap();
-        let parts = || instance.executable.iter().flat_map(|executable| executable.parts());
-        distinct.extend(parts().map(|part| part.kernel.clone()));
-        most = most.max(parts().count());
+        let kernels =
+            || instance.executable.iter().flat_map(|executable| executable.schedule().kernels());
+        distinct.extend(kernels().map(|bound| bound.kernel.clone()));
+        most = most.max(kernels().count());
     }
     (distinct.len(), most)
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice, Zip};
 
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::{Pick, scalar};
+use crate::flat::scalar;
 use crate::graph::Fold;
+use crate::shape::Pick;
 
 type Array = ArrayD<f64>;
 
@@ -92,7 +93,9 @@ fn for_each_picked(
     whole: &[usize],
     mut visit: impl FnMut(usize, usize),
 ) {
-    let (mut offset, mut stride, mut steps) = (0, 1, vec![0; view.len()]);
+    let mut offset = 0;
+    let mut stride = 1;
+    let mut steps = vec![0; view.len()];
     for (pick, &extent) in picks.iter().zip(whole).rev() {
         offset += pick.start * stride;
         if let Some(axis) = pick.axis {
@@ -157,7 +160,8 @@ pub fn reduce(fold: Fold, x: &Array, shape: &[usize]) -> Result<Array> {
 
 fn reduce_axis(fold: Fold, x: &Array, axis: usize) -> Result<Array> {
     let mut shape = x.shape().to_vec();
-    let (extent, inner) = (std::mem::replace(&mut shape[axis], 1), size(&shape[axis + 1..]));
+    let extent = std::mem::replace(&mut shape[axis], 1);
+    let inner = size(&shape[axis + 1..]);
     build(&shape, |out| {
         for (out, slab) in out.chunks_mut(inner).zip(elements(x).chunks(extent * inner)) {
             pairwise(fold, 0..extent, out, &|k, out| fold_into(fold, out, &slab[k * inner..]));
@@ -167,11 +171,15 @@ fn reduce_axis(fold: Fold, x: &Array, axis: usize) -> Result<Array> {
 
 pub fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Array> {
     let last = shape.len() - 1;
-    let (rows, depth, columns) = (shape[last - 1], a.shape()[last], shape[last]);
-    let (a, b) = (elements(a), elements(b));
+    let rows = shape[last - 1];
+    let depth = a.shape()[last];
+    let columns = shape[last];
+    let a = elements(a);
+    let b = elements(b);
     build(shape, |out| {
         for (row, out) in out.chunks_mut(columns).enumerate() {
-            let (a, b) = (&a[row * depth..], &b[row / rows * depth * columns..]);
+            let a = &a[row * depth..];
+            let b = &b[row / rows * depth * columns..];
             pairwise(Fold::Sum, 0..depth, out, &|k, out| {
                 out.iter_mut().zip(&b[k * columns..]).for_each(|(out, b)| *out += a[k] * b);
             });
@@ -180,7 +188,8 @@ pub fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Array> {
 }
 
 pub fn take(axis: usize, x: &Array, places: &[usize], shape: &[usize]) -> Result<Array> {
-    let (extent, inner) = (x.shape()[axis], size(&x.shape()[axis + 1..]));
+    let extent = x.shape()[axis];
+    let inner = size(&x.shape()[axis + 1..]);
     let from = elements(x);
     build(shape, |out| {
         for (row, out) in out.chunks_mut(inner).enumerate() {
@@ -191,7 +200,8 @@ pub fn take(axis: usize, x: &Array, places: &[usize], shape: &[usize]) -> Result
 }
 
 pub fn scatter(axis: usize, values: &Array, places: &[usize], shape: &[usize]) -> Result<Array> {
-    let (extent, inner) = (shape[axis], size(&shape[axis + 1..]));
+    let extent = shape[axis];
+    let inner = size(&shape[axis + 1..]);
     let mut order: Vec<usize> = reserve(&[places.len()])?;
     order.extend(0..places.len());
     order.sort_unstable_by_key(|&k| (places[k], k));

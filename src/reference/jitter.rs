@@ -4,7 +4,7 @@ use ndarray::ArrayD;
 
 use super::{Trace, arrays};
 use crate::diagnostic::Result;
-use crate::flat::{Id, Op};
+use crate::flat::{Folding, Id, Map, Op};
 use crate::graph::{Binary, Fold, Unary};
 
 /// The bound on the error of a function, in epsilons.
@@ -35,17 +35,17 @@ enum Freedom {
 fn freedom(op: &Op) -> Freedom {
     use {Binary::*, Unary::*};
     match op {
-        Op::Unary(Negative | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt) => Freedom::None,
-        Op::Binary(Add | Sub | Mul | Div | Maximum | Minimum) => Freedom::None,
-        Op::Unary(Gelu | Lgamma) | Op::Polygamma(_) | Op::Binary(Logaddexp) => {
-            Freedom::OperandAndResult
-        }
-        Op::Unary(_) | Op::Binary(_) => Freedom::Result,
-        Op::Reduce(Fold::Sum) | Op::Matmul | Op::Scatter { .. } => Freedom::OperandAndResult,
-        Op::MulAdd | Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::Select => Freedom::None,
-        Op::Input(_) | Op::Constant(_) | Op::Parameter(_) | Op::Calculus(_) => Freedom::None,
-        Op::Reduce(_) | Op::View(_) | Op::Embed(_) | Op::Reshape => Freedom::None,
-        Op::Concat { .. } | Op::Take { .. } => Freedom::None,
+        Op::Map(Map::Unary(Negative | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt))
+        | Op::Map(Map::Binary(Add | Sub | Mul | Div | Maximum | Minimum))
+        | Op::Map(Map::MulAdd | Map::Compare(_) | Map::And | Map::Or | Map::Not | Map::Select)
+        | Op::Fold(Folding::Reduce(Fold::Max | Fold::Min))
+        | Op::Leaf(_)
+        | Op::Move(_)
+        | Op::Calculus(_) => Freedom::None,
+        Op::Map(Map::Unary(Gelu | Lgamma | Polygamma(_)) | Map::Binary(Logaddexp))
+        | Op::Fold(Folding::Reduce(Fold::Sum) | Folding::Scatter { .. })
+        | Op::Matmul => Freedom::OperandAndResult,
+        Op::Map(Map::Unary(_) | Map::Binary(_)) => Freedom::Result,
     }
 }
 

@@ -6,34 +6,31 @@
 mod arrays;
 mod jitter;
 
+use std::borrow::Cow;
+
 use ndarray::{ArrayD, ArrayViewD};
 
 use crate::diagnostic::Result;
-use crate::flat::{Flat, Id, Op, index, scalar};
+use crate::element::{DType, ElementType};
+use crate::flat::{Flat, Folding, Id, Leaf, Map, Move, Op, Role, index, scalar};
 use crate::graph::Source;
 use arrays::{elements, map1, map2, map3};
 pub use jitter::Random;
 
 /// The program's outputs, in standard layout. Integer inputs come as `f64` too.
-pub fn run(
-    flat: &Flat,
-    source: &Source,
-    dtype_is_f32: bool,
-    inputs: &[ArrayViewD<f64>],
-) -> Result<Vec<ArrayD<f64>>> {
-    outputs(Trace::new(flat, source, dtype_is_f32, inputs))
+pub fn run(flat: &Flat, source: &Source, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
+    outputs(Trace::new(flat, source, inputs))
 }
 
 /// As [`run`], but with seeded errors of the size that another correct engine could make.
 pub fn run_jittered(
     flat: &Flat,
     source: &Source,
-    dtype_is_f32: bool,
     inputs: &[ArrayViewD<f64>],
     seed: u64,
 ) -> Result<Vec<ArrayD<f64>>> {
     let jitter = Some(Random::new(seed));
-    outputs(Trace { jitter, ..Trace::new(flat, source, dtype_is_f32, inputs) })
+    outputs(Trace { jitter, ..Trace::new(flat, source, inputs) })
 }
 
 /// Runs a new trace to its end, freeing each value after its last use.
@@ -48,14 +45,18 @@ fn outputs(mut trace: Trace) -> Result<Vec<ArrayD<f64>>> {
         if uses[id.index()] == 0 { trace.values[id.index()].take() } else { None }
     };
     for id in flat.ids() {
-        trace.step(id)?;
+        trace.compute(id)?;
         for &operand in &flat[id].operands {
             release(&mut trace, operand);
         }
     }
-    let output = |&id: &Id| match release(&mut trace, id) {
-        Some(value) => Ok(value),
-        None => arrays::reshape(&trace.value(id).view(), &flat[id].shape),
+    let output = |&id: &Id| {
+        let value = match release(&mut trace, id) {
+            Some(value) => value,
+            None => arrays::reshape(&trace.value(id).view(), &flat[id].shape)?,
+        };
+        // Every output has the call's dtype, even one that only shows an input of integers.
+        Ok(if trace.is_f32 { value.mapv_into(round_to_f32) } else { value })
     };
     flat.outputs.iter().map(output).collect()
 }
@@ -64,11 +65,10 @@ fn outputs(mut trace: Trace) -> Result<Vec<ArrayD<f64>>> {
 pub fn trace<'a>(
     flat: &'a Flat,
     source: &'a Source,
-    dtype_is_f32: bool,
     inputs: &'a [ArrayViewD<f64>],
 ) -> Result<Trace<'a>> {
-    let mut trace = Trace::new(flat, source, dtype_is_f32, inputs);
-    flat.ids().try_for_each(|id| trace.step(id))?;
+    let mut trace = Trace::new(flat, source, inputs);
+    flat.ids().try_for_each(|id| trace.compute(id))?;
     Ok(trace)
 }
 
@@ -83,13 +83,9 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    fn new(
-        flat: &'a Flat,
-        source: &'a Source,
-        is_f32: bool,
-        inputs: &'a [ArrayViewD<f64>],
-    ) -> Self {
+    fn new(flat: &'a Flat, source: &'a Source, inputs: &'a [ArrayViewD<f64>]) -> Self {
         let inputs = inputs.iter().map(|input| input.view()).collect();
+        let is_f32 = flat.typing.float == DType::F32;
         Trace { flat, source, is_f32, inputs, values: Vec::new(), jitter: None }
     }
 
@@ -99,9 +95,9 @@ impl<'a> Trace<'a> {
 
     /// The places along its axis that a `Take` or `Scatter` uses, in row-major order.
     pub fn indices(&self, user: Id, extent: usize) -> Result<Vec<usize>> {
-        let index = self.unrounded(self.flat[user].operands[1])?;
+        let index = self.value(self.flat[user].operands[1]);
         let mut places = arrays::reserve(index.shape())?;
-        for (offset, &value) in elements(&index).iter().enumerate() {
+        for (offset, &value) in elements(index).iter().enumerate() {
             let place = if value < 0.0 { value + extent as f64 } else { value };
             if !(0.0..extent as f64).contains(&place) {
                 let position = index::unravel(offset, index.shape());
@@ -113,65 +109,86 @@ impl<'a> Trace<'a> {
         Ok(places)
     }
 
-    /// An index array, made again from its input because `f32` cannot hold every index.
-    fn unrounded(&self, id: Id) -> Result<ArrayD<f64>> {
-        let beneath = |&id: &Id| {
-            matches!(self.flat[id].op, Op::View(_) | Op::Reshape).then(|| self.flat[id].operands[0])
-        };
-        let mut chain: Vec<Id> = std::iter::successors(Some(id), beneath).collect();
-        let leaf = self.evaluate(chain.pop().unwrap_or(id), &[])?;
-        chain.into_iter().rev().try_fold(leaf, |value, id| self.evaluate(id, &[&value]))
+    /// The value of `id` in the call's dtype. Only integers are held more exactly than that.
+    fn numbers(&self, id: Id) -> Result<Cow<'_, ArrayD<f64>>> {
+        let value = self.value(id);
+        if !(self.is_f32 && self.flat[id].dtype.is_integer()) {
+            return Ok(Cow::Borrowed(value));
+        }
+        Ok(Cow::Owned(arrays::reshape(&value.view(), value.shape())?.mapv_into(round_to_f32)))
     }
 
-    fn step(&mut self, id: Id) -> Result<()> {
+    fn compute(&mut self, id: Id) -> Result<()> {
         let node = &self.flat[id];
         let mut jitter = self.jitter.take();
-        let operands: Vec<_> = node.operands.iter().map(|&operand| self.value(operand)).collect();
-        let value = match &mut jitter {
-            Some(random) => self.evaluate_jittered(id, &operands, random),
-            None => self.evaluate(id, &operands),
-        };
+        let value = self.operands(id).and_then(|operands| {
+            let operands: Vec<&ArrayD<f64>> = operands.iter().map(Cow::as_ref).collect();
+            match &mut jitter {
+                Some(random) => self.evaluate_jittered(id, &operands, random),
+                None => self.evaluate(id, &operands),
+            }
+        });
         self.jitter = jitter;
         let mut value = value.map_err(|error| error.at(&self.source[node.origin.node].place))?;
-        if self.is_f32 {
-            value.mapv_inplace(|x| f64::from(x as f32));
+        if node.dtype == ElementType::F32 {
+            value.mapv_inplace(round_to_f32);
         }
         self.values.push(Some(value));
         Ok(())
     }
 
+    fn operands(&self, id: Id) -> Result<Vec<Cow<'_, ArrayD<f64>>>> {
+        let node = &self.flat[id];
+        let operand = |(side, &operand): (usize, &Id)| match node.op.role(side) {
+            Role::Number if !node.op.keeps_dtype() => self.numbers(operand),
+            Role::Number | Role::Mask | Role::Index => Ok(Cow::Borrowed(self.value(operand))),
+        };
+        node.operands.iter().enumerate().map(operand).collect()
+    }
+
     fn evaluate(&self, id: Id, x: &[&ArrayD<f64>]) -> Result<ArrayD<f64>> {
         let shape = &self.flat[id].shape[..];
-        let number = |holds: bool| f64::from(u8::from(holds));
         match self.flat[id].op {
-            Op::Input(input) => arrays::reshape(&self.inputs[input], shape),
-            Op::Constant(value) | Op::Parameter(value) => arrays::full(shape, value.get()),
-            Op::Unary(function) => map1(shape, x, |a| scalar::unary(function, a)),
-            Op::Polygamma(order) => map1(shape, x, |a| scalar::polygamma(order, a)),
-            Op::Binary(function) => map2(shape, x, |a, b| scalar::binary(function, a, b)),
-            // Going through f64 would round twice.
-            Op::MulAdd if self.is_f32 => {
-                map3(shape, x, |a, b, c| f64::from((a as f32).mul_add(b as f32, c as f32)))
+            Op::Leaf(Leaf::Input(input)) => arrays::reshape(&self.inputs[input], shape),
+            Op::Leaf(Leaf::Constant(value) | Leaf::Parameter(value)) => {
+                arrays::full(shape, value.get())
             }
-            Op::MulAdd => map3(shape, x, f64::mul_add),
-            Op::Compare(test) => map2(shape, x, |a, b| number(scalar::compare(test, a, b))),
-            Op::And => map2(shape, x, |a, b| number(a != 0.0 && b != 0.0)),
-            Op::Or => map2(shape, x, |a, b| number(a != 0.0 || b != 0.0)),
-            Op::Not => map1(shape, x, |a| number(a == 0.0)),
-            Op::Select => map3(shape, x, |mask, a, b| if mask != 0.0 { a } else { b }),
-            Op::Reduce(fold) => arrays::reduce(fold, x[0], shape),
-            Op::View(ref picks) => arrays::view(picks, x[0], shape),
-            Op::Embed(ref picks) => arrays::embed(picks, x[0], shape),
-            Op::Reshape => arrays::reshape(&x[0].view(), shape),
-            Op::Concat { axis } => arrays::concat(axis, x, shape),
-            Op::Matmul => arrays::matmul(x[0], x[1], shape),
-            Op::Take { axis } => {
+            Op::Map(map) => self.map(map, x, shape),
+            Op::Move(Move::View(ref picks)) => arrays::view(picks, x[0], shape),
+            Op::Move(Move::Embed(ref picks)) => arrays::embed(picks, x[0], shape),
+            Op::Move(Move::Reshape) => arrays::reshape(&x[0].view(), shape),
+            Op::Move(Move::Concat { axis }) => arrays::concat(axis, x, shape),
+            Op::Move(Move::Take { axis }) => {
                 arrays::take(axis, x[0], &self.indices(id, x[0].shape()[axis])?, shape)
             }
-            Op::Scatter { axis } => {
+            Op::Fold(Folding::Reduce(fold)) => arrays::reduce(fold, x[0], shape),
+            Op::Fold(Folding::Scatter { axis }) => {
                 arrays::scatter(axis, x[0], &self.indices(id, shape[axis])?, shape)
             }
+            Op::Matmul => arrays::matmul(x[0], x[1], shape),
             Op::Calculus(never) => match never {},
         }
     }
+
+    fn map(&self, map: Map, x: &[&ArrayD<f64>], shape: &[usize]) -> Result<ArrayD<f64>> {
+        let number = |holds: bool| f64::from(u8::from(holds));
+        match map {
+            Map::Unary(function) => map1(shape, x, |a| scalar::unary(function, a)),
+            Map::Binary(function) => map2(shape, x, |a, b| scalar::binary(function, a, b)),
+            // Going through f64 would round twice.
+            Map::MulAdd if self.is_f32 => {
+                map3(shape, x, |a, b, c| f64::from((a as f32).mul_add(b as f32, c as f32)))
+            }
+            Map::MulAdd => map3(shape, x, f64::mul_add),
+            Map::Compare(test) => map2(shape, x, |a, b| number(scalar::compare(test, a, b))),
+            Map::And => map2(shape, x, |a, b| number(a != 0.0 && b != 0.0)),
+            Map::Or => map2(shape, x, |a, b| number(a != 0.0 || b != 0.0)),
+            Map::Not => map1(shape, x, |a| number(a == 0.0)),
+            Map::Select => map3(shape, x, |mask, a, b| if mask != 0.0 { a } else { b }),
+        }
+    }
+}
+
+fn round_to_f32(x: f64) -> f64 {
+    f64::from(x as f32)
 }

@@ -31,10 +31,8 @@ pub fn code(kernel: &Kernel, width: Width) -> Result<Arc<Code>> {
     }
     // Compiled outside the lock, so that no other thread waits for it.
     let code = Arc::new(gradfuse_jit::compile(kernel, width).map_err(|error| {
-        let kind = match error {
-            gradfuse_jit::Error::Memory(_) => ErrorKind::Memory,
-            _ => ErrorKind::Internal,
-        };
+        let is_memory = matches!(error, gradfuse_jit::Error::Memory(_));
+        let kind = if is_memory { ErrorKind::Memory } else { ErrorKind::Internal };
         Error::new(kind, error.to_string())
     })?);
     lock().insert(key, &code);

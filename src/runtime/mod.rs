@@ -1,30 +1,29 @@
-//! Runs a plan: lays out its memory, picks its loops, and calls its kernels on tiles, chunk by chunk.
+//! Runs a schedule: turns its offsets into pointers, and calls its kernels on tiles, chunk by chunk.
+//!
+//! Trust enters at one place. The caller of `Executable::run` vouches for a `Frame`, and the schedule
+//! keeps each path inside that frame and each chunk apart from the others. From those two, `tile` and
+//! `group` make `Grid`s, which know their size, so the routines that move numbers are safe to call.
 
 mod cache;
-mod chunks;
 mod executable;
+mod frame;
+mod grid;
+mod group;
 mod indexed;
 mod indices;
-mod layout;
-mod locals;
-mod loops;
 mod matmul;
-mod nest;
-mod parts;
 mod pool;
 mod repeat;
-mod schedule;
-mod stage;
+mod sweep;
 mod threads;
 mod tile;
+mod totals;
 mod transfer;
 mod transpose;
+mod vectors;
 
-pub use executable::{Executable, InputLayout, OutputLayout, Signature};
-pub use nest::{Nest, Route};
-pub use parts::Part;
-pub use pool::Block;
-pub use stage::{Runner, Stage};
+pub use executable::{Arrays, Executable};
+pub use pool::Lease;
 
 /// Forgets every compiled kernel and frees every pooled buffer that is not in use.
 ///

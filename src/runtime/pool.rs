@@ -1,4 +1,4 @@
-//! Memory for outputs and workspaces. Large blocks are reused, since faulting in fresh pages costs
+//! Memory for outputs and workspaces. Large allocations are reused, since faulting in fresh pages costs
 //! several times the work of a light kernel.
 
 use std::alloc::{self, Layout};
@@ -8,21 +8,21 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::array::{DType, Float};
+use crate::element::{DType, Float};
+use crate::schedule::ALIGNMENT;
 
-/// Blocks start at a cache line, which is also the widest vector.
-pub const ALIGNMENT: usize = 64;
-/// The system allocator reuses smaller blocks by itself.
+/// The system allocator reuses smaller allocations by itself.
 const POOLED_FROM: usize = 32 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-const MOST_BLOCKS: usize = 256;
+const MOST_IDLE: usize = 256;
 const MOST_BYTES: usize = 2 << 30;
 /// What the pool may keep when a request finds nothing of its size there.
 const KEPT_AFTER_MISS: usize = 32 << 20;
 
-/// Uninitialised room for elements of one dtype.
-pub struct Block {
-    allocation: ManuallyDrop<Allocation>,
+/// Uninitialised room for elements of one dtype, which starts on a cache line.
+pub struct Lease {
+    /// It is taken only as the lease ends.
+    allocation: Option<Allocation>,
     /// The bytes before the first element.
     lead: usize,
 }
@@ -35,13 +35,13 @@ struct Allocation {
 
 // SAFETY: it owns its memory, as a `Vec` does.
 unsafe impl Send for Allocation {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference to it gives only its address and its size.
 unsafe impl Sync for Allocation {}
 
-impl Block {
+impl Lease {
     /// `None` if the memory cannot be had.
     #[inline]
-    pub fn new(dtype: DType, elements: usize) -> Option<Block> {
+    pub fn new(dtype: DType, elements: usize) -> Option<Lease> {
         let bytes = elements.checked_mul(dtype.bytes())?;
         let is_large = bytes >= POOLED_FROM;
         let stagger = if is_large { next_stagger() } else { 0 };
@@ -50,36 +50,40 @@ impl Block {
         let allocation =
             if is_large { reuse_or_allocate(layout)? } else { Allocation::new(layout)? };
         let lead = allocation.start.addr().get().wrapping_neg() % ALIGNMENT + stagger;
-        Some(Block { allocation: ManuallyDrop::new(allocation), lead })
+        Some(Lease { allocation: Some(allocation), lead })
     }
 
     #[inline]
     pub fn pointer(&self) -> *mut u8 {
-        self.allocation.start.as_ptr().wrapping_add(self.lead)
+        let start = self.allocation.as_ref().map_or(NonNull::dangling(), |held| held.start);
+        start.as_ptr().wrapping_add(self.lead)
     }
 
     /// Gives the memory up, as a vector and the position in it of the first of `elements`.
     ///
     /// # Safety
-    /// The block was made for at least `elements` of `T`, and those are initialised.
-    pub unsafe fn into_vec<T: Float>(self, elements: usize) -> (Vec<T>, usize) {
-        let block = ManuallyDrop::new(self);
-        let (start, lead) = (block.allocation.start.as_ptr(), block.lead / size_of::<T>());
-        let capacity = block.allocation.layout.size() / size_of::<T>();
+    /// The lease was made for at least `elements` of `T`, and those are initialised.
+    pub unsafe fn into_vec<T: Float>(mut self, elements: usize) -> (Vec<T>, usize) {
+        let Some(allocation) = self.allocation.take().map(ManuallyDrop::new) else {
+            return (Vec::new(), 0);
+        };
+        let start = allocation.start.as_ptr();
+        let lead = self.lead / size_of::<T>();
+        let capacity = allocation.layout.size() / size_of::<T>();
         // SAFETY: the layout is that of `capacity` elements, and zeroing the lead initialises the rest.
         unsafe {
-            start.write_bytes(0, block.lead);
+            start.write_bytes(0, self.lead);
             (Vec::from_raw_parts(start.cast(), lead + elements, capacity), lead)
         }
     }
 }
 
-impl Drop for Block {
+impl Drop for Lease {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let allocation = unsafe { ManuallyDrop::take(&mut self.allocation) };
-        if (POOLED_FROM + 64 * ALIGNMENT..=MOST_BYTES).contains(&allocation.layout.size()) {
+        if let Some(allocation) = self.allocation.take()
+            && (POOLED_FROM + 64 * ALIGNMENT..=MOST_BYTES).contains(&allocation.layout.size())
+        {
             recycle(allocation);
         }
     }
@@ -149,7 +153,7 @@ impl Pool {
     /// Returns what it evicts, so that the caller can free it outside the lock.
     fn shrink_to(&mut self, bytes: usize) -> Vec<Allocation> {
         let mut evicted = Vec::new();
-        while self.bytes > bytes || self.idle.len() > MOST_BLOCKS {
+        while self.bytes > bytes || self.idle.len() > MOST_IDLE {
             let Some(oldest) = self.idle.pop_front() else { break };
             self.bytes -= oldest.layout.size();
             evicted.push(oldest);

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::chunks::MOST_CHUNKS;
 use crate::float_mode::StandardFloatMode;
+use crate::schedule::MOST_CHUNKS;
 
 /// How long the caller polls for a worker's last chunk before it sleeps between looks.
 const POLLING: Duration = Duration::from_millis(2);
@@ -30,24 +30,26 @@ pub fn count(wanted: Option<usize>) -> usize {
 }
 
 /// Takes the number of a chunk and that of the thread, which is below the count of threads.
-type Work<'a> = dyn Fn(usize, usize) + Sync + 'a;
+type ChunkWork<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
 /// Calls `work` once for each of the `chunks`, of which there are at most 65,535.
 #[inline]
-pub fn for_each(chunks: usize, threads: usize, work: &Work) {
+pub fn for_each(chunks: usize, threads: usize, work: &ChunkWork) {
     match threads.min(chunks) {
         0 | 1 => (0..chunks).for_each(|chunk| work(chunk, 0)),
         threads => share(chunks, threads, work),
     }
 }
 
-fn share(chunks: usize, threads: usize, work: &Work) {
+fn share(chunks: usize, threads: usize, work: &ChunkWork) {
     // SAFETY: the job calls `work` only for a chunk that it has claimed, and this function does not
     // return, or unwind, before every chunk is done.
-    let work = unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) };
-    let (unclaimed, unfinished) =
-        (AtomicU32::new((chunks as u32) << 16), AtomicU32::new(chunks as u32));
-    let job = Arc::new(Job { work, unclaimed, unfinished, panicked: AtomicBool::new(false) });
+    let work =
+        unsafe { std::mem::transmute::<*const ChunkWork<'_>, *const ChunkWork<'static>>(work) };
+    let unclaimed = AtomicU32::new((chunks as u32) << 16);
+    let unfinished = AtomicU32::new(chunks as u32);
+    let job =
+        Arc::new(SharedCall { work, unclaimed, unfinished, panicked: AtomicBool::new(false) });
     let helpers = (1..threads).map(|thread| {
         let job = job.clone();
         move || job.take_part(thread)
@@ -62,23 +64,24 @@ fn share(chunks: usize, threads: usize, work: &Work) {
     assert!(!job.panicked.load(Ordering::Relaxed), "a chunk panicked");
 }
 
-struct Job {
-    work: *const Work<'static>,
+struct SharedCall {
+    work: *const ChunkWork<'static>,
     /// The first unclaimed chunk in the low half, and the one after the last in the high half.
     unclaimed: AtomicU32,
     unfinished: AtomicU32,
     panicked: AtomicBool,
 }
 
-// SAFETY: `work` is `Sync`, and the rest is atomic.
-unsafe impl Send for Job {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Job {}
+// SAFETY: a job only calls `work`, which is `Sync`, and never drops it.
+unsafe impl Send for SharedCall {}
+// SAFETY: threads share `work`, which is `Sync`, and change only atomics.
+unsafe impl Sync for SharedCall {}
 
-impl Job {
+impl SharedCall {
     /// The caller works from the front and the others from the back, so that in repeated calls a chunk
     /// tends to stay with the core that has it in cache.
-    fn claim(&self, from_front: bool) -> Option<usize> {
+    fn claim(&self, thread: usize) -> Option<usize> {
+        let from_front = thread == 0;
         let shrink = |ends: u32| {
             (ends & 0xffff < ends >> 16)
                 .then(|| if from_front { ends + 1 } else { ends - (1 << 16) })
@@ -90,7 +93,7 @@ impl Job {
 
     fn take_part(&self, thread: usize) {
         let _mode = StandardFloatMode::enter();
-        while let Some(chunk) = self.claim(thread == 0) {
+        while let Some(chunk) = self.claim(thread) {
             // SAFETY: `share` is waiting for this chunk, so `work` is alive.
             if catch_unwind(AssertUnwindSafe(|| unsafe { (*self.work)(chunk, thread) })).is_err() {
                 self.panicked.store(true, Ordering::Relaxed);

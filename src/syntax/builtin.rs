@@ -15,7 +15,6 @@ pub enum Builtin {
     Derived(Derived),
     Binary(Binary),
     Reduce(Reduction),
-    Digamma,
     Polygamma,
     Clip,
     Where,
@@ -36,9 +35,9 @@ pub enum Builtin {
     StopGradient,
 }
 
-/// The functions that the tables of `graph` do not name.
+/// The functions that the tables of `graph` do not name, or that take further arguments in text.
 const OTHERS: &[(&str, Builtin)] = &[
-    ("digamma", Builtin::Digamma),
+    ("digamma", Builtin::Unary(Unary::Polygamma(0))),
     ("polygamma", Builtin::Polygamma),
     ("clip", Builtin::Clip),
     ("where", Builtin::Where),
@@ -85,11 +84,12 @@ static BY_NAME: LazyLock<FxHashMap<&str, Builtin>> = LazyLock::new(|| {
     let is_operator = |f| matches!(f, Binary::Add | Binary::Sub | Binary::Mul | Binary::Div);
     let unary = Unary::ALL.iter().filter(|f| !f.is_internal());
     let binary = Binary::ALL.iter().filter(|&&f| !is_operator(f));
-    let mut table: FxHashMap<_, _> = OTHERS.iter().copied().collect();
+    let mut table = FxHashMap::default();
     table.extend(unary.map(|&f| (f.name(), Builtin::Unary(f))));
     table.extend(binary.map(|&f| (f.name(), Builtin::Binary(f))));
     table.extend(Derived::ALL.iter().map(|&f| (f.name(), Builtin::Derived(f))));
     table.extend(Reduction::ALL.iter().map(|&f| (f.name(), Builtin::Reduce(f))));
+    table.extend(OTHERS.iter().copied());
     for (synonym, name) in SYNONYMS {
         table.insert(synonym, table[name]);
     }
@@ -121,7 +121,7 @@ impl Builtin {
     pub fn signature(self) -> (&'static [&'static str], usize) {
         use Builtin as B;
         match self {
-            B::Unary(_) | B::Derived(_) | B::Digamma => (&["x"], 1),
+            B::Unary(_) | B::Derived(_) => (&["x"], 1),
             B::ZerosLike | B::OnesLike | B::StopGradient => (&["x"], 1),
             B::Binary(Binary::Arctan2) => (&["y", "x"], 2),
             B::Binary(Binary::Maximum | Binary::Minimum) | B::Matmul => (&["a", "b"], 2),
@@ -145,11 +145,13 @@ impl Builtin {
 }
 
 /// The arguments of a call, in the order of the parameters.
-struct Arguments<'a>(&'a [Option<Item>]);
+struct Arguments<'a> {
+    items: &'a [Option<Item>],
+}
 
 impl Arguments<'_> {
     fn get(&self, position: usize) -> Option<&Item> {
-        self.0[position].as_ref()
+        self.items[position].as_ref()
     }
 
     /// For a parameter whose default is `None`.
@@ -168,7 +170,7 @@ impl std::ops::Index<usize> for Arguments<'_> {
 
 impl Writer<'_> {
     pub fn call(&mut self, builtin: Builtin, given: &[Option<Item>], span: Span) -> Result<NodeId> {
-        let args = Arguments(given);
+        let args = Arguments { items: given };
         let axis = |position, default| {
             args.get(position).map_or(Ok(default), |item| self.whole(item, "`axis`"))
         };
@@ -179,10 +181,9 @@ impl Writer<'_> {
             Builtin::Derived(function) => (Op::Derived(function), &[0]),
             Builtin::Binary(function) => (Op::Binary(function), &[0, 1]),
             Builtin::Reduce(reduction) => (self.reduction(reduction, &args)?, &[0]),
-            Builtin::Digamma => (Op::Polygamma(0), &[0]),
             Builtin::Polygamma => {
                 let order = self.order(&args[0], "the order of `polygamma`")?;
-                (Op::Polygamma(order.try_into().unwrap_or(u32::MAX)), &[1])
+                (Op::Unary(Unary::Polygamma(order.try_into().unwrap_or(u32::MAX))), &[1])
             }
             Builtin::Where => (Op::Where, &[0, 1, 2]),
             Builtin::Softmax => (Op::Softmax { axis: axis(1, -1)? }, &[0]),
@@ -204,7 +205,9 @@ impl Writer<'_> {
             Builtin::Clip => return self.clip(&args, span),
             Builtin::Grad => return self.grad(&args, order(3)?, span),
             Builtin::Partials => {
-                let (order, y, variables) = (order(2)?, self.node(&args[0])?, self.list(&args[1])?);
+                let order = order(2)?;
+                let y = self.node(&args[0])?;
+                let variables = self.list(&args[1])?;
                 return self.draft.partials(y, &variables, order, &self.file.place(span));
             }
         };
@@ -251,7 +254,8 @@ impl Writer<'_> {
     }
 
     fn grad(&mut self, args: &Arguments<'_>, order: usize, span: Span) -> Result<NodeId> {
-        let (y, x) = (self.node(&args[0])?, self.node(&args[1])?);
+        let y = self.node(&args[0])?;
+        let x = self.node(&args[1])?;
         let head = match args.given(2) {
             Some(head) => self.node(head)?,
             None => self.draft.ones(&self.file.place(span))?,

@@ -82,13 +82,13 @@ impl Infix {
 /// Where a name's value is kept. Each assignment fills a new slot, so a function that refers to
 /// one keeps seeing the value that stood above its definition.
 #[derive(Clone, Copy)]
-pub enum Slot {
+pub enum Variable {
     Global(usize),
     /// Counted from the first parameter of the running function.
     Local(usize),
 }
 
-/// A position in [`Code::functions`].
+/// A position in [`Script::functions`].
 #[derive(Clone, Copy)]
 pub struct FunctionId(pub usize);
 
@@ -104,7 +104,7 @@ pub enum Action {
     Ellipsis,
     /// The input that the instruction's text names.
     Input,
-    Load(Slot),
+    Load(Variable),
     /// Moves a value to the next slot, as a new value of this name.
     Assign(Arc<str>),
     /// Moves a parameter's default to the next slot, as it is.
@@ -125,7 +125,7 @@ pub enum Action {
     Call(Callee, SmallVec<[u8; 8]>),
 }
 
-pub struct Instruction {
+pub struct Command {
     pub action: Action,
     /// The whole expression that it completes.
     pub span: Span,
@@ -133,23 +133,23 @@ pub struct Instruction {
 
 /// Instructions that leave one value on the stack.
 #[derive(Default)]
-pub struct Body {
-    pub instructions: Vec<Instruction>,
+pub struct Sequence {
+    pub instructions: Vec<Command>,
     /// How many instructions run, those of the functions that it calls included.
     pub steps: usize,
 }
 
-pub struct Function<'t> {
+pub struct Definition<'t> {
     pub name: &'t str,
     pub parameters: Vec<&'t str>,
     /// For the last parameters.
-    pub defaults: Vec<Slot>,
-    pub body: Body,
+    pub defaults: Vec<Variable>,
+    pub body: Sequence,
 }
 
-pub struct Code<'t> {
-    pub functions: Vec<Function<'t>>,
-    pub main: Body,
+pub struct Script<'t> {
+    pub functions: Vec<Definition<'t>>,
+    pub main: Sequence,
     /// Whether the program ends in an expression with neither a name nor `return`.
     pub bare: bool,
 }

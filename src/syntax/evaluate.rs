@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use super::code::{Action, Callee, Code, Function, Instruction, Slot};
+use super::code::{Action, Callee, Command, Definition, Script, Variable};
 use super::item::{Item, Meaning, Writer};
 use super::{File, Span};
 use crate::diagnostic::Result;
@@ -13,42 +13,42 @@ use crate::graph::{Draft, NodeId, Op, Subscript, Unary};
 const LONGEST_NAME: usize = 64;
 
 /// The program, or a call that is being inlined.
-struct Frame<'c> {
-    rest: slice::Iter<'c, Instruction>,
+struct Activation<'c> {
+    rest: slice::Iter<'c, Command>,
     /// The position of its first slot.
     base: usize,
     call: Span,
 }
 
-struct Machine<'a, 'c> {
+struct Evaluator<'a, 'c> {
     writer: Writer<'a>,
-    functions: &'c [Function<'c>],
+    functions: &'c [Definition<'c>],
     stack: Vec<Item>,
     slots: Vec<Item>,
-    frame: Frame<'c>,
-    callers: Vec<Frame<'c>>,
+    frame: Activation<'c>,
+    callers: Vec<Activation<'c>>,
 }
 
 /// Adds the nodes of `code` to `draft`, and returns its outputs. `bound` fills the first slots.
 pub fn run(
     file: File<'_>,
-    code: &Code<'_>,
+    code: &Script<'_>,
     draft: &mut Draft,
     bound: impl Iterator<Item = NodeId>,
 ) -> Result<Vec<(String, NodeId)>> {
-    let mut machine = Machine {
+    let mut machine = Evaluator {
         writer: Writer::new(file, draft),
         functions: &code.functions,
         stack: Vec::new(),
         slots: bound.map(|id| Item::new(Meaning::Node(id), Span::default())).collect(),
-        frame: Frame { rest: code.main.instructions.iter(), base: 0, call: Span::default() },
+        frame: Activation { rest: code.main.instructions.iter(), base: 0, call: Span::default() },
         callers: Vec::new(),
     };
     loop {
         if let Some(instruction) = machine.frame.rest.next() {
             machine.step(instruction)?;
         } else if let Some(caller) = machine.callers.pop() {
-            let Frame { base, call, .. } = std::mem::replace(&mut machine.frame, caller);
+            let Activation { base, call, .. } = std::mem::replace(&mut machine.frame, caller);
             machine.slots.truncate(base);
             let result = machine.pop();
             machine.stack.push(Item { span: call, ..result });
@@ -58,7 +58,7 @@ pub fn run(
     }
 }
 
-impl Machine<'_, '_> {
+impl Evaluator<'_, '_> {
     fn pop(&mut self) -> Item {
         self.stack.pop().expect("the parser emits operands before their users")
     }
@@ -67,7 +67,7 @@ impl Machine<'_, '_> {
         self.stack.split_off(self.stack.len() - count)
     }
 
-    fn step(&mut self, instruction: &Instruction) -> Result<()> {
+    fn step(&mut self, instruction: &Command) -> Result<()> {
         let span = instruction.span;
         let file = self.writer.file;
         let fresh = |meaning| Some(Item::new(meaning, span));
@@ -97,7 +97,8 @@ impl Machine<'_, '_> {
             Action::Invert => fresh(self.apply_to_top(Op::Not, span)?),
             Action::Transpose => fresh(self.apply_to_top(Op::Transpose(None), span)?),
             Action::Infix(infix) => {
-                let (right, left) = (self.pop(), self.pop());
+                let right = self.pop();
+                let left = self.pop();
                 let operands = if infix.swaps() { [right, left] } else { [left, right] };
                 fresh(self.apply(infix.op(), &operands, span)?)
             }
@@ -120,10 +121,10 @@ impl Machine<'_, '_> {
         self.apply(op, &[x], span)
     }
 
-    fn load(&self, slot: Slot, span: Span) -> Item {
+    fn load(&self, slot: Variable, span: Span) -> Item {
         let position = match slot {
-            Slot::Global(position) => position,
-            Slot::Local(offset) => self.frame.base + offset,
+            Variable::Global(position) => position,
+            Variable::Local(offset) => self.frame.base + offset,
         };
         Item { meaning: self.slots[position].meaning.clone(), span, fresh: false }
     }
@@ -167,16 +168,21 @@ impl Machine<'_, '_> {
     }
 
     fn slice(&mut self) -> Result<Subscript> {
-        let (step, stop, start) = (self.pop(), self.pop(), self.pop());
+        let step = self.pop();
+        let stop = self.pop();
+        let start = self.pop();
         let part = |item: Item| {
             item.given().map(|item| self.writer.whole(item, "each part of a slice")).transpose()
         };
-        let (start, stop, step) = (part(start)?, part(stop)?, part(step)?.unwrap_or(1));
+        let start = part(start)?;
+        let stop = part(stop)?;
+        let step = part(step)?.unwrap_or(1);
         Ok(Subscript::Slice { start, stop, step })
     }
 
     fn subscript(&mut self, count: usize, span: Span) -> Result<Item> {
-        let (items, x) = (self.pop_many(count), self.pop());
+        let items = self.pop_many(count);
+        let x = self.pop();
         let subscript = |item: &Item| match item.meaning {
             Meaning::Subscript(subscript) => Ok(subscript),
             Meaning::None => Ok(Subscript::NewAxis),
@@ -217,7 +223,8 @@ impl Machine<'_, '_> {
             }
             Callee::Defined(id) => &self.functions[id.0],
         };
-        let (base, required) = (self.slots.len(), count - function.defaults.len());
+        let base = self.slots.len();
+        let required = count - function.defaults.len();
         for (position, argument) in arguments.into_iter().enumerate() {
             let default = || self.load(function.defaults[position - required], span);
             let mut item = argument.unwrap_or_else(default);
@@ -227,13 +234,14 @@ impl Machine<'_, '_> {
             }
             self.slots.push(item);
         }
-        let frame = Frame { rest: function.body.instructions.iter(), base, call: span };
+        let frame = Activation { rest: function.body.instructions.iter(), base, call: span };
         self.callers.push(std::mem::replace(&mut self.frame, frame));
         Ok(None)
     }
 
     fn outputs(&mut self, bare: bool) -> Result<Vec<(String, NodeId)>> {
-        let (result, file) = (self.pop(), self.writer.file);
+        let result = self.pop();
+        let file = self.writer.file;
         let items = result.parts();
         if items.is_empty() {
             return Err(file.error(result.span, "the program has no outputs"));

@@ -5,14 +5,14 @@ use smallvec::SmallVec;
 use super::Span;
 use super::builtin::{self, Builtin};
 use super::code::{Action, Callee, Infix, Precedence};
-use super::lexer::{Bracket, Kind};
+use super::lexer::{Bracket, TokenKind};
 use super::parser::Parser;
 use super::scope::{self, MODULES};
 use crate::diagnostic::{Error, Result};
 
 /// What a run of items between commas belongs to.
 #[derive(Clone, Copy)]
-enum Context {
+enum Enclosure {
     /// No brackets, and a comma ends it.
     Single,
     /// No brackets, and commas make a list.
@@ -25,17 +25,17 @@ enum Context {
 }
 
 /// An operator whose right operand is still being read.
-struct Waiting {
+struct OpenOperator {
     action: Action,
     precedence: Precedence,
     start: usize,
 }
 
 /// An open bracket, or the whole expression.
-struct Group {
-    context: Context,
+struct OpenBracket {
+    context: Enclosure,
     start: usize,
-    operators: Vec<Waiting>,
+    operators: Vec<OpenOperator>,
     /// The keyword of each finished item, if it has one.
     items: Vec<Option<Span>>,
     has_comma: bool,
@@ -45,15 +45,16 @@ struct Group {
     colons: usize,
 }
 
-impl Group {
-    fn new(context: Context, start: usize) -> Group {
-        let (operators, items) = (Vec::new(), Vec::new());
-        Group { context, start, operators, items, has_comma: false, keyword: None, colons: 0 }
+impl OpenBracket {
+    fn new(context: Enclosure, start: usize) -> OpenBracket {
+        let operators = Vec::new();
+        let items = Vec::new();
+        OpenBracket { context, start, operators, items, has_comma: false, keyword: None, colons: 0 }
     }
 }
 
 /// What the next token should be.
-enum State {
+enum Expecting {
     Operand,
     Operator,
     Done,
@@ -61,8 +62,8 @@ enum State {
 
 struct Reader<'p, 't> {
     parser: &'p mut Parser<'t>,
-    group: Group,
-    outer: Vec<Group>,
+    bracket: OpenBracket,
+    outer: Vec<OpenBracket>,
     /// The operand that was completed last.
     last: Span,
 }
@@ -70,100 +71,102 @@ struct Reader<'p, 't> {
 impl Parser<'_> {
     /// Reads one expression, which a comma ends.
     pub fn expression(&mut self) -> Result<Span> {
-        self.read(Context::Single)
+        self.read(Enclosure::Single)
     }
 
     /// Reads one expression, or several with commas between them as a list.
     pub fn expression_list(&mut self) -> Result<Span> {
-        self.read(Context::Statement)
+        self.read(Enclosure::Statement)
     }
 
-    fn read(&mut self, context: Context) -> Result<Span> {
+    fn read(&mut self, context: Enclosure) -> Result<Span> {
         let last = self.peek(0).span;
-        let group = Group::new(context, last.start);
-        let mut reader = Reader { parser: self, group, outer: Vec::new(), last };
-        let mut state = State::Operand;
+        let bracket = OpenBracket::new(context, last.start);
+        let mut reader = Reader { parser: self, bracket, outer: Vec::new(), last };
+        let mut state = Expecting::Operand;
         loop {
             state = match state {
-                State::Operand => reader.operand()?,
-                State::Operator => reader.operator()?,
-                State::Done => return Ok(reader.last),
+                Expecting::Operand => reader.operand()?,
+                Expecting::Operator => reader.operator()?,
+                Expecting::Done => return Ok(reader.last),
             };
         }
     }
 }
 
 impl Reader<'_, '_> {
-    fn complete(&mut self, action: Action, span: Span) -> Result<State> {
+    fn complete(&mut self, action: Action, span: Span) -> Result<Expecting> {
         self.parser.emit(action, span)?;
         self.last = span;
-        Ok(State::Operator)
+        Ok(Expecting::Operator)
     }
 
-    fn atom(&mut self, action: Action) -> Result<State> {
+    fn atom(&mut self, action: Action) -> Result<Expecting> {
         let span = self.parser.advance().span;
         self.complete(action, span)
     }
 
     /// Passes an operator's sign.
-    fn wait(&mut self, action: Action, precedence: Precedence, start: usize) -> State {
+    fn wait(&mut self, action: Action, precedence: Precedence, start: usize) -> Expecting {
         self.parser.advance();
-        self.group.operators.push(Waiting { action, precedence, start });
-        State::Operand
+        self.bracket.operators.push(OpenOperator { action, precedence, start });
+        Expecting::Operand
     }
 
     /// Passes an opening bracket.
-    fn open(&mut self, context: Context, start: usize) -> State {
+    fn open(&mut self, context: Enclosure, start: usize) -> Expecting {
         self.parser.advance();
-        self.outer.push(std::mem::replace(&mut self.group, Group::new(context, start)));
-        State::Operand
+        self.outer.push(std::mem::replace(&mut self.bracket, OpenBracket::new(context, start)));
+        Expecting::Operand
     }
 
-    fn operand(&mut self) -> Result<State> {
+    fn operand(&mut self) -> Result<Expecting> {
         let token = self.parser.peek(0);
         let start = token.span.start;
-        let starts_item = self.group.operators.is_empty() && self.group.keyword.is_none();
-        match (token.kind, self.group.context) {
-            (Kind::Number(value), _) => self.atom(Action::Number(value)),
-            (Kind::None, _) => self.atom(Action::None),
-            (Kind::Ellipsis, _) => self.atom(Action::Ellipsis),
-            (Kind::Name, Context::Call(..))
-                if starts_item && self.parser.peek(1).kind == Kind::Equals =>
+        let starts_item = self.bracket.operators.is_empty() && self.bracket.keyword.is_none();
+        match (token.kind, self.bracket.context) {
+            (TokenKind::Number(value), _) => self.atom(Action::Number(value)),
+            (TokenKind::None, _) => self.atom(Action::None),
+            (TokenKind::Ellipsis, _) => self.atom(Action::Ellipsis),
+            (TokenKind::Name, Enclosure::Call(..))
+                if starts_item && self.parser.peek(1).kind == TokenKind::Equals =>
             {
-                self.group.keyword = Some(self.parser.advance().span);
+                self.bracket.keyword = Some(self.parser.advance().span);
                 self.parser.advance();
-                Ok(State::Operand)
+                Ok(Expecting::Operand)
             }
-            (Kind::Name, _) => self.name(),
-            (Kind::Infix(Infix::Sub), _) => {
+            (TokenKind::Name, _) => self.name(),
+            (TokenKind::Infix(Infix::Sub), _) => {
                 Ok(self.wait(Action::Negate, Precedence::Prefix, start))
             }
-            (Kind::Tilde, _) => Ok(self.wait(Action::Invert, Precedence::Prefix, start)),
-            (Kind::Infix(Infix::Add), _) => {
+            (TokenKind::Tilde, _) => Ok(self.wait(Action::Invert, Precedence::Prefix, start)),
+            (TokenKind::Infix(Infix::Add), _) => {
                 self.parser.advance();
                 match self.parser.peek(0).kind {
-                    Kind::Close(_) | Kind::Comma | Kind::Colon | Kind::Separator | Kind::End => {
-                        Err(self.parser.expected("a value"))
-                    }
-                    _ => Ok(State::Operand),
+                    TokenKind::Close(_)
+                    | TokenKind::Comma
+                    | TokenKind::Colon
+                    | TokenKind::Separator
+                    | TokenKind::End => Err(self.parser.expected("a value")),
+                    _ => Ok(Expecting::Operand),
                 }
             }
-            (Kind::Open(Bracket::Round), _) => Ok(self.open(Context::Round, start)),
-            (Kind::Open(Bracket::Square), _) => Ok(self.open(Context::Square, start)),
+            (TokenKind::Open(Bracket::Round), _) => Ok(self.open(Enclosure::Round, start)),
+            (TokenKind::Open(Bracket::Square), _) => Ok(self.open(Enclosure::Square, start)),
             // A part of a slice that is left out.
-            (Kind::Colon | Kind::Comma | Kind::Close(_), Context::Subscript)
-                if starts_item && (token.kind == Kind::Colon || self.group.colons > 0) =>
+            (TokenKind::Colon | TokenKind::Comma | TokenKind::Close(_), Enclosure::Subscript)
+                if starts_item && (token.kind == TokenKind::Colon || self.bracket.colons > 0) =>
             {
                 self.complete(Action::None, token.span)
             }
-            (Kind::Close(_), Context::Round | Context::Square | Context::Call(..))
+            (TokenKind::Close(_), Enclosure::Round | Enclosure::Square | Enclosure::Call(..))
                 if starts_item =>
             {
                 self.close()
             }
-            (Kind::Close(_), Context::Subscript)
-            | (Kind::Separator | Kind::End, Context::Statement)
-                if starts_item && self.group.has_comma =>
+            (TokenKind::Close(_), Enclosure::Subscript)
+            | (TokenKind::Separator | TokenKind::End, Enclosure::Statement)
+                if starts_item && self.bracket.has_comma =>
             {
                 self.close()
             }
@@ -171,48 +174,50 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn name(&mut self) -> Result<State> {
+    fn name(&mut self) -> Result<Expecting> {
         let file = self.parser.file;
         let mut name = self.parser.advance().span;
         let start = name.start;
         let prefixed = MODULES.contains(&file.text(name))
             && self.parser.scope.slot(file.text(name)).is_none()
-            && self.parser.eat(Kind::Dot);
+            && self.parser.eat(TokenKind::Dot);
         if prefixed {
-            name = self.parser.expect(Kind::Name, "the name of a function")?;
+            name = self.parser.expect(TokenKind::Name, "the name of a function")?;
         }
         let scope = &self.parser.scope;
-        if self.parser.peek(0).kind == Kind::Open(Bracket::Round) {
+        if self.parser.peek(0).kind == TokenKind::Open(Bracket::Round) {
             let callee =
                 if prefixed { scope::module_callee(file, name) } else { scope.callee(file, name) };
-            return Ok(self.open(Context::Call(callee?, name), start));
+            return Ok(self.open(Enclosure::Call(callee?, name), start));
         }
         let action =
             if prefixed { scope::module_value(file, name) } else { scope.value(file, name) };
         self.complete(action?, Span { start, ..name })
     }
 
-    fn operator(&mut self) -> Result<State> {
-        match (self.parser.peek(0).kind, self.group.context) {
-            (Kind::Infix(infix), _) => self.infix(infix),
-            (Kind::Open(Bracket::Square), _) => Ok(self.open(Context::Subscript, self.last.start)),
-            (Kind::Dot, _) => self.attribute(),
-            (Kind::Name | Kind::Number(_) | Kind::Open(Bracket::Round), _) => {
+    fn operator(&mut self) -> Result<Expecting> {
+        match (self.parser.peek(0).kind, self.bracket.context) {
+            (TokenKind::Infix(infix), _) => self.infix(infix),
+            (TokenKind::Open(Bracket::Square), _) => {
+                Ok(self.open(Enclosure::Subscript, self.last.start))
+            }
+            (TokenKind::Dot, _) => self.attribute(),
+            (TokenKind::Name | TokenKind::Number(_) | TokenKind::Open(Bracket::Round), _) => {
                 Err(self.parser.expected("an operator").help("a product needs its sign: `2 * x`"))
             }
-            (Kind::Colon, Context::Subscript) if self.group.colons < 2 => {
+            (TokenKind::Colon, Enclosure::Subscript) if self.bracket.colons < 2 => {
                 self.reduce(Precedence::Comparison)?;
                 self.parser.advance();
-                self.group.colons += 1;
-                Ok(State::Operand)
+                self.bracket.colons += 1;
+                Ok(Expecting::Operand)
             }
-            (Kind::Comma, context) if !matches!(context, Context::Single) => {
+            (TokenKind::Comma, context) if !matches!(context, Enclosure::Single) => {
                 self.end_item()?;
                 self.parser.advance();
-                self.group.has_comma = true;
-                Ok(State::Operand)
+                self.bracket.has_comma = true;
+                Ok(Expecting::Operand)
             }
-            (Kind::Close(_), _) | (_, Context::Single | Context::Statement) => {
+            (TokenKind::Close(_), _) | (_, Enclosure::Single | Enclosure::Statement) => {
                 self.end_item()?;
                 self.close()
             }
@@ -220,11 +225,11 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn infix(&mut self, infix: Infix) -> Result<State> {
+    fn infix(&mut self, infix: Infix) -> Result<Expecting> {
         let precedence = infix.precedence();
-        let compared = |first: &Waiting| first.precedence == Precedence::Comparison;
+        let compared = |first: &OpenOperator| first.precedence == Precedence::Comparison;
         // Read as a chain, `x > 0 & x < 1` would quietly mean `x > (0 & x) < 1`.
-        if infix.compares() && self.group.operators.first().is_some_and(compared) {
+        if infix.compares() && self.bracket.operators.first().is_some_and(compared) {
             let error =
                 self.parser.file.error(self.parser.peek(0).span, "comparisons do not chain");
             return Err(error.help("put each in brackets and join them: `(0 < x) & (x < 1)`"));
@@ -236,9 +241,9 @@ impl Reader<'_, '_> {
         Ok(self.wait(Action::Infix(infix), precedence, self.last.start))
     }
 
-    fn attribute(&mut self) -> Result<State> {
+    fn attribute(&mut self) -> Result<Expecting> {
         self.parser.advance();
-        let span = self.parser.expect(Kind::Name, "a name after `.`")?;
+        let span = self.parser.expect(TokenKind::Name, "a name after `.`")?;
         let name = self.parser.file.text(span);
         if name == "T" {
             return self.complete(Action::Transpose, Span { end: span.end, ..self.last });
@@ -253,7 +258,7 @@ impl Reader<'_, '_> {
 
     /// Applies the waiting operators that bind at least this tightly.
     fn reduce(&mut self, precedence: Precedence) -> Result<()> {
-        while let Some(top) = self.group.operators.pop_if(|top| top.precedence >= precedence) {
+        while let Some(top) = self.bracket.operators.pop_if(|top| top.precedence >= precedence) {
             self.complete(top.action, Span { start: top.start, ..self.last })?;
         }
         Ok(())
@@ -261,39 +266,39 @@ impl Reader<'_, '_> {
 
     fn end_item(&mut self) -> Result<()> {
         self.reduce(Precedence::Comparison)?;
-        let colons = std::mem::take(&mut self.group.colons);
+        let colons = std::mem::take(&mut self.bracket.colons);
         if colons == 1 {
             self.parser.emit(Action::None, self.last)?;
         }
         if colons > 0 {
             self.parser.emit(Action::Slice, self.last)?;
         }
-        self.group.items.push(self.group.keyword.take());
+        self.bracket.items.push(self.bracket.keyword.take());
         Ok(())
     }
 
-    fn close(&mut self) -> Result<State> {
-        let count = self.group.items.len();
+    fn close(&mut self) -> Result<Expecting> {
+        let count = self.bracket.items.len();
         let outer = self.outer.pop();
         let end = if outer.is_some() { self.parser.advance().span.end } else { self.last.end };
-        let span = Span { start: self.group.start, end };
-        let action = match self.group.context {
-            Context::Call(callee, name) => {
+        let span = Span { start: self.bracket.start, end };
+        let action = match self.bracket.context {
+            Enclosure::Call(callee, name) => {
                 Some(Action::Call(callee, self.positions(callee, name)?))
             }
-            Context::Subscript => Some(Action::Subscript(count)),
-            Context::Square => Some(Action::List(count)),
-            Context::Round | Context::Statement | Context::Single => {
-                (count != 1 || self.group.has_comma).then_some(Action::List(count))
+            Enclosure::Subscript => Some(Action::Subscript(count)),
+            Enclosure::Square => Some(Action::List(count)),
+            Enclosure::Round | Enclosure::Statement | Enclosure::Single => {
+                (count != 1 || self.bracket.has_comma).then_some(Action::List(count))
             }
         };
         if let Some(action) = action {
             self.parser.emit(action, span)?;
         }
         self.last = span;
-        let Some(outer) = outer else { return Ok(State::Done) };
-        self.group = outer;
-        Ok(State::Operator)
+        let Some(outer) = outer else { return Ok(Expecting::Done) };
+        self.bracket = outer;
+        Ok(Expecting::Operator)
     }
 
     /// Matches the arguments of the call that is ending with the callee's parameters.
@@ -311,11 +316,12 @@ impl Reader<'_, '_> {
             let help = format!("the parameters are `{function}({})`", parameters.join(", "));
             file.error(span, message).help(help)
         };
-        let miscount = || fault(name, miscount(function, required, parameters, &self.group.items));
+        let miscount =
+            || fault(name, miscount(function, required, parameters, &self.bracket.items));
         let mut positions = SmallVec::new();
-        for (count, &keyword) in self.group.items.iter().enumerate() {
+        for (count, &keyword) in self.bracket.items.iter().enumerate() {
             let position = match keyword {
-                None if count > 0 && self.group.items[count - 1].is_some() => {
+                None if count > 0 && self.bracket.items[count - 1].is_some() => {
                     let message = "an argument without a keyword follows one that has a keyword";
                     return Err(fault(name, message.to_owned()));
                 }

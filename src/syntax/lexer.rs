@@ -12,7 +12,7 @@ pub enum Bracket {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     Name,
     Number(f64),
     None,
@@ -36,48 +36,48 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub span: Span,
 }
 
 /// Every sign, each before those that it starts with.
-const SIGNS: &[(&str, Kind)] = &[
-    ("(", Kind::Open(Bracket::Round)),
-    (")", Kind::Close(Bracket::Round)),
-    ("[", Kind::Open(Bracket::Square)),
-    ("]", Kind::Close(Bracket::Square)),
-    (",", Kind::Comma),
-    ("\n", Kind::Separator),
-    ("\r", Kind::Separator),
-    (";", Kind::Separator),
-    ("+", Kind::Infix(Infix::Add)),
-    ("-", Kind::Infix(Infix::Sub)),
-    ("**", Kind::Infix(Infix::Pow)),
-    ("*", Kind::Infix(Infix::Mul)),
-    ("/", Kind::Infix(Infix::Div)),
-    ("^", Kind::Infix(Infix::Pow)),
-    ("@", Kind::Infix(Infix::Matmul)),
-    ("&", Kind::Infix(Infix::And)),
-    ("|", Kind::Infix(Infix::Or)),
-    ("<=", Kind::Infix(Infix::LessEqual)),
-    ("<", Kind::Infix(Infix::Less)),
-    (">=", Kind::Infix(Infix::GreaterEqual)),
-    (">", Kind::Infix(Infix::Greater)),
-    ("==", Kind::Infix(Infix::Equal)),
-    ("!=", Kind::Infix(Infix::NotEqual)),
-    ("=", Kind::Equals),
-    ("~", Kind::Tilde),
-    (":", Kind::Colon),
-    ("...", Kind::Ellipsis),
-    (".", Kind::Dot),
-    ("−", Kind::Infix(Infix::Sub)),
-    ("×", Kind::Infix(Infix::Mul)),
-    ("·", Kind::Infix(Infix::Mul)),
-    ("⋅", Kind::Infix(Infix::Mul)),
-    ("÷", Kind::Infix(Infix::Div)),
-    ("≤", Kind::Infix(Infix::LessEqual)),
-    ("≥", Kind::Infix(Infix::GreaterEqual)),
-    ("≠", Kind::Infix(Infix::NotEqual)),
+const SIGNS: &[(&str, TokenKind)] = &[
+    ("(", TokenKind::Open(Bracket::Round)),
+    (")", TokenKind::Close(Bracket::Round)),
+    ("[", TokenKind::Open(Bracket::Square)),
+    ("]", TokenKind::Close(Bracket::Square)),
+    (",", TokenKind::Comma),
+    ("\n", TokenKind::Separator),
+    ("\r", TokenKind::Separator),
+    (";", TokenKind::Separator),
+    ("+", TokenKind::Infix(Infix::Add)),
+    ("-", TokenKind::Infix(Infix::Sub)),
+    ("**", TokenKind::Infix(Infix::Pow)),
+    ("*", TokenKind::Infix(Infix::Mul)),
+    ("/", TokenKind::Infix(Infix::Div)),
+    ("^", TokenKind::Infix(Infix::Pow)),
+    ("@", TokenKind::Infix(Infix::Matmul)),
+    ("&", TokenKind::Infix(Infix::And)),
+    ("|", TokenKind::Infix(Infix::Or)),
+    ("<=", TokenKind::Infix(Infix::LessEqual)),
+    ("<", TokenKind::Infix(Infix::Less)),
+    (">=", TokenKind::Infix(Infix::GreaterEqual)),
+    (">", TokenKind::Infix(Infix::Greater)),
+    ("==", TokenKind::Infix(Infix::Equal)),
+    ("!=", TokenKind::Infix(Infix::NotEqual)),
+    ("=", TokenKind::Equals),
+    ("~", TokenKind::Tilde),
+    (":", TokenKind::Colon),
+    ("...", TokenKind::Ellipsis),
+    (".", TokenKind::Dot),
+    ("−", TokenKind::Infix(Infix::Sub)),
+    ("×", TokenKind::Infix(Infix::Mul)),
+    ("·", TokenKind::Infix(Infix::Mul)),
+    ("⋅", TokenKind::Infix(Infix::Mul)),
+    ("÷", TokenKind::Infix(Infix::Div)),
+    ("≤", TokenKind::Infix(Infix::LessEqual)),
+    ("≥", TokenKind::Infix(Infix::GreaterEqual)),
+    ("≠", TokenKind::Infix(Infix::NotEqual)),
 ];
 
 /// What to write instead of a word or sign from another language.
@@ -102,7 +102,8 @@ fn instead_of(text: &str) -> Option<&'static str> {
 /// The tokens of the text. The last one is `End`.
 pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
     let content = file.0.content.as_str();
-    let (mut tokens, mut open) = (Vec::new(), Vec::<Token>::new());
+    let mut tokens = Vec::new();
+    let mut open = Vec::<Token>::new();
     let mut rest = skip_blanks(content);
     while !rest.is_empty() {
         let start = content.len() - rest.len();
@@ -111,20 +112,21 @@ pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
         let token = Token { kind: kind.ok_or_else(|| stray(file, span))?, span };
         rest = skip_blanks(&rest[length..]);
         match token.kind {
-            Kind::Open(_) if open.len() == limits::NESTING => {
+            TokenKind::Open(_) if open.len() == limits::NESTING => {
                 let message = format!("brackets are past the nesting limit of {}", limits::NESTING);
                 return Err(file.past_limit(span, message));
             }
-            Kind::Open(_) => open.push(token),
-            Kind::Close(bracket) => match open.pop() {
-                Some(opener) if opener.kind == Kind::Open(bracket) => {}
+            TokenKind::Open(_) => open.push(token),
+            TokenKind::Close(bracket) => match open.pop() {
+                Some(opener) if opener.kind == TokenKind::Open(bracket) => {}
                 Some(opener) => {
-                    let (closer, opener) = (file.text(span), file.text(opener.span));
+                    let closer = file.text(span);
+                    let opener = file.text(opener.span);
                     return Err(file.error(span, format!("`{closer}` cannot close `{opener}`")));
                 }
                 None => return Err(file.error(span, "this bracket closes nothing")),
             },
-            Kind::Separator if !open.is_empty() && file.text(span) != ";" => continue,
+            TokenKind::Separator if !open.is_empty() && file.text(span) != ";" => continue,
             _ => {}
         }
         tokens.push(token);
@@ -132,8 +134,9 @@ pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
     if let Some(opener) = open.pop() {
         return Err(file.error(opener.span, "this bracket is never closed"));
     }
-    let end = tokens.iter().rfind(|token| token.kind != Kind::Separator).map_or(0, |t| t.span.end);
-    tokens.push(Token { kind: Kind::End, span: Span { start: end, end } });
+    let end =
+        tokens.iter().rfind(|token| token.kind != TokenKind::Separator).map_or(0, |t| t.span.end);
+    tokens.push(Token { kind: TokenKind::End, span: Span { start: end, end } });
     Ok(tokens)
 }
 
@@ -167,7 +170,7 @@ fn skip_blanks(mut rest: &str) -> &str {
 }
 
 /// The kind of the token that `rest` starts with, if it is a legal one, and its length.
-fn first_token(rest: &str) -> (Option<Kind>, usize) {
+fn first_token(rest: &str) -> (Option<TokenKind>, usize) {
     let first = rest.chars().next().unwrap_or_default();
     if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
         return number(rest);
@@ -179,10 +182,10 @@ fn first_token(rest: &str) -> (Option<Kind>, usize) {
         return (None, 2);
     }
     match SIGNS.iter().find(|(sign, _)| rest.starts_with(sign)) {
-        Some(&(sign, Kind::Infix(infix)))
+        Some(&(sign, TokenKind::Infix(infix)))
             if !infix.compares() && rest[sign.len()..].starts_with('=') =>
         {
-            (Some(Kind::Update(infix)), sign.len() + 1)
+            (Some(TokenKind::Update(infix)), sign.len() + 1)
         }
         Some(&(sign, kind)) => (Some(kind), sign.len()),
         None => (None, first.len_utf8()),
@@ -194,20 +197,20 @@ pub fn continues_name(character: char) -> bool {
     unicode_ident::is_xid_continue(character) && character != '·' || matches!(character, '₀'..='₉')
 }
 
-fn word(rest: &str) -> (Option<Kind>, usize) {
+fn word(rest: &str) -> (Option<TokenKind>, usize) {
     let length = rest.find(|c| !continues_name(c)).unwrap_or(rest.len());
     let kind = match &rest[..length] {
-        "def" => Some(Kind::Def),
-        "return" => Some(Kind::Return),
-        "None" => Some(Kind::None),
-        "True" => Some(Kind::Number(1.0)),
-        "False" => Some(Kind::Number(0.0)),
-        word => instead_of(word).is_none().then_some(Kind::Name),
+        "def" => Some(TokenKind::Def),
+        "return" => Some(TokenKind::Return),
+        "None" => Some(TokenKind::None),
+        "True" => Some(TokenKind::Number(1.0)),
+        "False" => Some(TokenKind::Number(0.0)),
+        word => instead_of(word).is_none().then_some(TokenKind::Name),
     };
     (kind, length)
 }
 
-fn number(text: &str) -> (Option<Kind>, usize) {
+fn number(text: &str) -> (Option<TokenKind>, usize) {
     let is_digit = |c: char| c.is_ascii_digit();
     let mut rest = text.trim_start_matches(|c| is_digit(c) || c == '_' || c == '.');
     if let Some(signed) = rest.strip_prefix(['e', 'E']) {
@@ -218,5 +221,5 @@ fn number(text: &str) -> (Option<Kind>, usize) {
     }
     let literal = &text[..text.len() - rest.len()];
     let value = literal.parse().or_else(|_| literal.replace('_', "").replace('−', "-").parse());
-    (value.ok().map(Kind::Number), literal.len())
+    (value.ok().map(TokenKind::Number), literal.len())
 }

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::code::{Action, Body, Callee, Code, Function, FunctionId, Infix, Instruction};
-use super::lexer::{Bracket, Kind, Token};
+use super::code::{Action, Callee, Command, Definition, FunctionId, Infix, Script, Sequence};
+use super::lexer::{Bracket, Token, TokenKind};
 use super::scope::Scope;
 use super::{File, Span};
 use crate::diagnostic::{Error, Result};
@@ -17,11 +17,11 @@ const STEPS: usize = 4 * limits::NODES;
 pub struct Parser<'t> {
     pub file: File<'t>,
     pub scope: Scope<'t>,
-    pub functions: Vec<Function<'t>>,
+    pub functions: Vec<Definition<'t>>,
     tokens: Vec<Token>,
     position: usize,
     /// The code of the program, or of the function that is being defined.
-    body: Body,
+    body: Sequence,
 }
 
 /// What a statement turned out to be.
@@ -40,12 +40,12 @@ pub fn parse<'t>(
     file: File<'t>,
     tokens: Vec<Token>,
     bound: impl Iterator<Item = &'t str>,
-) -> Result<Code<'t>> {
+) -> Result<Script<'t>> {
     let mut scope = Scope::default();
     for name in bound {
         scope.declare(Some(name));
     }
-    Parser { file, scope, functions: Vec::new(), tokens, position: 0, body: Body::default() }
+    Parser { file, scope, functions: Vec::new(), tokens, position: 0, body: Sequence::default() }
         .program()
 }
 
@@ -61,13 +61,13 @@ impl<'t> Parser<'t> {
         token
     }
 
-    pub fn eat(&mut self, kind: Kind) -> bool {
+    pub fn eat(&mut self, kind: TokenKind) -> bool {
         let found = self.peek(0).kind == kind;
         self.position += usize::from(found);
         found
     }
 
-    pub fn expect(&mut self, kind: Kind, what: &str) -> Result<Span> {
+    pub fn expect(&mut self, kind: TokenKind, what: &str) -> Result<Span> {
         let token = self.peek(0);
         if self.eat(kind) { Ok(token.span) } else { Err(self.expected(what)) }
     }
@@ -76,7 +76,7 @@ impl<'t> Parser<'t> {
     pub fn expected(&self, what: &str) -> Error {
         let Token { kind, span } = self.peek(0);
         let found = match kind {
-            Kind::Separator | Kind::End => "the end of the statement".to_owned(),
+            TokenKind::Separator | TokenKind::End => "the end of the statement".to_owned(),
             _ => format!("`{}`", self.file.text(span)),
         };
         self.file.error(span, format!("expected {what}, found {found}"))
@@ -92,17 +92,17 @@ impl<'t> Parser<'t> {
                 return Err(too_large(&cause).at(&self.file.place(span)));
             }
         }
-        self.body.instructions.push(Instruction { action, span });
+        self.body.instructions.push(Command { action, span });
         Ok(())
     }
 
     /// Moves to the next statement, and says whether there is one.
     fn more(&mut self) -> bool {
-        while self.eat(Kind::Separator) {}
-        self.peek(0).kind != Kind::End
+        while self.eat(TokenKind::Separator) {}
+        self.peek(0).kind != TokenKind::End
     }
 
-    fn program(mut self) -> Result<Code<'t>> {
+    fn program(mut self) -> Result<Script<'t>> {
         if !self.more() {
             let error = self.file.error(self.peek(0).span, "the program is empty");
             return Err(error.help("write an expression, such as `grad(tanh(x), x)`"));
@@ -134,14 +134,14 @@ impl<'t> Parser<'t> {
             Statement::Expression | Statement::Return => {}
         }
         let bare = matches!(last, Statement::Expression);
-        Ok(Code { functions: self.functions, main: self.body, bare })
+        Ok(Script { functions: self.functions, main: self.body, bare })
     }
 
     /// Drops the value of a statement that is not the last.
     fn pass_over(&mut self, statement: &Statement, start: Token) -> Result<()> {
         match (statement, start.kind) {
             // Dropping a term that was meant to continue a sum would give a wrong number.
-            (Statement::Expression, Kind::Infix(_)) => Err(self.broken_line(start.span)),
+            (Statement::Expression, TokenKind::Infix(_)) => Err(self.broken_line(start.span)),
             (Statement::Expression, _) => self.emit(Action::Discard, start.span),
             _ => Ok(()),
         }
@@ -155,17 +155,17 @@ impl<'t> Parser<'t> {
     fn statement(&mut self) -> Result<Statement> {
         let first = self.peek(0);
         let statement = match (first.kind, self.peek(1).kind) {
-            (Kind::Def, _) => self.definition().map(|()| Statement::Definition)?,
-            (Kind::Return, _) => {
+            (TokenKind::Def, _) => self.definition().map(|()| Statement::Definition)?,
+            (TokenKind::Return, _) => {
                 self.advance();
                 self.expression_list().map(|_| Statement::Return)?
             }
-            (Kind::Infix(infix), _)
+            (TokenKind::Infix(infix), _)
                 if infix != Infix::Sub && !self.body.instructions.is_empty() =>
             {
                 return Err(self.broken_line(first.span));
             }
-            (Kind::Name, Kind::Update(infix)) => {
+            (TokenKind::Name, TokenKind::Update(infix)) => {
                 self.position += 2;
                 self.emit(self.scope.value(self.file, first.span)?, first.span)?;
                 let right = self.expression_list()?;
@@ -184,8 +184,8 @@ impl<'t> Parser<'t> {
             },
         };
         match self.peek(0).kind {
-            Kind::Separator | Kind::End => Ok(statement),
-            Kind::Equals | Kind::Update(_) => {
+            TokenKind::Separator | TokenKind::End => Ok(statement),
+            TokenKind::Equals | TokenKind::Update(_) => {
                 let error = self.file.error(self.peek(0).span, "only a name can be assigned to");
                 Err(error.help("compare with `==`, or define a function with `def f(x): return x`"))
             }
@@ -196,17 +196,18 @@ impl<'t> Parser<'t> {
     /// Reads `a =`, `a, b =` or `(a, b) =` if one comes next: the names, and whether they unpack.
     fn targets(&mut self) -> Option<(Vec<Span>, bool)> {
         let start = self.position;
-        let bracketed = self.eat(Kind::Open(Bracket::Round));
-        let (mut names, mut unpacks) = (Vec::new(), false);
-        while self.peek(0).kind == Kind::Name {
+        let bracketed = self.eat(TokenKind::Open(Bracket::Round));
+        let mut names = Vec::new();
+        let mut unpacks = false;
+        while self.peek(0).kind == TokenKind::Name {
             names.push(self.advance().span);
-            if !self.eat(Kind::Comma) {
+            if !self.eat(TokenKind::Comma) {
                 break;
             }
             unpacks = true;
         }
-        let closed = !bracketed || self.eat(Kind::Close(Bracket::Round));
-        if closed && !names.is_empty() && self.eat(Kind::Equals) {
+        let closed = !bracketed || self.eat(TokenKind::Close(Bracket::Round));
+        if closed && !names.is_empty() && self.eat(TokenKind::Equals) {
             return Some((names, unpacks));
         }
         self.position = start;
@@ -233,7 +234,7 @@ impl<'t> Parser<'t> {
             let error = self.file.error(keyword, format!("a `def` cannot stand inside `{outer}`"));
             return Err(error.help(format!("move it above `{outer}`, which must end in `return`")));
         }
-        let name = self.expect(Kind::Name, "the function's name")?;
+        let name = self.expect(TokenKind::Name, "the function's name")?;
         let mut function = self.signature(self.file.text(name))?;
         self.scope.enter(function.name);
         for &parameter in &function.parameters {
@@ -248,12 +249,13 @@ impl<'t> Parser<'t> {
     }
 
     /// Reads `(a, b=1):`.
-    fn signature(&mut self, name: &'t str) -> Result<Function<'t>> {
-        let (mut parameters, mut defaults) = (Vec::new(), Vec::new());
+    fn signature(&mut self, name: &'t str) -> Result<Definition<'t>> {
+        let mut parameters = Vec::new();
+        let mut defaults = Vec::new();
         let mut seen = FxHashSet::default();
-        self.expect(Kind::Open(Bracket::Round), "`(`")?;
-        while !self.eat(Kind::Close(Bracket::Round)) {
-            let span = self.expect(Kind::Name, "the name of a parameter")?;
+        self.expect(TokenKind::Open(Bracket::Round), "`(`")?;
+        while !self.eat(TokenKind::Close(Bracket::Round)) {
+            let span = self.expect(TokenKind::Name, "the name of a parameter")?;
             let parameter = self.file.text(span);
             if !seen.insert(parameter) {
                 return Err(self
@@ -266,7 +268,7 @@ impl<'t> Parser<'t> {
                 return Err(self.file.past_limit(span, message));
             }
             parameters.push(parameter);
-            if self.eat(Kind::Equals) {
+            if self.eat(TokenKind::Equals) {
                 let default = self.expression()?;
                 self.emit(Action::Keep, default)?;
                 defaults.push(self.scope.declare(None));
@@ -275,12 +277,12 @@ impl<'t> Parser<'t> {
                     format!("`{parameter}` needs a default, like the parameter before it");
                 return Err(self.file.error(span, message));
             }
-            if self.peek(0).kind != Kind::Close(Bracket::Round) {
-                self.expect(Kind::Comma, "`,` or `)`")?;
+            if self.peek(0).kind != TokenKind::Close(Bracket::Round) {
+                self.expect(TokenKind::Comma, "`,` or `)`")?;
             }
         }
-        self.expect(Kind::Colon, "`:`")?;
-        Ok(Function { name, parameters, defaults, body: Body::default() })
+        self.expect(TokenKind::Colon, "`:`")?;
+        Ok(Definition { name, parameters, defaults, body: Sequence::default() })
     }
 
     /// Reads statements up to a `return`. Indentation may be stray, so it only serves to notice

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::builtin::Builtin;
-use super::code::{Action, Callee, FunctionId, Slot};
+use super::code::{Action, Callee, FunctionId, Variable};
 use super::{File, Span};
 use crate::diagnostic::{Error, Result};
 
@@ -33,10 +33,10 @@ pub struct Scope<'t> {
 
 impl<'t> Scope<'t> {
     /// Takes the next slot, which `name` means from here on.
-    pub fn declare(&mut self, name: Option<&'t str>) -> Slot {
-        let (variables, slot): (_, fn(usize) -> Slot) = match &mut self.inside {
-            Some((_, locals)) => (locals, Slot::Local),
-            None => (&mut self.globals, Slot::Global),
+    pub fn declare(&mut self, name: Option<&'t str>) -> Variable {
+        let (variables, slot): (_, fn(usize) -> Variable) = match &mut self.inside {
+            Some((_, locals)) => (locals, Variable::Local),
+            None => (&mut self.globals, Variable::Global),
         };
         variables.slots.extend(name.map(|name| (name, variables.count)));
         variables.count += 1;
@@ -60,10 +60,10 @@ impl<'t> Scope<'t> {
         self.inside.as_ref().map(|&(name, _)| name)
     }
 
-    pub fn slot(&self, name: &str) -> Option<Slot> {
+    pub fn slot(&self, name: &str) -> Option<Variable> {
         let local = self.inside.as_ref().and_then(|(_, locals)| locals.slots.get(name));
-        let global = || self.globals.slots.get(name).copied().map(Slot::Global);
-        local.copied().map(Slot::Local).or_else(global)
+        let global = || self.globals.slots.get(name).copied().map(Variable::Global);
+        local.copied().map(Variable::Local).or_else(global)
     }
 
     /// How to get the value of the name at `span`.

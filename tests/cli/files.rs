@@ -95,7 +95,8 @@ fn typed_numbers_take_the_dtype_of_the_files() {
 
 #[test]
 fn an_archive_gives_what_is_needed_and_not_typed() {
-    let (x, y) = (doubles(&[1.0, 2.0]), doubles(&[10.0]));
+    let x = doubles(&[1.0, 2.0]);
+    let y = doubles(&[10.0]);
     for method in [Stored, Deflated] {
         let archive = npz(method, &[("junk.npy", b"never parsed"), ("x.npy", &x), ("y.npy", &y)]);
         let folder = Folder::new().with("in.npz", archive);

@@ -7,7 +7,8 @@ use crate::common::*;
 /// The error from running `statement`, which is put on line 3, on arrays `a` and `b`.
 fn refusal(statement: &str, a: &[usize], b: &[usize]) -> Error {
     let text = format!("# A comment\nunused = a + sum(b)\nout = {statement}\n");
-    let (a, b) = (Array::zeros(a), Array::zeros(b));
+    let a = Array::zeros(a);
+    let b = Array::zeros(b);
     let program = Program::parse_file("p.gf", text.as_bytes()).unwrap();
     let run = |options| {
         let program = program.with_options(options).unwrap();

@@ -222,7 +222,8 @@ impl Generator {
         }
         let operands = others.iter().chain([&self.last]);
         let upstream = operands.flat_map(|k| self.values[*k].upstream.iter().chain([k]));
-        let (name, upstream) = (format!("v{}", self.lines.len()), upstream.copied().collect());
+        let name = format!("v{}", self.lines.len());
+        let upstream = upstream.copied().collect();
         self.lines.push(format!("{name} = {text}"));
         self.last = self.values.len();
         self.values.push(Value { name, shape, upstream });
@@ -259,12 +260,15 @@ impl Generator {
     fn combine(&mut self, forms: &[&str], count: usize) {
         let fit = |k: usize| Some((k, broadcast(&self.values[k].shape, &self.shape())?));
         let fitting = Vec::from_iter((0..count).filter_map(fit));
-        let ((other, shape), form) = (self.pick(fitting), self.pick(forms));
+        let (other, shape) = self.pick(fitting);
+        let form = self.pick(forms);
         self.add(form, shape, &[other]);
     }
 
     fn reduce(&mut self) {
-        let (first, mut shape, keep) = (self.axis(), self.shape(), self.rng.bool());
+        let first = self.axis();
+        let mut shape = self.shape();
+        let keep = self.rng.bool();
         let axes =
             Vec::from_iter((0..shape.len()).filter(|&k| k == first || self.rng.u8(..3) == 0));
         let count: usize = axes.iter().map(|&axis| shape[axis]).product();
@@ -285,7 +289,8 @@ impl Generator {
     }
 
     fn normalize(&mut self) {
-        let (axis, shape) = (self.axis(), self.shape());
+        let axis = self.axis();
+        let shape = self.shape();
         let form = self.pick([
             format!("softmax($, axis={axis}) * {}", shape[axis]),
             format!("$ * rsqrt(1 + mean($ * $, axis={axis}, keepdims=True))"),
@@ -297,7 +302,8 @@ impl Generator {
     }
 
     fn view(&mut self) {
-        let (axis, shape) = (self.axis(), self.shape());
+        let axis = self.axis();
+        let shape = self.shape();
         let extent = shape[axis];
         let along = |item: &str, extents: &[usize]| {
             let shape = [&shape[..axis], extents, &shape[axis + 1..]].concat();
@@ -329,7 +335,8 @@ impl Generator {
 
     /// Combines two slices of one length, each with any start and step.
     fn slice(&mut self) {
-        let (axis, mut shape) = (self.axis(), self.shape());
+        let axis = self.axis();
+        let mut shape = self.shape();
         let steps = [(); 2].map(|()| self.pick([1, 1, 2, 3]));
         let count =
             shape[axis].div_ceil(steps[0].max(steps[1])).saturating_sub(self.rng.usize(..3));
@@ -338,7 +345,8 @@ impl Generator {
         }
         let [first, second] = steps.map(|step| {
             let span = (count - 1) * step + 1;
-            let (start, before) = (self.rng.usize(..=shape[axis] - span), ":, ".repeat(axis));
+            let start = self.rng.usize(..=shape[axis] - span);
+            let before = ":, ".repeat(axis);
             let turned = self.pick([1, 1, -1]);
             format!("$[{before}{start}:{}:{step}][{before}::{turned}]", start + span)
         });
@@ -347,7 +355,8 @@ impl Generator {
     }
 
     fn join(&mut self) {
-        let (axis, mut shape) = (self.axis(), self.shape());
+        let axis = self.axis();
+        let mut shape = self.shape();
         let before = ":, ".repeat(axis);
         let form = match self.rng.u8(..3) {
             0 => format!("concat([$[{before}1:], sin($[{before}:1])], axis={axis})"),
@@ -390,8 +399,10 @@ impl Generator {
     }
 
     fn index(&mut self) {
-        let (axis, mut shape) = (self.axis(), self.shape());
-        let (name, extent) = (format!("i{}", self.indices.len()), shape[axis]);
+        let axis = self.axis();
+        let mut shape = self.shape();
+        let name = format!("i{}", self.indices.len());
+        let extent = shape[axis];
         let takes = self.rng.bool();
         let count = if takes && extent > 0 { self.pick([1, extent, extent + 3]) } else { extent };
         let bound = extent as i64;
@@ -412,7 +423,8 @@ impl Generator {
             let same = |other: &usize| self.values[*other].shape == self.values[k].shape;
             self.rng.choice(Vec::from_iter((0..self.values.len()).filter(same))).unwrap()
         };
-        let (head, direction) = (like(self.last), like(x));
+        let head = like(self.last);
+        let direction = like(x);
         let Value { name, shape, .. } = self.values[x].clone();
         let order = self.rng.u8(1..=2);
         match self.rng.u8(..3) {

@@ -26,7 +26,8 @@ fn the_second_derivative_of_log_can_be_written_from_the_first() {
 #[test]
 fn logarithms_are_linear_in_each_head_at_second_order() {
     let x = [0.5, 3.0, 8.0, 0.125].into_array();
-    let (g, h) = ([2.0, 0.0, -1.5, 3.0].into_array(), [-0.5, 4.0, 3.0, 0.0].into_array());
+    let g = [2.0, 0.0, -1.5, 3.0].into_array();
+    let h = [-0.5, 4.0, 3.0, 0.0].into_array();
     for (function, log_base) in [("log", 1.0), ("log2", LN_2), ("log10", LN_10)] {
         let program = format!(
             "gx = grad({function}(x), x, head=g); ggx = grad(gx, x, head=h)

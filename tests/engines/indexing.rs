@@ -100,7 +100,8 @@ fn points_are_taken_from_a_table_in_either_order() {
 
 #[test]
 fn indices_count_among_the_bytes_moved() -> gradfuse::Result<()> {
-    let (table, index) = ([0.0f64; 10], [0i32; 100]);
+    let table = [0.0f64; 10];
+    let index = [0i32; 100];
     let description =
         Program::parse("take(x, i)")?.describe(inputs! { "x" => &table, "i" => &index })?;
     assert_eq!(description.bytes_moved, 10 * 8 + 100 * 4 + 100 * 8);

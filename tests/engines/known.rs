@@ -55,7 +55,8 @@ fn faults_reported_against_other_systems_are_absent() {
 #[test]
 fn each_function_and_four_derivatives_keep_their_digits_into_the_tails() {
     each(table("unary"), |(text, row)| {
-        let (x, orders) = (array(&row["x"]), array(&row["orders"]));
+        let x = array(&row["x"]);
+        let orders = array(&row["orders"]);
         let order = |k| orders.index_axis(Axis(0), k).to_owned();
         let program = format!(
             "d0 = {text}; d1 = grad(d0, x); d2 = grad(d1, x); d3 = grad(d2, x); d4 = grad(d3, x)
@@ -156,7 +157,8 @@ fn jvp_of_order_sixteen_scales_by_the_sixteenth_power_of_its_direction() {
 
 #[test]
 fn mixed_partials_of_high_order_stay_small() {
-    let (x, y) = ([0.25, -1.0, 2.0].into_array(), [0.5, 0.125, -0.75].into_array());
+    let x = [0.25, -1.0, 2.0].into_array();
+    let y = [0.5, 0.125, -0.75].into_array();
     let case = Case::new("d = grad(grad(sin(2 * x + 3 * y), x, order=7), y, order=5)");
     let want = (2.0 * &x + 3.0 * &y).sin() * (128.0 * 243.0);
     assert_high_order(case.input("x", x).input("y", y), want, 12);

@@ -103,7 +103,9 @@ fn a_reshape_that_strides_cannot_express_keeps_row_major_order() {
 
 #[test]
 fn concat_and_stack_join_parts_and_their_gradients_split_the_head() {
-    let (a, b, h) = (matrix(3, 20, 3), matrix(3, 2, 4), matrix(3, 42, 5));
+    let a = matrix(3, 20, 3);
+    let b = matrix(3, 2, 4);
+    let h = matrix(3, 42, 5);
     Case::new(
         "c = concat([a, b[:, :0], b, 2 * a], axis=-1); s = stack([b, -b], axis=1)
          da = grad(c, a, head=h); db = grad(c, b, head=h)
@@ -123,7 +125,8 @@ fn concat_and_stack_join_parts_and_their_gradients_split_the_head() {
 fn the_gradient_of_a_stencil_energy_is_the_discrete_laplacian() {
     let u = whole(&[5000], 6);
     let want = Array::from_shape_fn(vec![5000], |at| {
-        let (left, right) = (at[0].saturating_sub(1), (at[0] + 1).min(4999));
+        let left = at[0].saturating_sub(1);
+        let right = (at[0] + 1).min(4999);
         2.0 * (2.0 * u[at[0]] - u[left] - u[right])
     });
     Case::new("grad(sum((u[1:] - u[:-1])**2), u)").input("u", &u).exactly("out", want).holds();
@@ -134,7 +137,9 @@ fn matrix_products_have_gradients_to_both_sides() {
     for (m, k, n) in
         [(1, 1, 1), (3, 1, 5), (7, 9, 1), (33, 17, 65), (300, 40, 3), (2, 600, 2), (4, 0, 3)]
     {
-        let (a, b, h) = (matrix(m, k, 7), matrix(k, n, 8), matrix(m, n, 9));
+        let a = matrix(m, k, 7);
+        let b = matrix(k, n, 8);
+        let h = matrix(m, n, 9);
         Case::new("c = a @ b; da = grad(c, a, head=h); db = grad(c, b, head=h); return c, da, db")
             .input("a", &a)
             .input("b", &b)
@@ -148,7 +153,9 @@ fn matrix_products_have_gradients_to_both_sides() {
 
 #[test]
 fn matrix_products_take_vectors_and_broadcast_leading_axes() {
-    let (a, b, v) = (matrix(3, 4, 10), matrix(3, 4, 11), array![1.0, -2.0, 3.0, 5.0]);
+    let a = matrix(3, 4, 10);
+    let b = matrix(3, 4, 11);
+    let v = array![1.0, -2.0, 3.0, 5.0];
     let product = |x: &Array2<f64>| stack![Axis(0), x.dot(&a.t()), x.dot(&b.t())];
     Case::new(
         "both = stack([a, b]); right = a @ v; left = v @ transpose(a); dot = v @ v

@@ -67,7 +67,8 @@ fn a_call_with_twenty_inputs_and_outputs_allocates_nothing() {
 #[test]
 fn naming_the_arrays_of_a_call_allocates_nothing() {
     let mut prepared = Program::parse("y = a * x + 1").unwrap().prepare();
-    let (x, mut y) = (ArrayD::from_elem(vec![2, 3, 2, 3], 2.0), ArrayD::zeros(vec![2, 3, 2, 3]));
+    let x = ArrayD::from_elem(vec![2, 3, 2, 3], 2.0);
+    let mut y = ArrayD::zeros(vec![2, 3, 2, 3]);
     let mut call = |a: f64| {
         prepared.run(inputs! { "x" => &x, "a" => a }, gradfuse::outputs! { "y" => &mut y }).unwrap()
     };

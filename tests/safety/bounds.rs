@@ -89,7 +89,8 @@ fn an_index_out_of_range_is_refused_before_any_output_is_written() {
     let text = "a = x + 1; b = index_add(x, row, take(x, row)); return a, b";
     for program in at_each_width(text, Options::default()) {
         for wrong in [3, -4, 1 << 32, i64::MIN] {
-            let (mut a, mut b) = ([7.0; 3], [7.0; 3]);
+            let mut a = [7.0; 3];
+            let mut b = [7.0; 3];
             let result = program.run_into(
                 inputs! { "x" => &[1.0, 2.0, 3.0], "row" => &[0, wrong] },
                 outputs! { "a" => &mut a, "b" => &mut b },
@@ -123,7 +124,8 @@ fn lengths() -> Vec<usize> {
 }
 
 fn sweep(text: &str, shapes: Shapes, tolerance: f64) {
-    let (case, mut random) = (Case::new(text, shapes, tolerance), Rng::with_seed(9));
+    let case = Case::new(text, shapes, tolerance);
+    let mut random = Rng::with_seed(9);
     for length in lengths() {
         let is_narrow = random.bool();
         if is_narrow || size(false, true) {
@@ -212,10 +214,12 @@ impl<'a> Case<'a> {
             context += &format!(", {name} {shape:?} {place:?}");
             place
         };
-        let (mut floats, mut indices) = (Vec::new(), Vec::new());
+        let mut floats = Vec::new();
+        let mut indices = Vec::new();
         for &(name, ref array) in data {
             // Inputs may start inside an element, and then are copied.
-            let (shape, place) = (array.shape(), place(name, array.shape(), 2));
+            let shape = array.shape();
+            let place = place(name, array.shape(), 2);
             if is_index(name) {
                 indices.push((name, Guarded::new(shape, place).holding(array.iter().copied())));
             } else {

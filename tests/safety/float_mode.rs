@@ -50,7 +50,8 @@ mod control {
 fn carelessly<T>(work: impl FnOnce() -> T) -> T {
     let usual = control::read();
     control::write(usual | control::CARELESS);
-    let (result, after) = (work(), control::read());
+    let result = work();
+    let after = control::read();
     control::write(usual);
     assert_eq!(after, usual | control::CARELESS);
     result

@@ -74,7 +74,8 @@ impl Layout {
 impl<T: Element + Copy> Guarded<T> {
     /// An array that holds only filler.
     pub fn new(shape: &[usize], (layout, edge): (Layout, Edge)) -> Self {
-        let (page, bytes) = (page(), size_of::<T>());
+        let page = page();
+        let bytes = size_of::<T>();
         let strides = layout.strides(shape, bytes);
         let mut offsets = vec![0];
         for (&extent, &stride) in shape.iter().zip(&strides) {
@@ -93,11 +94,13 @@ impl<T: Element + Copy> Guarded<T> {
         let place = |offset: isize| start + (offset - lowest) as usize * bytes;
         let offsets: Vec<usize> = offsets.into_iter().map(place).collect();
 
-        let (anywhere, flags) = (std::ptr::null_mut(), MAP_PRIVATE | MAP_ANONYMOUS);
+        let anywhere = std::ptr::null_mut();
+        let flags = MAP_PRIVATE | MAP_ANONYMOUS;
         // SAFETY: it maps fresh memory.
         let mapping = unsafe { libc::mmap(anywhere, length, PROT_NONE, flags, -1, 0) };
         assert_ne!(mapping, libc::MAP_FAILED);
-        let (mapping, shape) = (mapping.cast::<u8>(), shape.to_vec());
+        let mapping = mapping.cast::<u8>();
+        let shape = shape.to_vec();
         let first = mapping.wrapping_add(place(0)).cast();
         let mut array = Guarded { mapping, length, first, shape, strides, offsets, open: vec![] };
         array.open_used_pages();
@@ -105,7 +108,8 @@ impl<T: Element + Copy> Guarded<T> {
     }
 
     fn open_used_pages(&mut self) {
-        let (page, mut start) = (page(), 0);
+        let page = page();
+        let mut start = 0;
         let mut is_used = vec![false; self.length / page];
         for offset in &self.offsets {
             is_used[offset >> page.ilog2()] = true;

@@ -36,7 +36,8 @@ fn code_bytes() -> usize {
 /// The pool of buffers fills only slowly, so the peaks may still rise by the `idle` bytes it keeps.
 fn assert_flat(warm: usize, steps: usize, idle: usize, mut step: impl FnMut(usize)) {
     let mut measure = |steps: std::ops::Range<usize>| {
-        let (mut code, mut resident) = (0, 0);
+        let mut code = 0;
+        let mut resident = 0;
         for number in steps {
             step(number);
             if number % 32 == 0 {
@@ -46,7 +47,8 @@ fn assert_flat(warm: usize, steps: usize, idle: usize, mut step: impl FnMut(usiz
         clear_caches();
         [code, resident, LIVE_BYTES.load(Ordering::Relaxed)]
     };
-    let (early, late) = (measure(0..warm), measure(warm..steps));
+    let early = measure(0..warm);
+    let late = measure(warm..steps);
     // Code comes in whole pages, and a few lengths, such as 1, have a kernel of their own.
     let measures = [("peak code", 16 << 10), ("peak resident", idle), ("heap besides caches", 0)];
     for (((what, room), early), late) in measures.into_iter().zip(early).zip(late) {

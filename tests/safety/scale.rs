@@ -26,7 +26,8 @@ fn steps(depth: usize) -> (Vec<Function>, f64) {
 }
 
 fn built(depth: usize) -> Program {
-    let (graph, (functions, h)) = (Graph::new(), steps(depth));
+    let graph = Graph::new();
+    let (functions, h) = steps(depth);
     let x = graph.input("x");
     let y = functions.iter().fold(x, |y, (_, method, _)| y + h * method(y));
     graph.program([("y", y), ("slope", y.grad(x))]).unwrap()
@@ -88,7 +89,8 @@ fn a_sum_over_more_than_two_to_the_32_pairs_is_exact() {
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn a_sum_along_one_broadcast_axis_longer_than_two_to_the_32_is_exact() {
-    let (x, length) = (arr0(3.0), (1usize << 32) + 5);
+    let x = arr0(3.0);
+    let length = (1usize << 32) + 5;
     let program = Program::parse("total = sum(x); average = mean(x); return total, average");
     let outputs = program.unwrap().run(inputs! { "x" => x.broadcast(length).unwrap() }).unwrap();
     assert_eq!(outputs.get::<f64>("total").unwrap(), 3.0 * length as f64);

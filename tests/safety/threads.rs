@@ -89,7 +89,8 @@ fn a_network_is_built_run_and_dropped_on_a_small_stack() {
     on_small_stack(|| {
         let text = "u = tanh(x @ a) @ b; grad(mean(grad(u, x, order=3)), b)";
         let x = Array2::<f64>::zeros((300, 1));
-        let (a, b) = (Array2::from_elem((1, 40), 0.5), Array2::<f64>::ones((40, 40)));
+        let a = Array2::from_elem((1, 40), 0.5);
+        let b = Array2::<f64>::ones((40, 40));
         for program in at_each_width(text, Options::default().threads(1)) {
             let outputs = program.run(inputs! { "x" => &x, "a" => &a, "b" => &b }).unwrap();
             // The third derivative of tanh(x / 2) at 0.

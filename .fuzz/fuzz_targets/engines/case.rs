@@ -41,7 +41,8 @@ impl Choices<'_> {
 
     /// Numbers that f32 holds exactly, so that both dtypes start from the same ones.
     fn array(&mut self, shape: &[usize]) -> ArrayD<f64> {
-        let (mut phase, special) = (self.below(256) as f64, self.below(4) == 3);
+        let mut phase = self.below(256) as f64;
+        let special = self.below(4) == 3;
         let rare = self.pick(SPECIAL);
         let mut array = ArrayD::from_shape_simple_fn(shape, || {
             phase += 2.399;
@@ -82,7 +83,8 @@ pub struct Case {
 impl Case {
     pub fn new(bytes: &[u8]) -> Case {
         let mut choices = Choices(bytes.iter());
-        let (p, q) = (choices.pick(EXTENTS), choices.pick(EXTENTS));
+        let p = choices.pick(EXTENTS);
+        let q = choices.pick(EXTENTS);
         let shapes: [&[usize]; 6] = [&[], &[q], &[p, 1], &[q, q], &[2, p, q], &[p, q]];
         let arrays = shapes.iter().enumerate().map(|(k, s)| (format!("v{k}"), choices.array(s)));
         let arrays = arrays.collect();

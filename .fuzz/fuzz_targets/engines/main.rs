@@ -77,7 +77,8 @@ fn compare(case: &Case, simd: Simd) -> Differences {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let simd = [Simd::Auto, Simd::Auto, Simd::Bits256, Simd::Bits128][bytes.len() % 4];
-    let (case, simd) = (Case::new(bytes), if simd.is_available() { simd } else { Simd::Auto });
+    let case = Case::new(bytes);
+    let simd = if simd.is_available() { simd } else { Simd::Auto };
     if let Some(report) = compare(&case, simd).steady {
         // A saturating function can make what follows a chaotic value look steady by chance.
         assert!(case.prefixes().any(|prefix| compare(&prefix, simd).unsteady), "{report}");

@@ -222,7 +222,8 @@ impl Layout {
         pointer::check(data.cast::<u8>(), format_args!("the data of {label}"))?;
         // The size in bytes fits 63 bits and so does a stride, so none of this overflows.
         let bytes = size_of::<T>() as i128;
-        let (mut low, mut high) = (data.addr() as i128, data.addr() as i128 + bytes);
+        let mut low = data.addr() as i128;
+        let mut high = data.addr() as i128 + bytes;
         for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
             let end = if stride < 0 { &mut low } else { &mut high };
             *end += (extent as i128 - 1) * stride as i128 * bytes;

@@ -87,7 +87,8 @@ pub unsafe extern "C" fn gradfuse_parse(
         let (text, handle) =
             unsafe { (pointer::text(text, "`text`")?, pointer::result(program, "`program`")?) };
         let program = Program::parse(text)?;
-        let (inputs, outputs) = (Names::new(program.inputs()), Names::new(program.outputs()));
+        let inputs = Names::new(program.inputs());
+        let outputs = Names::new(program.outputs());
         handle.write(Box::into_raw(Box::new(GradfuseProgram { program, inputs, outputs })));
         Ok(())
     })
@@ -186,7 +187,7 @@ pub unsafe extern "C" fn gradfuse_output_shape(
             (&handle.program, inputs, name, pointer::result(shape, "`shape`")?)
         };
         let names = program.outputs();
-        let position = names.iter().position(|own| own == name).ok_or_else(|| {
+        let position = names.iter().position(|known| known == name).ok_or_else(|| {
             Failure::argument(format_args!("the program has no output {name:?}, only {names:?}"))
         })?;
         let description = program.describe(inputs)?;
@@ -216,7 +217,8 @@ pub unsafe extern "C" fn gradfuse_run(
         let handle = GradfuseProgram::borrow(program)?;
         let inputs = handle.convert_inputs((inputs, input_count), Data::Read)?;
         let names = ("outputs", handle.program.outputs());
-        let outputs = array::convert_all(names, (outputs, output_count), |own| own.convert())?;
+        let outputs =
+            array::convert_all(names, (outputs, output_count), |output| output.convert())?;
         Ok(handle.program.run_into(inputs, outputs)?)
     })
 }

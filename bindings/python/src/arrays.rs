@@ -34,7 +34,7 @@ impl<'py> Arguments<'py> {
     }
 
     pub fn inputs(&self) -> PyResult<SmallVec<[(&str, Input<'_>); 4]>> {
-        self.0.iter().map(|own| Ok((own.name.to_str()?, own.input.clone()))).collect()
+        self.0.iter().map(|named| Ok((named.name.to_str()?, named.input.clone()))).collect()
     }
 }
 
@@ -112,7 +112,8 @@ pub fn by_name(py: Python<'_>, outputs: Outputs) -> PyResult<Bound<'_, PyDict>> 
 fn views<'py, T: Float + numpy::Element>(
     memory: &Bound<'py, Memory>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (outputs, arrays) = (&memory.get().0, PyDict::new(memory.py()));
+    let outputs = &memory.get().0;
+    let arrays = PyDict::new(memory.py());
     for name in outputs.names() {
         let view = outputs.get::<numpy::ndarray::ArrayViewD<T>>(name).map_err(exception)?;
         // SAFETY: the elements lie on the heap and last as long as `memory`, the array's base. Rust

@@ -99,7 +99,8 @@ impl Program {
     }
 
     fn __repr__(&self) -> String {
-        let (inputs, outputs) = (self.program.inputs(), self.program.outputs());
+        let inputs = self.program.inputs();
+        let outputs = self.program.outputs();
         format!("<gradfuse.Program ({}) -> ({})>", inputs.join(", "), outputs.join(", "))
     }
 }

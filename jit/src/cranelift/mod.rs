@@ -1,9 +1,9 @@
 //! The portable back end: 128-bit vectors on every CPU that Cranelift supports.
 
 mod loops;
-mod steps;
-mod target;
+mod statements;
 mod trampoline;
+mod translation;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
@@ -12,15 +12,15 @@ use cranelift_codegen::{CompiledCode, Context};
 use cranelift_module::{FuncId, ModuleReloc};
 use target_lexicon::Architecture;
 
-use crate::compile::FRAME_LIMIT;
+use crate::isa::{baseline, host, single_pass};
 use crate::lanes::Body;
+use crate::limits::FRAME_LIMIT;
 use crate::nest::{Machine, Nest};
 use crate::pages::Image;
 use crate::rescue::Rescuers;
 use crate::{Code, Error};
-pub use target::host;
 
-/// Past this many steps the single-pass register allocator takes over: its time is linear.
+/// Past this many statements the single-pass register allocator takes over: its time is linear.
 const HUGE: usize = 8000;
 
 /// Compiles for the host, or for the host with fewer features.
@@ -41,7 +41,7 @@ pub fn text(body: &Body) -> Result<String, Error> {
 /// The machine code for another CPU, such as `aarch64-unknown-linux-gnu`. It is not loaded.
 #[doc(hidden)]
 pub fn cross_compile(body: &Body, triple: &str) -> Result<Vec<u8>, Error> {
-    let isa = target::baseline(triple.parse().map_err(Error::generator)?)?;
+    let isa = baseline(triple.parse().map_err(Error::generator)?)?;
     trampoline::image(0, &*isa)?;
     let nest = nest(body, &*isa);
     Ok(image(&nest, &Rescuers::of(&nest), &*isa)?.bytes)
@@ -50,7 +50,7 @@ pub fn cross_compile(body: &Body, triple: &str) -> Result<Vec<u8>, Error> {
 /// Compiles for the host's architecture with none of its optional features, such as AVX and FMA.
 #[doc(hidden)]
 pub fn compile_baseline(body: &Body) -> Result<Code, Error> {
-    compile(body, target::baseline(target_lexicon::Triple::host())?)
+    compile(body, baseline(target_lexicon::Triple::host())?)
 }
 
 fn nest(body: &Body, isa: &dyn TargetIsa) -> Nest {
@@ -60,8 +60,8 @@ fn nest(body: &Body, isa: &dyn TargetIsa) -> Nest {
 
 fn image(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result<Image, Error> {
     let function = || loops::function(nest, rescuers, isa);
-    if nest.steps().count() > HUGE {
-        match generate(function()?, &*target::single_pass(isa)?) {
+    if nest.statements().count() > HUGE {
+        match generate(function()?, &*single_pass(isa)?) {
             // That allocator never reuses a spill slot.
             Err(Error::Frame(_)) => {}
             result => return result,

@@ -6,8 +6,8 @@ use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, UserFunc
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
-use super::target;
 use crate::ir::Float;
+use crate::isa::{convention, host};
 use crate::pages::{Image, Pages};
 use crate::{Error, rescue};
 
@@ -25,7 +25,7 @@ pub fn address(float: Float) -> Result<usize, Error> {
     let pages = match shared.get() {
         Some(pages) => pages,
         None => {
-            let pages = Pages::new(&image(rescue::server(float), &*target::host()?)?)?;
+            let pages = Pages::new(&image(rescue::server(float), &*host()?)?)?;
             shared.get_or_init(|| pages)
         }
     };
@@ -41,7 +41,7 @@ pub fn image(server: usize, isa: &dyn TargetIsa) -> Result<Image, Error> {
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
     let request = builder.block_params(entry)[0];
-    let inner = builder.import_signature(signature(target::convention(isa), isa));
+    let inner = builder.import_signature(signature(convention(isa), isa));
     let server = builder.ins().iconst(isa.pointer_type(), server as i64);
     builder.ins().call_indirect(inner, server, &[request]);
     builder.ins().return_(&[]);

@@ -57,12 +57,13 @@ impl Kernel {
             if stored_by.get(write.value.index()) == Some(&Some(index)) {
                 continue;
             }
-            let (name, value) = (write_name(index), label(&labels, write.value));
+            let name = write_name(index);
+            let value = label(&labels, write.value);
             text += &match write.sink {
                 Sink::Store | Sink::Stream => format!("  {name} = {value}\n"),
-                Sink::Accumulate(fold) => format!("  {name} = {} {name}, {value}\n", words(fold)),
+                Sink::Accumulate(fold) => format!("  {name} = {} {name}, {value}\n", fold.name()),
                 Sink::FoldRow(fold) => {
-                    format!("  {name} = {} {value} along the row\n", words(fold))
+                    format!("  {name} = {} {value} along the row\n", fold.name())
                 }
             };
         }
@@ -84,25 +85,14 @@ fn mnemonic(instruction: Instruction) -> String {
         Instruction::Read(_) => "read".into(),
         Instruction::Constant(_) => "constant".into(),
         Instruction::Unary(Unary::Negative, _) => "neg".into(),
-        Instruction::Unary(function, _) => words(function),
-        Instruction::Binary(function, ..) => words(function),
+        Instruction::Unary(Unary::Polygamma(order), _) => format!("polygamma({order})"),
+        Instruction::Unary(function, _) => function.name().into(),
+        Instruction::Binary(function, ..) => function.name().into(),
         Instruction::MulAdd(..) => "mul_add".into(),
-        Instruction::Compare(comparison, ..) => words(comparison),
+        Instruction::Compare(comparison, ..) => comparison.name().into(),
         Instruction::And(..) => "and".into(),
         Instruction::Or(..) => "or".into(),
         Instruction::Not(_) => "not".into(),
         Instruction::Select(..) => "select".into(),
     }
-}
-
-/// The name of a variant, with `LogSigmoid` spelt `log_sigmoid`.
-fn words<T: std::fmt::Debug>(variant: T) -> String {
-    let mut text = String::new();
-    for letter in format!("{variant:?}").chars() {
-        if letter.is_ascii_uppercase() && !text.is_empty() {
-            text.push('_');
-        }
-        text.push(letter.to_ascii_lowercase());
-    }
-    text
 }

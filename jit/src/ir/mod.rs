@@ -3,8 +3,11 @@
 //! A tile is `rows` × `columns` elements, and vector lanes run along the columns. Extents, addresses
 //! and row strides are arguments of the compiled code, so they are no part of a [`Kernel`].
 
+mod function;
 mod listing;
 mod verify;
+
+pub use function::{Binary, Comparison, Fold, Unary};
 
 /// The floating-point type of every number in a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,93 +39,7 @@ impl Value {
     }
 }
 
-/// A function of one number. Each has the meaning that NumPy or SciPy gives its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Unary {
-    Negative,
-    Abs,
-    /// -1, 0 or 1, and NaN for NaN.
-    Sign,
-    Floor,
-    Ceil,
-    /// Ties go to even.
-    Round,
-    Trunc,
-    Sqrt,
-    Rsqrt,
-    Cbrt,
-    Rcbrt,
-    Exp,
-    Exp2,
-    Expm1,
-    Log,
-    Log2,
-    Log10,
-    Log1p,
-    Sin,
-    Cos,
-    Tan,
-    Arcsin,
-    Arccos,
-    Arctan,
-    Sinh,
-    Cosh,
-    Tanh,
-    Arcsinh,
-    Arccosh,
-    Arctanh,
-    Erf,
-    Erfc,
-    Sigmoid,
-    LogSigmoid,
-    Softplus,
-    Silu,
-    /// `x erfc(-x / √2) / 2`.
-    Gelu,
-    Lgamma,
-    /// The derivative of digamma of this order; 0 is digamma itself.
-    Polygamma(u32),
-    /// `1 / cosh(x)²`, the slope of `tanh`.
-    Sech2,
-    /// `sigmoid(x) sigmoid(-x)`, the slope of `sigmoid`.
-    SigmoidSlope,
-    /// `tanh(x / 2)`, which can share an exponential with `sigmoid(x)`.
-    HalfTanh,
-    /// `exp(-x²)`, which can share an exponential with `erfc(x)`.
-    Gaussian,
-}
-
-/// A function of two numbers. Each has the meaning that NumPy gives its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Binary {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Pow,
-    /// NaN in either operand comes through.
-    Maximum,
-    /// NaN in either operand comes through.
-    Minimum,
-    Hypot,
-    /// The operands are `y`, then `x`.
-    Arctan2,
-    Logaddexp,
-}
-
-/// An IEEE comparison: only `NotEqual` holds where an operand is NaN.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Comparison {
-    Less,
-    LessEqual,
-    Equal,
-    NotEqual,
-}
-
-/// One step of a kernel's body. Its operands stand earlier in the body.
+/// One line of a kernel's body. Its operands stand earlier in the body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Instruction {
     /// The current element of the read with this index.
@@ -154,15 +71,6 @@ pub enum Layout {
     Contiguous,
     /// One element for the whole row.
     Uniform,
-}
-
-/// How a reduction combines two numbers. NaN comes through each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Fold {
-    Sum,
-    Max,
-    Min,
 }
 
 /// What becomes of a value that leaves a kernel.

@@ -3,25 +3,25 @@
 use rustc_hash::FxHashMap;
 
 use super::interpret::{CLEAR_SIGN, apply, decode, encode};
-use super::{Body, Lane, Op};
+use super::{Body, Op, VectorId};
 use crate::ir::{Comparison, Float, Layout, Sink};
 
 /// The constant 0. A constant mask is a comparison of it with itself.
-const ZERO: Lane = Lane(0);
+const ZERO: VectorId = VectorId(0);
 /// The mask that holds nowhere.
-const NEVER: Lane = Lane(1);
+const NEVER: VectorId = VectorId(1);
 /// The mask that holds everywhere.
-const ALWAYS: Lane = Lane(2);
+const ALWAYS: VectorId = VectorId(2);
 /// The constant -0: the sign bit.
-const SIGN: Lane = Lane(3);
+const SIGN: VectorId = VectorId(3);
 /// Every bit but the sign.
-const MAGNITUDE: Lane = Lane(4);
+const MAGNITUDE: VectorId = VectorId(4);
 
 /// A [`Body`] under construction.
 pub struct Builder {
     float: Float,
     ops: Vec<Op>,
-    known: FxHashMap<Op, Lane>,
+    known: FxHashMap<Op, VectorId>,
 }
 
 impl Builder {
@@ -39,9 +39,9 @@ impl Builder {
     }
 
     /// A lane with the value of `op`.
-    pub fn push(&mut self, op: Op) -> Lane {
-        if let Some(lane) = self.fold(op) {
-            return lane;
+    pub fn push(&mut self, op: Op) -> VectorId {
+        if let Some(id) = self.fold(op) {
+            return id;
         }
         let op = self.absorb(op);
         let op = self.order(op);
@@ -49,70 +49,70 @@ impl Builder {
     }
 
     /// The constant nearest to `value`.
-    pub fn constant(&mut self, value: f64) -> Lane {
+    pub fn constant(&mut self, value: f64) -> VectorId {
         self.intern(Op::Constant(encode(self.float, value)))
     }
 
     /// `-a`.
-    pub fn negate(&mut self, a: Lane) -> Lane {
+    pub fn negate(&mut self, a: VectorId) -> VectorId {
         self.push(Op::BitXor(a, SIGN))
     }
 
     /// `|a|`.
-    pub fn abs(&mut self, a: Lane) -> Lane {
+    pub fn abs(&mut self, a: VectorId) -> VectorId {
         self.push(Op::BitAnd(a, MAGNITUDE))
     }
 
     /// The value of `lane`, if it is a constant number.
-    pub fn value(&self, lane: Lane) -> Option<f64> {
-        self.bits(lane).map(|bits| decode(self.float, bits))
+    pub fn value(&self, id: VectorId) -> Option<f64> {
+        self.bits(id).map(|bits| decode(self.float, bits))
     }
 
     /// What `lane` is the negative of, if it was made so.
-    fn negated(&self, lane: Lane) -> Option<Lane> {
-        match self.ops[lane.index()] {
+    fn negated(&self, id: VectorId) -> Option<VectorId> {
+        match self.ops[id.index()] {
             Op::BitXor(a, SIGN) => Some(a),
             _ => None,
         }
     }
 
     /// The body that has these writes, without the operations that they do not need.
-    pub fn finish(self, reads: Vec<Layout>, mut writes: Vec<(Lane, Sink)>) -> Body {
+    pub fn finish(self, reads: Vec<Layout>, mut writes: Vec<(VectorId, Sink)>) -> Body {
         let Builder { float, mut ops, .. } = self;
-        let mut renamed: Vec<Option<Lane>> = vec![None; ops.len()];
-        for &(lane, _) in &writes {
-            renamed[lane.index()] = Some(lane);
+        let mut renamed: Vec<Option<VectorId>> = vec![None; ops.len()];
+        for &(id, _) in &writes {
+            renamed[id.index()] = Some(id);
         }
         for index in (0..ops.len()).rev() {
             if renamed[index].is_some() {
-                ops[index].map_operands(|lane| *renamed[lane.index()].insert(lane));
+                ops[index].map_operands(|id| *renamed[id.index()].insert(id));
             }
         }
         let mut kept = 0;
         for index in 0..ops.len() {
             if renamed[index].is_some() {
-                ops[kept] = ops[index].map_operands(|lane| renamed[lane.index()].unwrap_or(lane));
-                renamed[index] = Some(Lane(kept as u32));
+                ops[kept] = ops[index].map_operands(|id| renamed[id.index()].unwrap_or(id));
+                renamed[index] = Some(VectorId(kept as u32));
                 kept += 1;
             }
         }
         ops.truncate(kept);
-        for (lane, _) in &mut writes {
-            *lane = renamed[lane.index()].unwrap_or(*lane);
+        for (id, _) in &mut writes {
+            *id = renamed[id.index()].unwrap_or(*id);
         }
         Body { float, reads, ops, writes }
     }
 
-    fn intern(&mut self, op: Op) -> Lane {
+    fn intern(&mut self, op: Op) -> VectorId {
         *self.known.entry(op).or_insert_with(|| {
             self.ops.push(op);
-            Lane(self.ops.len() as u32 - 1)
+            VectorId(self.ops.len() as u32 - 1)
         })
     }
 
     /// The bits of a constant number or mask.
-    fn bits(&self, lane: Lane) -> Option<u64> {
-        match (lane, &self.ops[lane.index()]) {
+    fn bits(&self, id: VectorId) -> Option<u64> {
+        match (id, &self.ops[id.index()]) {
             (NEVER, _) => Some(0),
             (ALWAYS, _) => Some(1),
             (_, &Op::Constant(bits)) => Some(bits),
@@ -121,16 +121,16 @@ impl Builder {
     }
 
     /// The result of an operation on constants alone.
-    fn fold(&mut self, op: Op) -> Option<Lane> {
+    fn fold(&mut self, op: Op) -> Option<VectorId> {
         let mut constant = !matches!(op, Op::Read(_));
-        op.map_operands(|lane| {
-            constant = constant && self.bits(lane).is_some();
-            lane
+        op.map_operands(|id| {
+            constant = constant && self.bits(id).is_some();
+            id
         });
         if !constant {
             return None;
         }
-        let bits = apply(self.float, op, |lane| self.bits(lane).unwrap_or(0), &[]);
+        let bits = apply(self.float, op, |id| self.bits(id).unwrap_or(0), &[]);
         Some(match (op.is_mask(), bits) {
             (true, 0) => NEVER,
             (true, _) => ALWAYS,
@@ -139,30 +139,30 @@ impl Builder {
     }
 
     /// A lane that differs from `lane` at most in the sign of a zero.
-    fn up_to_zero_sign(&self, lane: Lane) -> Lane {
-        match self.ops[lane.index()] {
+    fn up_to_zero_sign(&self, id: VectorId) -> VectorId {
+        match self.ops[id.index()] {
             Op::Add(a, ZERO) => a,
-            _ => lane,
+            _ => id,
         }
     }
 
     /// A lane that differs from `lane` at most in its sign.
-    fn up_to_sign(&self, mut lane: Lane) -> Lane {
+    fn up_to_sign(&self, mut id: VectorId) -> VectorId {
         while let Op::BitXor(a, SIGN) | Op::BitAnd(a, MAGNITUDE) | Op::Add(a, ZERO) =
-            self.ops[lane.index()]
+            self.ops[id.index()]
         {
-            lane = a;
+            id = a;
         }
-        lane
+        id
     }
 
     /// `-lane`, where that takes no operation.
-    fn free_negative(&mut self, lane: Lane) -> Option<Lane> {
-        self.negated(lane).or_else(|| self.value(lane).map(|value| self.constant(-value)))
+    fn free_negative(&mut self, id: VectorId) -> Option<VectorId> {
+        self.negated(id).or_else(|| self.value(id).map(|value| self.constant(-value)))
     }
 
     /// The operands of a product or quotient, both negated if that removes a negation.
-    fn cancel_signs(&mut self, a: Lane, b: Lane) -> (Lane, Lane) {
+    fn cancel_signs(&mut self, a: VectorId, b: VectorId) -> (VectorId, VectorId) {
         if self.negated(a).is_none() && self.negated(b).is_none() {
             return (a, b);
         }
@@ -170,8 +170,8 @@ impl Builder {
     }
 
     /// `1 / lane`, where both are normal powers of two.
-    fn exact_reciprocal(&mut self, lane: Lane) -> Option<Lane> {
-        let value = self.value(lane)?;
+    fn exact_reciprocal(&mut self, id: VectorId) -> Option<VectorId> {
+        let value = self.value(id)?;
         let normal = |value: f64| match self.float {
             Float::F32 => (value as f32).is_normal(),
             Float::F64 => value.is_normal(),
@@ -209,10 +209,11 @@ impl Builder {
                 self.exact_reciprocal(b).map_or(Op::Div(a, b), |b| Op::Mul(a, b))
             }
             Op::MulAdd { a, b, c, mut negate_product, mut negate_addend } => {
-                let strip = |lane, flag: &mut bool| {
-                    self.negated(lane).inspect(|_| *flag = !*flag).unwrap_or(lane)
+                let strip = |id, flag: &mut bool| {
+                    self.negated(id).inspect(|_| *flag = !*flag).unwrap_or(id)
                 };
-                let (a, b) = (strip(a, &mut negate_product), strip(b, &mut negate_product));
+                let a = strip(a, &mut negate_product);
+                let b = strip(b, &mut negate_product);
                 let c = strip(c, &mut negate_addend);
                 Op::MulAdd { a, b, c, negate_product, negate_addend }
             }
@@ -220,7 +221,8 @@ impl Builder {
             Op::Exponent(a) => Op::Exponent(self.up_to_sign(a)),
             Op::Mantissa(a, CLEAR_SIGN) => Op::Mantissa(self.up_to_sign(a), CLEAR_SIGN),
             Op::Compare(comparison, a, b) => {
-                let (a, b) = (self.up_to_zero_sign(a), self.up_to_zero_sign(b));
+                let a = self.up_to_zero_sign(a);
+                let b = self.up_to_zero_sign(b);
                 match self.cancel_signs(a, b) {
                     same if same == (a, b) => Op::Compare(comparison, a, b),
                     (a, b) => Op::Compare(comparison, b, a),
@@ -259,7 +261,7 @@ impl Builder {
     }
 
     /// A lane that has the value of the ordered operation `op`, if one costs less.
-    fn shortcut(&mut self, op: Op) -> Option<Lane> {
+    fn shortcut(&mut self, op: Op) -> Option<VectorId> {
         match op {
             Op::Mul(a, b) if self.value(b) == Some(1.0) => Some(a),
             Op::Mul(a, b) if self.value(b) == Some(-1.0) => Some(self.negate(a)),

@@ -1,6 +1,6 @@
 //! What each lane operation means, to the bit, on one element.
 
-use super::{Body, Lane, Op, Rounding};
+use super::{Body, Op, Rounding, VectorId};
 use crate::ir::{Comparison, Float};
 
 /// The bit of [`Op::Mantissa`]'s control that clears the sign.
@@ -13,9 +13,9 @@ pub fn evaluate(body: &Body, reads: &[f64]) -> Vec<f64> {
     let float = body.float;
     let mut bits: Vec<u64> = Vec::with_capacity(body.ops.len());
     for &op in &body.ops {
-        bits.push(apply(float, op, |lane| bits[lane.index()], reads));
+        bits.push(apply(float, op, |id| bits[id.index()], reads));
     }
-    body.writes.iter().map(|(lane, _)| decode(float, bits[lane.index()])).collect()
+    body.writes.iter().map(|(id, _)| decode(float, bits[id.index()])).collect()
 }
 
 /// The bits of `value` once it is rounded to `float`.
@@ -35,8 +35,8 @@ pub fn decode(float: Float, bits: u64) -> f64 {
 }
 
 /// The bits of the result of `op`, given those of its operands. A mask is 0 or 1.
-pub(super) fn apply(float: Float, op: Op, bits: impl Fn(Lane) -> u64, reads: &[f64]) -> u64 {
-    let number = |lane| decode(float, bits(lane));
+pub(super) fn apply(float: Float, op: Op, bits: impl Fn(VectorId) -> u64, reads: &[f64]) -> u64 {
+    let number = |id| decode(float, bits(id));
     let all = u64::MAX >> (64 - 8 * float.bytes());
     // An f64 has more than twice the digits of an f32, so rounding + - * / √ twice is harmless.
     let round = |value| encode(float, value);

@@ -8,11 +8,11 @@ pub mod interpret;
 
 use crate::ir::{Comparison, Float, Layout, Sink};
 
-/// The result of the operation at this position of a [`Body`]: a number or a mask.
+/// The result of the operation at this position of a [`Body`]: a vector of numbers or of masks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Lane(pub u32);
+pub struct VectorId(pub u32);
 
-impl Lane {
+impl VectorId {
     /// The position in the body.
     pub fn index(self) -> usize {
         self.0 as usize
@@ -61,51 +61,51 @@ pub enum Op {
     Read(u32),
     /// A number's bits; the low 32 of them in an f32 kernel.
     Constant(u64),
-    Add(Lane, Lane),
-    Sub(Lane, Lane),
-    Mul(Lane, Lane),
-    Div(Lane, Lane),
-    Sqrt(Lane),
+    Add(VectorId, VectorId),
+    Sub(VectorId, VectorId),
+    Mul(VectorId, VectorId),
+    Div(VectorId, VectorId),
+    Sqrt(VectorId),
     /// `±(a * b) ± c`, rounded once.
     MulAdd {
-        a: Lane,
-        b: Lane,
-        c: Lane,
+        a: VectorId,
+        b: VectorId,
+        c: VectorId,
         negate_product: bool,
         negate_addend: bool,
     },
     /// `a < b ? a : b`, so NaN in either gives `b`.
-    Min(Lane, Lane),
+    Min(VectorId, VectorId),
     /// `a > b ? a : b`, so NaN in either gives `b`.
-    Max(Lane, Lane),
-    Round(Rounding, Lane),
-    BitAnd(Lane, Lane),
-    BitOr(Lane, Lane),
-    BitXor(Lane, Lane),
+    Max(VectorId, VectorId),
+    Round(Rounding, VectorId),
+    BitAnd(VectorId, VectorId),
+    BitOr(VectorId, VectorId),
+    BitXor(VectorId, VectorId),
     /// The bits of the second operand where the first has ones, and of the third elsewhere.
-    BitSelect(Lane, Lane, Lane),
-    IntegerAdd(Lane, Lane),
-    IntegerSub(Lane, Lane),
-    ShiftLeft(Lane, u8),
+    BitSelect(VectorId, VectorId, VectorId),
+    IntegerAdd(VectorId, VectorId),
+    IntegerSub(VectorId, VectorId),
+    ShiftLeft(VectorId, u8),
     /// Shifts zeros in.
-    ShiftRight(Lane, u8),
+    ShiftRight(VectorId, u8),
     /// `a * 2^floor(b)` as `vscalef` gives it. Only in bodies built for AVX-512.
-    Scale(Lane, Lane),
+    Scale(VectorId, VectorId),
     /// `floor(log2(|a|))` as `vgetexp` gives it. Only in bodies built for AVX-512.
-    Exponent(Lane),
+    Exponent(VectorId),
     /// `vgetmant` with this immediate. Only in bodies built for AVX-512.
-    Mantissa(Lane, u8),
-    Compare(Comparison, Lane, Lane),
-    MaskAnd(Lane, Lane),
-    MaskOr(Lane, Lane),
-    MaskNot(Lane),
+    Mantissa(VectorId, u8),
+    Compare(Comparison, VectorId, VectorId),
+    MaskAnd(VectorId, VectorId),
+    MaskOr(VectorId, VectorId),
+    MaskNot(VectorId),
     /// A mask, the number where it holds, and the number where it does not.
-    Select(Lane, Lane, Lane),
+    Select(VectorId, VectorId, VectorId),
     /// `mask ? rescuer(argument, parameter) : usual`, off the hot path when no lane needs it.
     Rescue {
-        mask: Lane,
-        usual: Lane,
-        argument: Lane,
+        mask: VectorId,
+        usual: VectorId,
+        argument: VectorId,
         rescuer: Rescuer,
         parameter: u32,
     },
@@ -118,10 +118,10 @@ impl Op {
     }
 
     /// This operation with each operand replaced, in order.
-    pub fn map_operands(mut self, mut replace: impl FnMut(Lane) -> Lane) -> Op {
-        let mut visit = |lanes: &mut [&mut Lane]| {
-            for lane in lanes {
-                **lane = replace(**lane);
+    pub fn map_operands(mut self, mut replace: impl FnMut(VectorId) -> VectorId) -> Op {
+        let mut visit = |ids: &mut [&mut VectorId]| {
+            for id in ids {
+                **id = replace(**id);
             }
         };
         match &mut self {
@@ -157,11 +157,11 @@ impl Op {
     }
 
     /// The operands, in order.
-    pub fn operands(self) -> smallvec::SmallVec<[Lane; 3]> {
+    pub fn operands(self) -> smallvec::SmallVec<[VectorId; 3]> {
         let mut operands = smallvec::SmallVec::new();
-        self.map_operands(|lane| {
-            operands.push(lane);
-            lane
+        self.map_operands(|id| {
+            operands.push(id);
+            id
         });
         operands
     }
@@ -177,5 +177,5 @@ pub struct Body {
     /// The operations, operands first. No two are equal; some may be unused.
     pub ops: Vec<Op>,
     /// The numbers that leave it.
-    pub writes: Vec<(Lane, Sink)>,
+    pub writes: Vec<(VectorId, Sink)>,
 }

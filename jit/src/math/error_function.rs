@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use super::coefficients::{ERF, ERFC};
 use super::exponential::Exponential;
-use super::format::{Power, Span};
+use super::format::{Exponents, Power};
 use super::number::Number;
 
 const SQRT_PI: f64 = 1.772453850905516;
@@ -20,7 +20,7 @@ fn magnitude(x: Number) -> Number {
 
 pub fn gaussian(x: Number) -> Number {
     let a = magnitude(x);
-    let power = Power::nearest(a * a, -LOG2_E, Span::Decaying);
+    let power = Power::nearest(a * a, -LOG2_E, Exponents::Decaying);
     let (high, low) = x.by_type(LN_2_SINGLE, LN_2_DOUBLE);
     // The square is not rounded until most of it has cancelled.
     let r = power.exponent.mul_add(low, a.mul_add(a, power.exponent * high));

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, LOG2_E};
 
 use super::coefficients::{EXP2, EXPM1, SINH};
-use super::format::{Power, Span};
+use super::format::{Exponents, Power};
 use super::number::Number;
 use crate::ir::Float;
 
@@ -20,10 +20,10 @@ pub struct Exponential<'c> {
 
 impl<'c> Exponential<'c> {
     /// `exp(rate x)`, where `rate` is plus or minus a power of two and the result is within `span`.
-    pub fn new(x: Number<'c>, rate: f64, span: Span) -> Self {
+    pub fn new(x: Number<'c>, rate: f64, span: Exponents) -> Self {
         let power = Power::nearest(x, rate * LOG2_E, span);
         let r = power.exponent.mul_add(-LN_2 / rate, x);
-        let r = match x.context.float {
+        let r = match x.expansion.float {
             // ln 2 is so near an f32 that one step costs only 2 eps at the ends of the range.
             Float::F32 => r,
             Float::F64 => power.exponent.mul_add(-LN_2_REST / rate, r),
@@ -64,7 +64,7 @@ impl<'c> Exponential<'c> {
 
 fn exponential(x: Number) -> Exponential {
     let (low, high) = x.by_type((-105.0, 89.0), (-746.0, 710.0));
-    Exponential::new(x.at_least(low).at_most(high), 1.0, Span::Whole)
+    Exponential::new(x.at_least(low).at_most(high), 1.0, Exponents::Whole)
 }
 
 pub fn exp(x: Number) -> Number {
@@ -80,13 +80,14 @@ pub fn expm1(x: Number) -> Number {
 pub fn exp2(x: Number) -> Number {
     let limit = x.by_type(152.0, 1076.0);
     let x = x.at_least(-limit).at_most(limit);
-    let power = Power::nearest(x, 1.0, Span::Whole);
+    let power = Power::nearest(x, 1.0, Exponents::Whole);
     power.times((x - power.exponent).polynomial(&EXP2))
 }
 
 /// `exp(|x|) / 2` and `exp(-|x|) / 2`.
 fn halves(x: Number) -> (Number, Number) {
-    let exponential = Exponential::new(x.abs().at_most(x.by_type(90.0, 711.0)), 1.0, Span::Whole);
+    let exponential =
+        Exponential::new(x.abs().at_most(x.by_type(90.0, 711.0)), 1.0, Exponents::Whole);
     let rising = exponential.power.times(exponential.fraction() * 0.5);
     (rising, 0.25 / rising)
 }
@@ -103,7 +104,8 @@ pub fn cosh(x: Number) -> Number {
 
 /// `tanh |x|` and `4 exp(-2 |x|)`. With that factor the second underflows no sooner than `sech2`.
 fn saturation(x: Number) -> (Number, Number) {
-    let decay = Exponential::new(x.abs().at_most(x.by_type(54.0, 375.0)), -2.0, Span::Decaying);
+    let decay =
+        Exponential::new(x.abs().at_most(x.by_type(54.0, 375.0)), -2.0, Exponents::Decaying);
     let scale = decay.scale(4.0);
     let minus_one = decay.minus_one(scale, 4.0);
     (minus_one / (-8.0 - minus_one), scale.mul_add(decay.excess(), scale))

@@ -12,12 +12,12 @@ use crate::lanes::interpret::{CLEAR_SIGN, NEGATIVE_IS_NAN};
 /// The control of `vgetmant` for [3/4, 3/2).
 const FROM_THREE_QUARTERS: u8 = 0b0011;
 
-/// How far a [`Span::Decaying`] power of two is raised to keep it normal.
+/// How far a [`Exponents::Decaying`] power of two is raised to keep it normal.
 const HEADROOM: i32 = 80;
 
 /// The powers of two that a [`Power`] may stand for. A narrower span takes fewer operations.
 #[derive(Clone, Copy)]
-pub enum Span {
+pub enum Exponents {
     /// Normal numbers.
     Normal,
     /// From 1 down to well below the subnormal numbers.
@@ -32,16 +32,16 @@ pub struct Power<'c> {
     pub exponent: Number<'c>,
     /// A number whose low bits hold the exponent plus the bias of the span.
     encoded: Number<'c>,
-    span: Span,
+    span: Exponents,
 }
 
 impl<'c> Power<'c> {
     /// The whole number nearest to `x * factor`.
-    pub fn nearest(x: Number<'c>, factor: f64, span: Span) -> Self {
+    pub fn nearest(x: Number<'c>, factor: f64, span: Exponents) -> Self {
         let bias = match span {
-            Span::Normal => x.bias(),
-            Span::Decaying => x.bias() + HEADROOM,
-            Span::Whole => 2 * x.bias(),
+            Exponents::Normal => x.bias(),
+            Exponents::Decaying => x.bias() + HEADROOM,
+            Exponents::Whole => 2 * x.bias(),
         };
         let shifter = x.shifter() + f64::from(bias);
         let encoded = x.mul_add(factor, shifter);
@@ -51,15 +51,15 @@ impl<'c> Power<'c> {
     /// `value * 2^exponent`, rounded once. Where the exponent is not 0, `value` must be far from
     /// both ends of the range; where it is NaN, `value` must be NaN or be combined with one later.
     pub fn times(self, value: Number<'c>) -> Number<'c> {
-        if value.context.avx512 {
+        if value.expansion.avx512 {
             return value.scale(self.exponent);
         }
         let to_exponent_field = |bits: Number<'c>| bits.shift_left(value.fraction_bits());
         let whole = to_exponent_field(self.encoded);
         match self.span {
-            Span::Normal => value * whole,
-            Span::Decaying => value * whole * 0.5f64.powi(HEADROOM),
-            Span::Whole => {
+            Exponents::Normal => value * whole,
+            Exponents::Decaying => value * whole * 0.5f64.powi(HEADROOM),
+            Exponents::Whole => {
                 let half = to_exponent_field(self.encoded.shift_right(1));
                 value * half * whole.integer_sub(half)
             }
@@ -68,7 +68,7 @@ impl<'c> Power<'c> {
 
     /// As [`Power::times`], and right for an exponent that is infinite or NaN whatever `value` is.
     pub fn times_or_limit(self, value: Number<'c>) -> Number<'c> {
-        if value.context.avx512 {
+        if value.expansion.avx512 {
             return self.times(value);
         }
         let finite = self.exponent.abs().less(f64::INFINITY);
@@ -106,24 +106,24 @@ impl Number<'_> {
 
     /// `self * 2^exponent` for a small whole exponent.
     pub fn scale_by_whole(self, exponent: Self) -> Self {
-        Power { exponent, ..Power::nearest(exponent, 1.0, Span::Normal) }.times(self)
+        Power { exponent, ..Power::nearest(exponent, 1.0, Exponents::Normal) }.times(self)
     }
 
     /// `self * 2^round(exponent)` for any exponent, where `self` is between 1/2 and 2.
     pub fn scale_by_rounded(self, exponent: Self) -> Self {
         let rounded = exponent.round(Rounding::NearestEven);
-        if self.context.avx512 {
+        if self.expansion.avx512 {
             return self.scale(rounded);
         }
         let limit = f64::from(self.bias() + HEADROOM);
         let bounded = rounded.at_least(-limit).at_most(limit);
         // The product with 0 lets a NaN through.
-        Power::nearest(bounded, 1.0, Span::Whole).times(bounded.mul_add(0.0, self))
+        Power::nearest(bounded, 1.0, Exponents::Whole).times(bounded.mul_add(0.0, self))
     }
 
     /// `(m, e)` with `|self| = m 2^e` and `m` in [1, 2). For 0 and ∞, `m` is 1 and `e` infinite.
     pub fn split(self) -> (Self, Self) {
-        if self.context.avx512 {
+        if self.expansion.avx512 {
             return (self.mantissa(CLEAR_SIGN), self.exponent());
         }
         self.split_magnitude(1.0)
@@ -131,7 +131,7 @@ impl Number<'_> {
 
     /// As [`Number::split`], with `m` in [1/√2, √2).
     pub fn split_evenly(self) -> (Self, Self) {
-        if self.context.avx512 {
+        if self.expansion.avx512 {
             let (m, e) = self.split();
             let low = m.less(2.0 * FRAC_1_SQRT_2);
             return (low.select(m, m * 0.5), low.select(e, e + 1.0));
@@ -142,7 +142,7 @@ impl Number<'_> {
     /// `(m, s)` with `m = self 2^s` in [3/4, 3/2). `s` is NaN for a negative number and infinite
     /// for 0 and ∞.
     pub fn normalise(self) -> (Self, Self) {
-        if self.context.avx512 {
+        if self.expansion.avx512 {
             let m = self.mantissa(FROM_THREE_QUARTERS | CLEAR_SIGN | NEGATIVE_IS_NAN);
             return (m, m.exponent() - self.exponent());
         }
@@ -152,7 +152,7 @@ impl Number<'_> {
 
     /// `(2^s, s)` for the `s` of [`Number::normalise`], where `self` is not subnormal.
     pub fn normalising_factor(self) -> (Self, Self) {
-        if self.context.avx512 {
+        if self.expansion.avx512 {
             let (_, shift) = self.normalise();
             return (self.lift(1.0).scale(shift), shift);
         }

@@ -28,7 +28,8 @@ const NEGATIVE_DIGAMMA: Rescuer = Rescuer { name: "digamma", function: |x, _| re
 const NEGATIVE_POLYGAMMA: Rescuer = Rescuer { name: "polygamma", function: reflect_polygamma };
 
 pub fn lgamma(x: Number) -> Number {
-    let (small, large) = (x.less(1.0), x.greater(STIRLING_START));
+    let small = x.less(1.0);
+    let large = x.greater(STIRLING_START);
     // Below 1, lgamma(x) = lgamma(x + 1) - log(x). The zeros at 1 and 2 are factors.
     let (p, q) = small.select(x + 1.0, x).rational(&LGAMMA);
     let zeros = (x - 1.0) * small.select(x, x - 2.0);
@@ -69,7 +70,8 @@ fn sign(order: u32) -> f64 {
 /// `(n! / x + rest(x)) / x^n`.
 fn fitted<'c>(order: u32, x: Number<'c>, rest: &Rational) -> Number<'c> {
     let (p, q) = levelled(x).rational(rest);
-    let (reciprocal, factorial) = (1.0 / x, f64::from((1..=order).product::<u32>()));
+    let reciprocal = 1.0 / x;
+    let factorial = f64::from((1..=order).product::<u32>());
     (0..order).fold(reciprocal.mul_add(factorial, p / q), |value, _| value * reciprocal)
 }
 
@@ -138,12 +140,16 @@ fn reflect_digamma(x: f64) -> f64 {
 
 /// The sum over the poles on both sides of `x`, less those that would lie above 0.
 fn reflect_polygamma(x: f64, order: u32) -> f64 {
-    let (series, n, sign) = (Series::new(order), f64::from(order), sign(order));
-    let (above, below) = (x - x.floor(), x.ceil() - x);
+    let series = Series::new(order);
+    let n = f64::from(order);
+    let sign = sign(order);
+    let above = x - x.floor();
+    let below = x.ceil() - x;
     if x == x.floor() {
         return sign * f64::INFINITY;
     }
-    let (near, far) = (series.sum(n, above.min(below)), series.sum(n, above.max(below)));
+    let near = series.sum(n, above.min(below));
+    let far = series.sum(n, above.max(below));
     let poles = if sign > 0.0 {
         near + far
     } else if above == below {

@@ -55,7 +55,8 @@ pub fn log1p(x: Number) -> Number {
 pub fn extended_log2(x: Number) -> (Number, Number) {
     let (m, e) = x.split_evenly();
     // log2(m) = s (c + z tail(z)), with s = (m - 1) / (m + 1), z = s² and c = 2 / ln 2.
-    let (f, reciprocal) = (m - 1.0, 1.0 / (m + 1.0));
+    let f = m - 1.0;
+    let reciprocal = 1.0 / (m + 1.0);
     let s = f * reciprocal;
     let s_rest = (-s).mul_add(f, s.mul_add(-2.0, f)) * reciprocal;
     let z = s * s;
@@ -64,7 +65,7 @@ pub fn extended_log2(x: Number) -> (Number, Number) {
     // The slope of log2(m) in s is c / (1 - z).
     let slope = z.horner(std::iter::repeat_n(c, x.by_type(2, 3)));
     let rest = s_rest.mul_add(slope, rest);
-    let (tail, rest) = match x.context.float {
+    let (tail, rest) = match x.expansion.float {
         Float::F32 => (z.mul_add(z.polynomial(&LOG2_TAIL), c_rest), rest),
         Float::F64 => {
             let (tail, tail_rest) = extended_tail(s, c_rest);

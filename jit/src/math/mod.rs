@@ -18,41 +18,46 @@ mod trigonometry;
 
 use std::cell::RefCell;
 
+use crate::Width;
 use crate::ir::{Binary, Instruction, Kernel, Unary, Value};
 use crate::lanes::builder::Builder;
-use crate::lanes::{Body, Lane, Op, Rounding};
+use crate::lanes::{Body, Op, Rounding, VectorId};
 pub use cost::cost;
-use number::{Context, Number, Operand};
+use number::{Expansion, Number, Operand};
 
-/// The lane operations that compute `kernel`. With `avx512` they may be fewer, and only AVX-512 can
-/// encode them; the results have the same bits either way.
-pub fn expand(kernel: &Kernel, avx512: bool) -> Body {
+/// The lane operations that compute `kernel`. At 512 bits they may be fewer, and only AVX-512 can
+/// encode them; the results have the same bits at every width.
+pub fn expand(kernel: &Kernel, width: Width) -> Body {
     let float = kernel.float;
     let size: u32 = kernel.body.iter().map(|instruction| cost(instruction, float)).sum();
     let builder = RefCell::new(Builder::new(float, 2 * size as usize + 8));
-    let context = Context { builder, float, avx512 };
-    let mut lanes: Vec<Lane> = Vec::with_capacity(kernel.body.len());
+    let expansion = Expansion { builder, float, avx512: width == Width::Bits512 };
+    let mut ids: Vec<VectorId> = Vec::with_capacity(kernel.body.len());
     for &instruction in &kernel.body {
-        lanes.push(expand_instruction(&context, instruction, &lanes));
+        ids.push(expand_instruction(&expansion, instruction, &ids));
     }
-    let writes = kernel.writes.iter().map(|write| (lanes[write.value.index()], write.sink));
-    context.builder.into_inner().finish(kernel.reads.clone(), writes.collect())
+    let writes = kernel.writes.iter().map(|write| (ids[write.value.index()], write.sink));
+    expansion.builder.into_inner().finish(kernel.reads.clone(), writes.collect())
 }
 
-fn expand_instruction(context: &Context, instruction: Instruction, lanes: &[Lane]) -> Lane {
-    let lane = |value: Value| lanes[value.index()];
-    let number = |value| Number { context, lane: lane(value) };
+fn expand_instruction(
+    expansion: &Expansion,
+    instruction: Instruction,
+    ids: &[VectorId],
+) -> VectorId {
+    let id = |value: Value| ids[value.index()];
+    let number = |value| Number { expansion, id: id(value) };
     match instruction {
-        Instruction::Read(index) => context.push(Op::Read(index)),
-        Instruction::Constant(bits) => f64::from_bits(bits).lane(context),
-        Instruction::Unary(function, x) => unary(function, number(x)).lane,
-        Instruction::Binary(function, a, b) => binary(function, number(a), number(b)).lane,
-        Instruction::MulAdd(a, b, c) => number(a).mul_add(number(b), number(c)).lane,
-        Instruction::Compare(how, a, b) => context.push(Op::Compare(how, lane(a), lane(b))),
-        Instruction::And(a, b) => context.push(Op::MaskAnd(lane(a), lane(b))),
-        Instruction::Or(a, b) => context.push(Op::MaskOr(lane(a), lane(b))),
-        Instruction::Not(mask) => context.push(Op::MaskNot(lane(mask))),
-        Instruction::Select(mask, a, b) => context.push(Op::Select(lane(mask), lane(a), lane(b))),
+        Instruction::Read(index) => expansion.push(Op::Read(index)),
+        Instruction::Constant(bits) => f64::from_bits(bits).id(expansion),
+        Instruction::Unary(function, x) => unary(function, number(x)).id,
+        Instruction::Binary(function, a, b) => binary(function, number(a), number(b)).id,
+        Instruction::MulAdd(a, b, c) => number(a).mul_add(number(b), number(c)).id,
+        Instruction::Compare(how, a, b) => expansion.push(Op::Compare(how, id(a), id(b))),
+        Instruction::And(a, b) => expansion.push(Op::MaskAnd(id(a), id(b))),
+        Instruction::Or(a, b) => expansion.push(Op::MaskOr(id(a), id(b))),
+        Instruction::Not(mask) => expansion.push(Op::MaskNot(id(mask))),
+        Instruction::Select(mask, a, b) => expansion.push(Op::Select(id(mask), id(a), id(b))),
     }
 }
 

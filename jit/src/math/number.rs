@@ -5,10 +5,10 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
 use crate::ir::{Comparison, Float};
 use crate::lanes::builder::Builder;
-use crate::lanes::{Lane, Op, Rescuer, Rounding};
+use crate::lanes::{Op, Rescuer, Rounding, VectorId};
 
 /// The body that numbers belong to.
-pub struct Context {
+pub struct Expansion {
     pub builder: RefCell<Builder>,
     pub float: Float,
     /// Whether `Scale`, `Exponent` and `Mantissa` may be used.
@@ -18,15 +18,15 @@ pub struct Context {
 /// A number in each lane. Its `&`, `|` and `^` work on the bits.
 #[derive(Clone, Copy)]
 pub struct Number<'c> {
-    pub context: &'c Context,
-    pub lane: Lane,
+    pub expansion: &'c Expansion,
+    pub id: VectorId,
 }
 
 /// A truth value in each lane.
 #[derive(Clone, Copy)]
 pub struct Mask<'c> {
-    pub context: &'c Context,
-    pub lane: Lane,
+    pub expansion: &'c Expansion,
+    pub id: VectorId,
 }
 
 /// A constant given by its bits, cut to the size of a number.
@@ -47,73 +47,74 @@ pub struct Rational {
 
 /// A number or a constant.
 pub trait Operand: Copy {
-    fn lane(self, context: &Context) -> Lane;
+    fn id(self, expansion: &Expansion) -> VectorId;
 }
 
 impl Operand for Number<'_> {
-    fn lane(self, _: &Context) -> Lane {
-        self.lane
+    fn id(self, _: &Expansion) -> VectorId {
+        self.id
     }
 }
 
 impl Operand for f64 {
-    fn lane(self, context: &Context) -> Lane {
-        context.builder.borrow_mut().constant(self)
+    fn id(self, expansion: &Expansion) -> VectorId {
+        expansion.builder.borrow_mut().constant(self)
     }
 }
 
 impl Operand for Bits {
-    fn lane(self, context: &Context) -> Lane {
-        context.push(Op::Constant(self.0))
+    fn id(self, expansion: &Expansion) -> VectorId {
+        expansion.push(Op::Constant(self.0))
     }
 }
 
-impl Context {
-    pub fn push(&self, op: Op) -> Lane {
+impl Expansion {
+    pub fn push(&self, op: Op) -> VectorId {
         self.builder.borrow_mut().push(op)
     }
 
     fn number(&self, op: Op) -> Number<'_> {
-        Number { context: self, lane: self.push(op) }
+        Number { expansion: self, id: self.push(op) }
     }
 
     fn mask(&self, op: Op) -> Mask<'_> {
-        Mask { context: self, lane: self.push(op) }
+        Mask { expansion: self, id: self.push(op) }
     }
 }
 
 impl<'c> Number<'c> {
     /// `value` as a number of the same body.
     pub fn lift(self, value: impl Operand) -> Self {
-        Number { lane: value.lane(self.context), ..self }
+        Number { id: value.id(self.expansion), ..self }
     }
 
     /// Whichever of the two suits this number's type.
     pub fn by_type<T>(self, single: T, double: T) -> T {
-        match self.context.float {
+        match self.expansion.float {
             Float::F32 => single,
             Float::F64 => double,
         }
     }
 
-    fn combine(self, op: impl FnOnce(Lane, Lane) -> Op, other: impl Operand) -> Self {
-        self.context.number(op(self.lane, other.lane(self.context)))
+    fn combine(self, op: impl FnOnce(VectorId, VectorId) -> Op, other: impl Operand) -> Self {
+        self.expansion.number(op(self.id, other.id(self.expansion)))
     }
 
     /// Its value, if it is a constant.
     pub fn as_constant(self) -> Option<f64> {
-        self.context.builder.borrow().value(self.lane)
+        self.expansion.builder.borrow().value(self.id)
     }
 
     /// `self * factor + addend`, rounded once.
     pub fn mul_add(self, factor: impl Operand, addend: impl Operand) -> Self {
-        let (b, c) = (factor.lane(self.context), addend.lane(self.context));
-        let a = self.lane;
-        self.context.number(Op::MulAdd { a, b, c, negate_product: false, negate_addend: false })
+        let b = factor.id(self.expansion);
+        let c = addend.id(self.expansion);
+        let a = self.id;
+        self.expansion.number(Op::MulAdd { a, b, c, negate_product: false, negate_addend: false })
     }
 
     pub fn abs(self) -> Self {
-        Number { lane: self.context.builder.borrow_mut().abs(self.lane), ..self }
+        Number { id: self.expansion.builder.borrow_mut().abs(self.id), ..self }
     }
 
     /// The magnitude of `self` with the sign of `source`.
@@ -123,16 +124,16 @@ impl<'c> Number<'c> {
 
     /// The bits of `ones` where `self` has ones, and of `zeros` elsewhere.
     pub fn bit_select(self, ones: impl Operand, zeros: impl Operand) -> Self {
-        let zeros = zeros.lane(self.context);
+        let zeros = zeros.id(self.expansion);
         self.combine(|mask, ones| Op::BitSelect(mask, ones, zeros), ones)
     }
 
     pub fn sqrt(self) -> Self {
-        self.context.number(Op::Sqrt(self.lane))
+        self.expansion.number(Op::Sqrt(self.id))
     }
 
     pub fn round(self, rounding: Rounding) -> Self {
-        self.context.number(Op::Round(rounding, self.lane))
+        self.expansion.number(Op::Round(rounding, self.id))
     }
 
     /// The smaller of the two, and `self` if either is NaN.
@@ -154,11 +155,11 @@ impl<'c> Number<'c> {
     }
 
     pub fn shift_left(self, count: u8) -> Self {
-        self.context.number(Op::ShiftLeft(self.lane, count))
+        self.expansion.number(Op::ShiftLeft(self.id, count))
     }
 
     pub fn shift_right(self, count: u8) -> Self {
-        self.context.number(Op::ShiftRight(self.lane, count))
+        self.expansion.number(Op::ShiftRight(self.id, count))
     }
 
     /// [`Op::Scale`].
@@ -168,16 +169,16 @@ impl<'c> Number<'c> {
 
     /// [`Op::Exponent`].
     pub fn exponent(self) -> Self {
-        self.context.number(Op::Exponent(self.lane))
+        self.expansion.number(Op::Exponent(self.id))
     }
 
     /// [`Op::Mantissa`].
     pub fn mantissa(self, control: u8) -> Self {
-        self.context.number(Op::Mantissa(self.lane, control))
+        self.expansion.number(Op::Mantissa(self.id, control))
     }
 
     fn compare(self, comparison: Comparison, other: impl Operand) -> Mask<'c> {
-        self.context.mask(Op::Compare(comparison, self.lane, other.lane(self.context)))
+        self.expansion.mask(Op::Compare(comparison, self.id, other.id(self.expansion)))
     }
 
     pub fn less(self, other: impl Operand) -> Mask<'c> {
@@ -222,15 +223,17 @@ impl<'c> Number<'c> {
 
     /// `self`, but `rescuer(argument, parameter)` where `mask` holds.
     pub fn rescue(self, mask: Mask<'c>, rescuer: Rescuer, argument: Self, parameter: u32) -> Self {
-        let (mask, usual, argument) = (mask.lane, self.lane, argument.lane);
-        self.context.number(Op::Rescue { mask, usual, argument, rescuer, parameter })
+        let mask = mask.id;
+        let usual = self.id;
+        let argument = argument.id;
+        self.expansion.number(Op::Rescue { mask, usual, argument, rescuer, parameter })
     }
 }
 
 impl<'c> Mask<'c> {
     /// `yes` where the mask holds, and `no` elsewhere.
     pub fn select(self, yes: impl Operand, no: impl Operand) -> Number<'c> {
-        self.context.number(Op::Select(self.lane, yes.lane(self.context), no.lane(self.context)))
+        self.expansion.number(Op::Select(self.id, yes.id(self.expansion), no.id(self.expansion)))
     }
 }
 
@@ -260,7 +263,7 @@ impl Neg for Number<'_> {
     type Output = Self;
 
     fn neg(self) -> Self {
-        Number { lane: self.context.builder.borrow_mut().negate(self.lane), ..self }
+        Number { id: self.expansion.builder.borrow_mut().negate(self.id), ..self }
     }
 }
 
@@ -268,7 +271,7 @@ impl BitAnd for Mask<'_> {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
-        self.context.mask(Op::MaskAnd(self.lane, other.lane))
+        self.expansion.mask(Op::MaskAnd(self.id, other.id))
     }
 }
 
@@ -276,7 +279,7 @@ impl BitOr for Mask<'_> {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        self.context.mask(Op::MaskOr(self.lane, other.lane))
+        self.expansion.mask(Op::MaskOr(self.id, other.id))
     }
 }
 
@@ -284,6 +287,6 @@ impl Not for Mask<'_> {
     type Output = Self;
 
     fn not(self) -> Self {
-        self.context.mask(Op::MaskNot(self.lane))
+        self.expansion.mask(Op::MaskNot(self.id))
     }
 }

@@ -1,7 +1,7 @@
 //! Powers and roots.
 
 use super::coefficients::{EXP2, RCBRT};
-use super::format::{Power, Span};
+use super::format::{Exponents, Power};
 use super::logarithm::extended_log2;
 use super::number::Number;
 use crate::lanes::Rounding;
@@ -61,7 +61,7 @@ struct CubeRoot<'c> {
 impl<'c> CubeRoot<'c> {
     fn new(x: Number<'c>) -> Self {
         let (m, e) = x.split();
-        let power = Power::nearest(e, 1.0 / 3.0, Span::Normal);
+        let power = Power::nearest(e, 1.0 / 3.0, Exponents::Normal);
         let remainder = power.exponent.mul_add(-3.0, e);
         // The parabola through 2^(-j/3) at the three remainders j = -1, 0 and 1.
         let up = libm::cbrt(2.0);
@@ -86,16 +86,19 @@ pub fn cbrt(x: Number) -> Number {
 
 pub fn rcbrt(x: Number) -> Number {
     let guess = CubeRoot::new(x);
-    let power = Power::nearest(x.split().1, -1.0 / 3.0, Span::Normal);
+    let power = Power::nearest(x.split().1, -1.0 / 3.0, Exponents::Normal);
     power.times_or_limit(guess.refine(guess.reciprocal, 1.0 / 3.0)).with_sign_of(x)
 }
 
 pub fn hypot<'c>(a: Number<'c>, b: Number<'c>) -> Number<'c> {
-    let (a, b, tiny) = (a.abs(), b.abs(), a.smallest_normal());
+    let a = a.abs();
+    let b = b.abs();
+    let tiny = a.smallest_normal();
     // A power of two near the larger, and its reciprocal: ∞ has just the bits of the exponent.
     let scale = a.at_least(b).at_least(tiny).at_most(1.0 / tiny) & f64::INFINITY;
     let reciprocal = a.lift(1.0).integer_add(1.0).integer_sub(scale);
-    let (x, y) = (a * reciprocal, b * reciprocal);
+    let x = a * reciprocal;
+    let y = b * reciprocal;
     let infinite = a.equals(f64::INFINITY) | b.equals(f64::INFINITY);
     infinite.select(f64::INFINITY, x.mul_add(x, y * y).sqrt() * scale)
 }

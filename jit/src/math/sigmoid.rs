@@ -2,7 +2,7 @@
 
 use super::coefficients::SOFTPLUS;
 use super::exponential::Exponential;
-use super::format::Span;
+use super::format::Exponents;
 use super::number::Number;
 
 /// `|x|`, held to where `|x| exp(-|x|)` has underflowed to 0.
@@ -12,7 +12,7 @@ fn magnitude(x: Number) -> Number {
 
 /// `exp(-|x|)`.
 fn decay(x: Number) -> Exponential {
-    Exponential::new(magnitude(x), -1.0, Span::Decaying)
+    Exponential::new(magnitude(x), -1.0, Exponents::Decaying)
 }
 
 /// `sigmoid(|x|)`.

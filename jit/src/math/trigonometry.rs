@@ -23,10 +23,12 @@ fn rotation(x: Number) -> (Number, Number, Number) {
     let quarters = encoded - shifter;
     let parts = x.by_type(QUARTER_TURN_SINGLE, QUARTER_TURN_DOUBLE);
     let r = parts.iter().fold(x, |r, part| quarters.mul_add(-part, r));
-    let (sine, cosine) = ((r * r).polynomial(&SIN) * r, (r * r).polynomial(&COS));
+    let sine = (r * r).polynomial(&SIN) * r;
+    let cosine = (r * r).polynomial(&COS);
     // The two low bits of the count, moved to the top, make ±0 or ±2.
     let quadrant = encoded.shift_left(x.by_type(30, 62));
-    let (even, flip) = (quadrant.equals(0.0), quadrant & -0.0);
+    let even = quadrant.equals(0.0);
+    let flip = quadrant & -0.0;
     (even.select(sine, cosine), even.select(cosine, -sine), flip)
 }
 
@@ -81,7 +83,8 @@ pub fn arctan(x: Number) -> Number {
 }
 
 pub fn arctan2<'c>(y: Number<'c>, x: Number<'c>) -> Number<'c> {
-    let (rise, run) = (y.abs(), x.abs());
+    let rise = y.abs();
+    let run = x.abs();
     let steep = rise.greater(run);
     let ratio = steep.select(run, rise) / steep.select(rise, run);
     // Two zeros and two infinities have no quotient.

@@ -2,8 +2,8 @@
 //!
 //! Time is counted in the intervals at which operations can start: about two to a cycle.
 
-use super::Machine;
-use super::order::{Graph, Order};
+use super::machine::Machine;
+use super::order::{Dependences, Order};
 use crate::lanes::Op;
 
 /// How many operations the CPU looks ahead of one that waits.
@@ -20,33 +20,34 @@ pub fn latency(op: Op) -> u32 {
 }
 
 /// The time for each operation of a loop that interleaves this many copies. The best is 1.
-pub fn slowness(graph: &Graph<'_>, order: &Order, copies: u8, machine: Machine) -> f32 {
-    let size = order.lanes.len().max(1);
+pub fn slowness(graph: &Dependences<'_>, order: &Order, copies: u8, machine: Machine) -> f32 {
+    let size = order.ids.len().max(1);
     let demand = (usize::from(copies) * order.area) as f32 / (size * machine.registers) as f32;
     let spills = 1.0 + machine.spill_cost * (demand - 0.5).max(0.0);
     spills * waits(graph, order, copies)
 }
 
 /// The same, if registers never ran out.
-fn waits(graph: &Graph<'_>, order: &Order, copies: u8) -> f32 {
-    if order.lanes.is_empty() {
+fn waits(graph: &Dependences<'_>, order: &Order, copies: u8) -> f32 {
+    if order.ids.is_empty() {
         return 1.0;
     }
     let window = WINDOW / usize::from(copies);
     // Enough turns to fill the window, and then as many again to measure.
-    let measured = (2 * window).next_multiple_of(order.lanes.len());
+    let measured = (2 * window).next_multiple_of(order.ids.len());
     let mut done = vec![0; graph.ops.len()];
     let mut starts = vec![0; window];
-    let (mut now, mut warm) = (0_u32, 0);
-    let operations = order.lanes.iter().cycle().zip((0..window).cycle());
-    for (count, (lane, oldest)) in operations.take(2 * measured).enumerate() {
+    let mut now = 0_u32;
+    let mut warm = 0;
+    let operations = order.ids.iter().cycle().zip((0..window).cycle());
+    for (count, (id, oldest)) in operations.take(2 * measured).enumerate() {
         if count == measured {
             warm = now;
         }
         now = starts[oldest].max(now + u32::from(copies));
-        let operands = graph.operands[lane.index()].iter();
+        let operands = graph.operands[id.index()].iter();
         starts[oldest] = operands.map(|operand| done[operand.index()]).fold(now, u32::max);
-        done[lane.index()] = starts[oldest] + latency(graph.ops[lane.index()]);
+        done[id.index()] = starts[oldest] + latency(graph.ops[id.index()]);
     }
     (now - warm) as f32 / (measured * usize::from(copies)) as f32
 }

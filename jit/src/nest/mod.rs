@@ -1,27 +1,29 @@
-//! The loop nest over a tile, as straight-line blocks that any back end can encode.
+//! The loop nest over a tile, as lists of statements that any back end can encode.
 //!
 //! ```text
 //! for each row:
 //!     row_start                      what does not change along the row; accumulators reset
-//!     for each stage:
-//!         while its vectors fit:     stage.block, for several vectors at once
+//!     for each column loop:
+//!         while its turn fits:       its statements, for several vectors at once
 //!     row_end                        accumulators folded across their lanes and stored
 //! ```
 
 mod estimate;
+mod machine;
 mod order;
 mod overlap;
 mod prune;
-mod stages;
+mod turns;
 mod unroll;
 
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::Float;
-use crate::lanes::{Body, Lane, Op};
-pub use stages::{Machine, Shape};
+use crate::lanes::{Body, Op, VectorId};
+pub use machine::Machine;
+pub use turns::Turn;
 
-/// A vector that outlives a block: a hoisted value or an accumulator.
+/// A vector that outlives a list of statements: a hoisted value or an accumulator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cell(pub u32);
 
@@ -41,48 +43,52 @@ pub enum Content {
 
 /// One vector of an operand's current row.
 #[derive(Clone, Copy, Debug)]
-pub struct Access {
+pub struct VectorAccess {
     /// The position in the table of operands.
     pub operand: u32,
     /// How many vectors past the current column it starts.
     pub copy: u8,
-    /// The [`Step::Active`] that tells which lanes exist, unless all do.
-    pub active: Option<Lane>,
+    /// The [`Statement::Active`] that tells which lanes exist, unless all do.
+    pub active: Option<VectorId>,
 }
 
-/// One step of a block. A [`Lane`] is the result of the step at that position of the same block.
+/// One line of a list. A [`VectorId`] is the result of the statement at that position of the same list.
 #[derive(Clone, Copy, Debug)]
-pub enum Step {
+pub enum Statement {
     /// Any operation but [`Op::Read`].
     Compute(Op),
     /// The first element of this operand's row, in every lane.
     Broadcast(u32),
     /// Inactive lanes get any value.
-    Load(Access),
+    Load(VectorAccess),
     Store {
-        access: Access,
-        value: Lane,
+        access: VectorAccess,
+        value: VectorId,
         stream: bool,
     },
     /// Stores lane 0 as the first element of this operand's row.
-    StoreFirst(u32, Lane),
+    StoreFirst(u32, VectorId),
     Get(Cell),
-    Set(Cell, Lane),
+    Set(Cell, VectorId),
     /// The mask of the lanes inside the row, in the vector this many past the current column.
     Active(u8),
     /// Swaps neighbouring groups of this many bytes.
-    Exchange(Lane, u8),
+    Exchange(VectorId, u8),
 }
 
-impl Step {
-    /// The results of earlier steps that it needs.
-    pub fn operands(self) -> SmallVec<[Lane; 3]> {
+impl Statement {
+    /// The results of earlier statements that it needs.
+    pub fn operands(self) -> SmallVec<[VectorId; 3]> {
         match self {
-            Step::Compute(op) => op.operands(),
-            Step::Broadcast(_) | Step::Get(_) | Step::Active(_) => smallvec![],
-            Step::Load(access) => access.active.into_iter().collect(),
-            Step::Store { access, value, .. } => access.active.into_iter().chain([value]).collect(),
-            Step::StoreFirst(_, value) | Step::Set(_, value) | Step::Exchange(value, _) => {
+            Statement::Compute(op) => op.operands(),
+            Statement::Broadcast(_) | Statement::Get(_) | Statement::Active(_) => smallvec![],
+            Statement::Load(access) => access.active.into_iter().collect(),
+            Statement::Store { access, value, .. } => {
+                access.active.into_iter().chain([value]).collect()
+            }
+            Statement::StoreFirst(_, value)
+            | Statement::Set(_, value)
+            | Statement::Exchange(value, _) => {
                 smallvec![value]
             }
         }
@@ -91,22 +97,22 @@ impl Step {
     /// The operand whose memory it touches.
     pub fn operand(self) -> Option<u32> {
         match self {
-            Step::Broadcast(operand) | Step::StoreFirst(operand, _) => Some(operand),
-            Step::Load(access) | Step::Store { access, .. } => Some(access.operand),
-            Step::Compute(_)
-            | Step::Get(_)
-            | Step::Set(..)
-            | Step::Active(_)
-            | Step::Exchange(..) => None,
+            Statement::Broadcast(operand) | Statement::StoreFirst(operand, _) => Some(operand),
+            Statement::Load(access) | Statement::Store { access, .. } => Some(access.operand),
+            Statement::Compute(_)
+            | Statement::Get(_)
+            | Statement::Set(..)
+            | Statement::Active(_)
+            | Statement::Exchange(..) => None,
         }
     }
 }
 
-/// A loop along the row. It takes over at the column where the stage before it stopped.
+/// A loop along the row. It takes over at the column where the loop before it stopped.
 #[derive(Debug)]
-pub struct Stage {
-    pub shape: Shape,
-    pub block: Vec<Step>,
+pub struct ColumnLoop {
+    pub turn: Turn,
+    pub statements: Vec<Statement>,
 }
 
 /// A whole kernel, ready to encode.
@@ -116,11 +122,11 @@ pub struct Nest {
     /// The numbers in a vector.
     pub lanes: usize,
     pub cells: Vec<Content>,
-    pub row_start: Vec<Step>,
+    pub row_start: Vec<Statement>,
     /// Between them they cover every column.
-    pub stages: Vec<Stage>,
-    pub row_end: Vec<Step>,
-    /// About how many vector registers the first stage needs, constants and cells aside.
+    pub column_loops: Vec<ColumnLoop>,
+    pub row_end: Vec<Statement>,
+    /// About how many vector registers the first column loop needs, constants and cells aside.
     pub pressure: usize,
     /// The operations for one vector, with slow ones counted several times.
     pub cost: u32,
@@ -131,29 +137,30 @@ impl Nest {
     pub fn new(body: &Body, machine: Machine) -> Nest {
         let body = prune::prune(body);
         let varies = prune::varying(&body);
-        let graph = order::Graph::new(&body, &varies, machine);
+        let graph = order::Dependences::new(&body, &varies, machine);
         let order = order::order(&body, &varies, &graph);
-        let orders = stages::interleave(&graph, &order, machine);
-        let stages = stages::choose(&body, &orders, machine);
-        unroll::nest(&body, &varies, &stages, machine.bytes / body.float.bytes())
+        let orders = turns::interleave(&graph, &order, machine);
+        let turns = turns::choose(&body, &orders, machine);
+        unroll::nest(&body, &varies, &turns, machine.bytes / body.float.bytes())
     }
 
-    /// Every step of every block.
-    pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        let stages = self.stages.iter().flat_map(|stage| &stage.block);
-        self.row_start.iter().chain(stages).chain(&self.row_end)
+    /// The statements of every list.
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
+        let column_loops = self.column_loops.iter().flat_map(|column_loop| &column_loop.statements);
+        self.row_start.iter().chain(column_loops).chain(&self.row_end)
     }
 
     /// The operands that the code touches: first those that move along the row, then the others.
     pub fn operands(&self) -> (Vec<u32>, Vec<u32>) {
-        let touched = |blocks: &[&[Step]]| {
-            let steps = blocks.iter().copied().flatten();
-            let mut operands: Vec<u32> = steps.filter_map(|step| step.operand()).collect();
+        let touched = |lists: &[&[Statement]]| {
+            let statements = lists.iter().copied().flatten();
+            let mut operands: Vec<u32> =
+                statements.filter_map(|statement| statement.operand()).collect();
             operands.sort_unstable();
             operands.dedup();
             operands
         };
-        (touched(&[&self.stages[0].block]), touched(&[&self.row_start, &self.row_end]))
+        (touched(&[&self.column_loops[0].statements]), touched(&[&self.row_start, &self.row_end]))
     }
 }
 

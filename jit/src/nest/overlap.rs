@@ -4,10 +4,10 @@
 //! ahead to overlap long chains by itself. This is list scheduling. It departs from the given order
 //! only to avoid a wait, and only while registers allow.
 
-use super::Machine;
 use super::estimate::latency;
-use super::order::{Graph, Order, Progress};
-use crate::lanes::Lane;
+use super::machine::Machine;
+use super::order::{Dependences, Order, Progress};
+use crate::lanes::VectorId;
 
 /// How many operations that could start are considered for each place, which keeps the time linear.
 const CHOICES: usize = 16;
@@ -16,9 +16,9 @@ const REACH: usize = 256;
 /// The independent chains that keep a CPU busy. They are worth a spill each.
 const CHAINS: usize = 8;
 
-struct Schedule<'a> {
-    graph: &'a Graph<'a>,
-    given: &'a [Lane],
+struct Reordering<'a> {
+    graph: &'a Dependences<'a>,
+    given: &'a [VectorId],
     copies: u32,
     /// For each value, its position in the given order.
     positions: Vec<u32>,
@@ -33,52 +33,52 @@ struct Schedule<'a> {
 }
 
 /// Reorders for a loop that interleaves this many copies.
-pub fn overlap(graph: &Graph<'_>, order: &Order, copies: u8, machine: Machine) -> Order {
+pub fn overlap(graph: &Dependences<'_>, order: &Order, copies: u8, machine: Machine) -> Order {
     let count = graph.ops.len();
-    let mut schedule = Schedule {
+    let mut reordering = Reordering {
         graph,
-        given: &order.lanes,
+        given: &order.ids,
         copies: copies.into(),
         positions: vec![0; count],
-        startable: vec![0; order.lanes.len().div_ceil(64)],
+        startable: vec![0; order.ids.len().div_ceil(64)],
         lacking: vec![0; count],
         ready: vec![0; count],
         now: 0,
         progress: Progress::new(graph),
     };
-    for (position, &lane) in order.lanes.iter().enumerate() {
-        schedule.positions[lane.index()] = position as u32;
-        let computed = graph.operands[lane.index()].iter().filter(|&&it| !graph.is_read(it));
-        schedule.lacking[lane.index()] = computed.count() as u8;
-        schedule.offer(lane);
+    for (position, &id) in order.ids.iter().enumerate() {
+        reordering.positions[id.index()] = position as u32;
+        let computed = graph.operands[id.index()].iter().filter(|&&it| !graph.is_read(it));
+        reordering.lacking[id.index()] = computed.count() as u8;
+        reordering.offer(id);
     }
 
     let copies = usize::from(copies);
     let fitting = (machine.registers - 2) / copies;
     let limit = if order.pressure <= fitting { fitting } else { order.pressure + CHAINS / copies };
-    for (position, &lane) in order.lanes.iter().enumerate() {
-        while !graph.is_read(lane) && !schedule.progress.is_placed(lane) {
-            let chosen = schedule.choose(position, limit).unwrap_or(lane);
-            schedule.place(chosen);
+    for (position, &id) in order.ids.iter().enumerate() {
+        while !graph.is_read(id) && !reordering.progress.is_placed(id) {
+            let chosen = reordering.choose(position, limit).unwrap_or(id);
+            reordering.place(chosen);
         }
     }
     // What is left is reads that are only written.
-    order.lanes.iter().for_each(|&lane| schedule.progress.place(lane));
-    schedule.progress.order
+    order.ids.iter().for_each(|&id| reordering.progress.place(id));
+    reordering.progress.order
 }
 
-impl Schedule<'_> {
+impl Reordering<'_> {
     /// The operation that can start soonest, and among those the first. `first` is not yet placed.
-    fn choose(&self, first: usize, limit: usize) -> Option<Lane> {
+    fn choose(&self, first: usize, limit: usize) -> Option<VectorId> {
         let mut best = None;
         let mut soonest = u32::MAX;
         for position in self.startable_from(first).take(CHOICES) {
-            let lane = self.given[position];
-            let growth = self.progress.growth(lane);
+            let id = self.given[position];
+            let growth = self.progress.growth(id);
             let fits =
                 position == first || growth <= 0 || self.progress.live + growth as usize <= limit;
-            if fits && self.ready[lane.index()] < soonest {
-                (best, soonest) = (Some(lane), self.ready[lane.index()]);
+            if fits && self.ready[id.index()] < soonest {
+                (best, soonest) = (Some(id), self.ready[id.index()]);
                 if soonest <= self.now {
                     break;
                 }
@@ -98,23 +98,23 @@ impl Schedule<'_> {
         )
     }
 
-    fn place(&mut self, lane: Lane) {
-        let position = self.positions[lane.index()] as usize;
+    fn place(&mut self, id: VectorId) {
+        let position = self.positions[id.index()] as usize;
         self.startable[position / 64] &= !(1 << (position % 64));
-        self.progress.place(lane);
-        let start = self.now.max(self.ready[lane.index()]);
+        self.progress.place(id);
+        let start = self.now.max(self.ready[id.index()]);
         self.now = start + self.copies;
-        let done = start + latency(self.graph.ops[lane.index()]);
-        for &user in &self.graph.users[lane.index()] {
+        let done = start + latency(self.graph.ops[id.index()]);
+        for &user in &self.graph.users[id.index()] {
             self.ready[user.index()] = self.ready[user.index()].max(done);
             self.lacking[user.index()] -= 1;
             self.offer(user);
         }
     }
 
-    fn offer(&mut self, lane: Lane) {
-        if self.lacking[lane.index()] == 0 && !self.graph.is_read(lane) {
-            let position = self.positions[lane.index()] as usize;
+    fn offer(&mut self, id: VectorId) {
+        if self.lacking[id.index()] == 0 && !self.graph.is_read(id) {
+            let position = self.positions[id.index()] as usize;
             self.startable[position / 64] |= 1 << (position % 64);
         }
     }

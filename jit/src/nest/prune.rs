@@ -1,7 +1,7 @@
 //! Finds what need not be computed at all, and what need not be computed for each column.
 
 use crate::ir::Layout;
-use crate::lanes::{Body, Lane, Op};
+use crate::lanes::{Body, Op, VectorId};
 
 /// The body without dead code, and without negations that a selection can absorb.
 pub fn prune(body: &Body) -> Body {
@@ -15,8 +15,8 @@ pub fn prune(body: &Body) -> Body {
     }
 
     let mut live = vec![false; ops.len()];
-    for (lane, _) in &body.writes {
-        live[lane.index()] = true;
+    for (id, _) in &body.writes {
+        live[id.index()] = true;
     }
     for (position, op) in ops.iter().enumerate().rev() {
         if live[position] {
@@ -27,12 +27,12 @@ pub fn prune(body: &Body) -> Body {
     let mut moved = Vec::with_capacity(ops.len());
     let mut kept = Vec::with_capacity(ops.len());
     for (op, live) in ops.into_iter().zip(live) {
-        moved.push(Lane(kept.len() as u32));
+        moved.push(VectorId(kept.len() as u32));
         if live {
             kept.push(op.map_operands(|operand| moved[operand.index()]));
         }
     }
-    let writes = body.writes.iter().map(|&(lane, sink)| (moved[lane.index()], sink)).collect();
+    let writes = body.writes.iter().map(|&(id, sink)| (moved[id.index()], sink)).collect();
     Body { float: body.float, reads: body.reads.clone(), ops: kept, writes }
 }
 

@@ -1,18 +1,18 @@
-//! Writes out the blocks of a nest: hoisted values, interleaved copies, and the sinks.
+//! Writes out the statements of a nest: hoisted values, interleaved copies, and the sinks.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::order::Order;
-use super::{Access, Cell, Content, Nest, Shape, Stage, Step};
+use super::{Cell, ColumnLoop, Content, Nest, Statement, Turn, VectorAccess};
 use crate::ir::{Comparison, Float, Fold, Sink};
-use crate::lanes::{Body, Lane, Op};
+use crate::lanes::{Body, Op, VectorId};
 
 /// One value for each interleaved vector.
-type Copies = SmallVec<[Lane; 8]>;
+type Copies = SmallVec<[VectorId; 8]>;
 
-/// What all the blocks share.
-struct Source<'a> {
+/// What all the lists share.
+struct Outline<'a> {
     body: &'a Body,
     varies: &'a [bool],
     /// For each operation, the cell that carries it into the column loop.
@@ -23,8 +23,8 @@ struct Source<'a> {
     writes: Vec<SmallVec<[u32; 2]>>,
 }
 
-pub fn nest(body: &Body, varies: &[bool], stages: &[(Shape, &Order)], lanes: usize) -> Nest {
-    let (widest, order) = stages[0];
+pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize) -> Nest {
+    let (widest, order) = turns[0];
     let mut cells = Vec::new();
     let mut new_cell = |content| {
         cells.push(content);
@@ -32,130 +32,134 @@ pub fn nest(body: &Body, varies: &[bool], stages: &[(Shape, &Order)], lanes: usi
     };
 
     let mut hoisted = vec![None; body.ops.len()];
-    let used = order.lanes.iter().flat_map(|lane| body.ops[lane.index()].operands());
-    for lane in used.chain(body.writes.iter().map(|write| write.0)) {
-        let op = body.ops[lane.index()];
-        if !varies[lane.index()] && !matches!(op, Op::Constant(_)) {
+    let used = order.ids.iter().flat_map(|id| body.ops[id.index()].operands());
+    for id in used.chain(body.writes.iter().map(|write| write.0)) {
+        let op = body.ops[id.index()];
+        if !varies[id.index()] && !matches!(op, Op::Constant(_)) {
             let content = if op.is_mask() { Content::Mask } else { Content::Number };
-            hoisted[lane.index()].get_or_insert_with(|| new_cell(content));
+            hoisted[id.index()].get_or_insert_with(|| new_cell(content));
         }
     }
 
     let mut writes = vec![SmallVec::new(); body.ops.len()];
     let mut accumulators = Vec::new();
-    for (write, &(lane, sink)) in body.writes.iter().enumerate() {
-        writes[lane.index()].push(write as u32);
+    for (write, &(id, sink)) in body.writes.iter().enumerate() {
+        writes[id.index()].push(write as u32);
         accumulators.push(match sink {
             Sink::FoldRow(fold) => Some((new_cell(Content::Accumulator), fold)),
             Sink::Store | Sink::Stream | Sink::Accumulate(_) => None,
         });
     }
 
-    let source = Source { body, varies, hoisted, accumulators, writes };
-    let stage = |&(shape, order)| Stage { shape, block: Block::new(&source).columns(order, shape) };
+    let outline = Outline { body, varies, hoisted, accumulators, writes };
+    let column_loop = |&(turn, order)| ColumnLoop {
+        turn,
+        statements: ListWriter::new(&outline).columns(order, turn),
+    };
     Nest {
         float: body.float,
         lanes,
         cells,
-        row_start: Block::new(&source).row_start(),
-        stages: stages.iter().map(stage).collect(),
-        row_end: Block::new(&source).row_end(lanes),
+        row_start: ListWriter::new(&outline).row_start(),
+        column_loops: turns.iter().map(column_loop).collect(),
+        row_end: ListWriter::new(&outline).row_end(lanes),
         pressure: order.pressure * usize::from(widest.copies),
         cost: super::cost(body),
     }
 }
 
-/// A block under construction.
-struct Block<'a> {
-    source: &'a Source<'a>,
-    steps: Vec<Step>,
-    /// For each operation of the body, the steps that give it.
+/// A list of statements under construction.
+struct ListWriter<'a> {
+    outline: &'a Outline<'a>,
+    statements: Vec<Statement>,
+    /// For each operation of the body, the statements that give it.
     values: Vec<Copies>,
-    constants: FxHashMap<u64, Lane>,
+    constants: FxHashMap<u64, VectorId>,
 }
 
-impl<'a> Block<'a> {
-    fn new(source: &'a Source<'a>) -> Self {
-        let values = vec![Copies::new(); source.body.ops.len()];
-        Block { source, steps: Vec::new(), values, constants: FxHashMap::default() }
+impl<'a> ListWriter<'a> {
+    fn new(outline: &'a Outline<'a>) -> Self {
+        let values = vec![Copies::new(); outline.body.ops.len()];
+        ListWriter { outline, statements: Vec::new(), values, constants: FxHashMap::default() }
     }
 
-    fn row_start(mut self) -> Vec<Step> {
-        let source = self.source;
-        for (position, &op) in source.body.ops.iter().enumerate() {
+    fn row_start(mut self) -> Vec<Statement> {
+        let outline = self.outline;
+        for (position, &op) in outline.body.ops.iter().enumerate() {
             let value = match op {
-                _ if source.varies[position] => continue,
+                _ if outline.varies[position] => continue,
                 Op::Constant(_) => continue,
-                Op::Read(read) => self.push(Step::Broadcast(read)),
+                Op::Read(read) => self.push(Statement::Broadcast(read)),
                 op => self.copy_of(op, 0, None),
             };
             self.values[position].push(value);
-            if let Some(cell) = source.hoisted[position] {
-                self.push(Step::Set(cell, value));
+            if let Some(cell) = outline.hoisted[position] {
+                self.push(Statement::Set(cell, value));
             }
         }
-        for &(cell, fold) in source.accumulators.iter().flatten() {
+        for &(cell, fold) in outline.accumulators.iter().flatten() {
             let identity = self.identity(fold);
-            self.push(Step::Set(cell, identity));
+            self.push(Statement::Set(cell, identity));
         }
-        self.steps
+        self.statements
     }
 
-    fn columns(mut self, order: &Order, shape: Shape) -> Vec<Step> {
-        let source = self.source;
-        self.steps.reserve(source.body.ops.len() * usize::from(shape.copies));
-        let last = shape.copies - 1;
-        let active = shape.partial.then(|| self.push(Step::Active(last)));
+    fn columns(mut self, order: &Order, turn: Turn) -> Vec<Statement> {
+        let outline = self.outline;
+        self.statements.reserve(outline.body.ops.len() * usize::from(turn.copies));
+        let last = turn.copies - 1;
+        let active = turn.partial.then(|| self.push(Statement::Active(last)));
         let access =
-            |operand, copy| Access { operand, copy, active: active.filter(|_| copy == last) };
+            |operand, copy| VectorAccess { operand, copy, active: active.filter(|_| copy == last) };
         let accesses = |write: u32| {
-            let operand = source.body.reads.len() as u32 + write;
-            (0..shape.copies).map(move |copy| access(operand, copy))
+            let operand = outline.body.reads.len() as u32 + write;
+            (0..turn.copies).map(move |copy| access(operand, copy))
         };
 
-        for &lane in &order.lanes {
-            for copy in 0..shape.copies {
-                let value = match source.body.ops[lane.index()] {
-                    Op::Read(read) => self.push(Step::Load(access(read, copy))),
+        for &id in &order.ids {
+            for copy in 0..turn.copies {
+                let value = match outline.body.ops[id.index()] {
+                    Op::Read(read) => self.push(Statement::Load(access(read, copy))),
                     op => self.copy_of(op, copy, active.filter(|_| copy == last)),
                 };
-                self.values[lane.index()].push(value);
+                self.values[id.index()].push(value);
             }
-            for &write in &source.writes[lane.index()] {
+            for &write in &outline.writes[id.index()] {
                 self.write(write as usize, accesses(write));
             }
         }
-        for (write, (lane, _)) in source.body.writes.iter().enumerate() {
-            if !source.varies[lane.index()] {
+        for (write, (id, _)) in outline.body.writes.iter().enumerate() {
+            if !outline.varies[id.index()] {
                 self.write(write, accesses(write as u32));
             }
         }
-        self.steps
+        self.statements
     }
 
-    fn row_end(mut self, lanes: usize) -> Vec<Step> {
-        let Source { body, accumulators, .. } = self.source;
+    fn row_end(mut self, lanes: usize) -> Vec<Statement> {
+        let Outline { body, accumulators, .. } = self.outline;
         for (write, accumulator) in accumulators.iter().enumerate() {
             let Some((cell, fold)) = *accumulator else { continue };
-            let mut value = self.push(Step::Get(cell));
+            let mut value = self.push(Statement::Get(cell));
             for level in (0..lanes.ilog2()).rev() {
-                let other = self.push(Step::Exchange(value, (body.float.bytes() << level) as u8));
+                let other =
+                    self.push(Statement::Exchange(value, (body.float.bytes() << level) as u8));
                 value = self.fold(fold, value, other);
             }
-            self.push(Step::StoreFirst((body.reads.len() + write) as u32, value));
+            self.push(Statement::StoreFirst((body.reads.len() + write) as u32, value));
         }
-        self.steps
+        self.statements
     }
 
-    fn write(&mut self, write: usize, accesses: impl Iterator<Item = Access>) {
-        let (lane, sink) = self.source.body.writes[write];
+    fn write(&mut self, write: usize, accesses: impl Iterator<Item = VectorAccess>) {
+        let (id, sink) = self.outline.body.writes[write];
         let mut terms = Copies::new();
         for access in accesses {
-            let mut value = self.value(lane, access.copy);
+            let mut value = self.value(id, access.copy);
             match sink {
                 Sink::Store | Sink::Stream => {}
                 Sink::Accumulate(fold) => {
-                    let earlier = self.push(Step::Load(access));
+                    let earlier = self.push(Statement::Load(access));
                     value = self.fold(fold, earlier, value);
                 }
                 Sink::FoldRow(fold) => {
@@ -167,22 +171,22 @@ impl<'a> Block<'a> {
                     continue;
                 }
             }
-            self.push(Step::Store { access, value, stream: sink == Sink::Stream });
+            self.push(Statement::Store { access, value, stream: sink == Sink::Stream });
         }
-        if let Some((cell, fold)) = self.source.accumulators[write] {
+        if let Some((cell, fold)) = self.outline.accumulators[write] {
             // A tree, so that only one operation of each turn waits for the turn before.
             while terms.len() > 1 {
                 let pair =
-                    |pair: &[Lane]| pair.iter().copied().reduce(|a, b| self.fold(fold, a, b));
+                    |pair: &[VectorId]| pair.iter().copied().reduce(|a, b| self.fold(fold, a, b));
                 terms = terms.chunks(2).filter_map(pair).collect();
             }
-            let earlier = self.push(Step::Get(cell));
+            let earlier = self.push(Statement::Get(cell));
             let value = self.fold(fold, earlier, terms[0]);
-            self.push(Step::Set(cell, value));
+            self.push(Statement::Set(cell, value));
         }
     }
 
-    fn fold(&mut self, fold: Fold, a: Lane, b: Lane) -> Lane {
+    fn fold(&mut self, fold: Fold, a: VectorId, b: VectorId) -> VectorId {
         let extreme = match fold {
             Fold::Sum => return self.compute(Op::Add(a, b)),
             Fold::Max => Op::Max(a, b),
@@ -194,20 +198,16 @@ impl<'a> Block<'a> {
         self.compute(Op::Select(is_number, extreme, a))
     }
 
-    fn identity(&mut self, fold: Fold) -> Lane {
-        let value = match fold {
-            Fold::Sum => 0.0,
-            Fold::Max => f64::NEG_INFINITY,
-            Fold::Min => f64::INFINITY,
-        };
-        self.constant(match self.source.body.float {
+    fn identity(&mut self, fold: Fold) -> VectorId {
+        let value = fold.identity();
+        self.constant(match self.outline.body.float {
             Float::F32 => (value as f32).to_bits().into(),
             Float::F64 => value.to_bits(),
         })
     }
 
     /// An operation of the body, for one of the interleaved vectors.
-    fn copy_of(&mut self, op: Op, copy: u8, active: Option<Lane>) -> Lane {
+    fn copy_of(&mut self, op: Op, copy: u8, active: Option<VectorId>) -> VectorId {
         let mut op = op.map_operands(|operand| self.value(operand, copy));
         // What stands in lanes past the row's end must not send the loop down the slow path.
         if let (Op::Rescue { mask, .. }, Some(active)) = (&mut op, active) {
@@ -216,31 +216,31 @@ impl<'a> Block<'a> {
         self.compute(op)
     }
 
-    fn value(&mut self, lane: Lane, copy: u8) -> Lane {
-        let position = lane.index();
+    fn value(&mut self, id: VectorId, copy: u8) -> VectorId {
+        let position = id.index();
         if self.values[position].is_empty() {
-            let value = match (self.source.hoisted[position], self.source.body.ops[position]) {
-                (Some(cell), _) => self.push(Step::Get(cell)),
+            let value = match (self.outline.hoisted[position], self.outline.body.ops[position]) {
+                (Some(cell), _) => self.push(Statement::Get(cell)),
                 (None, Op::Constant(bits)) => self.constant(bits),
                 (None, op) => unreachable!("{op:?} is ordered before its users"),
             };
             self.values[position].push(value);
         }
-        self.values[position][if self.source.varies[position] { copy.into() } else { 0 }]
+        self.values[position][if self.outline.varies[position] { copy.into() } else { 0 }]
     }
 
-    fn constant(&mut self, bits: u64) -> Lane {
-        let next = Lane(self.steps.len() as u32);
-        let lane = *self.constants.entry(bits).or_insert(next);
-        if lane == next { self.compute(Op::Constant(bits)) } else { lane }
+    fn constant(&mut self, bits: u64) -> VectorId {
+        let next = VectorId(self.statements.len() as u32);
+        let id = *self.constants.entry(bits).or_insert(next);
+        if id == next { self.compute(Op::Constant(bits)) } else { id }
     }
 
-    fn compute(&mut self, op: Op) -> Lane {
-        self.push(Step::Compute(op))
+    fn compute(&mut self, op: Op) -> VectorId {
+        self.push(Statement::Compute(op))
     }
 
-    fn push(&mut self, step: Step) -> Lane {
-        self.steps.push(step);
-        Lane(self.steps.len() as u32 - 1)
+    fn push(&mut self, statement: Statement) -> VectorId {
+        self.statements.push(statement);
+        VectorId(self.statements.len() as u32 - 1)
     }
 }

@@ -1,4 +1,4 @@
-//! Gives the values of a block registers while it is encoded.
+//! Gives the values of a list registers while it is encoded.
 //!
 //! When registers run out, the value whose next use is furthest away gives up its own. It is stored
 //! only if it has no copy in memory yet. An instruction takes one input straight from memory.
@@ -9,12 +9,12 @@ use smallvec::SmallVec;
 use super::assembler::{Argument, Assembler, build};
 use super::homes::Homes;
 use super::instruction::{
-    Class, Form, Freedom, Instruction, Masking, Memory, Place, mirrored, reorder_truth,
+    Class, Form, Freedom, Instruction, Location, Masking, Memory, mirrored, reorder_truth,
 };
 use super::opcodes as opcode;
 use super::select::Selected;
 use super::stubs::Stubs;
-use crate::lanes::Lane;
+use crate::lanes::VectorId;
 
 /// Where a value is now.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ struct Bank {
     free: u32,
     /// Needed by the instruction at hand.
     locked: u32,
-    owners: [Lane; 32],
+    owners: [VectorId; 32],
     /// The position of each owner's next use.
     needed: [u32; 32],
 }
@@ -43,7 +43,7 @@ struct Bank {
 impl Bank {
     fn new(registers: u8) -> Bank {
         let all = u32::MAX >> (32 - registers);
-        Bank { all, free: all, locked: 0, owners: [Lane(0); 32], needed: [0; 32] }
+        Bank { all, free: all, locked: 0, owners: [VectorId(0); 32], needed: [0; 32] }
     }
 }
 
@@ -59,31 +59,32 @@ struct Allocator<'a> {
     vacant: Vec<u32>,
 }
 
-/// Encodes a block, and returns the bytes of frame that it needs.
+/// Encodes a list, and returns the bytes of frame that it needs.
 pub fn encode(
-    block: &Selected,
+    selected: &Selected,
     homes: &Homes,
     assembler: &mut Assembler,
     stubs: &mut Stubs,
 ) -> u32 {
-    let mut counts = vec![0; block.values.len()];
-    block.instructions.iter().flat_map(Instruction::uses).for_each(|it| counts[it.index()] += 1);
+    let mut counts = vec![0; selected.values.len()];
+    selected.instructions.iter().flat_map(Instruction::uses).for_each(|it| counts[it.index()] += 1);
     let mut total = 0;
     let mut states = Vec::with_capacity(counts.len());
-    for (value, count) in block.values.iter().zip(counts) {
+    for (value, count) in selected.values.iter().zip(counts) {
         let (register, memory) = match value.home {
-            Some(Place::Register(register)) => (Some(register), None),
-            Some(Place::Memory(memory)) => (None, Some(memory)),
+            Some(Location::Register(register)) => (Some(register), None),
+            Some(Location::Memory(memory)) => (None, Some(memory)),
             None => (None, None),
         };
-        let (class, pinned) = (value.class, register.is_some());
+        let class = value.class;
+        let pinned = register.is_some();
         states.push(State { class, register, memory, pinned, next: total, end: total });
         total += count;
     }
     let mut uses = vec![0; total as usize];
-    for (position, instruction) in (0..).zip(&block.instructions) {
-        for lane in instruction.uses() {
-            let end = &mut states[lane.index()].end;
+    for (position, instruction) in (0..).zip(&selected.instructions) {
+        for id in instruction.uses() {
+            let end = &mut states[id.index()].end;
             uses[*end as usize] = position;
             *end += 1;
         }
@@ -92,16 +93,16 @@ pub fn encode(
     let banks = [Bank::new(homes.free.vectors), Bank::new(homes.free.masks)];
     let spills = homes.frame..homes.frame;
     let mut allocator = Allocator { assembler, stubs, states, uses, banks, spills, vacant: vec![] };
-    block.instructions.iter().for_each(|instruction| allocator.instruction(instruction));
+    selected.instructions.iter().for_each(|instruction| allocator.instruction(instruction));
     allocator.spills.end
 }
 
 impl Allocator<'_> {
     fn instruction(&mut self, instruction: &Instruction) {
         self.banks.iter_mut().for_each(|bank| bank.locked = 0);
-        for lane in instruction.uses() {
-            self.states[lane.index()].next += 1;
-            self.lock(lane);
+        for id in instruction.uses() {
+            self.states[id.index()].next += 1;
+            self.lock(id);
         }
         if let Some(mask) = instruction.masking.mask() {
             self.fetch(mask);
@@ -115,32 +116,32 @@ impl Allocator<'_> {
                 let order = self.arrange(instruction);
                 // Of 132, 213 and 231, the form that adds the input at this position.
                 let addend = order.iter().position(|&input| input == 2).unwrap_or(0);
-                let code = self.assembler.format.code(families[[2, 0, 1][addend]]);
+                let code = self.assembler.vector_type.code(families[[2, 0, 1][addend]]);
                 self.overwriting(instruction, code, order, None);
             }
             Form::Logic(table) => {
                 let order = self.arrange(instruction);
-                let code = self.assembler.format.code(opcode::LOGIC);
+                let code = self.assembler.vector_type.code(opcode::LOGIC);
                 self.overwriting(instruction, code, order, Some(reorder_truth(table, order)));
             }
             Form::Load(code, memory) => {
                 let mut sources = self.sources(inputs, None);
-                sources.push(Source::Memory(memory));
+                sources.push(Fetched::Memory(memory));
                 self.finish(instruction, None, code, &sources, None);
             }
             Form::Store(code, memory) => {
                 let mut sources = self.sources(inputs, None);
-                if let (Memory::First(_), Source::Register(whole)) = (memory, &mut sources[0]) {
+                if let (Memory::First(_), Fetched::Register(whole)) = (memory, &mut sources[0]) {
                     *whole = Register::XMM0 + (*whole as u32 - self.vector(0) as u32);
                 }
-                sources.insert(0, Source::Memory(memory));
+                sources.insert(0, Fetched::Memory(memory));
                 self.finish(instruction, None, code, &sources, None);
             }
-            Form::Put(Place::Register(number)) => {
+            Form::Put(Location::Register(number)) => {
                 self.assembler.load(Class::Vector, number, self.place(inputs[0]));
                 self.release(instruction);
             }
-            Form::Put(Place::Memory(memory)) => {
+            Form::Put(Location::Memory(memory)) => {
                 let number = self.fetch(inputs[0]);
                 self.assembler.store(self.states[inputs[0].index()].class, memory, number);
                 self.release(instruction);
@@ -151,7 +152,7 @@ impl Allocator<'_> {
                 }
             }
             Form::Rescue(rescuer, parameter) => {
-                let [mask, argument] = [inputs[1], inputs[2]].map(|lane| self.fetch_register(lane));
+                let [mask, argument] = [inputs[1], inputs[2]].map(|id| self.fetch_register(id));
                 if let Some(value) = self.define(instruction, Some(inputs[0])) {
                     self.stubs.call(self.assembler, [value, mask, argument], rescuer, parameter);
                 }
@@ -181,9 +182,10 @@ impl Allocator<'_> {
     fn arrange(&self, instruction: &Instruction) -> [usize; 3] {
         let inputs = &instruction.inputs;
         let suits_overwriting = |&input: &usize| {
-            let lane = inputs[input];
-            let (merges, absent) = (instruction.masking.merge() == Some(lane), !self.is_held(lane));
-            (merges, self.can_overwrite(lane), absent, self.suits_memory(lane))
+            let id = inputs[input];
+            let merges = instruction.masking.merge() == Some(id);
+            let absent = !self.is_held(id);
+            (merges, self.can_overwrite(id), absent, self.suits_memory(id))
         };
         let first = (0..3).max_by_key(suits_overwriting).unwrap_or(0);
         let [second, third] = [(first + 1) % 3, (first + 2) % 3];
@@ -200,12 +202,18 @@ impl Allocator<'_> {
     }
 
     /// Fetches the inputs, but perhaps for the one that may stay in memory.
-    fn sources(&mut self, inputs: &[Lane], from_memory: Option<usize>) -> SmallVec<[Source; 3]> {
-        let source = |(position, &lane): (usize, &Lane)| match self.place(lane) {
-            Place::Memory(memory) if from_memory == Some(position) && !self.worth_holding(lane) => {
-                Source::Memory(memory)
+    fn sources(
+        &mut self,
+        inputs: &[VectorId],
+        from_memory: Option<usize>,
+    ) -> SmallVec<[Fetched; 3]> {
+        let source = |(position, &id): (usize, &VectorId)| match self.place(id) {
+            Location::Memory(memory)
+                if from_memory == Some(position) && !self.worth_holding(id) =>
+            {
+                Fetched::Memory(memory)
             }
-            _ => Source::Register(self.fetch_register(lane)),
+            _ => Fetched::Register(self.fetch_register(id)),
         };
         inputs.iter().enumerate().map(source).collect()
     }
@@ -214,9 +222,9 @@ impl Allocator<'_> {
     fn finish(
         &mut self,
         instruction: &Instruction,
-        overwritten: Option<Lane>,
+        overwritten: Option<VectorId>,
         code: Code,
-        sources: &[Source],
+        sources: &[Fetched],
         immediate: Option<u8>,
     ) {
         let mask = instruction.masking.mask().map(|mask| self.fetch_register(mask));
@@ -224,8 +232,8 @@ impl Allocator<'_> {
         arguments.extend(self.define(instruction, overwritten).map(Argument::from));
         for &source in sources {
             arguments.push(match source {
-                Source::Register(register) => register.into(),
-                Source::Memory(memory) => self.assembler.address(memory).into(),
+                Fetched::Register(register) => register.into(),
+                Fetched::Memory(memory) => self.assembler.address(memory).into(),
             });
         }
         arguments.extend(immediate.map(Argument::from));
@@ -236,22 +244,26 @@ impl Allocator<'_> {
     }
 
     /// Gives the result its register, with a copy of `overwritten` in it, and releases the inputs.
-    fn define(&mut self, instruction: &Instruction, overwritten: Option<Lane>) -> Option<Register> {
+    fn define(
+        &mut self,
+        instruction: &Instruction,
+        overwritten: Option<VectorId>,
+    ) -> Option<Register> {
         let Some(result) = instruction.result else {
             self.release(instruction);
             return None;
         };
         let State { class, register: pinned, .. } = self.states[result.index()];
-        let number = if let Some(lane) = overwritten {
-            let own = self.states[lane.index()].register.filter(|_| self.can_overwrite(lane));
-            let number = pinned.or(own).unwrap_or_else(|| self.vacate(class));
-            self.assembler.load(class, number, self.place(lane));
+        let number = if let Some(id) = overwritten {
+            let in_place = self.states[id.index()].register.filter(|_| self.can_overwrite(id));
+            let number = pinned.or(in_place).unwrap_or_else(|| self.vacate(class));
+            self.assembler.load(class, number, self.place(id));
             self.release(instruction);
             number
         } else {
             // Inputs are read before the result is written, so any of their registers will do.
             self.banks[class as usize].locked = 0;
-            instruction.uses().for_each(|lane| self.release_register(lane));
+            instruction.uses().for_each(|id| self.release_register(id));
             let number = pinned.unwrap_or_else(|| self.vacate(class));
             self.release(instruction);
             number
@@ -265,9 +277,9 @@ impl Allocator<'_> {
 
     /// Frees the registers and slots of the inputs that have had their last use.
     fn release(&mut self, instruction: &Instruction) {
-        for lane in instruction.uses() {
-            self.release_register(lane);
-            let state = &mut self.states[lane.index()];
+        for id in instruction.uses() {
+            self.release_register(id);
+            let state = &mut self.states[id.index()];
             if let Some(Memory::Frame(slot)) = state.memory
                 && state.next == state.end
                 && self.spills.contains(&slot)
@@ -278,34 +290,34 @@ impl Allocator<'_> {
         }
     }
 
-    fn release_register(&mut self, lane: Lane) {
-        if self.can_overwrite(lane) {
-            let state = &mut self.states[lane.index()];
+    fn release_register(&mut self, id: VectorId) {
+        if self.can_overwrite(id) {
+            let state = &mut self.states[id.index()];
             self.banks[state.class as usize].free |= state.register.take().map_or(0, |it| 1 << it);
         }
     }
 
     /// The number of a register that holds the value for this instruction.
-    fn fetch(&mut self, lane: Lane) -> u8 {
-        let State { class, register, .. } = self.states[lane.index()];
+    fn fetch(&mut self, id: VectorId) -> u8 {
+        let State { class, register, .. } = self.states[id.index()];
         register.unwrap_or_else(|| {
             let number = self.vacate(class);
-            self.assembler.load(class, number, self.place(lane));
-            self.hold(lane, number);
+            self.assembler.load(class, number, self.place(id));
+            self.hold(id, number);
             number
         })
     }
 
-    fn fetch_register(&mut self, lane: Lane) -> Register {
-        let number = self.fetch(lane);
-        self.assembler.register(self.states[lane.index()].class, number)
+    fn fetch_register(&mut self, id: VectorId) -> Register {
+        let number = self.fetch(id);
+        self.assembler.register(self.states[id.index()].class, number)
     }
 
     /// The number of a free register, after a spill if there was none.
     fn vacate(&mut self, class: Class) -> u8 {
         if self.banks[class as usize].free == 0 {
             let victim = self.victim(class).expect("an instruction leaves a register unlocked");
-            let Place::Register(number) = self.place(victim) else { unreachable!("it is held") };
+            let Location::Register(number) = self.place(victim) else { unreachable!("it is held") };
             if self.states[victim.index()].memory.is_none() {
                 let slot = Memory::Frame(self.slot());
                 self.assembler.store(class, slot, number);
@@ -318,7 +330,7 @@ impl Allocator<'_> {
     }
 
     /// The value in an unlocked register that is needed last.
-    fn victim(&self, class: Class) -> Option<Lane> {
+    fn victim(&self, class: Class) -> Option<VectorId> {
         let bank = &self.banks[class as usize];
         let candidates = bank.all & !bank.free & !bank.locked;
         // With the number in the low bits, this is a plain maximum, which the compiler vectorises.
@@ -328,9 +340,9 @@ impl Allocator<'_> {
     }
 
     /// Whether a value that could be read from memory should be loaded for the sake of later uses.
-    fn worth_holding(&self, lane: Lane) -> bool {
-        let State { class, memory, .. } = self.states[lane.index()];
-        let coming = self.coming(lane);
+    fn worth_holding(&self, id: VectorId) -> bool {
+        let State { class, memory, .. } = self.states[id.index()];
+        let coming = self.coming(id);
         // A vector of an operand may straddle two cache lines, which doubles the cost of a load.
         let saved = if matches!(memory, Some(Memory::Vector { .. })) { 1 } else { 2 };
         let Some(&later) = coming.get(saved - 1) else { return false };
@@ -344,66 +356,66 @@ impl Allocator<'_> {
     }
 
     /// Greater for a value that is in memory, and greater still if it is not needed soon.
-    fn suits_memory(&self, lane: Lane) -> u32 {
-        if self.is_held(lane) { 0 } else { self.coming(lane).first().copied().unwrap_or(u32::MAX) }
+    fn suits_memory(&self, id: VectorId) -> u32 {
+        if self.is_held(id) { 0 } else { self.coming(id).first().copied().unwrap_or(u32::MAX) }
     }
 
     fn slot(&mut self) -> u32 {
         self.vacant.pop().unwrap_or_else(|| {
             let slot = self.spills.end;
-            self.spills.end += self.assembler.format.bytes() as u32;
+            self.spills.end += self.assembler.vector_type.bytes() as u32;
             slot
         })
     }
 
-    fn hold(&mut self, lane: Lane, number: u8) {
-        let state = &mut self.states[lane.index()];
+    fn hold(&mut self, id: VectorId, number: u8) {
+        let state = &mut self.states[id.index()];
         state.register = Some(number);
         let bank = &mut self.banks[state.class as usize];
         bank.free &= !(1 << number);
-        bank.owners[usize::from(number)] = lane;
-        self.lock(lane);
+        bank.owners[usize::from(number)] = id;
+        self.lock(id);
     }
 
     /// Keeps a value in its register for this instruction, and notes when it is needed after that.
-    fn lock(&mut self, lane: Lane) {
-        if let State { class, register: Some(number), .. } = self.states[lane.index()] {
-            let needed = self.coming(lane).first().copied().unwrap_or(0);
+    fn lock(&mut self, id: VectorId) {
+        if let State { class, register: Some(number), .. } = self.states[id.index()] {
+            let needed = self.coming(id).first().copied().unwrap_or(0);
             let bank = &mut self.banks[class as usize];
             bank.locked |= 1 << number;
             bank.needed[usize::from(number)] = needed;
         }
     }
 
-    fn place(&self, lane: Lane) -> Place {
-        let State { register, memory, .. } = self.states[lane.index()];
-        let place = register.map(Place::Register).or(memory.map(Place::Memory));
+    fn place(&self, id: VectorId) -> Location {
+        let State { register, memory, .. } = self.states[id.index()];
+        let place = register.map(Location::Register).or(memory.map(Location::Memory));
         place.expect("a value is kept until its last use")
     }
 
     /// The positions of its uses after this instruction.
-    fn coming(&self, lane: Lane) -> &[u32] {
-        let State { next, end, .. } = self.states[lane.index()];
+    fn coming(&self, id: VectorId) -> &[u32] {
+        let State { next, end, .. } = self.states[id.index()];
         &self.uses[next as usize..end as usize]
     }
 
-    fn is_held(&self, lane: Lane) -> bool {
-        self.states[lane.index()].register.is_some()
+    fn is_held(&self, id: VectorId) -> bool {
+        self.states[id.index()].register.is_some()
     }
 
-    fn can_overwrite(&self, lane: Lane) -> bool {
-        let state = &self.states[lane.index()];
+    fn can_overwrite(&self, id: VectorId) -> bool {
+        let state = &self.states[id.index()];
         state.register.is_some() && !state.pinned && state.next == state.end
     }
 
     fn vector(&self, number: u8) -> Register {
-        self.assembler.format.vector(number)
+        self.assembler.vector_type.vector(number)
     }
 }
 
 /// An input as the instruction will name it.
 #[derive(Clone, Copy)]
-enum Source {
+enum Fetched {
     Register(Register),
     Memory(Memory),
 }

@@ -3,8 +3,8 @@
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 use rustc_hash::FxHashMap;
 
-use super::instruction::{Class, Memory, Place};
-use super::opcodes::{self as opcode, Format};
+use super::instruction::{Class, Location, Memory};
+use super::opcodes::{self as opcode, VectorType};
 use crate::{Error, Operand};
 
 pub const TABLE: Register = Register::RDI;
@@ -20,7 +20,7 @@ const POOL_ZERO: i32 = 56;
 
 /// `[base + index * scale + offset]`.
 #[derive(Clone, Copy)]
-pub struct Address {
+pub struct EffectiveAddress {
     base: Register,
     index: Register,
     scale: u32,
@@ -28,14 +28,14 @@ pub struct Address {
     broadcast: bool,
 }
 
-pub fn at(base: Register, offset: i32) -> Address {
-    Address { base, index: Register::None, scale: 1, offset, broadcast: false }
+pub fn at(base: Register, offset: i32) -> EffectiveAddress {
+    EffectiveAddress { base, index: Register::None, scale: 1, offset, broadcast: false }
 }
 
 #[derive(Clone, Copy)]
 pub enum Argument {
     Register(Register),
-    Memory(Address),
+    Memory(EffectiveAddress),
     Immediate(OpKind, u64),
 }
 
@@ -45,8 +45,8 @@ impl From<Register> for Argument {
     }
 }
 
-impl From<Address> for Argument {
-    fn from(address: Address) -> Self {
+impl From<EffectiveAddress> for Argument {
+    fn from(address: EffectiveAddress) -> Self {
         Argument::Memory(address)
     }
 }
@@ -73,7 +73,8 @@ impl From<i32> for Argument {
 /// `emit!(assembler, code, arguments..)` encodes one instruction.
 macro_rules! emit {
     ($assembler:expr, $code:expr $(, $argument:expr)*) => {{
-        let (code, arguments) = ($code, [$($argument.into()),*]);
+        let code = $code;
+        let arguments = [$($argument.into()),*];
         $assembler.encode($crate::wide::assembler::build(code, &arguments))
     }};
 }
@@ -110,7 +111,7 @@ pub fn build(code: Code, arguments: &[Argument]) -> Instruction {
 pub struct Label(usize);
 
 pub struct Assembler {
-    pub format: Format,
+    pub vector_type: VectorType,
     encoder: Encoder,
     length: usize,
     /// The first refusal of the encoder, which `finish` reports.
@@ -127,15 +128,15 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(format: Format) -> Assembler {
+    pub fn new(vector_type: VectorType) -> Assembler {
         // By the number of missing lanes: a mask each for AVX-512, and a sliding window for AVX2.
-        let lanes = format.bytes() / format.float.bytes();
+        let lanes = vector_type.bytes() / vector_type.float.bytes();
         let mask = |missing: usize| (u16::MAX >> (16 - lanes + missing)).to_le_bytes();
         let mut pool: Vec<u8> =
-            if format.avx512 { (0..lanes).flat_map(mask).collect() } else { vec![0xff; 32] };
+            if vector_type.avx512 { (0..lanes).flat_map(mask).collect() } else { vec![0xff; 32] };
         pool.resize(64, 0);
         Assembler {
-            format,
+            vector_type,
             encoder: Encoder::new(64),
             length: 0,
             error: None,
@@ -198,12 +199,12 @@ impl Assembler {
 
     /// How far `POOL` points into the pool, so that negative one-byte displacements are used too.
     pub fn pool_bias(&self) -> i32 {
-        128 * if self.format.avx512 { self.format.float.bytes() as i32 } else { 1 }
+        128 * if self.vector_type.avx512 { self.vector_type.float.bytes() as i32 } else { 1 }
     }
 
     /// How far `FRAME` points into the frame, for the same reason.
     pub fn frame_bias(&self) -> i32 {
-        128 * if self.format.avx512 { 64 } else { 1 }
+        128 * if self.vector_type.avx512 { 64 } else { 1 }
     }
 
     /// Points `POOL` at a pool that ends where this piece of code starts.
@@ -213,22 +214,25 @@ impl Assembler {
     }
 
     /// An address, good until the next one is asked for. It may take an instruction to form.
-    pub fn address(&mut self, memory: Memory) -> Address {
-        let format = self.format;
+    pub fn address(&mut self, memory: Memory) -> EffectiveAddress {
+        let vector_type = self.vector_type;
         match memory {
             Memory::Constant(bits) => {
                 let offset = *self.constants.entry(bits).or_insert_with(|| {
-                    let element = &bits.to_le_bytes()[..format.float.bytes()];
-                    let size = if format.avx512 { element.len() } else { format.bytes() };
+                    let element = &bits.to_le_bytes()[..vector_type.float.bytes()];
+                    let size = if vector_type.avx512 { element.len() } else { vector_type.bytes() };
                     self.pool.extend(element.iter().cycle().take(size));
                     (self.pool.len() - size) as i32
                 });
-                Address { broadcast: format.avx512, ..at(POOL, offset - self.pool_bias()) }
+                EffectiveAddress {
+                    broadcast: vector_type.avx512,
+                    ..at(POOL, offset - self.pool_bias())
+                }
             }
             Memory::Frame(offset) => at(FRAME, offset as i32 - self.frame_bias()),
             Memory::Vector { operand, copy } => {
-                let start = at(self.row(operand), i32::from(copy) * format.bytes() as i32);
-                Address { index: COLUMN, scale: format.float.bytes() as u32, ..start }
+                let start = at(self.row(operand), i32::from(copy) * vector_type.bytes() as i32);
+                EffectiveAddress { index: COLUMN, scale: vector_type.float.bytes() as u32, ..start }
             }
             Memory::First(operand) => at(self.row(operand), 0),
         }
@@ -247,37 +251,38 @@ impl Assembler {
     /// `k0` cannot mask, so mask registers are numbered from `k1`.
     pub fn register(&self, class: Class, number: u8) -> Register {
         match class {
-            Class::Vector => self.format.vector(number),
+            Class::Vector => self.vector_type.vector(number),
             Class::Mask => Register::K1 + u32::from(number),
         }
     }
 
     /// Copies a value into a register.
-    pub fn load(&mut self, class: Class, number: u8, source: Place) {
-        let (format, target) = (self.format, self.register(class, number));
+    pub fn load(&mut self, class: Class, number: u8, source: Location) {
+        let vector_type = self.vector_type;
+        let target = self.register(class, number);
         let code = |vector| match class {
-            Class::Vector => format.code(vector),
+            Class::Vector => vector_type.code(vector),
             Class::Mask => Code::VEX_Kmovw_kr_km16,
         };
         match source {
-            Place::Register(source) if source == number => {}
-            Place::Register(source) => {
+            Location::Register(source) if source == number => {}
+            Location::Register(source) => {
                 emit!(self, code(opcode::COPY), target, self.register(class, source));
             }
-            Place::Memory(Memory::Constant(0)) => {
+            Location::Memory(Memory::Constant(0)) => {
                 emit!(self, code(opcode::XOR), target, target, target);
             }
-            Place::Memory(memory) => {
+            Location::Memory(memory) => {
                 let address = self.address(memory);
                 let family = if address.broadcast { opcode::BROADCAST } else { opcode::LOAD };
-                emit!(self, code(family), target, Address { broadcast: false, ..address });
+                emit!(self, code(family), target, EffectiveAddress { broadcast: false, ..address });
             }
         }
     }
 
     pub fn store(&mut self, class: Class, target: Memory, number: u8) {
         let code = match class {
-            Class::Vector => self.format.code(opcode::STORE),
+            Class::Vector => self.vector_type.code(opcode::STORE),
             Class::Mask => Code::VEX_Kmovw_m16_kr,
         };
         emit!(self, code, self.address(target), self.register(class, number));
@@ -285,16 +290,17 @@ impl Assembler {
 
     /// The mask of the lanes inside the row, in the vector `copy` past the current column.
     pub fn active(&mut self, target: Register, copy: u8) {
-        let Format { avx512, float } = self.format;
-        let lanes = (self.format.bytes() / float.bytes()) as i32;
-        let (missing, masks) = (self.scratch(), at(POOL, -self.pool_bias()));
+        let VectorType { avx512, float } = self.vector_type;
+        let lanes = (self.vector_type.bytes() / float.bytes()) as i32;
+        let missing = self.scratch();
+        let masks = at(POOL, -self.pool_bias());
         emit!(self, Code::Lea_r64_m, missing, at(COLUMN, lanes * (i32::from(copy) + 1)));
         emit!(self, Code::Sub_r64_rm64, missing, COLUMNS);
         emit!(self, Code::Cmovb_r64_rm64, missing, at(POOL, masks.offset + POOL_ZERO));
         let (code, scale) = match avx512 {
             true => (Code::VEX_Kmovw_kr_km16, 2),
-            false => (self.format.code(opcode::LOAD), float.bytes() as u32),
+            false => (self.vector_type.code(opcode::LOAD), float.bytes() as u32),
         };
-        emit!(self, code, target, Address { index: missing, scale, ..masks });
+        emit!(self, code, target, EffectiveAddress { index: missing, scale, ..masks });
     }
 }

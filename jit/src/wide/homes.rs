@@ -7,14 +7,14 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::instruction::{Memory, Place};
-use super::opcodes::Format;
+use super::instruction::{Location, Memory};
+use super::opcodes::VectorType;
 use crate::Registers;
 use crate::lanes::Op;
-use crate::nest::{Content, Nest, Step};
+use crate::nest::{Content, Nest, Statement};
 
 pub struct Homes {
-    pub cells: Vec<Place>,
+    pub cells: Vec<Location>,
     /// The constants that have a register.
     pub constants: FxHashMap<u64, u8>,
     /// The registers that are left for the allocator: the first ones of each class.
@@ -25,20 +25,23 @@ pub struct Homes {
 
 impl Homes {
     /// The first `reserved` bytes of the frame are left alone.
-    pub fn new(nest: &Nest, format: Format, registers: Registers, reserved: u32) -> Homes {
-        let block = &nest.stages[0].block;
-        let mut uses = vec![0_u32; block.len()];
-        block.iter().flat_map(|step| step.operands()).for_each(|lane| uses[lane.index()] += 1);
+    pub fn new(nest: &Nest, vector_type: VectorType, registers: Registers, reserved: u32) -> Homes {
+        let statements = &nest.column_loops[0].statements;
+        let mut uses = vec![0_u32; statements.len()];
+        statements
+            .iter()
+            .flat_map(|statement| statement.operands())
+            .for_each(|id| uses[id.index()] += 1);
 
         let mut wanted = Vec::new();
-        for (&step, uses) in block.iter().zip(uses) {
-            match step {
-                Step::Get(cell) => match nest.cells[cell.index()] {
-                    Content::Accumulator => wanted.push((u32::MAX, step)),
-                    Content::Mask if format.avx512 => {}
-                    Content::Number | Content::Mask => wanted.push((uses, step)),
+        for (&statement, uses) in statements.iter().zip(uses) {
+            match statement {
+                Statement::Get(cell) => match nest.cells[cell.index()] {
+                    Content::Accumulator => wanted.push((u32::MAX, statement)),
+                    Content::Mask if vector_type.avx512 => {}
+                    Content::Number | Content::Mask => wanted.push((uses, statement)),
                 },
-                Step::Compute(Op::Constant(_)) => wanted.push((uses, step)),
+                Statement::Compute(Op::Constant(_)) => wanted.push((uses, statement)),
                 _ => {}
             }
         }
@@ -52,27 +55,27 @@ impl Homes {
         let mut free = registers;
         let mut pinned = vec![None; nest.cells.len()];
         let mut constants = FxHashMap::default();
-        for (_, step) in wanted {
+        for (_, statement) in wanted {
             free.vectors -= 1;
-            if let Step::Get(cell) = step {
-                pinned[cell.index()] = Some(Place::Register(free.vectors));
-            } else if let Step::Compute(Op::Constant(bits)) = step {
+            if let Statement::Get(cell) = statement {
+                pinned[cell.index()] = Some(Location::Register(free.vectors));
+            } else if let Statement::Compute(Op::Constant(bits)) = statement {
                 constants.insert(bits, free.vectors);
             }
         }
 
-        let slot = format.bytes() as u32;
+        let slot = vector_type.bytes() as u32;
         let mut frame = reserved.next_multiple_of(slot);
         let mut new_slot = || {
             frame += slot;
-            Place::Memory(Memory::Frame(frame - slot))
+            Location::Memory(Memory::Frame(frame - slot))
         };
         let cells = pinned.into_iter().map(|place| place.unwrap_or_else(&mut new_slot)).collect();
         Homes { cells, constants, free, frame }
     }
 
-    pub fn constant(&self, bits: u64) -> Place {
+    pub fn constant(&self, bits: u64) -> Location {
         let pinned = self.constants.get(&bits).copied();
-        pinned.map_or(Place::Memory(Memory::Constant(bits)), Place::Register)
+        pinned.map_or(Location::Memory(Memory::Constant(bits)), Location::Register)
     }
 }

@@ -4,7 +4,7 @@ use iced_x86::Code;
 use smallvec::SmallVec;
 
 use super::opcodes::Family;
-use crate::lanes::{Lane, Rescuer};
+use crate::lanes::{Rescuer, VectorId};
 
 /// Something that an instruction can address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Memory {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     Register(u8),
     Memory(Memory),
 }
@@ -33,10 +33,10 @@ pub enum Class {
 }
 
 #[derive(Clone, Copy)]
-pub struct Value {
+pub struct ValueInfo {
     pub class: Class,
-    /// Where it is to be found for the whole block, without anybody having to save it.
-    pub home: Option<Place>,
+    /// Where it is to be found for the whole list, without anybody having to save it.
+    pub home: Option<Location>,
 }
 
 /// The use of an AVX-512 mask register.
@@ -44,22 +44,22 @@ pub struct Value {
 pub enum Masking {
     None,
     /// The instruction has a meaning of its own for the mask: a blend, a comparison or a store.
-    Plain(Lane),
+    Plain(VectorId),
     /// The result is zero outside the mask.
-    Zero(Lane),
+    Zero(VectorId),
     /// The result is the second value outside the mask.
-    Merge(Lane, Lane),
+    Merge(VectorId, VectorId),
 }
 
 impl Masking {
-    pub fn mask(self) -> Option<Lane> {
+    pub fn mask(self) -> Option<VectorId> {
         match self {
             Masking::None => None,
             Masking::Plain(mask) | Masking::Zero(mask) | Masking::Merge(mask, _) => Some(mask),
         }
     }
 
-    pub fn merge(self) -> Option<Lane> {
+    pub fn merge(self) -> Option<VectorId> {
         if let Masking::Merge(_, value) = self { Some(value) } else { None }
     }
 }
@@ -90,7 +90,7 @@ pub enum Form {
     /// `code memory, inputs..`.
     Store(Code, Memory),
     /// Copies the input.
-    Put(Place),
+    Put(Location),
     /// The mask of the lanes inside the row, in the vector this many past the current column.
     Active(u8),
     /// The inputs are the usual value, which it overwrites, the mask and the argument.
@@ -99,14 +99,14 @@ pub enum Form {
 
 pub struct Instruction {
     pub form: Form,
-    pub inputs: SmallVec<[Lane; 3]>,
+    pub inputs: SmallVec<[VectorId; 3]>,
     pub masking: Masking,
-    pub result: Option<Lane>,
+    pub result: Option<VectorId>,
 }
 
 impl Instruction {
     /// Every value that it needs.
-    pub fn uses(&self) -> impl Iterator<Item = Lane> {
+    pub fn uses(&self) -> impl Iterator<Item = VectorId> {
         self.inputs.iter().copied().chain(self.masking.mask()).chain(self.masking.merge())
     }
 }

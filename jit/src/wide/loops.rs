@@ -1,15 +1,15 @@
-//! The function around the blocks: its frame, and the loops over rows and columns.
+//! The function around the statements: its frame, and the loops over rows and columns.
 
 use iced_x86::{Code, Register};
 
 use super::assembler::{Assembler, COLUMN, COLUMNS, FRAME, Label, ROWS, TABLE, at, emit};
 use super::homes::Homes;
-use super::instruction::{Class, Memory, Place};
-use super::opcodes::Format;
+use super::instruction::{Class, Location, Memory};
+use super::opcodes::VectorType;
 use super::stubs::{self, Stubs};
 use super::{allocate, select};
-use crate::compile::FRAME_LIMIT;
-use crate::nest::{Nest, Shape, Step};
+use crate::limits::FRAME_LIMIT;
+use crate::nest::{Nest, Statement, Turn};
 use crate::pages::Image;
 use crate::rescue::Rescuers;
 use crate::{Error, Operand, Registers};
@@ -22,7 +22,13 @@ const POINTERS: [Register; 8] = {
 const VOLATILE: usize = 3;
 const PAGE: i32 = 4096;
 
-struct Function<'a> {
+#[derive(Clone, Copy)]
+enum Room {
+    Enough,
+    Lacking,
+}
+
+struct Routine<'a> {
     nest: &'a Nest,
     assembler: Assembler,
     homes: Homes,
@@ -30,25 +36,26 @@ struct Function<'a> {
     /// The operands that the code touches. The first `held` have their pointers in registers.
     operands: Vec<u32>,
     held: usize,
-    /// The bytes of frame that the blocks so far need.
+    /// The bytes of frame that the statements so far need.
     frame: u32,
 }
 
 pub fn image(
     nest: &Nest,
     rescuers: &Rescuers,
-    format: Format,
+    vector_type: VectorType,
     registers: Registers,
 ) -> Result<Image, Error> {
     let (moving, fixed) = nest.operands();
     let operands = [moving, fixed].concat();
     let held = operands.len().min(POINTERS.len()).min(registers.pointers.into());
-    let mut assembler = Assembler::new(format);
+    let mut assembler = Assembler::new(vector_type);
     assembler.pointers.extend(operands.iter().copied().zip(POINTERS).take(held));
     let reserved = if rescuers.is_empty() { 0 } else { stubs::RESERVED };
-    let homes = Homes::new(nest, format, registers, reserved);
-    let (stubs, frame) = (Stubs::default(), homes.frame);
-    let mut function = Function { nest, assembler, homes, stubs, operands, held, frame };
+    let homes = Homes::new(nest, vector_type, registers, reserved);
+    let stubs = Stubs::default();
+    let frame = homes.frame;
+    let mut function = Routine { nest, assembler, homes, stubs, operands, held, frame };
 
     if !rescuers.is_empty() {
         let assembler = &mut function.assembler;
@@ -72,7 +79,7 @@ pub fn image(
     Ok(Image { instructions: start..bytes.len(), bytes, relocations: Vec::new() })
 }
 
-impl Function<'_> {
+impl Routine<'_> {
     /// The caller's registers that the code uses, and the bytes of stack that it takes after them.
     fn stack(&self) -> (Vec<Register>, i32) {
         let pointers = POINTERS.into_iter().take(self.held).skip(VOLATILE);
@@ -85,7 +92,8 @@ impl Function<'_> {
 
     fn prologue(&mut self) {
         let (saved, size) = self.stack();
-        let (assembler, stack) = (&mut self.assembler, Register::RSP);
+        let assembler = &mut self.assembler;
+        let stack = Register::RSP;
         assembler.find_pool();
         saved.into_iter().for_each(|register| emit!(assembler, Code::Push_r64, register));
         if size == 0 {
@@ -104,7 +112,10 @@ impl Function<'_> {
     fn epilogue(&mut self) {
         let (saved, size) = self.stack();
         let assembler = &mut self.assembler;
-        if self.nest.stages[0].block.iter().any(|it| matches!(it, Step::Store { stream: true, .. }))
+        if self.nest.column_loops[0]
+            .statements
+            .iter()
+            .any(|it| matches!(it, Statement::Store { stream: true, .. }))
         {
             emit!(assembler, Code::Sfence);
         }
@@ -122,41 +133,41 @@ impl Function<'_> {
             emit!(assembler, Code::Mov_r64_rm64, register, at(TABLE, Operand::offsets(operand).0));
         }
         for (&bits, &number) in &self.homes.constants {
-            assembler.load(Class::Vector, number, Place::Memory(Memory::Constant(bits)));
+            assembler.load(Class::Vector, number, Location::Memory(Memory::Constant(bits)));
         }
     }
 
     fn rows(&mut self) {
         let [row, row_end, done] = [(); 3].map(|()| self.assembler.label());
         self.assembler.bind(row);
-        self.block(&self.nest.row_start);
+        self.statements(&self.nest.row_start);
         emit!(self.assembler, Code::Xor_r32_rm32, Register::ECX, Register::ECX);
-        let stages = &self.nest.stages;
+        let column_loops = &self.nest.column_loops;
         let last_turn = self.assembler.label();
-        if stages.len() > 2 {
-            // A row shorter than a vector would have to jump over each stage in turn.
-            self.branch_on_room(Shape { copies: 1, partial: false }, false, last_turn);
+        if column_loops.len() > 2 {
+            // A row shorter than a vector would have to jump over each loop in turn.
+            self.jump_if(Room::Lacking, Turn::whole(1), last_turn);
         }
-        for (position, stage) in stages.iter().enumerate() {
-            let is_last = position + 1 == stages.len();
-            let turn = if is_last { last_turn } else { self.assembler.label() };
+        for (position, column_loop) in column_loops.iter().enumerate() {
+            let is_last = position + 1 == column_loops.len();
+            let top = if is_last { last_turn } else { self.assembler.label() };
             let after = self.assembler.label();
-            // No stage is reached with nothing left of the row.
-            if stage.shape.least(self.nest.lanes) > 1 {
-                self.branch_on_room(stage.shape, false, after);
+            // No loop is reached with nothing left of the row.
+            if column_loop.turn.least(self.nest.lanes) > 1 {
+                self.jump_if(Room::Lacking, column_loop.turn, after);
             }
-            self.assembler.bind(turn);
-            self.block(&stage.block);
-            let step = stage.shape.step(self.nest.lanes) as i32;
-            emit!(self.assembler, Code::Add_rm64_imm32, COLUMN, step);
-            self.branch_on_room(stage.shape, true, turn);
+            self.assembler.bind(top);
+            self.statements(&column_loop.statements);
+            let columns = column_loop.turn.columns(self.nest.lanes) as i32;
+            emit!(self.assembler, Code::Add_rm64_imm32, COLUMN, columns);
+            self.jump_if(Room::Enough, column_loop.turn, top);
             if !is_last {
-                self.branch_on_room(Shape { copies: 1, partial: true }, false, row_end);
+                self.jump_if(Room::Lacking, Turn::partial(1), row_end);
             }
             self.assembler.bind(after);
         }
         self.assembler.bind(row_end);
-        self.block(&self.nest.row_end);
+        self.statements(&self.nest.row_end);
         emit!(self.assembler, Code::Dec_rm64, ROWS);
         self.assembler.jump(Code::Je_rel32_64, done);
         self.next_row();
@@ -164,16 +175,20 @@ impl Function<'_> {
         self.assembler.bind(done);
     }
 
-    /// Jumps if whether the row has room for a turn of this shape equals `room`.
-    fn branch_on_room(&mut self, shape: Shape, room: bool, target: Label) {
+    /// Jumps if the rest of the row has this `room` for a turn.
+    fn jump_if(&mut self, room: Room, turn: Turn, target: Label) {
         let assembler = &mut self.assembler;
         let mut last = COLUMN;
-        if let ahead @ 1.. = shape.least(self.nest.lanes) as i32 - 1 {
+        if let ahead @ 1.. = turn.least(self.nest.lanes) as i32 - 1 {
             last = assembler.scratch();
             emit!(assembler, Code::Lea_r64_m, last, at(COLUMN, ahead));
         }
         emit!(assembler, Code::Cmp_r64_rm64, last, COLUMNS);
-        assembler.jump(if room { Code::Jb_rel32_64 } else { Code::Jae_rel32_64 }, target);
+        let jump = match room {
+            Room::Enough => Code::Jb_rel32_64,
+            Room::Lacking => Code::Jae_rel32_64,
+        };
+        assembler.jump(jump, target);
     }
 
     fn next_row(&mut self) {
@@ -190,9 +205,10 @@ impl Function<'_> {
         }
     }
 
-    fn block(&mut self, steps: &[Step]) {
-        let block = select::select(self.nest, steps, &self.homes, self.assembler.format);
-        let frame = allocate::encode(&block, &self.homes, &mut self.assembler, &mut self.stubs);
+    fn statements(&mut self, statements: &[Statement]) {
+        let selected =
+            select::select(self.nest, statements, &self.homes, self.assembler.vector_type);
+        let frame = allocate::encode(&selected, &self.homes, &mut self.assembler, &mut self.stubs);
         self.frame = self.frame.max(frame);
     }
 }

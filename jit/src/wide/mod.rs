@@ -1,6 +1,6 @@
 //! The wide back end: whole loop nests in AVX2 or AVX-512, which Cranelift cannot emit.
 //!
-//! [`select`] turns each block of a nest into instructions on any number of values, [`allocate`]
+//! [`select`] turns each list of a nest into instructions on any number of values, [`allocate`]
 //! gives those values registers, and [`loops`] puts the loops around them.
 //!
 //! | register | holds |
@@ -30,22 +30,22 @@ use crate::{Code, Error, Registers, Width};
 
 /// The caller has checked that the CPU has this width.
 pub fn compile(body: &Body, width: Width, limit: Registers) -> Result<Code, Error> {
-    let format = opcodes::Format { avx512: width == Width::Bits512, float: body.float };
+    let vector_type = opcodes::VectorType { avx512: width == Width::Bits512, float: body.float };
     let fewest = Registers::FEWEST;
     let registers = Registers {
-        vectors: limit.vectors.clamp(fewest.vectors, format.vectors()),
+        vectors: limit.vectors.clamp(fewest.vectors, vector_type.vectors()),
         masks: limit.masks.clamp(fewest.masks, 7),
         pointers: limit.pointers,
     };
     let machine = Machine {
         bytes: width.bytes(),
-        registers: format.vectors().into(),
-        masks: format.avx512,
+        registers: vector_type.vectors().into(),
+        masks: vector_type.avx512,
         spill_cost: 0.09,
         budget: 2400,
     };
     let nest = Nest::new(body, machine);
     let rescuers = Rescuers::of(&nest);
-    let image = loops::image(&nest, &rescuers, format, registers)?;
+    let image = loops::image(&nest, &rescuers, vector_type, registers)?;
     Code::new(image, rescuers.table(rescue::server(body.float)), nest.cost)
 }

@@ -7,12 +7,12 @@ use crate::ir::Float;
 
 /// The instruction set, and the type in the lanes.
 #[derive(Clone, Copy)]
-pub struct Format {
+pub struct VectorType {
     pub avx512: bool,
     pub float: Float,
 }
 
-impl Format {
+impl VectorType {
     /// The size of a vector.
     pub fn bytes(self) -> usize {
         if self.avx512 { 64 } else { 32 }
@@ -29,7 +29,13 @@ impl Format {
 
     /// `INVALID` where the instruction set lacks it.
     pub fn code(self, family: Family) -> Code {
-        family.0[2 * usize::from(self.avx512) + usize::from(self.float == Float::F64)]
+        let Family([avx2_single, avx2_double, avx512_single, avx512_double]) = family;
+        match (self.avx512, self.float) {
+            (false, Float::F32) => avx2_single,
+            (false, Float::F64) => avx2_double,
+            (true, Float::F32) => avx512_single,
+            (true, Float::F64) => avx512_double,
+        }
     }
 }
 

@@ -1,69 +1,75 @@
-//! Chooses the instructions for the steps of a block.
+//! Chooses the instructions for the statements of a list.
 //!
-//! A step may take over the instruction of an operand that nothing else uses: a selection masks it,
+//! A statement may take over the instruction of an operand that nothing else uses: a selection masks it,
 //! a negation flips its predicate, and two bit operations become one.
 
 use smallvec::SmallVec;
 
 use super::homes::Homes;
 use super::instruction::{
-    Class, Form, Freedom, Instruction, Masking, Memory, Place, TRUTH, Value, opposite,
+    Class, Form, Freedom, Instruction, Location, Masking, Memory, TRUTH, ValueInfo, opposite,
 };
-use super::opcodes::{self as opcode, Family, Format};
+use super::opcodes::{self as opcode, Family, VectorType};
 use crate::ir::Comparison;
-use crate::lanes::{Lane, Op, Rounding};
-use crate::nest::{Access, Content, Nest, Step};
+use crate::lanes::{Op, Rounding, VectorId};
+use crate::nest::{Content, Nest, Statement, VectorAccess};
 
-/// A block as instructions. Its first values are the results of the steps.
+/// A list of statements as instructions. Its first values are the results of the statements.
 pub struct Selected {
     pub instructions: Vec<Instruction>,
-    pub values: Vec<Value>,
+    pub values: Vec<ValueInfo>,
 }
 
 struct Selector<'a> {
-    format: Format,
+    vector_type: VectorType,
     homes: &'a Homes,
-    steps: &'a [Step],
-    /// For each step, how many others use it.
+    statements: &'a [Statement],
+    /// For each statement, how many others use it.
     uses: Vec<u32>,
-    /// For each step, the position of the instruction that ends it.
+    /// For each statement, the position of the instruction that ends it.
     positions: Vec<Option<usize>>,
     /// With holes where one was taken over.
     instructions: Vec<Option<Instruction>>,
-    values: Vec<Value>,
+    values: Vec<ValueInfo>,
 }
 
-pub fn select(nest: &Nest, steps: &[Step], homes: &Homes, format: Format) -> Selected {
-    let mut uses = vec![0; steps.len()];
-    let mut values = Vec::with_capacity(steps.len());
-    for &step in steps {
-        step.operands().iter().for_each(|lane| uses[lane.index()] += 1);
-        let (is_mask, home) = match step {
-            Step::Compute(Op::Constant(bits)) => (false, Some(homes.constant(bits))),
-            Step::Compute(op) => (op.is_mask(), None),
-            Step::Get(cell) => {
+pub fn select(
+    nest: &Nest,
+    statements: &[Statement],
+    homes: &Homes,
+    vector_type: VectorType,
+) -> Selected {
+    let mut uses = vec![0; statements.len()];
+    let mut values = Vec::with_capacity(statements.len());
+    for &statement in statements {
+        statement.operands().iter().for_each(|id| uses[id.index()] += 1);
+        let (is_mask, home) = match statement {
+            Statement::Compute(Op::Constant(bits)) => (false, Some(homes.constant(bits))),
+            Statement::Compute(op) => (op.is_mask(), None),
+            Statement::Get(cell) => {
                 (nest.cells[cell.index()] == Content::Mask, Some(homes.cells[cell.index()]))
             }
             // No write overlaps a read, so a whole vector can be read again rather than spilled.
-            Step::Load(access @ Access { active: None, .. }) => {
-                (false, Some(Place::Memory(memory(access))))
+            Statement::Load(access @ VectorAccess { active: None, .. }) => {
+                (false, Some(Location::Memory(memory(access))))
             }
-            step => (matches!(step, Step::Active(_)), None),
+            statement => (matches!(statement, Statement::Active(_)), None),
         };
-        let class = if is_mask && format.avx512 { Class::Mask } else { Class::Vector };
-        values.push(Value { class, home });
+        let class = if is_mask && vector_type.avx512 { Class::Mask } else { Class::Vector };
+        values.push(ValueInfo { class, home });
     }
 
-    let positions = vec![None; steps.len()];
-    let instructions = Vec::with_capacity(steps.len());
-    let mut selector = Selector { format, homes, steps, uses, positions, instructions, values };
-    for (position, &step) in steps.iter().enumerate() {
+    let positions = vec![None; statements.len()];
+    let instructions = Vec::with_capacity(statements.len());
+    let mut selector =
+        Selector { vector_type, homes, statements, uses, positions, instructions, values };
+    for (position, &statement) in statements.iter().enumerate() {
         if selector.values[position].home.is_some() {
             continue;
         }
-        if let Some(mut instruction) = selector.step(step) {
+        if let Some(mut instruction) = selector.statement(statement) {
             let is_sink = matches!(instruction.form, Form::Store(..) | Form::Put(_));
-            instruction.result = (!is_sink).then_some(Lane(position as u32));
+            instruction.result = (!is_sink).then_some(VectorId(position as u32));
             selector.positions[position] = Some(selector.instructions.len());
             selector.instructions.push(Some(instruction));
         }
@@ -72,48 +78,52 @@ pub fn select(nest: &Nest, steps: &[Step], homes: &Homes, format: Format) -> Sel
     Selected { instructions, values: selector.values }
 }
 
-fn memory(access: Access) -> Memory {
+fn memory(access: VectorAccess) -> Memory {
     Memory::Vector { operand: access.operand, copy: access.copy }
 }
 
-fn instruction(form: Form, inputs: &[Lane]) -> Instruction {
+fn instruction(form: Form, inputs: &[VectorId]) -> Instruction {
     Instruction { form, inputs: SmallVec::from_slice(inputs), masking: Masking::None, result: None }
 }
 
 impl Selector<'_> {
-    fn step(&mut self, step: Step) -> Option<Instruction> {
-        let format = self.format;
-        Some(match step {
-            Step::Compute(op) => self.compute(op)?,
-            Step::Broadcast(operand) => {
-                instruction(Form::Load(format.code(opcode::BROADCAST), Memory::First(operand)), &[])
-            }
-            Step::Load(access) => {
-                let load = Form::Load(format.code(opcode::LOAD_PART), memory(access));
+    fn statement(&mut self, statement: Statement) -> Option<Instruction> {
+        let vector_type = self.vector_type;
+        Some(match statement {
+            Statement::Compute(op) => self.compute(op)?,
+            Statement::Broadcast(operand) => instruction(
+                Form::Load(vector_type.code(opcode::BROADCAST), Memory::First(operand)),
+                &[],
+            ),
+            Statement::Load(access) => {
+                let load = Form::Load(vector_type.code(opcode::LOAD_PART), memory(access));
                 self.partial(instruction(load, &[]), access.active?, Masking::Zero)
             }
-            Step::Store { access, value, stream } => {
+            Statement::Store { access, value, stream } => {
                 let store = |family| {
-                    instruction(Form::Store(format.code(family), memory(access)), &[value])
+                    instruction(Form::Store(vector_type.code(family), memory(access)), &[value])
                 };
                 match access.active {
                     Some(active) => self.partial(store(opcode::STORE_PART), active, Masking::Plain),
                     None => store(if stream { opcode::STREAM } else { opcode::STORE }),
                 }
             }
-            Step::StoreFirst(operand, value) => {
-                let code = format.code(opcode::STORE_FIRST);
+            Statement::StoreFirst(operand, value) => {
+                let code = vector_type.code(opcode::STORE_FIRST);
                 instruction(Form::Store(code, Memory::First(operand)), &[value])
             }
-            Step::Get(_) => return None,
-            Step::Set(cell, value) => return self.set(self.homes.cells[cell.index()], value),
-            Step::Active(copy) => instruction(Form::Active(copy), &[]),
-            Step::Exchange(value, bytes) => {
-                let (pairs, neighbours) = (0b01_00_11_10, 0b10_11_00_01);
+            Statement::Get(_) => return None,
+            Statement::Set(cell, value) => return self.set(self.homes.cells[cell.index()], value),
+            Statement::Active(copy) => instruction(Form::Active(copy), &[]),
+            Statement::Exchange(value, bytes) => {
+                let pairs = 0b01_00_11_10;
+                let neighbours = 0b10_11_00_01;
                 let (family, inputs, pattern) = match bytes {
                     4 => (opcode::PERMUTE_WORDS, 1, neighbours),
                     8 => (opcode::PERMUTE_WORDS, 1, pairs),
-                    16 => (opcode::PERMUTE_BLOCKS, 2, if format.avx512 { neighbours } else { 1 }),
+                    16 => {
+                        (opcode::PERMUTE_BLOCKS, 2, if vector_type.avx512 { neighbours } else { 1 })
+                    }
                     _ => (opcode::PERMUTE_BLOCKS, 2, pairs),
                 };
                 self.plain(family, Freedom::Registers, &[value; 2][..inputs], Some(pattern))
@@ -122,8 +132,13 @@ impl Selector<'_> {
     }
 
     /// A load or store of some lanes. AVX2 takes the mask as a first input.
-    fn partial(&self, mut it: Instruction, mask: Lane, how: fn(Lane) -> Masking) -> Instruction {
-        if self.format.avx512 {
+    fn partial(
+        &self,
+        mut it: Instruction,
+        mask: VectorId,
+        how: fn(VectorId) -> Masking,
+    ) -> Instruction {
+        if self.vector_type.avx512 {
             it.masking = how(mask);
         } else {
             it.inputs.insert(0, mask);
@@ -131,9 +146,9 @@ impl Selector<'_> {
         it
     }
 
-    fn set(&mut self, place: Place, value: Lane) -> Option<Instruction> {
+    fn set(&mut self, place: Location, value: VectorId) -> Option<Instruction> {
         // The instruction just before can put its result straight into the cell's register.
-        if let (Place::Register(_), Some(Some(last))) = (place, self.instructions.last())
+        if let (Location::Register(_), Some(Some(last))) = (place, self.instructions.last())
             && last.result == Some(value)
             && matches!(last.form, Form::Plain { .. })
             && last.masking.merge().is_none_or(|it| self.values[it.index()].home == Some(place))
@@ -192,7 +207,7 @@ impl Selector<'_> {
             Op::MaskAnd(a, b) => self.mask_and(a, b),
             Op::MaskOr(a, b) => self.on_masks(opcode::MASK_OR, &[a, b]),
             Op::MaskNot(a) => self.mask_not(a),
-            Op::Select(mask, then, otherwise) if self.format.avx512 => {
+            Op::Select(mask, then, otherwise) if self.vector_type.avx512 => {
                 self.select_masked(mask, then, otherwise)
             }
             Op::Select(mask, then, zero) if self.is_zero(zero) => {
@@ -210,7 +225,7 @@ impl Selector<'_> {
         })
     }
 
-    fn bitwise(&mut self, family: Family, op: Op, a: Lane, b: Lane) -> Instruction {
+    fn bitwise(&mut self, family: Family, op: Op, a: VectorId, b: VectorId) -> Instruction {
         let truth = |op, x: u8, y: u8| match op {
             Op::BitAnd(..) => Some(x & y),
             Op::BitOr(..) => Some(x | y),
@@ -218,10 +233,10 @@ impl Selector<'_> {
             _ => None,
         };
         for (inner, other) in [(a, b), (b, a)] {
-            if let Step::Compute(inner_op) = self.steps[inner.index()]
+            if let Statement::Compute(inner_op) = self.statements[inner.index()]
                 && let Some(table) = truth(inner_op, TRUTH[0], TRUTH[1])
                 && let Some(table) = truth(op, table, TRUTH[2])
-                && self.format.avx512
+                && self.vector_type.avx512
                 && let Some(it) = self.take_if(inner, |it| it.inputs.len() == 2)
             {
                 return instruction(Form::Logic(table), &[it.inputs[0], it.inputs[1], other]);
@@ -230,8 +245,8 @@ impl Selector<'_> {
         self.commutative(family, a, b)
     }
 
-    fn bit_select(&mut self, pattern: Lane, ones: Lane, zeros: Lane) -> Instruction {
-        if self.format.avx512 {
+    fn bit_select(&mut self, pattern: VectorId, ones: VectorId, zeros: VectorId) -> Instruction {
+        if self.vector_type.avx512 {
             let table = TRUTH[0] & TRUTH[1] | !TRUTH[0] & TRUTH[2];
             return instruction(Form::Logic(table), &[pattern, ones, zeros]);
         }
@@ -240,14 +255,14 @@ impl Selector<'_> {
         self.commutative(opcode::XOR, changes, zeros)
     }
 
-    fn mask_and(&mut self, a: Lane, b: Lane) -> Instruction {
+    fn mask_and(&mut self, a: VectorId, b: VectorId) -> Instruction {
         for (inner, other) in [(b, a), (a, b)] {
-            if self.format.avx512
+            if self.vector_type.avx512
                 && let Some(comparison) = self.take_if(inner, is_comparison)
             {
                 return Instruction { masking: Masking::Plain(other), ..comparison };
             }
-            if let Step::Compute(Op::MaskNot(negated)) = self.steps[inner.index()]
+            if let Statement::Compute(Op::MaskNot(negated)) = self.statements[inner.index()]
                 && self.take_if(inner, |it| !is_comparison(it)).is_some()
             {
                 return self.on_masks(opcode::MASK_AND_NOT, &[negated, other]);
@@ -256,20 +271,25 @@ impl Selector<'_> {
         self.on_masks(opcode::MASK_AND, &[a, b])
     }
 
-    fn mask_not(&mut self, mask: Lane) -> Instruction {
+    fn mask_not(&mut self, mask: VectorId) -> Instruction {
         if self.flip(mask)
             && let Some(comparison) = self.take_if(mask, is_comparison)
         {
             return comparison;
         }
-        if self.format.avx512 {
+        if self.vector_type.avx512 {
             return self.on_masks(opcode::MASK_NOT, &[mask]);
         }
         let ones = self.new_value(Some(self.homes.constant(u64::MAX)));
         self.commutative(opcode::XOR, mask, ones)
     }
 
-    fn select_masked(&mut self, mask: Lane, mut then: Lane, mut otherwise: Lane) -> Instruction {
+    fn select_masked(
+        &mut self,
+        mask: VectorId,
+        mut then: VectorId,
+        mut otherwise: VectorId,
+    ) -> Instruction {
         let saves = |then, otherwise| self.can_mask(then, otherwise) || self.is_zero(otherwise);
         if !saves(then, otherwise) && saves(otherwise, then) && self.flip(mask) {
             (then, otherwise) = (otherwise, then);
@@ -290,11 +310,11 @@ impl Selector<'_> {
     }
 
     /// Whether the instruction of `arm` can leave `otherwise` in the lanes outside a mask.
-    fn can_mask(&self, arm: Lane, otherwise: Lane) -> bool {
+    fn can_mask(&self, arm: VectorId, otherwise: VectorId) -> bool {
         let Some(it) = self.private(arm) else { return false };
         match it.form {
             // The lanes of an exchange are not those of a mask.
-            Form::Plain { .. } => matches!(self.steps[arm.index()], Step::Compute(_)),
+            Form::Plain { .. } => matches!(self.statements[arm.index()], Statement::Compute(_)),
             Form::Fused(_) | Form::Logic(_) => {
                 self.is_zero(otherwise) || it.inputs.contains(&otherwise)
             }
@@ -307,7 +327,7 @@ impl Selector<'_> {
     }
 
     /// Turns a comparison that only the caller uses into its opposite.
-    fn flip(&mut self, mask: Lane) -> bool {
+    fn flip(&mut self, mask: VectorId) -> bool {
         if self.private(mask).is_some_and(is_comparison)
             && let Some(position) = self.positions[mask.index()]
             && let Some(it) = &mut self.instructions[position]
@@ -319,51 +339,55 @@ impl Selector<'_> {
         false
     }
 
-    /// The instruction of a step, if it has no mask and only the caller uses its result.
-    fn private(&self, lane: Lane) -> Option<&Instruction> {
-        let position = self.positions[lane.index()].filter(|_| self.uses[lane.index()] == 1)?;
+    /// The instruction of a statement, if it has no mask and only the caller uses its result.
+    fn private(&self, id: VectorId) -> Option<&Instruction> {
+        let position = self.positions[id.index()].filter(|_| self.uses[id.index()] == 1)?;
         self.instructions[position].as_ref().filter(|it| it.masking == Masking::None)
     }
 
-    fn take_if(&mut self, lane: Lane, fits: impl Fn(&Instruction) -> bool) -> Option<Instruction> {
-        self.private(lane).filter(|it| fits(it))?;
-        self.instructions[self.positions[lane.index()]?].take()
+    fn take_if(
+        &mut self,
+        id: VectorId,
+        fits: impl Fn(&Instruction) -> bool,
+    ) -> Option<Instruction> {
+        self.private(id).filter(|it| fits(it))?;
+        self.instructions[self.positions[id.index()]?].take()
     }
 
-    fn is_zero(&self, lane: Lane) -> bool {
-        matches!(self.steps[lane.index()], Step::Compute(Op::Constant(0)))
+    fn is_zero(&self, id: VectorId) -> bool {
+        matches!(self.statements[id.index()], Statement::Compute(Op::Constant(0)))
     }
 
-    fn temporary(&mut self, instruction: Instruction) -> Lane {
+    fn temporary(&mut self, instruction: Instruction) -> VectorId {
         let result = self.new_value(None);
         self.instructions.push(Some(Instruction { result: Some(result), ..instruction }));
         result
     }
 
-    fn new_value(&mut self, home: Option<Place>) -> Lane {
-        self.values.push(Value { class: Class::Vector, home });
-        Lane(self.values.len() as u32 - 1)
+    fn new_value(&mut self, home: Option<Location>) -> VectorId {
+        self.values.push(ValueInfo { class: Class::Vector, home });
+        VectorId(self.values.len() as u32 - 1)
     }
 
-    fn on_masks(&self, family: Family, inputs: &[Lane]) -> Instruction {
-        let freedom = if self.format.avx512 { Freedom::Registers } else { Freedom::Memory(1) };
+    fn on_masks(&self, family: Family, inputs: &[VectorId]) -> Instruction {
+        let freedom = if self.vector_type.avx512 { Freedom::Registers } else { Freedom::Memory(1) };
         self.plain(family, freedom, inputs, None)
     }
 
-    fn shift(&self, family: Family, a: Lane, by: u8) -> Instruction {
-        let freedom = if self.format.avx512 { Freedom::Memory(0) } else { Freedom::Registers };
+    fn shift(&self, family: Family, a: VectorId, by: u8) -> Instruction {
+        let freedom = if self.vector_type.avx512 { Freedom::Memory(0) } else { Freedom::Registers };
         self.plain(family, freedom, &[a], Some(by))
     }
 
-    fn unary(&self, family: Family, a: Lane, immediate: Option<u8>) -> Instruction {
+    fn unary(&self, family: Family, a: VectorId, immediate: Option<u8>) -> Instruction {
         self.plain(family, Freedom::Memory(0), &[a], immediate)
     }
 
-    fn binary(&self, family: Family, a: Lane, b: Lane) -> Instruction {
+    fn binary(&self, family: Family, a: VectorId, b: VectorId) -> Instruction {
         self.plain(family, Freedom::Memory(1), &[a, b], None)
     }
 
-    fn commutative(&self, family: Family, a: Lane, b: Lane) -> Instruction {
+    fn commutative(&self, family: Family, a: VectorId, b: VectorId) -> Instruction {
         self.plain(family, Freedom::Commutes, &[a, b], None)
     }
 
@@ -371,10 +395,10 @@ impl Selector<'_> {
         &self,
         family: Family,
         freedom: Freedom,
-        inputs: &[Lane],
+        inputs: &[VectorId],
         immediate: Option<u8>,
     ) -> Instruction {
-        instruction(Form::Plain { code: self.format.code(family), freedom, immediate }, inputs)
+        instruction(Form::Plain { code: self.vector_type.code(family), freedom, immediate }, inputs)
     }
 }
 

@@ -14,7 +14,8 @@ impl Guarded {
         unsafe {
             let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
             let size = least.next_multiple_of(page);
-            let (anywhere, flags) = (std::ptr::null_mut(), MAP_PRIVATE | MAP_ANONYMOUS);
+            let anywhere = std::ptr::null_mut();
+            let flags = MAP_PRIVATE | MAP_ANONYMOUS;
             let mapping = libc::mmap(anywhere, size + 2 * page, PROT_NONE, flags, -1, 0);
             assert_ne!(mapping, libc::MAP_FAILED);
             assert_eq!(libc::mprotect(mapping.add(page), size, PROT_READ | PROT_WRITE), 0);

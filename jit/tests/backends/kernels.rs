@@ -22,7 +22,8 @@ fn example() -> Kernel {
         Constant(0.1_f64.to_bits()),
         Binary(ir::Binary::Div, Value(4), Value(5)),
     ];
-    let (along, down) = (Sink::FoldRow(Fold::Sum), Sink::Accumulate(Fold::Max));
+    let along = Sink::FoldRow(Fold::Sum);
+    let down = Sink::Accumulate(Fold::Max);
     kernel(2, body, &[(4, Sink::Store), (6, along), (2, down), (0, Sink::Store)])
 }
 
@@ -101,7 +102,8 @@ fn a_frame_that_could_overflow_a_small_stack_is_refused() {
 fn thousands_of_live_values_still_fit_a_small_stack() {
     let kernel = there_and_back(3000);
     for width in widths() {
-        let (body, code) = (math::expand(&kernel, false), compile(&kernel, width).unwrap());
+        let body = math::expand(&kernel, Width::Bits128);
+        let code = compile(&kernel, width).unwrap();
         let thread = std::thread::Builder::new().stack_size(192 << 10);
         thread.spawn(move || check(&body, &code, 1, 19, "chain")).unwrap().join().unwrap();
     }
@@ -116,7 +118,7 @@ fn a_kernel_too_large_for_the_usual_register_allocator_is_right() {
     }
     let kernel = kernel(2, body, &[(6000, Sink::Store), (3000, Sink::FoldRow(Fold::Min))]);
     let code = compile(&kernel, Width::Bits128).unwrap();
-    check(&math::expand(&kernel, false), &code, 2, 7, "recurrence");
+    check(&math::expand(&kernel, Width::Bits128), &code, 2, 7, "recurrence");
 }
 
 #[test]
@@ -132,7 +134,7 @@ fn functions_have_the_same_bits_at_every_width() {
         let kernel = Kernel { float, ..kernel(2, body.clone(), &writes) };
         for width in widths() {
             let code = compile(&kernel, width).unwrap();
-            check(&math::expand(&kernel, false), &code, 3, 101, &format!("{width:?}"));
+            check(&math::expand(&kernel, Width::Bits128), &code, 3, 101, &format!("{width:?}"));
         }
     }
 }

@@ -7,7 +7,7 @@ mod oracle;
 mod random;
 
 use gradfuse_jit::ir::{Comparison, Float, Fold, Layout, Sink};
-use gradfuse_jit::lanes::{Body, Lane, Op};
+use gradfuse_jit::lanes::{Body, Op, VectorId};
 use gradfuse_jit::{Registers, Width, compile_baseline, compile_body};
 use oracle::check;
 use random::{RESCUERS, Recipe};
@@ -93,7 +93,8 @@ fn a_cpu_without_optional_features_gives_the_same_bits() {
 #[test]
 fn without_avx_no_instruction_needs_its_operands_aligned() {
     use Comparison::{Equal, Less, LessEqual, NotEqual};
-    let (a, b) = (Lane(0), Lane(1));
+    let a = VectorId(0);
+    let b = VectorId(1);
     let arithmetic = [Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max].map(|op| op(a, b));
     let comparisons = [Equal, NotEqual, Less, LessEqual].map(|test| Op::Compare(test, a, b));
     for (op, float) in
@@ -102,9 +103,13 @@ fn without_avx_no_instruction_needs_its_operands_aligned() {
         // Each read has one use, so that it can be folded into it.
         let mut ops = vec![Op::Read(0), Op::Read(1), op];
         if op.is_mask() {
-            ops.extend([Op::Read(2), Op::Constant(0), Op::Select(Lane(2), Lane(3), Lane(4))]);
+            ops.extend([
+                Op::Read(2),
+                Op::Constant(0),
+                Op::Select(VectorId(2), VectorId(3), VectorId(4)),
+            ]);
         }
-        let writes = vec![(Lane(ops.len() as u32 - 1), Sink::Store)];
+        let writes = vec![(VectorId(ops.len() as u32 - 1), Sink::Store)];
         let body = Body { float, reads: vec![Layout::Contiguous; 3], ops, writes };
         check(&body, &compile_baseline(&body).unwrap(), 3, 67, &format!("{op:?}"));
     }
@@ -121,16 +126,16 @@ fn folds_leave_out_the_lanes_past_the_row() {
             ops: vec![
                 Op::Read(0),
                 constant(1.0),
-                Op::Mul(Lane(0), Lane(0)),
-                Op::Div(Lane(1), Lane(2)),
+                Op::Mul(VectorId(0), VectorId(0)),
+                Op::Div(VectorId(1), VectorId(2)),
                 constant(-1.0),
-                Op::Sub(Lane(4), Lane(2)),
+                Op::Sub(VectorId(4), VectorId(2)),
             ],
             writes: vec![
-                (Lane(1), Sink::FoldRow(Fold::Sum)),
-                (Lane(3), Sink::FoldRow(Fold::Max)),
-                (Lane(5), Sink::FoldRow(Fold::Max)),
-                (Lane(2), Sink::FoldRow(Fold::Min)),
+                (VectorId(1), Sink::FoldRow(Fold::Sum)),
+                (VectorId(3), Sink::FoldRow(Fold::Max)),
+                (VectorId(5), Sink::FoldRow(Fold::Max)),
+                (VectorId(2), Sink::FoldRow(Fold::Min)),
             ],
         };
         let code = compile_body(&body, width, Registers::ALL).unwrap();
@@ -141,17 +146,25 @@ fn folds_leave_out_the_lanes_past_the_row() {
 #[test]
 fn a_rescue_mends_its_lanes_and_disturbs_nothing_else() {
     for (float, width) in FLOATS.into_iter().flat_map(|it| widths().map(move |width| (it, width))) {
-        let (x, y, mask) = (Lane(0), Lane(1), Lane(2));
+        let x = VectorId(0);
+        let y = VectorId(1);
+        let mask = VectorId(2);
         let mut ops = vec![Op::Read(0), Op::Read(1), Op::Compare(Comparison::Less, x, y)];
         // Forty values and the mask are live across the rescue.
-        ops.extend((0..40).map(|term| Op::Add(Lane(if term == 0 { 1 } else { term + 2 }), x)));
+        ops.extend((0..40).map(|term| Op::Add(VectorId(if term == 0 { 1 } else { term + 2 }), x)));
         let rescuer = RESCUERS[0];
-        ops.push(Op::Rescue { mask, usual: Lane(42), argument: y, rescuer, parameter: u32::MAX });
+        ops.push(Op::Rescue {
+            mask,
+            usual: VectorId(42),
+            argument: y,
+            rescuer,
+            parameter: u32::MAX,
+        });
         for term in 0..40 {
-            ops.push(Op::Sub(Lane(term + 3), Lane(ops.len() as u32 - 1)));
+            ops.push(Op::Sub(VectorId(term + 3), VectorId(ops.len() as u32 - 1)));
         }
-        ops.push(Op::Select(mask, Lane(ops.len() as u32 - 1), Lane(43)));
-        let writes = vec![(Lane(ops.len() as u32 - 1), Sink::Store)];
+        ops.push(Op::Select(mask, VectorId(ops.len() as u32 - 1), VectorId(43)));
+        let writes = vec![(VectorId(ops.len() as u32 - 1), Sink::Store)];
         let body = Body { float, reads: vec![Layout::Contiguous; 2], ops, writes };
         let code = compile_body(&body, width, Registers::ALL).unwrap();
         (1..40).for_each(|columns| check(&body, &code, 2, columns, &format!("{width:?}")));
@@ -171,7 +184,7 @@ fn every_operation_and_sink_compiles_for_aarch64() {
         );
         // Store every number, so that no operation is dead.
         let numbers = (0..body.ops.len()).filter(|&lane| !body.ops[lane].is_mask());
-        body.writes.extend(numbers.map(|lane| (Lane(lane as u32), Sink::Store)));
+        body.writes.extend(numbers.map(|lane| (VectorId(lane as u32), Sink::Store)));
         kinds.extend(body.ops.iter().map(std::mem::discriminant));
         sinks.extend(body.writes.iter().map(|write| write.1));
         for triple in ["aarch64-unknown-linux-gnu", "aarch64-apple-darwin"] {

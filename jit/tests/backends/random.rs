@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use gradfuse_jit::ir::{Comparison, Float, Fold, Layout, Sink};
 use gradfuse_jit::lanes::interpret::encode;
-use gradfuse_jit::lanes::{Body, Lane, Op, Rescuer, Rounding};
+use gradfuse_jit::lanes::{Body, Op, Rescuer, Rounding, VectorId};
 
 pub const RESCUERS: [Rescuer; 2] = [
     Rescuer { name: "wave", function: |x, shift| libm::sin(x) + f64::from(shift % 7) },
@@ -24,13 +24,14 @@ struct Maker {
     float: Float,
     reach: usize,
     ops: Vec<Op>,
-    numbers: Vec<Lane>,
-    masks: Vec<Lane>,
+    numbers: Vec<VectorId>,
+    masks: Vec<VectorId>,
 }
 
 impl Recipe {
     pub fn body(self, seed: u64, float: Float, avx512: bool) -> Body {
-        let (rng, reach) = (Rng::with_seed(seed), self.reach);
+        let rng = Rng::with_seed(seed);
+        let reach = self.reach;
         let mut maker = Maker { rng, float, reach, ops: vec![], numbers: vec![], masks: vec![] };
         let layout = |uniform| if uniform { Layout::Uniform } else { Layout::Contiguous };
         let reads = (0..self.reads).map(|_| layout(maker.rng.u8(..3) == 0)).collect();
@@ -60,7 +61,8 @@ impl Maker {
             6 => Op::Div(a, b),
             7 => Op::Sqrt(if self.rng.u8(..4) == 0 { a } else { self.push(Op::Mul(a, a)) }),
             8..=11 => {
-                let (negate_product, negate_addend) = (self.rng.bool(), self.rng.bool());
+                let negate_product = self.rng.bool();
+                let negate_addend = self.rng.bool();
                 Op::MulAdd { a, b, c, negate_product, negate_addend }
             }
             12 => Op::Min(a, b),
@@ -98,17 +100,20 @@ impl Maker {
             24..=26 => Op::Select(self.mask(), a, b),
             27..=29 => {
                 // An arm that nothing else uses can be computed under the mask.
-                let (negate_product, negate_addend) = (false, self.rng.bool());
+                let negate_product = false;
+                let negate_addend = self.rng.bool();
                 let fused = Op::MulAdd { a, b, c, negate_product, negate_addend };
                 let op = self.pick(&[Op::Mul(a, b), Op::Sub(b, a), Op::Sqrt(b), fused]);
-                let (arm, zero) = (self.push(op), self.push(Op::Constant(0)));
+                let arm = self.push(op);
+                let zero = self.push(Op::Constant(0));
                 let other = self.number();
                 let mut arms = [arm, self.pick(&[a, c, zero, other])];
                 self.rng.shuffle(&mut arms);
                 Op::Select(self.mask(), arms[0], arms[1])
             }
             30 => {
-                let (rescuer, parameter) = (self.pick(&RESCUERS), self.rng.u32(..));
+                let rescuer = self.pick(&RESCUERS);
+                let parameter = self.rng.u32(..);
                 Op::Rescue { mask: self.mask(), usual: a, argument: b, rescuer, parameter }
             }
             31 => Op::Scale(self.without_nan(a), self.without_nan(b)),
@@ -117,7 +122,7 @@ impl Maker {
         }
     }
 
-    fn without_nan(&mut self, lane: Lane) -> Lane {
+    fn without_nan(&mut self, lane: VectorId) -> VectorId {
         let limit = self.push(Op::Constant(encode(self.float, 1e6)));
         self.push(Op::Min(lane, limit))
     }
@@ -130,18 +135,19 @@ impl Maker {
 
     fn sink(&mut self) -> Sink {
         let fold = self.pick(&[Fold::Sum, Fold::Sum, Fold::Max, Fold::Min]);
-        let (down, along) = (Sink::Accumulate(fold), Sink::FoldRow(fold));
+        let down = Sink::Accumulate(fold);
+        let along = Sink::FoldRow(fold);
         self.pick(&[Sink::Store, Sink::Store, Sink::Stream, down, along])
     }
 
-    fn constant(&mut self) -> Lane {
+    fn constant(&mut self) -> VectorId {
         let any = self.rng.f64() * 4.0 - 2.0;
         let value = self.pick(&[0.0, -0.0, 1.0, any, any, any]);
         self.push(Op::Constant(encode(self.float, value)))
     }
 
     /// Mostly a recent number. Early ones keep coming back, lest NaN spread to everything.
-    fn number(&mut self) -> Lane {
+    fn number(&mut self) -> VectorId {
         match self.rng.u8(..8) {
             0 => self.constant(),
             1 | 2 => self.numbers[self.rng.usize(..self.numbers.len().min(self.reach))],
@@ -149,12 +155,12 @@ impl Maker {
         }
     }
 
-    fn recent_number(&mut self) -> Lane {
+    fn recent_number(&mut self) -> VectorId {
         self.numbers
             [self.rng.usize(self.numbers.len().saturating_sub(self.reach)..self.numbers.len())]
     }
 
-    fn mask(&mut self) -> Lane {
+    fn mask(&mut self) -> VectorId {
         if self.masks.is_empty() || self.rng.u8(..3) == 0 {
             let op = self.comparison();
             return self.push(op);
@@ -171,11 +177,11 @@ impl Maker {
         if op.is_mask() { &mut self.masks } else { &mut self.numbers }.push(lane);
     }
 
-    fn push(&mut self, op: Op) -> Lane {
+    fn push(&mut self, op: Op) -> VectorId {
         let position = self.ops.iter().position(|&other| other == op).unwrap_or_else(|| {
             self.ops.push(op);
             self.ops.len() - 1
         });
-        Lane(position as u32)
+        VectorId(position as u32)
     }
 }

@@ -180,7 +180,8 @@ pub fn random_arguments(random: &mut fastrand::Rng, function: Function) -> (f64,
         3 => 220.0 * random.f64() - 110.0,
         _ => 1.0 + (random.f64() - 0.5) * 0.5f64.powi(random.i32(0..24)),
     };
-    let (a, b) = (draw(), draw());
+    let a = draw();
+    let b = draw();
     let b = match function {
         // These exponents spread the result over the whole range.
         Function::Binary(Binary::Pow) if a > 0.0 => b / a.ln(),

@@ -6,6 +6,7 @@ use bytemuck::checked::cast_slice;
 use gradfuse::{DType, Input};
 use memmap2::MmapMut;
 use ndarray::{ArrayViewD, IxDyn, ShapeBuilder};
+use npyz::Order;
 
 /// The type of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +94,7 @@ pub struct Array {
 }
 
 impl Array {
-    pub fn zeros(form: Form, column_major: bool) -> io::Result<Array> {
+    pub fn zeros(form: Form, order: Order) -> io::Result<Array> {
         let size = form.length()? * form.kind.size();
         let bytes = MmapMut::map_anon(size).map_err(|_| {
             io::Error::other(format!("not enough memory for {form}, which takes {size} bytes"))
@@ -101,19 +102,19 @@ impl Array {
         // Faults on small pages cost more than reading the file. Advice may go unheeded.
         #[cfg(target_os = "linux")]
         let _ = bytes.advise(memmap2::Advice::HugePage);
-        Ok(Array { form, column_major, bytes })
+        Ok(Array { form, column_major: order == Order::Fortran, bytes })
     }
 
     /// A row-major array of `values`, which are as many as `shape` holds.
     pub fn of_integers(shape: Vec<usize>, values: impl Iterator<Item = i64>) -> io::Result<Array> {
-        let mut array = Array::zeros(Form { kind: Kind::I64, shape }, false)?;
+        let mut array = Array::zeros(Form { kind: Kind::I64, shape }, Order::C)?;
         array.store(0, values);
         Ok(array)
     }
 
     /// The same for floats, rounded to the kind of `form`.
     pub fn of_floats(form: Form, values: impl Iterator<Item = f64>) -> io::Result<Array> {
-        let mut array = Array::zeros(form, false)?;
+        let mut array = Array::zeros(form, Order::C)?;
         array.store_floats(0, values);
         Ok(array)
     }

@@ -4,9 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use gradfuse::{ErrorKind, Program};
-
-use crate::inputs::Inputs;
+use gradfuse::ErrorKind;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -61,16 +59,8 @@ pub fn print(text: impl Display) -> Result<()> {
 }
 
 /// Prints lines to standard error, where a failure to print has nowhere to be told.
-fn note(text: impl Display) {
+pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", text.to_string().trim_end());
-}
-
-/// Prints the program's warnings. An error is left to the work that follows, which may not meet
-/// it: a graph can be dumped as written although its shapes do not fit.
-pub fn warn(program: &Program, inputs: &Inputs) {
-    if let Ok(description) = program.describe(inputs.views()) {
-        description.warnings.iter().for_each(note);
-    }
 }
 
 /// The start of a user's text, short enough for one line of a message.

@@ -19,7 +19,8 @@ impl<'a> Destination<'a> {
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let destination = Destination { path, target };
         if !extensions.iter().any(|extension| destination.has_extension(extension)) {
-            let (path, endings) = (path.display(), extensions.join(" or ."));
+            let path = path.display();
+            let endings = extensions.join(" or .");
             return Err(Failure::usage(format!("{path} should end in .{endings}")));
         }
         let words = job.files().chain(job.assignments().map(|(_, value)| value));
@@ -39,7 +40,7 @@ impl<'a> Destination<'a> {
     }
 
     pub fn has_extension(&self, extension: &str) -> bool {
-        self.path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+        self.path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
     }
 
     /// Has `fill` write a temporary file, which then takes the place of any earlier one.

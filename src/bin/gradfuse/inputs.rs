@@ -8,7 +8,7 @@ use gradfuse::{Input, Program};
 
 use crate::arguments::Job;
 use crate::array::{Array, Form, Kind};
-use crate::console::{Failure, Result, excerpt};
+use crate::console::{Failure, Result, excerpt, note};
 use crate::npz::Archive;
 use crate::value::{self, Content, Extent, Value};
 use crate::{npy, npz};
@@ -74,6 +74,14 @@ impl Inputs {
         Ok(inputs)
     }
 
+    /// Prints the program's warnings. An error is left to the work that follows, which may not meet
+    /// it: a graph can be dumped as written although its shapes do not fit.
+    pub fn warn(&self, program: &Program) {
+        if let Ok(description) = program.describe(self.views()) {
+            description.warnings.iter().for_each(note);
+        }
+    }
+
     pub fn views(&self) -> Vec<(&str, Input<'_>)> {
         let views = self.0.iter().map(|(name, data)| match data {
             Data::Array(array) => (name.as_str(), array.view()),
@@ -98,7 +106,8 @@ impl Inputs {
         for &name in wanted {
             let Some(array) = archive.read(name, cast).map_err(|error| unreadable(path, error))?
             else {
-                let (path, names) = (path.display(), excerpt(&archive.names().join(", ")));
+                let path = path.display();
+                let names = excerpt(&archive.names().join(", "));
                 return Err(Failure::usage(format!(
                     "the input `{name}` is not in {path}, which has: {names}"
                 ))

@@ -9,6 +9,7 @@ mod inputs;
 mod npy;
 mod npz;
 mod plot;
+mod point;
 mod print;
 mod run;
 mod source;
@@ -39,14 +40,14 @@ fn main() -> ExitCode {
 fn dump(arguments: &DumpArguments, options: &Options) -> Result<()> {
     let program = Source::read(&arguments.job)?.program(options)?;
     let inputs = Inputs::gather(&arguments.job, &program, Need::Shapes)?;
-    console::warn(&program, &inputs);
+    inputs.warn(&program);
     console::print(program.dump(arguments.stage.into(), arguments.format.into(), inputs.views())?)
 }
 
 fn check(job: &Job, options: &Options) -> Result<()> {
     let program = Source::read(job)?.program(options)?;
     let inputs = Inputs::gather(job, &program, Need::Data)?;
-    console::warn(&program, &inputs);
+    inputs.warn(&program);
     let check = program.check(inputs.views())?;
     console::print(&check)?;
     if check.passed() { Ok(()) } else { Err(Failure::fault("the check found a mismatch")) }

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use half::f16;
-use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr};
+use npyz::{Endianness, NpyHeader, TypeChar, TypeStr};
 
 use crate::array::{Array, Form, Kind};
 use crate::console::excerpt;
@@ -32,14 +32,15 @@ pub fn read(mut reader: impl Read, available: u64, floats: Option<Kind>) -> io::
     let shape = header.shape().iter().map(|&n| usize::try_from(n).unwrap_or(usize::MAX)).collect();
     let form = Form { kind: encoding.kind, shape };
     let length = form.length()?;
-    let (promised, held) = (length * encoding.size, available.saturating_sub(header_size));
+    let promised = length * encoding.size;
+    let held = available.saturating_sub(header_size);
     if promised as u64 > held {
         return Err(io::Error::other(format!(
             "it is cut short: its header promises {promised} bytes for {form}, and {held} follow"
         )));
     }
     let kind = floats.filter(|_| form.kind.is_float()).unwrap_or(form.kind);
-    let mut array = Array::zeros(Form { kind, ..form }, header.order() == Order::Fortran)?;
+    let mut array = Array::zeros(Form { kind, ..form }, header.order())?;
     if kind.size() == encoding.size {
         for piece in array.bytes_mut().chunks_mut(PIECE_BYTES) {
             encoding.read_piece(&mut reader, piece)?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use crate::bench::Point;
+use crate::point::Point;
 
 const FONT: &str = "sans-serif";
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -22,16 +22,22 @@ const COLOURS: [RGBColor; 6] = [
 
 type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
 
-/// The horizontal axis: where each step of the sweep lies, and what it is called.
-struct Steps {
+/// The horizontal axis: where each point of the series lies, and what it is called.
+struct Scale {
     name: &'static str,
     ticks: Vec<(i32, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stroke {
+    Solid,
+    Dashed,
 }
 
 struct Line {
     label: Option<String>,
     colour: RGBColor,
-    dashed: bool,
+    stroke: Stroke,
     points: Vec<(i32, f64)>,
 }
 
@@ -46,13 +52,14 @@ pub fn draw(title: &str, points: &[Point]) -> io::Result<String> {
     };
     let groups: Vec<&[Point]> = points.chunk_by(|a, b| !over_sizes || a.order == b.order).collect();
     let name = if over_sizes { "n" } else { points[0].order.map_or("", |_| "order") };
-    let steps = Steps { name, ticks: groups[0].iter().map(tick).collect() };
+    let scale = Scale { name, ticks: groups[0].iter().map(tick).collect() };
 
-    let (mut times, mut speedups) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut speedups = Vec::new();
     for (group, &colour) in groups.iter().zip(COLOURS.iter().cycle()) {
-        let line = |label, colour, dashed, value: fn(&Point) -> Option<f64>| {
+        let line = |label, colour, stroke, value: fn(&Point) -> Option<f64>| {
             let points = group.iter().filter_map(|point| Some((tick(point).0, value(point)?)));
-            Line { label, colour, dashed, points: points.collect() }
+            Line { label, colour, stroke, points: points.collect() }
         };
         let order = group[0].order.filter(|_| over_sizes && over_orders);
         let order = order.map(|order| format!("order {order}"));
@@ -60,38 +67,39 @@ pub fn draw(title: &str, points: &[Point]) -> io::Result<String> {
             Some(_) => (None, None, colour),
             None => (Some("fused".into()), Some("unfused".into()), COLOURS[1]),
         };
-        times.push(line(order.clone().or(fused), colour, false, |point| {
+        times.push(line(order.clone().or(fused), colour, Stroke::Solid, |point| {
             Some(point.benchmark.fused.median.as_secs_f64())
         }));
-        times.push(line(unfused, second_colour, true, |point| {
+        times.push(line(unfused, second_colour, Stroke::Dashed, |point| {
             Some(point.benchmark.unfused.as_ref()?.median.as_secs_f64())
         }));
-        speedups.push(line(None, colour, false, |point| point.benchmark.speedup()));
+        speedups.push(line(None, colour, Stroke::Solid, |point| point.benchmark.speedup()));
     }
     let mut svg = String::new();
-    figure(&mut svg, title, &steps, &times, &speedups).map_err(io::Error::other)?;
+    figure(&mut svg, title, &scale, &times, &speedups).map_err(io::Error::other)?;
     Ok(svg)
 }
 
-fn figure(svg: &mut String, title: &str, steps: &Steps, times: &[Line], ratios: &[Line]) -> Drawn {
+fn figure(svg: &mut String, title: &str, scale: &Scale, times: &[Line], ratios: &[Line]) -> Drawn {
     let root = SVGBackend::with_string(svg, (1000, 440)).into_drawing_area();
     root.fill(&WHITE)?;
     let (left, right) = root.margin(10, 0, 0, 0).titled(title, (FONT, 22))?.split_horizontally(500);
     let time = |seconds: &f64| format!("{:.0?}", Duration::from_secs_f64(*seconds));
-    panel(&left, "time of one call (unfused is dashed)", steps, times, &time)?;
-    panel(&right, "speed-up of fused over unfused", steps, ratios, &|ratio| format!("{ratio}x"))?;
+    panel(&left, "time of one call (unfused is dashed)", scale, times, &time)?;
+    panel(&right, "speed-up of fused over unfused", scale, ratios, &|ratio| format!("{ratio}x"))?;
     root.present()
 }
 
 fn panel(
     area: &DrawingArea<SVGBackend, Shift>,
     caption: &str,
-    steps: &Steps,
+    scale: &Scale,
     lines: &[Line],
     format: &dyn Fn(&f64) -> String,
 ) -> Drawn {
-    let places: Vec<i32> = steps.ticks.iter().map(|tick| tick.0).collect();
-    let (first, last) = (places[0], places[places.len() - 1]);
+    let places: Vec<i32> = scale.ticks.iter().map(|tick| tick.0).collect();
+    let first = places[0];
+    let last = places[places.len() - 1];
     let margin = (last - first) / 15 + 1;
     let Some((range, levels)) = vertical_axis(lines) else { return Ok(()) };
     let mut chart = ChartBuilder::on(area)
@@ -103,14 +111,14 @@ fn panel(
             (first - margin..last + margin).with_key_points(places),
             range.with_key_points(levels.iter().map(|&level| height(level)).collect()),
         )?;
-    let step_at = |x: &i32| steps.ticks.iter().find(|tick| tick.0 == *x).map(|tick| tick.1.clone());
+    let step_at = |x: &i32| scale.ticks.iter().find(|tick| tick.0 == *x).map(|tick| tick.1.clone());
     let level_at = |y: &i32| levels.iter().find(|&&level| height(level) == *y).map(format);
     chart
         .configure_mesh()
         .light_line_style(TRANSPARENT)
         .bold_line_style(BLACK.mix(0.1))
         .label_style((FONT, 15))
-        .x_desc(steps.name)
+        .x_desc(scale.name)
         .x_label_formatter(&|x| step_at(x).unwrap_or_default())
         .y_label_formatter(&|y| level_at(y).unwrap_or_default())
         .draw()?;
@@ -118,7 +126,7 @@ fn panel(
         let points: Vec<_> = line.points.iter().map(|&(x, y)| (x, height(y))).collect();
         let stroke = line.colour.stroke_width(2);
         chart.draw_series(points.iter().map(|&at| Circle::new(at, 4, line.colour.filled())))?;
-        let series = if line.dashed {
+        let series = if line.stroke == Stroke::Dashed {
             chart.draw_series(DashedLineSeries::new(points, 6, 5, stroke))?
         } else {
             chart.draw_series(LineSeries::new(points, stroke))?

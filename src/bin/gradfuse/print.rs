@@ -14,16 +14,20 @@ const EDGE: usize = 3;
 const MOST_SHOWN: usize = 10_000;
 
 pub trait Printable: Copy + Display + LowerExp + Into<f64> {
-    /// From here on an array, and a lone number, take an exponent.
-    const LARGE: (f64, f64);
+    /// From here on an array takes an exponent.
+    const LARGE_IN_ARRAY: f64;
+    /// The same for a lone number.
+    const LARGE_ALONE: f64;
 }
 
 impl Printable for f32 {
-    const LARGE: (f64, f64) = (1e6, 1e6);
+    const LARGE_IN_ARRAY: f64 = 1e6;
+    const LARGE_ALONE: f64 = 1e6;
 }
 
 impl Printable for f64 {
-    const LARGE: (f64, f64) = (1e8, 1e16);
+    const LARGE_IN_ARRAY: f64 = 1e8;
+    const LARGE_ALONE: f64 = 1e16;
 }
 
 /// `name = [...]` for row-major `elements`, followed by the form where the text does not show it.
@@ -69,7 +73,8 @@ impl Axis {
 
 /// Appends `words` in brackets. Continued lines start at `indent`, and words end by `width`.
 fn nest(text: &mut String, axes: &[Axis], words: &[String], indent: usize, width: usize) {
-    let (axis, inner) = (&axes[0], &axes[1..]);
+    let axis = &axes[0];
+    let inner = &axes[1..];
     let mut items: Vec<_> = words.chunks(words.len() / axis.shown()).map(Some).collect();
     if axis.cut {
         items.insert(EDGE, None);
@@ -103,16 +108,15 @@ struct Digits {
 }
 
 impl Digits {
-    fn of<T: Printable>(number: T, scientific: bool) -> Digits {
-        let shortest =
-            Digits::split(&if scientific { format!("{number:e}") } else { number.to_string() });
-        // Printed again even at the same length, because only then does a tie go to even.
-        let places = shortest.fraction.len().min(PRECISION);
-        Digits::split(&if scientific {
-            format!("{number:.places$e}")
-        } else {
-            format!("{number:.places$}")
-        })
+    // Each prints the number again even at the same length, because only then does a tie go to even.
+    fn plain<T: Printable>(number: T) -> Digits {
+        let places = Digits::split(&number.to_string()).fraction.len().min(PRECISION);
+        Digits::split(&format!("{number:.places$}"))
+    }
+
+    fn scientific<T: Printable>(number: T) -> Digits {
+        let places = Digits::split(&format!("{number:e}")).fraction.len().min(PRECISION);
+        Digits::split(&format!("{number:.places$e}"))
     }
 
     fn split(text: &str) -> Digits {
@@ -127,9 +131,11 @@ impl Digits {
 fn aligned<T: Printable>(numbers: &[T]) -> Vec<String> {
     let finite = || numbers.iter().copied().filter(|&number| number.into().is_finite());
     let magnitudes = || finite().map(|number| number.into().abs()).filter(|&size| size > 0.0);
-    let (least, most) = (magnitudes().fold(f64::MAX, f64::min), magnitudes().fold(0.0, f64::max));
-    let scientific = most >= T::LARGE.0 || least < 1e-4 || most / least > 1e3;
-    let digits: Vec<Digits> = finite().map(|number| Digits::of(number, scientific)).collect();
+    let least = magnitudes().fold(f64::MAX, f64::min);
+    let most = magnitudes().fold(0.0, f64::max);
+    let scientific = most >= T::LARGE_IN_ARRAY || least < 1e-4 || most / least > 1e3;
+    let digits: Vec<Digits> =
+        finite().map(if scientific { Digits::scientific } else { Digits::plain }).collect();
     let widest = |width: fn(&Digits) -> usize| digits.iter().map(width).max().unwrap_or(0);
     let right = widest(|digits| digits.fraction.len());
     let exponent_width = widest(|digits| format!("{:+03}", digits.exponent).len());
@@ -141,7 +147,7 @@ fn aligned<T: Printable>(numbers: &[T]) -> Vec<String> {
             let Digits { whole, fraction, exponent } = Digits::split(&format!("{number:.right$e}"));
             return format!("{whole}.{fraction:0<right$}e{exponent:+0exponent_width$}");
         }
-        let Digits { whole, fraction, .. } = Digits::of(number, false);
+        let Digits { whole, fraction, .. } = Digits::plain(number);
         format!("{whole}.{fraction:right$}")
     };
     let words: Vec<String> = numbers.iter().map(word).collect();
@@ -154,7 +160,7 @@ fn lone<T: Printable>(number: T) -> String {
     let size = number.into().abs();
     if !size.is_finite() {
         number.to_string().to_lowercase()
-    } else if size == 0.0 || (1e-4..T::LARGE.1).contains(&size) {
+    } else if size == 0.0 || (1e-4..T::LARGE_ALONE).contains(&size) {
         let Digits { whole, fraction, .. } = Digits::split(&number.to_string());
         format!("{whole}.{fraction:0<1}")
     } else {

@@ -33,7 +33,8 @@ pub fn polygamma(order: u32, x: f64) -> f64 {
     }
     // The series over all whole shifts of x has period 1. Take away its terms to the left of x.
     let offset = x - x.round();
-    let (near, far) = (magnitude(order, offset.abs()), magnitude(order, 1.0 - offset.abs()));
+    let near = magnitude(order, offset.abs());
+    let far = magnitude(order, 1.0 - offset.abs());
     let (right, left) = if offset > 0.0 { (near, far) } else { (far, near) };
     let periodic = if offset.abs() == 0.5 && sign < 0.0 { 0.0 } else { sign * right + left };
     periodic - magnitude(order, 1.0 - x)
@@ -114,7 +115,9 @@ fn sum_over_first_term(power: f64, x: f64) -> f64 {
 
 /// `n!` as a fraction and a power of two, rounded once.
 fn factorial(n: u32) -> (f64, i32) {
-    let (mut high, mut low, mut exponent) = (1.0, 0.0, 0);
+    let mut high = 1.0;
+    let mut low = 0.0;
+    let mut exponent = 0;
     for k in (2..=n).map(f64::from) {
         let product: f64 = high * k;
         let (fraction, shift) = libm::frexp(product);

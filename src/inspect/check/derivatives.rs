@@ -6,7 +6,7 @@
 use ndarray::ArrayD;
 
 use super::differences::{Estimate, Evidence, STENCIL, Samples};
-use super::{Finding, Section, Verdict, variant};
+use super::{Finding, Judgement, Section, variant};
 use crate::dump::names::{self, counted};
 use crate::flat::index::unravel;
 use crate::graph::{NodeId, Op, Source};
@@ -28,17 +28,14 @@ type Array = ArrayD<f64>;
 pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
     let source = program.source();
     let needed = variant::needed(source);
-    let order = |index: usize| match source.nodes[index].op {
-        Op::Grad { order } | Op::Jvp { order } => Some((NodeId(index as u32), order)),
-        _ => None,
-    };
+    let order = |index: usize| Some((NodeId(index as u32), source.nodes[index].op.order()?));
     let all: Vec<_> = (0..needed.len()).filter(|&index| needed[index]).filter_map(order).collect();
     let (left_out, checked) = all.split_at(all.len().saturating_sub(MOST_DERIVATIVES));
     let mut findings = Vec::new();
     if !left_out.is_empty() {
         findings.push(Finding {
             subject: format!("the first {}", counted(left_out.len(), "derivative")),
-            verdict: Verdict::Skipped,
+            verdict: Judgement::Skipped,
             detail: format!("at most {MOST_DERIVATIVES} are checked"),
         });
     }
@@ -49,12 +46,14 @@ pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
 }
 
 fn derivative(program: &Program, inputs: &Inputs, id: NodeId, orders: usize) -> Result<Finding> {
-    let (source, node) = (program.source(), &program.source()[id]);
+    let source = program.source();
+    let node = &program.source()[id];
     let is_jvp = matches!(node.op, Op::Jvp { .. });
     let shown =
         if is_jvp { vec![node.operands[0], node.operands[2]] } else { vec![node.operands[0]] };
     let given = data::run(&in_f64(program, variant::showing(source, &shown), inputs)?, inputs)?;
-    let (sizes, mut random) = (sizes(&given[0]), Random::new(id.0.into()));
+    let sizes = sizes(&given[0]);
+    let mut random = Random::new(id.0.into());
     let mut tally = Tally::default();
     for order in 1..=orders {
         let shifted = variant::shifted(source, id, order);
@@ -102,16 +101,18 @@ struct Probe<'a> {
 }
 
 /// The outputs of a probe at each point of the stencil, flattened.
-struct Sampled(Vec<Vec<Vec<f64>>>);
+struct Sampled {
+    points: Vec<Vec<Vec<f64>>>,
+}
 
 impl Sampled {
     fn at(&self, output: usize, offset: usize) -> Samples {
-        std::array::from_fn(|point| self.0[point][output][offset])
+        std::array::from_fn(|point| self.points[point][output][offset])
     }
 
     /// Every element of what is differentiated.
     fn values(&self) -> impl Iterator<Item = Samples> {
-        let outputs = self.0[0].iter().enumerate().skip(1);
+        let outputs = self.points[0].iter().enumerate().skip(1);
         outputs.flat_map(move |(output, all)| (0..all.len()).map(move |k| self.at(output, k)))
     }
 }
@@ -126,7 +127,7 @@ impl Probe<'_> {
     ) -> Result<Vec<Evidence>> {
         let mut all = vec![Evidence::NONE; count];
         for step in STEPS {
-            if all.iter().all(|evidence| evidence.verdict == Verdict::Agrees) {
+            if all.iter().all(|evidence| evidence.verdict == Judgement::Agrees) {
                 break;
             }
             let at = |multiple: f64| {
@@ -139,7 +140,7 @@ impl Probe<'_> {
                 };
                 Ok(outputs.into_iter().map(Vec::from_iter).collect())
             };
-            let sampled = Sampled(STENCIL.into_iter().map(at).collect::<Result<_>>()?);
+            let sampled = Sampled { points: STENCIL.into_iter().map(at).collect::<Result<_>>()? };
             for (slope, evidence) in all.iter_mut().enumerate() {
                 evidence.add(estimate(&sampled, slope, step));
             }
@@ -180,7 +181,7 @@ impl Probe<'_> {
             let all = self.elementwise(&self.shaped(&weights), |k| weights[k])?;
             let worst =
                 (0..all.len()).reduce(|a, b| if all[b].is_worse_than(&all[a]) { b } else { a });
-            if worst.is_none_or(|worst| all[worst].verdict == Verdict::Agrees) {
+            if worst.is_none_or(|worst| all[worst].verdict == Judgement::Agrees) {
                 all.into_iter()
                     .enumerate()
                     .for_each(|(k, evidence)| self.record(Some(k), evidence, tally));
@@ -230,7 +231,7 @@ impl Probe<'_> {
     /// Records evidence on the element at `offset`, or on a direction.
     fn record(&self, offset: Option<usize>, evidence: Evidence, tally: &mut Tally) {
         tally.count += 1;
-        if evidence.verdict == Verdict::Skipped {
+        if evidence.verdict == Judgement::Skipped {
             tally.skipped += 1;
         } else if tally.worst.as_ref().is_none_or(|(worst, _)| evidence.is_worse_than(worst)) {
             let what = match offset.map(|offset| unravel(offset, self.centre[0].shape())) {
@@ -258,7 +259,7 @@ struct Tally {
 impl Tally {
     fn finding(self, subject: String) -> Finding {
         let mut details = Vec::new();
-        let mut verdict = Verdict::Skipped;
+        let mut verdict = Judgement::Skipped;
         if let Some((Evidence { verdict: worst, estimate: Some(estimate) }, what)) = self.worst {
             let Estimate { claimed, measured, .. } = estimate;
             details.push(format!("worst: {what} is {claimed:.8e} against {measured:.8e}"));

@@ -1,6 +1,6 @@
 //! Finite differences that know their own error, and so when a disagreement means something.
 
-use super::Verdict;
+use super::Judgement;
 
 /// The multiples of the step at which a function is sampled.
 pub const STENCIL: [f64; 5] = [-2.0, -1.0, 0.0, 1.0, 2.0];
@@ -45,7 +45,8 @@ impl Estimate {
                 continue;
             }
             let [a, b, _, d, e] = samples.map(|value| (value - middle) / step);
-            let (near, far) = ((d - b) / 2.0, (e - a) / 4.0);
+            let near = (d - b) / 2.0;
+            let far = (e - a) / 4.0;
             // The slope from the right less that from the left, each to second order.
             let kink = (4.0 * (b + d) - (a + e)) / 2.0;
             estimate.measured += near + (near - far) / 3.0;
@@ -69,26 +70,26 @@ impl Estimate {
 /// What the estimates of one slope at several step sizes add up to.
 #[derive(Clone, Copy, Debug)]
 pub struct Evidence {
-    pub verdict: Verdict,
+    pub verdict: Judgement,
     /// The estimate that decided it, or one that is off and awaits confirmation.
     pub estimate: Option<Estimate>,
 }
 
 impl Evidence {
-    pub const NONE: Evidence = Evidence { verdict: Verdict::Skipped, estimate: None };
+    pub const NONE: Evidence = Evidence { verdict: Judgement::Skipped, estimate: None };
 
     /// One step that agrees settles it. A mismatch takes two that are off in the same way, which
     /// noise and kinks are not.
     pub fn add(&mut self, new: Estimate) {
-        if self.verdict == Verdict::Agrees {
+        if self.verdict == Judgement::Agrees {
             return;
         }
         if new.error() <= TOLERANCE {
-            *self = Evidence { verdict: Verdict::Agrees, estimate: Some(new) };
-        } else if self.verdict == Verdict::Skipped && new.gap() > 8.0 * new.doubt {
+            *self = Evidence { verdict: Judgement::Agrees, estimate: Some(new) };
+        } else if self.verdict == Judgement::Skipped && new.gap() > 8.0 * new.doubt {
             match self.estimate {
                 Some(old) if (old.measured - new.measured).abs() < new.gap() / 8.0 => {
-                    self.verdict = Verdict::Mismatch;
+                    self.verdict = Judgement::Mismatch;
                 }
                 _ => self.estimate = Some(new),
             }

@@ -5,7 +5,7 @@
 
 use ndarray::{ArrayD, ArrayViewD};
 
-use super::{Finding, Section, Verdict};
+use super::{Finding, Judgement, Section};
 use crate::dump::names::{element, number, plain};
 use crate::flat::index::unravel;
 use crate::inspect::data::{self, Inputs};
@@ -39,7 +39,7 @@ pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
 
 fn too_large(engine: &str) -> Finding {
     let detail = "its intermediate arrays do not fit in memory".to_owned();
-    Finding { subject: engine.to_owned(), verdict: Verdict::Skipped, detail }
+    Finding { subject: engine.to_owned(), verdict: Judgement::Skipped, detail }
 }
 
 /// Judges the outputs of each named engine.
@@ -49,10 +49,10 @@ fn compare(
     candidates: &[(&str, Vec<ArrayD<f64>>)],
 ) -> Result<Vec<Finding>> {
     let (flat, dtype) = program.flat(inputs)?;
-    let (source, is_f32) = (program.source(), dtype == DType::F32);
+    let source = program.source();
     let arrays = data::widen(program, inputs)?;
     let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
-    let values = reference::run(&flat, source, is_f32, &views)?;
+    let values = reference::run(&flat, source, &views)?;
     let mut expected: Vec<_> =
         values.into_iter().map(|value| Expected::new(value, dtype)).collect();
     let judge = |expected: &[Expected]| {
@@ -66,10 +66,10 @@ fn compare(
     };
     for seed in 0..ROUNDINGS {
         let findings = judge(&expected);
-        if findings.iter().all(|finding| finding.verdict != Verdict::Mismatch) {
+        if findings.iter().all(|finding| finding.verdict != Judgement::Mismatch) {
             return Ok(findings);
         }
-        let others = reference::run_jittered(&flat, source, is_f32, &views, seed)?;
+        let others = reference::run_jittered(&flat, source, &views, seed)?;
         expected.iter_mut().zip(&others).for_each(|(expected, other)| expected.admit(other));
     }
     Ok(judge(&expected))
@@ -109,11 +109,11 @@ impl Expected {
         });
         let subject = format!("{name}, {engine}");
         match scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|worst| worst.0 > 0.0) {
-            None => Finding { subject, verdict: Verdict::Agrees, detail: "identical".to_owned() },
+            None => Finding { subject, verdict: Judgement::Agrees, detail: "identical".to_owned() },
             Some((share, offset, got, want)) => {
                 let name = element(name, &unravel(offset, self.value.shape()));
                 let [got, want] = [got, want].map(|value| number(value, self.dtype));
-                let verdict = if share <= 1.0 { Verdict::Agrees } else { Verdict::Mismatch };
+                let verdict = if share <= 1.0 { Judgement::Agrees } else { Judgement::Mismatch };
                 Finding {
                     subject,
                     verdict,
@@ -135,7 +135,7 @@ mod tests {
     use crate::Input;
 
     /// The verdict on the output of `got`, offered as that of `expected`.
-    fn verdict(got: &str, expected: &str) -> Verdict {
+    fn verdict(got: &str, expected: &str) -> Judgement {
         let x: Vec<f32> = (0..1000).map(|i| 0.1 + i as f32 / 777.0).collect();
         let inputs = [("x", Input::from(&x))];
         let got = data::run(&Program::parse(got).unwrap(), &inputs).unwrap();
@@ -145,21 +145,21 @@ mod tests {
     #[test]
     fn one_slightly_wrong_element_is_a_mismatch_however_small_it_is() {
         let wrong = "exp(-40 * x) * where(x > 1.385, 1.0001, 1)";
-        assert_eq!(verdict(wrong, "exp(-40 * x)"), Verdict::Mismatch);
-        assert_eq!(verdict("sum(x) * 1.0001", "sum(x)"), Verdict::Mismatch);
+        assert_eq!(verdict(wrong, "exp(-40 * x)"), Judgement::Mismatch);
+        assert_eq!(verdict("sum(x) * 1.0001", "sum(x)"), Judgement::Mismatch);
     }
 
     #[test]
     fn nans_and_infinities_agree_only_with_their_like() {
-        assert_eq!(verdict("log(x - 1) + x * inf", "log(x - 1) + x * inf"), Verdict::Agrees);
-        assert_eq!(verdict("x * inf", "x * -inf"), Verdict::Mismatch);
-        assert_eq!(verdict("log(x - 1)", "log(abs(x - 1))"), Verdict::Mismatch);
-        assert_eq!(verdict("log(abs(x - 1))", "log(x - 1)"), Verdict::Mismatch);
+        assert_eq!(verdict("log(x - 1) + x * inf", "log(x - 1) + x * inf"), Judgement::Agrees);
+        assert_eq!(verdict("x * inf", "x * -inf"), Judgement::Mismatch);
+        assert_eq!(verdict("log(x - 1)", "log(abs(x - 1))"), Judgement::Mismatch);
+        assert_eq!(verdict("log(abs(x - 1))", "log(x - 1)"), Judgement::Mismatch);
     }
 
     #[test]
     fn a_result_that_has_cancelled_may_be_off_by_the_rounding_of_its_terms() {
-        assert_eq!(verdict("expm1(x / 1e4)", "exp(x / 1e4) - 1"), Verdict::Agrees);
-        assert_eq!(verdict("0 * sum(x)", "sum(x - mean(x))"), Verdict::Agrees);
+        assert_eq!(verdict("expm1(x / 1e4)", "exp(x / 1e4) - 1"), Judgement::Agrees);
+        assert_eq!(verdict("0 * sum(x)", "sum(x - mean(x))"), Judgement::Agrees);
     }
 }

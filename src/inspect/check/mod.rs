@@ -24,13 +24,13 @@ struct Section {
 #[derive(Clone, Debug)]
 struct Finding {
     subject: String,
-    verdict: Verdict,
+    verdict: Judgement,
     detail: String,
 }
 
 /// In order of weight: one mismatch outweighs any agreement, and one agreement any doubt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+enum Judgement {
     Skipped,
     Agrees,
     Mismatch,
@@ -66,10 +66,10 @@ impl Program {
 impl Check {
     /// Whether nothing was found to be wrong.
     pub fn passed(&self) -> bool {
-        self.count(Verdict::Mismatch) == 0
+        self.count(Judgement::Mismatch) == 0
     }
 
-    fn count(&self, verdict: Verdict) -> usize {
+    fn count(&self, verdict: Judgement) -> usize {
         let findings = self.sections.iter().flat_map(|section| &section.findings);
         findings.filter(|finding| finding.verdict == verdict).count()
     }
@@ -83,15 +83,16 @@ impl fmt::Display for Check {
             writeln!(f, "{title}")?;
             for Finding { subject, verdict, detail } in findings {
                 let verdict = match verdict {
-                    Verdict::Skipped => "skipped",
-                    Verdict::Agrees => "ok",
-                    Verdict::Mismatch => "MISMATCH",
+                    Judgement::Skipped => "skipped",
+                    Judgement::Agrees => "ok",
+                    Judgement::Mismatch => "MISMATCH",
                 };
                 writeln!(f, "  {verdict:8}  {subject:width$}  {detail}")?;
             }
         }
         let [skipped, agreed, mismatched] =
-            [Verdict::Skipped, Verdict::Agrees, Verdict::Mismatch].map(|kind| self.count(kind));
+            [Judgement::Skipped, Judgement::Agrees, Judgement::Mismatch]
+                .map(|kind| self.count(kind));
         let outcome = if self.passed() { "passed" } else { "FAILED" };
         write!(f, "{outcome}: {agreed} ok, {mismatched} mismatched, {skipped} skipped")
     }

@@ -77,11 +77,12 @@ impl Variant<'_> {
         for index in x.index() + 1..end.index() {
             let Node { op, operands: old, .. } = self.source.nodes[index].clone();
             let mut operands: Vec<_> = old.iter().map(|id| moved[id.index()]).collect();
-            match op {
+            if op == Op::StopGradient {
                 // Every derivative takes it for a constant, so the differences must too.
-                Op::StopGradient => continue,
-                Op::Take { .. } | Op::IndexAdd { .. } => operands[1] = old[1],
-                _ => {}
+                continue;
+            }
+            if let Op::Take { .. } | Op::IndexAdd { .. } = op {
+                operands[1] = old[1];
             }
             if operands[..] != old[..] {
                 moved[index] = self.push(op, &operands);

@@ -1,0 +1,138 @@
+//! The one list of primitive functions and folds, which graphs and kernels share.
+
+/// Declares an enum whose variants have names, which are those of program text where it has them.
+#[macro_export]
+macro_rules! named {
+    (
+        $(#[$doc:meta])*
+        $kind:ident { $($(#[$about:meta])* $variant:ident $(($parameter:ty))? = $name:literal,)* }
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[allow(missing_docs)]
+        pub enum $kind { $($(#[$about])* $variant $(($parameter))?,)* }
+
+        impl $kind {
+            /// Every variant. One with a parameter stands once, with a parameter of 0.
+            pub const ALL: &[$kind] = &[$($kind::$variant $((0 as $parameter))?,)*];
+
+            /// Its name, without any parameter.
+            pub fn name(self) -> &'static str {
+                match self { $($kind::$variant { .. } => $name,)* }
+            }
+        }
+    };
+}
+
+named! {
+    /// A function of one number. Each has the meaning that NumPy or SciPy gives its name.
+    Unary {
+        Negative = "negative",
+        Abs = "abs",
+        /// -1, 0 or 1, and NaN for NaN.
+        Sign = "sign",
+        Floor = "floor",
+        Ceil = "ceil",
+        /// Ties go to even.
+        Round = "round",
+        Trunc = "trunc",
+        Sqrt = "sqrt",
+        Rsqrt = "rsqrt",
+        Cbrt = "cbrt",
+        Rcbrt = "rcbrt",
+        Exp = "exp",
+        Exp2 = "exp2",
+        Expm1 = "expm1",
+        Log = "log",
+        Log2 = "log2",
+        Log10 = "log10",
+        Log1p = "log1p",
+        Sin = "sin",
+        Cos = "cos",
+        Tan = "tan",
+        Arcsin = "arcsin",
+        Arccos = "arccos",
+        Arctan = "arctan",
+        Sinh = "sinh",
+        Cosh = "cosh",
+        Tanh = "tanh",
+        Arcsinh = "arcsinh",
+        Arccosh = "arccosh",
+        Arctanh = "arctanh",
+        Erf = "erf",
+        Erfc = "erfc",
+        Sigmoid = "sigmoid",
+        LogSigmoid = "log_sigmoid",
+        Softplus = "softplus",
+        Silu = "silu",
+        /// `x erfc(-x / √2) / 2`.
+        Gelu = "gelu",
+        Lgamma = "lgamma",
+        /// The derivative of digamma of this order; 0 is digamma itself.
+        Polygamma(u32) = "polygamma",
+        /// `1 / cosh(x)²`, the slope of `tanh`.
+        Sech2 = "sech2",
+        /// `sigmoid(x) sigmoid(-x)`, the slope of `sigmoid`.
+        SigmoidSlope = "sigmoid_slope",
+        /// `tanh(x / 2)`, which can share an exponential with `sigmoid(x)`.
+        HalfTanh = "half_tanh",
+        /// `exp(-x²)`, which can share an exponential with `erfc(x)`.
+        Gaussian = "gaussian",
+    }
+}
+
+impl Unary {
+    /// Whether only derivative rules use it, so that programs cannot name it.
+    pub fn is_internal(self) -> bool {
+        matches!(self, Unary::Sech2 | Unary::SigmoidSlope | Unary::HalfTanh | Unary::Gaussian)
+    }
+}
+
+named! {
+    /// A function of two numbers. Each has the meaning that NumPy gives its name.
+    Binary {
+        Add = "add",
+        Sub = "sub",
+        Mul = "mul",
+        Div = "div",
+        Pow = "pow",
+        /// NaN in either operand comes through.
+        Maximum = "maximum",
+        /// NaN in either operand comes through.
+        Minimum = "minimum",
+        Hypot = "hypot",
+        /// The operands are `y`, then `x`.
+        Arctan2 = "arctan2",
+        Logaddexp = "logaddexp",
+    }
+}
+
+named! {
+    /// An IEEE comparison: only `NotEqual` holds where an operand is NaN. `a > b` is `b < a`.
+    Comparison {
+        Less = "less",
+        LessEqual = "less_equal",
+        Equal = "equal",
+        NotEqual = "not_equal",
+    }
+}
+
+named! {
+    /// How a reduction combines two numbers. NaN comes through each.
+    Fold {
+        Sum = "sum",
+        Max = "max",
+        Min = "min",
+    }
+}
+
+impl Fold {
+    /// The fold of no numbers.
+    pub fn identity(self) -> f64 {
+        match self {
+            Fold::Sum => 0.0,
+            Fold::Max => f64::NEG_INFINITY,
+            Fold::Min => f64::INFINITY,
+        }
+    }
+}

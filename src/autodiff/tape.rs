@@ -1,0 +1,199 @@
+//! The graph that differentiation works on, which knows the targets that each node may depend on.
+
+use std::ops::{Deref, DerefMut, Range};
+
+use rustc_hash::FxHashMap;
+
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::flat::{Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Typing};
+use crate::graph::{Binary, NodeId, Unary};
+use crate::limits;
+
+/// The operations that exist only until [`finish`](super::finish) has run. All are pointwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Calculus {
+    /// Equals its operand, but is numbered, so that merging equal nodes cannot change a gradient.
+    Target(u32),
+    /// Equals its operand, and passes no derivative.
+    Stop,
+    /// Equals its operand, which is the expansion of the jet with this number.
+    Jet(u32),
+    /// `[value, twin]`: equals `value`, and is differentiated as `twin`.
+    Alias,
+    /// `[value, arguments...]`: the user's function that this node of the source calls.
+    Custom(NodeId),
+    /// `[mask, g]`: `g` where the mask holds. Elsewhere 0, and so are the products of rules with it.
+    Gate,
+    /// A product inside a rule. Unlike the user's, it lets gates and constant factors move outwards.
+    Times,
+    /// A quotient inside a rule.
+    Over,
+    /// A sum inside a rule.
+    Plus,
+    /// `[x, y]`: this partial of `x**y`.
+    Power(Partial),
+    /// `x**y`, differentiated as `exp(y log x)`.
+    SmoothPower,
+    /// `[x, y]`: `x / hypot(x, y)`.
+    Cosine,
+}
+
+/// How often a power has been differentiated in its base and in its exponent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Partial {
+    pub base: u32,
+    pub exponent: u32,
+}
+
+impl Partial {
+    /// The power itself.
+    pub const VALUE: Partial = Partial { base: 0, exponent: 0 };
+}
+
+impl Extension for Calculus {
+    fn is_label(&self) -> bool {
+        matches!(self, Calculus::Target(_) | Calculus::Stop | Calculus::Jet(_))
+    }
+}
+
+impl Node<Calculus> {
+    /// The positions of the operands that a derivative can come from.
+    pub fn differentiable(&self) -> Range<usize> {
+        use Calculus::*;
+        use Unary::{Ceil, Floor, Round, Sign, Trunc};
+        let count = self.operands.len();
+        match self.op {
+            Op::Leaf(_)
+            | Op::Map(Map::Unary(Sign | Floor | Ceil | Round | Trunc))
+            | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
+            | Op::Calculus(Stop) => 0..0,
+            Op::Map(Map::Select) | Op::Calculus(Alias | Custom(_) | Gate) => 1..count,
+            Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => 0..1,
+            Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd)
+            | Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape | Move::Concat { .. })
+            | Op::Fold(Folding::Reduce(_))
+            | Op::Matmul
+            | Op::Calculus(Target(_) | Jet(_) | Times | Over | Plus)
+            | Op::Calculus(Power(_) | SmoothPower | Cosine) => 0..count,
+        }
+    }
+}
+
+/// A set of targets that may hold others by mistake: target `n` is bit `n % 64`.
+pub type Targets = u64;
+
+pub struct Tape {
+    builder: Builder<Calculus>,
+    /// For each node so far asked about, the targets that it may have a derivative to.
+    targets: Vec<Targets>,
+    /// The first partials of each of the user's functions.
+    pub partials: FxHashMap<NodeId, Operands>,
+    /// A rule needed the partials of a function before they were given.
+    pub lacked_partials: bool,
+}
+
+impl Deref for Tape {
+    type Target = Builder<Calculus>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.builder
+    }
+}
+
+impl DerefMut for Tape {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.builder
+    }
+}
+
+impl Tape {
+    pub fn new(typing: Typing) -> Tape {
+        Tape {
+            builder: Builder::new(typing),
+            targets: Vec::new(),
+            partials: FxHashMap::default(),
+            lacked_partials: false,
+        }
+    }
+
+    pub fn check_size(&self) -> Result<()> {
+        if self.nodes.len() > limits::NODES {
+            return Err(too_large());
+        }
+        Ok(())
+    }
+
+    pub fn differentiable_operands(&self, id: Id) -> &[Id] {
+        let node = &self[id];
+        &node.operands[node.differentiable()]
+    }
+
+    /// The set that holds just this node, if it is a target.
+    pub fn as_target(&self, id: Id) -> Targets {
+        let Op::Calculus(Calculus::Target(number)) = self[id].op else { return 0 };
+        1 << (number % Targets::BITS)
+    }
+
+    pub fn targets_of(&mut self, id: Id) -> Targets {
+        for next in (self.targets.len() as u32..=id.0).map(Id) {
+            let inherited =
+                self.differentiable_operands(next).iter().map(|id| self.targets[id.index()]);
+            let targets = inherited.fold(self.as_target(next), |all, some| all | some);
+            self.targets.push(targets);
+        }
+        self.targets[id.index()]
+    }
+
+    /// False only where `id` has no derivative to `target`.
+    pub fn may_depend(&mut self, id: Id, target: Id) -> bool {
+        id >= target && self.targets_of(id) & self.as_target(target) != 0
+    }
+
+    pub fn calculus(&mut self, op: Calculus, operands: &[Id]) -> Id {
+        self.pointwise(Op::Calculus(op), operands)
+    }
+
+    pub fn alias(&mut self, value: Id, twin: Id) -> Id {
+        match self.targets_of(twin) {
+            0 => value,
+            _ => self.calculus(Calculus::Alias, &[value, twin]),
+        }
+    }
+
+    pub fn gate(&mut self, mask: Id, g: Id) -> Id {
+        self.calculus(Calculus::Gate, &[mask, g])
+    }
+
+    pub fn times(&mut self, a: Id, b: Id) -> Id {
+        if self.as_constant(a) == Some(1.0) || self.as_constant(b) == Some(1.0) {
+            return self.binary(Binary::Mul, a, b);
+        }
+        self.calculus(Calculus::Times, &[a.min(b), a.max(b)])
+    }
+
+    pub fn scaled(&mut self, factor: f64, g: Id) -> Id {
+        let factor = self.constant(factor);
+        self.times(factor, g)
+    }
+
+    pub fn over(&mut self, g: Id, divisor: Id) -> Id {
+        self.calculus(Calculus::Over, &[g, divisor])
+    }
+
+    pub fn sum(&mut self, a: Id, b: Id) -> Id {
+        self.calculus(Calculus::Plus, &[a.min(b), a.max(b)])
+    }
+
+    /// A sum in which `None` is a structural zero.
+    pub fn plus(&mut self, a: Option<Id>, b: Option<Id>) -> Option<Id> {
+        match (a, b) {
+            (Some(a), Some(b)) => Some(self.sum(a, b)),
+            _ => a.or(b),
+        }
+    }
+}
+
+pub fn too_large() -> Error {
+    let message = format!("the differentiated graph is past the limit of {} nodes", limits::NODES);
+    Error::new(ErrorKind::Limit, message).help("lower the order, or split the program")
+}

@@ -1,0 +1,149 @@
+//! Every estimate that steers a choice between two right ways of computing something.
+//!
+//! A wrong one costs time, never a number beyond the rounding of a sum. The figures are fixed, not
+//! measured at run time, so that a program is planned the same way on every run.
+//!
+//! Their sources are of three kinds. A *count* follows from the code. A *size* is chosen for a 32 KiB
+//! first-level and a 1 MiB second-level cache. The rest are *tuned*: set by hand, and judged only as a
+//! whole, by the workloads in `docs/performance.md`. The instructions of each function are counted in
+//! `jit/src/math/cost.rs`.
+
+/// The choice between jets and reverse passes.
+pub mod derivatives {
+    /// Tuned. Jets take a pass for each target, so more targets than this share one reverse pass.
+    pub const JET_TARGETS: usize = 2;
+    /// Tuned. The same above order 2, for gradients taken directly of gradients.
+    pub const NESTED_JET_TARGETS: usize = 8;
+    /// A count: the coordinates of space and time. So many columns that mix may each have jets.
+    pub const MOST_COLUMNS: usize = 4;
+    /// Tuned. Nested reverse passes are taken to cost `REVERSE_SCALE * REVERSE_GROWTH ^ order`, in the
+    /// units in which jets are estimated.
+    pub const REVERSE_GROWTH: f64 = 3.5;
+    pub const REVERSE_SCALE: f64 = 4.0;
+}
+
+/// The choice between storing a value and computing it again. Costs are in vector instructions.
+pub mod storing {
+    /// A count: `take` loads a vector lane by lane.
+    pub const TAKE: u32 = 24;
+    /// Tuned. A value up to this cost is computed again at each position that it is read at.
+    pub const CHEAP: u32 = 16;
+    /// Tuned. The same for a value far larger than the call's own arrays.
+    pub const CHEAP_WHEN_OVERSIZED: u32 = 400;
+    /// Tuned. A broadcast value up to this cost is not worth a kernel of its own.
+    pub const TRIVIAL: u32 = 3;
+    /// Tuned. A `concat` computed in place evaluates every part at every position.
+    pub const MOST_PARTS_IN_PLACE: usize = 4;
+    /// A size. A value with this many elements does not stay in cache from one sweep to the next.
+    pub const OUT_OF_CACHE: usize = 1 << 18;
+    /// A size. A value with fewer elements is never oversized, however small the call's arrays are.
+    pub const LEAST_OVERSIZED: usize = 1 << 20;
+
+    /// The most work that is repeated rather than stored, and what a full-size load counts as.
+    #[derive(PartialEq, Eq)]
+    pub struct Budget {
+        pub limit: u32,
+        pub load: u32,
+    }
+
+    /// Tuned, for a value that would be stored in cache, in main memory, or at a size that dwarfs the
+    /// call's own arrays.
+    pub const IN_CACHE: Budget = Budget { limit: 3, load: 1 };
+    pub const THROUGH_MEMORY: Budget = Budget { limit: 45, load: 15 };
+    pub const OVERSIZED: Budget = Budget { limit: 2000, load: 1 };
+}
+
+/// The choice of the steps that run block by block. All are tuned.
+pub mod groups {
+    /// A search for more steps ends after this many in a row that cannot join, which keeps it linear.
+    pub const LOOKAHEAD: usize = 48;
+    /// With fewer rows than this, long rows are better split among threads one step at a time.
+    pub const FEW_ROWS: usize = 16;
+    pub const LONG_ROW: usize = 1 << 15;
+    /// More rows than this do not make one axis a better row axis than another.
+    pub const ENOUGH_ROWS: usize = 256;
+    /// A step does not join a group whose steps are all this many times smaller, unless it uses their
+    /// results along its first axis: a small side computation must not choose the axis of a large one.
+    pub const DWARFED: usize = 4;
+    /// The elements that a block should have side by side in memory, and the most that it may have in
+    /// all for that.
+    pub const RUN: usize = 128;
+    pub const MOST_FOR_RUNS: usize = 1 << 16;
+}
+
+/// The choice of a tile's axes. All are tuned, and costs are in vector instructions.
+pub mod loops {
+    /// Starting a tile, and each of its operands then.
+    pub const TILE: f64 = 150.0;
+    pub const TILE_OPERAND: f64 = 25.0;
+    /// Starting a row, and folding one.
+    pub const ROW: f64 = 8.0;
+    pub const ROW_FOLD: f64 = 12.0;
+    /// Moving one element through scratch, and one that misses the cache too.
+    pub const STAGED: f64 = 2.5;
+    pub const SCATTERED: f64 = 10.0;
+    /// Moving one element through scratch as part of a contiguous row.
+    pub const STAGED_IN_ROWS: f64 = STAGED / 4.0;
+    /// Moving one byte by vector shuffles.
+    pub const TRANSPOSED: f64 = 0.18;
+    /// Repeating one element along a short row, besides the stores.
+    pub const REPEATED: f64 = 2.0;
+    /// The most columns of rows that are joined, and the elements that such a tile is taken to have.
+    pub const JOINED_COLUMNS: usize = 64;
+    pub const JOINED_TILE: usize = 2048;
+    /// The most rows that a tile is taken to have.
+    pub const TALLEST: f64 = 128.0;
+    /// A tile repays its start once its rows cost this many times as much.
+    pub const REPAID: f64 = 8.0;
+}
+
+/// The size of tiles and kernels.
+pub mod tiles {
+    /// A size. What the scratch tiles of a sweep should fit in.
+    pub const STAGING_BYTES: usize = 24 << 10;
+    /// A size. The rows of a tile that an operand runs across, so that it uses whole cache lines.
+    pub const TRANSPOSED_ROWS: usize = 64;
+    /// A size. The most columns that are folded down at once, so that their sums stay in cache.
+    pub const ACCUMULATED_COLUMNS: usize = 1024;
+    /// A size. Outputs of this many bytes would only push the inputs out of the cache.
+    pub const BYPASS_BYTES: usize = 12 << 20;
+    /// Tuned. In a block, rows up to this long would leave too many lanes idle, and lie across.
+    pub const SHORT_ROW: usize = 7;
+    /// Tuned. The most lane operations in one kernel, and the most instructions.
+    pub const KERNEL_COST: u32 = 4000;
+    pub const KERNEL_INSTRUCTIONS: usize = 1500;
+    /// Tuned. Kernels with this many instructions in all are compiled on several threads.
+    pub const PARALLEL_COMPILATION: usize = 4000;
+}
+
+/// The cutting of rows into chunks and blocks. Times are in nanoseconds.
+pub mod chunks {
+    /// Tuned. The work for each chunk. Less than two chunks of it stays on the calling thread.
+    pub const CHUNK_TIME: f64 = 8_000.0;
+    /// Tuned. A vector instruction, a byte from cache, and an indexed element.
+    pub const INSTRUCTION_TIME: f64 = 0.13;
+    pub const BYTE_TIME: f64 = 0.012;
+    pub const INDEXED_TIME: f64 = 0.4;
+    /// A count: a load and a multiply-add for each vector of a matmul.
+    pub const MATMUL_INSTRUCTIONS: usize = 2;
+    /// Tuned. Clearing and combining one element of a partial result.
+    pub const PARTIAL_TIME: f64 = 0.2;
+    /// Tuned. The share of all time that partial results may take.
+    pub const PARTIAL_SHARE: f64 = 0.06;
+    /// Tuned. The bytes of partial results that a group may have, beyond three copies.
+    pub const PARTIAL_BYTES: usize = 24 << 20;
+    /// A size. What one block may touch.
+    pub const BLOCK_BYTES: usize = 256 << 10;
+    /// Tuned. A matmul packs its other operand for each block. Past `LARGE_OPERAND` elements, that
+    /// takes `LARGE_MATMUL_ROWS` to repay, and otherwise `MATMUL_ROWS`.
+    pub const LARGE_OPERAND: usize = 1 << 14;
+    pub const LARGE_MATMUL_ROWS: usize = 192;
+    pub const MATMUL_ROWS: usize = 16;
+    /// A count: whole unrolled loops of the widest vectors. Chunks of a lone sweep's columns start at
+    /// multiples of this, so that only the last has a tail.
+    pub const COLUMN_GRANULE: usize = 128;
+    /// Tuned. More chunks than this do not make one axis a better one to split than another.
+    pub const ENOUGH_CHUNKS: usize = 16;
+    /// Tuned. How many indices are worth a chunk when they are checked.
+    pub const INDICES: usize = 1 << 15;
+}

@@ -1,0 +1,60 @@
+//! The one account of what an operation does to each axis of each operand.
+
+use super::{Folding, Move, Node, Op};
+use crate::shape::{self, Pick};
+
+/// Which elements of a node can see position `i` along one axis of an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AxisUse {
+    /// Those at position `i` along this axis of the node. An operand of extent 1 is broadcast along it.
+    Kept(usize),
+    /// Those whose position this pick turns into `i`.
+    Picked(Pick),
+    /// Those at position `start + step * i` along this axis of the node.
+    Placed { axis: usize, start: isize, step: isize },
+    /// The axis is split, merged with another, or joined to those of other operands.
+    Regrouped,
+    /// All positions are combined, in any order.
+    Folded,
+    /// An array of indices decides.
+    Indexed,
+}
+
+impl<X> Node<X> {
+    /// What the node does to `axis` of its operand at `side`. `nodes` is the graph that it is in.
+    pub fn axis_use(&self, nodes: &[Node<X>], side: usize, axis: usize) -> AxisUse {
+        let shape_at = |side: usize| &nodes[self.operands[side].index()].shape;
+        let from = shape_at(side);
+        let counted_from_end = || AxisUse::Kept(axis + self.shape.len() - from.len());
+        let kept_unless = |is_lost: bool, lost| if is_lost { lost } else { AxisUse::Kept(axis) };
+        match self.op {
+            Op::Leaf(_) | Op::Map(_) | Op::Calculus(_) => counted_from_end(),
+            Op::Move(Move::View(ref picks)) => AxisUse::Picked(picks[axis]),
+            Op::Move(Move::Embed(ref picks)) => {
+                let found = picks.iter().enumerate().find(|(_, pick)| pick.axis == Some(axis));
+                found.map_or(AxisUse::Regrouped, |(axis, &Pick { start, step, .. })| {
+                    AxisUse::Placed { axis, start, step }
+                })
+            }
+            Op::Move(Move::Reshape) => shape::reshaped_axis(from, axis, &self.shape)
+                .map_or(AxisUse::Regrouped, AxisUse::Kept),
+            Op::Move(Move::Concat { axis: joined }) => {
+                kept_unless(axis == joined, AxisUse::Regrouped)
+            }
+            Op::Move(Move::Take { axis: indexed }) => match side {
+                0 if axis <= indexed => kept_unless(axis == indexed, AxisUse::Indexed),
+                0 => counted_from_end(),
+                _ => AxisUse::Kept(indexed + axis),
+            },
+            Op::Fold(Folding::Reduce(_)) => {
+                kept_unless(self.shape[axis] != from[axis], AxisUse::Folded)
+            }
+            Op::Fold(Folding::Scatter { axis: indexed }) => match side {
+                0 if axis < indexed => AxisUse::Kept(axis),
+                0 if axis >= indexed + shape_at(1).len() => counted_from_end(),
+                _ => AxisUse::Indexed,
+            },
+            Op::Matmul => kept_unless(axis == from.len() - 1 - side, AxisUse::Folded),
+        }
+    }
+}

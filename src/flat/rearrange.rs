@@ -1,0 +1,161 @@
+//! Builds the nodes that move or combine elements, with only those simplifications that are exact.
+//!
+//! Callers have checked that the shapes fit.
+
+use smallvec::smallvec;
+
+use super::{Builder, Extension, Folding, Id, Move, Op, Operands};
+use crate::graph::Fold;
+use crate::shape::{self, Pick, Picks, Shape};
+
+impl<X: Extension> Builder<X> {
+    pub fn broadcast(&mut self, x: Id, to: &[usize]) -> Id {
+        if *self[x].shape == *to {
+            return x;
+        }
+        self.view(x, shape::aligned(&self[x].shape, to.len()), to)
+    }
+
+    pub fn view(&mut self, mut x: Id, mut picks: Picks, to: &[usize]) -> Id {
+        if to.contains(&0) {
+            return self.full(0.0, to);
+        }
+        drop_unit_picks(&mut picks, to);
+        while let Some(inner) = self.look_through(x, &mut picks, to) {
+            x = inner;
+        }
+        if let Some(filled) = self.refill(x, to) {
+            return filled;
+        }
+        if *self[x].shape == *to && picks == shape::aligned(to, to.len()) {
+            return x;
+        }
+        self.node(Op::Move(Move::View(picks)), smallvec![x], to.into())
+    }
+
+    /// The operand of `x` that a view of shape `to` really looks at, if one is. Rewrites its `picks`.
+    fn look_through(&self, x: Id, picks: &mut Picks, to: &[usize]) -> Option<Id> {
+        if let Op::Move(Move::View(inner)) = &self[x].op {
+            *picks = inner.iter().map(|pick| pick.through(picks)).collect();
+            return Some(self[x].operands[0]);
+        }
+        let Op::Move(Move::Concat { axis }) = self[x].op else { return None };
+        let pick = &mut picks[axis];
+        let reach = pick.axis.map_or(0, |along| pick.step * (to[along] as isize - 1));
+        let mut start = pick.start;
+        for &part in &self[x].operands {
+            let inside = 0..self[part].shape[axis] as isize;
+            if inside.contains(&start) && inside.contains(&(start + reach)) {
+                pick.start = start;
+                return Some(part);
+            }
+            start -= inside.end;
+        }
+        None
+    }
+
+    /// The part of `x` from `start`, `length` long, along `axis`.
+    pub fn part(&mut self, x: Id, axis: usize, start: usize, length: usize) -> Id {
+        let mut to = self.shape(x);
+        let mut picks: Picks = (0..to.len()).map(Pick::whole).collect();
+        to[axis] = length;
+        picks[axis].start = start as isize;
+        self.view(x, picks, &to)
+    }
+
+    /// `x` with the axes in this order.
+    pub fn transpose(&mut self, x: Id, axes: &[usize]) -> Id {
+        let mut picks: Picks = axes.iter().map(|_| Pick::fixed(0)).collect();
+        for (position, &axis) in axes.iter().enumerate() {
+            picks[axis] = Pick::whole(position);
+        }
+        let to: Shape = axes.iter().map(|&axis| self[x].shape[axis]).collect();
+        self.view(x, picks, &to)
+    }
+
+    pub fn embed(&mut self, x: Id, picks: Picks, to: &[usize]) -> Id {
+        if self[x].size() != to.iter().product::<usize>() {
+            return self.node(Op::Move(Move::Embed(picks)), smallvec![x], to.into());
+        }
+        // Nothing is left out, so this only reorders.
+        let mut inverse: Picks = self[x].shape.iter().map(|_| Pick::fixed(0)).collect();
+        for (position, pick) in picks.iter().enumerate() {
+            if let Some(axis) = pick.axis {
+                inverse[axis] = Pick { axis: Some(position), ..*pick };
+            }
+        }
+        self.view(x, inverse, to)
+    }
+
+    pub fn reshape(&mut self, mut x: Id, to: &[usize]) -> Id {
+        if self[x].op == Op::Move(Move::Reshape) {
+            x = self[x].operands[0];
+        }
+        if shape::squeeze(&self[x].shape) == shape::squeeze(to) {
+            return self.view(x, shape::unit_axes(&self[x].shape, to), to);
+        }
+        self.refill(x, to)
+            .unwrap_or_else(|| self.node(Op::Move(Move::Reshape), smallvec![x], to.into()))
+    }
+
+    /// Folds the axes where `to`, which has the rank of `x`, has extent 1.
+    pub fn reduce(&mut self, fold: Fold, x: Id, to: &[usize]) -> Id {
+        if *self[x].shape == *to {
+            x
+        } else if self[x].shape.contains(&0) {
+            self.full(fold.identity(), to)
+        } else {
+            self.node(Op::Fold(Folding::Reduce(fold)), smallvec![x], to.into())
+        }
+    }
+
+    /// Undoes a broadcast from the shape `to`.
+    pub fn sum_to(&mut self, x: Id, to: &[usize]) -> Id {
+        if *self[x].shape == *to {
+            return x;
+        }
+        let mut padded: Shape = smallvec![1; self[x].shape.len() - to.len()];
+        padded.extend_from_slice(to);
+        let sum = self.reduce(Fold::Sum, x, &padded);
+        self.reshape(sum, to)
+    }
+
+    pub fn concat(&mut self, parts: &[Id], axis: usize) -> Id {
+        let mut shape = self.shape(parts[0]);
+        shape[axis] = parts.iter().map(|&part| self[part].shape[axis]).sum();
+        let parts: Operands =
+            parts.iter().copied().filter(|&part| self[part].shape[axis] > 0).collect();
+        match *parts {
+            [only] => only,
+            _ => self.node(Op::Move(Move::Concat { axis }), parts, shape),
+        }
+    }
+
+    /// `a @ b`, where both have the same leading axes.
+    pub fn matmul(&mut self, a: Id, b: Id) -> Id {
+        let mut shape = self.shape(a);
+        let last = shape.len() - 1;
+        let depth = std::mem::replace(&mut shape[last], self[b].shape[last]);
+        if depth == 0 || shape.contains(&0) {
+            return self.full(0.0, &shape);
+        }
+        let narrow = self.unbroadcast(a);
+        if shape[last - 1] > 1
+            && self[narrow].shape.iter().nth_back(1).is_none_or(|&rows| rows == 1)
+        {
+            // Every row is the same, as in the gradient of a sum.
+            let row = self.part(a, last - 1, 0, 1);
+            let product = self.matmul(row, b);
+            return self.broadcast(product, &shape);
+        }
+        self.node(Op::Matmul, smallvec![a, b], shape)
+    }
+}
+
+fn drop_unit_picks(picks: &mut Picks, shape: &[usize]) {
+    for pick in picks {
+        if pick.axis.is_none_or(|axis| shape[axis] == 1) {
+            *pick = Pick::fixed(pick.start);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The state of the pass that writes steps, and how it finds a value in memory.
+
+use gradfuse_jit::ir::Value;
+use rustc_hash::FxHashMap;
+
+use super::placement::Placement;
+use super::position::Position;
+use super::sweep::OpenSweep;
+use super::{Access, BufferId, IndexArray, Indexing, Plan};
+use crate::flat::{Flat, Id, Move, Op};
+use crate::shape::{Pick, Picks};
+
+pub struct StepWriter<'a> {
+    pub flat: &'a Flat,
+    pub placement: &'a Placement,
+    /// The group of each step, where an earlier attempt has found them.
+    pub groups: Option<&'a [usize]>,
+    pub plan: Plan,
+    pub computed: FxHashMap<Id, Computed>,
+    /// The buffers of constants that are read from memory; `None` is the 1 inside a window.
+    constants: FxHashMap<Option<Id>, BufferId>,
+    pub sweep: OpenSweep,
+}
+
+/// The latest sweep that computed a value in place, at its own position.
+#[derive(Clone, Copy)]
+pub struct Computed {
+    pub step: usize,
+    pub value: Value,
+    pub buffer: Option<BufferId>,
+}
+
+impl<'a> StepWriter<'a> {
+    pub fn new(flat: &'a Flat, placement: &'a Placement, groups: Option<&'a [usize]>) -> Self {
+        StepWriter {
+            flat,
+            placement,
+            groups,
+            plan: placement.plan.clone(),
+            computed: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            sweep: OpenSweep::default(),
+        }
+    }
+
+    /// The position that the step being written will have.
+    pub fn current_step(&self) -> usize {
+        self.plan.steps.len()
+    }
+
+    /// Splits a position in what `user` picks into one in its table and one in its index array.
+    pub fn indexing(
+        &mut self,
+        user: Id,
+        axis: usize,
+        extent: usize,
+        position: &Position,
+    ) -> (Position, Indexing) {
+        let node = self.flat[user].operands[1];
+        let indices = &mut self.plan.indices;
+        let known = indices.iter().position(|known| known.node == node && known.extent == extent);
+        let array = known.unwrap_or_else(|| {
+            indices.push(IndexArray { user, node, extent });
+            indices.len() - 1
+        });
+        let mut table = position.clone();
+        let indexed = Pick::whole(self.sweep.domain.len());
+        let picks =
+            table.picks.splice(axis..axis + self.flat[node].shape.len(), [indexed]).collect();
+        (table, Indexing { array, picks })
+    }
+
+    /// The access to a value that is in memory, is a view of one that is, or is a constant.
+    pub fn access(&mut self, id: Id, position: &Position) -> Access {
+        let node = &self.flat[id];
+        if let Op::Move(Move::View(picks)) = &node.op {
+            return self.access(node.operands[0], &position.viewed(picks));
+        }
+        let Position { picks, windows } = position.clone();
+        match self.placement.buffer_of[id.index()] {
+            Some(buffer) => Access { buffer, picks, windows, index: None },
+            None => Access::plain(self.constant_buffer(Some(id)), Picks::new()),
+        }
+    }
+
+    pub fn constant_buffer(&mut self, node: Option<Id>) -> BufferId {
+        let value = node.and_then(|id| self.flat[id].op.filling()).unwrap_or(1.0);
+        *self.constants.entry(node).or_insert_with(|| self.plan.add_constant(node, value))
+    }
+}

@@ -1,0 +1,84 @@
+//! The written pointwise functions that are compositions, or that are differentiated in another form.
+
+use super::{Marker, Primitives};
+use crate::flat::{Id, Map, Op};
+use crate::graph::{Binary, Comparison, Derived, Unary};
+
+pub fn derived(graph: &mut Primitives, function: Derived, x: Id) -> Id {
+    match function {
+        Derived::Reciprocal => {
+            let one = graph.constant(1.0);
+            binary(graph, Binary::Div, one, x)
+        }
+        Derived::Square => graph.binary(Binary::Mul, x, x),
+        Derived::Degrees => graph.with_number(Binary::Mul, 1f64.to_degrees(), x),
+        Derived::Radians => graph.with_number(Binary::Mul, 1f64.to_radians(), x),
+        Derived::Relu => {
+            let zero = graph.constant(0.0);
+            let is_off = graph.compare(Comparison::LessEqual, x, zero);
+            graph.select(is_off, zero, x)
+        }
+        Derived::IsNan => graph.compare(Comparison::NotEqual, x, x),
+        Derived::IsFinite => graph.is_finite(x),
+    }
+}
+
+/// A typed `log(1 + exp(t))` keeps its value, but is differentiated as `softplus(t)`.
+pub fn unary(graph: &mut Primitives, function: Unary, x: Id) -> Id {
+    let value = graph.unary(function, x);
+    let exponent = if function == Unary::Log {
+        exponent_of_one_plus(graph, x)
+    } else {
+        exponent_of(graph, x).filter(|_| function == Unary::Log1p)
+    };
+    let Some(exponent) = exponent else { return value };
+    let twin = graph.unary(Unary::Softplus, exponent);
+    alias(graph, value, twin)
+}
+
+/// A typed `a / (1 + exp(t))` keeps its value, but is differentiated through `sigmoid`.
+pub fn binary(graph: &mut Primitives, function: Binary, a: Id, b: Id) -> Id {
+    if function == Binary::Pow && graph.as_constant(b) == Some(2.0) && graph[b].shape.is_empty() {
+        return graph.binary(Binary::Mul, a, a);
+    }
+    let value = graph.binary(function, a, b);
+    let exponent = exponent_of_one_plus(graph, b).filter(|_| function == Binary::Div);
+    let Some(exponent) = exponent else { return value };
+    let twin = if exponent_of(graph, a) == Some(exponent) {
+        graph.unary(Unary::Sigmoid, exponent)
+    } else {
+        let opposite = graph.unary(Unary::Negative, exponent);
+        let sigmoid = graph.unary(Unary::Sigmoid, opposite);
+        graph.binary(Binary::Mul, a, sigmoid)
+    };
+    alias(graph, value, twin)
+}
+
+fn exponent_of(graph: &Primitives, x: Id) -> Option<Id> {
+    (graph[x].op == Op::unary(Unary::Exp)).then(|| graph[x].operands[0])
+}
+
+fn exponent_of_one_plus(graph: &Primitives, x: Id) -> Option<Id> {
+    let (Op::Map(Map::Binary(Binary::Add)), &[a, b]) = (&graph[x].op, &*graph[x].operands) else {
+        return None;
+    };
+    let beside_one =
+        |one, other| exponent_of(graph, other).filter(|_| graph.as_constant(one) == Some(1.0));
+    beside_one(a, b).or(beside_one(b, a))
+}
+
+/// NaN in a bound comes through the value, and `x` takes the whole derivative on a bound.
+pub fn clip(graph: &mut Primitives, x: Id, low: Id, high: Id) -> Id {
+    let raised = graph.binary(Binary::Maximum, x, low);
+    let value = graph.binary(Binary::Minimum, raised, high);
+    let is_below = graph.compare(Comparison::Less, x, low);
+    let raised = graph.select(is_below, low, x);
+    let is_above = graph.compare(Comparison::Less, high, raised);
+    let twin = graph.select(is_above, high, raised);
+    alias(graph, value, twin)
+}
+
+/// A node that equals `value`, and is differentiated as `twin`.
+pub fn alias(graph: &mut Primitives, value: Id, twin: Id) -> Id {
+    if value == twin { value } else { graph.pointwise(Op::Calculus(Marker::Alias), &[value, twin]) }
+}

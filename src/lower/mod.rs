@@ -1,0 +1,105 @@
+//! From a written graph and the types of its inputs to primitive operations with concrete types.
+//!
+//! Every error of shape is found here, and all sugar ends here. Derivatives stay unexpanded.
+
+mod arrange;
+mod checks;
+mod compose;
+mod indexing;
+mod matmul;
+mod nodes;
+mod reductions;
+
+use crate::diagnostic::Result;
+use crate::element::{DType, ElementType};
+use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
+use crate::graph::{NodeId, Source};
+use crate::shape::Shape;
+
+pub struct InputType {
+    pub element: ElementType,
+    pub shape: Shape,
+}
+
+/// What a program says about its derivatives. It is left in the graph for `autodiff` to act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    /// Equals its operand, the variable of some derivative. It is numbered, so that merging equal nodes
+    /// cannot change a gradient.
+    Target(u32),
+    /// Equals its operand, and passes no derivative.
+    Stop,
+    /// `[value, twin]`: equals `value`, and is differentiated as `twin`.
+    Alias,
+    /// `[value, arguments...]`: the user's function that this written node calls.
+    Custom(NodeId),
+    /// `[partials...]`: from here on, the function of this written node has these. Nothing uses the node.
+    Define(NodeId),
+    /// `[x, y, head]` and any further pairs, as in the `written` node. Each head has the shape of its `y`.
+    Grad { written: NodeId, order: usize },
+    /// `[x, y, direction]`, as in the `written` node. The direction has the shape of `x`.
+    Jvp { written: NodeId, order: usize },
+}
+
+impl Extension for Marker {
+    fn is_label(&self) -> bool {
+        matches!(self, Marker::Target(_) | Marker::Stop)
+    }
+}
+
+/// The graph that lowering builds.
+type Primitives = Builder<Marker>;
+
+/// A program in primitive operations, with its derivatives still to be taken.
+pub struct Lowered<'a> {
+    pub source: &'a Source,
+    pub typing: Typing,
+    /// Operands stand before their users.
+    pub nodes: Vec<Node<Marker>>,
+    /// For each written node that an output needs, the node that equals it.
+    pub values: Vec<Option<Id>>,
+}
+
+impl Lowered<'_> {
+    pub fn verify(&self) -> Result<()> {
+        flat::verify_nodes(&self.nodes, &self.typing)
+    }
+}
+
+/// Lowers the nodes that the outputs need, for a call that computes in `float`.
+pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Result<Lowered<'a>> {
+    let typing = Typing { float, inputs: inputs.iter().map(|input| input.element).collect() };
+    let mut graph = Primitives::new(typing);
+    let live = live_nodes(source);
+    let is_variable = variables(source, &live);
+    let mut values = vec![None; source.nodes.len()];
+    let mut targets = 0;
+    for id in live {
+        let node = &source[id];
+        graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
+        let x: flat::Operands = node.operands.iter().filter_map(|id| values[id.index()]).collect();
+        let value = nodes::lower(&mut graph, source, inputs, id, &x);
+        let mut value = value.map_err(|error| error.at(&node.place))?;
+        if is_variable[id.index()] {
+            value = graph.label(Marker::Target(targets), value);
+            targets += 1;
+        }
+        values[id.index()] = Some(value);
+    }
+    Ok(Lowered { source, typing: graph.typing, nodes: graph.nodes, values })
+}
+
+/// The nodes that the outputs need, in order.
+fn live_nodes(source: &Source) -> Vec<NodeId> {
+    let is_live = source.needed_by(source.outputs.iter().map(|&(_, id)| id).collect());
+    (0..source.nodes.len() as u32).map(NodeId).filter(|id| is_live[id.index()]).collect()
+}
+
+/// For each node, whether one of the `live` derivatives is taken to it.
+fn variables(source: &Source, live: &[NodeId]) -> Vec<bool> {
+    let mut is_variable = vec![false; source.nodes.len()];
+    for &id in live.iter().filter(|&&id| source[id].op.is_derivative()) {
+        is_variable[source[id].operands[0].index()] = true;
+    }
+    is_variable
+}

@@ -1,0 +1,91 @@
+//! What each written operation is lowered to.
+
+use super::checks::{broadcast, broadcast_shape, checked};
+use super::{InputType, Marker, Primitives, arrange, compose, indexing, matmul, reductions};
+use crate::diagnostic::Result;
+use crate::flat::{self, Id, Leaf, Map, Operands};
+use crate::graph::{NodeId, Op, Source, too_large};
+use crate::limits;
+
+/// Lowers the written node `id`, whose operands have been lowered to `x`.
+pub fn lower(
+    graph: &mut Primitives,
+    source: &Source,
+    inputs: &[InputType],
+    id: NodeId,
+    x: &[Id],
+) -> Result<Id> {
+    let node = &source[id];
+    if graph.nodes.len() > limits::NODES {
+        return Err(too_large("this operation"));
+    }
+    if matches!(node.op, Op::Take { .. } | Op::IndexAdd { .. }) {
+        indexing::check_index(graph, x[1], &source.inputs)?;
+    }
+    if matches!(
+        node.op,
+        Op::Binary(_) | Op::Compare(_) | Op::And | Op::Or | Op::Where | Op::Clip | Op::Custom
+    ) {
+        broadcast_shape(graph, x)?;
+    }
+    Ok(match node.op {
+        Op::Input(position) => {
+            let shape = checked(inputs[position].shape.clone())?;
+            graph.apply(flat::Op::Leaf(Leaf::Input(position)), &[], &shape)
+        }
+        Op::Constant(value) => graph.constant(value),
+        Op::Copy => x[0],
+        Op::Unary(function) => compose::unary(graph, function, x[0]),
+        Op::Derived(function) => compose::derived(graph, function, x[0]),
+        Op::Binary(function) => compose::binary(graph, function, x[0], x[1]),
+        Op::Compare(comparison) => graph.map(Map::Compare(comparison), x),
+        Op::And => graph.map(Map::And, x),
+        Op::Or => graph.map(Map::Or, x),
+        Op::Not => graph.map(Map::Not, x),
+        Op::Where => graph.map(Map::Select, x),
+        Op::Clip => compose::clip(graph, x[0], x[1], x[2]),
+        Op::Reduce { reduction, ref axes, keepdims } => {
+            reductions::reduction(graph, reduction, x[0], axes.as_deref(), keepdims)?
+        }
+        Op::Softmax { axis } => reductions::softmax(graph, x[0], axis)?,
+        Op::Reshape(ref extents) => arrange::reshape(graph, x[0], extents)?,
+        Op::Transpose(ref axes) => arrange::transpose(graph, x[0], axes.as_deref())?,
+        Op::Subscript(ref items) => arrange::subscript(graph, x[0], items)?,
+        Op::BroadcastLike => {
+            broadcast(graph, x[0], "the first argument", &graph.shape(x[1]), "the second")?
+        }
+        Op::FullLike(value) => graph.full(value, &graph.shape(x[0])),
+        Op::Concat { axis } => arrange::concat(graph, x, axis)?,
+        Op::Stack { axis } => arrange::stack(graph, x, axis)?,
+        Op::Matmul => matmul::matmul(graph, x[0], x[1])?,
+        Op::Take { axis } => indexing::take(graph, x[0], x[1], axis)?,
+        Op::IndexAdd { axis } => indexing::index_add(graph, x[0], x[1], x[2], axis)?,
+        Op::Grad { order } => grad(graph, Marker::Grad { written: id, order }, x)?,
+        Op::Jvp { order } => jvp(graph, Marker::Jvp { written: id, order }, [x[0], x[1], x[2]])?,
+        Op::StopGradient => graph.label(Marker::Stop, x[0]),
+        Op::Custom => graph.pointwise(flat::Op::Calculus(Marker::Custom(id)), x),
+        Op::Define => define(graph, Marker::Define(node.operands[0]), x[0], &x[1..])?,
+    })
+}
+
+fn grad(graph: &mut Primitives, marker: Marker, written: &[Id]) -> Result<Id> {
+    let mut operands = Operands::from_slice(written);
+    for [y, head] in operands[1..].as_chunks_mut().0 {
+        *head = broadcast(graph, *head, "the head", &graph.shape(*y), "what is differentiated")?;
+    }
+    Ok(graph.node(flat::Op::Calculus(marker), operands, graph.shape(written[0])))
+}
+
+fn jvp(graph: &mut Primitives, marker: Marker, [x, y, direction]: [Id; 3]) -> Result<Id> {
+    let direction = broadcast(graph, direction, "the direction", &graph.shape(x), "the variable")?;
+    Ok(graph.node(flat::Op::Calculus(marker), [x, y, direction].into(), graph.shape(y)))
+}
+
+fn define(graph: &mut Primitives, marker: Marker, function: Id, partials: &[Id]) -> Result<Id> {
+    let shape = graph.shape(function);
+    for &partial in partials {
+        broadcast(graph, partial, "a partial", &shape, "its function")?;
+    }
+    graph.node(flat::Op::Calculus(marker), partials.into(), shape);
+    Ok(function)
+}

@@ -1,0 +1,105 @@
+//! The whole way from a written graph to something that runs.
+
+use std::sync::Arc;
+
+use gradfuse_jit::Width;
+
+use crate::autodiff::{self, Expanded};
+use crate::diagnostic::{Error, ErrorKind, Result, Warning};
+use crate::element::DType;
+use crate::flat::Flat;
+use crate::fusion::{self, Fusing};
+use crate::graph::Source;
+use crate::lower::{InputType, lower};
+use crate::runtime::Executable;
+use crate::schedule::{InputLayout, Layouts, OutputLayout, Vectors, schedule};
+
+/// All that the result depends on besides the graph.
+pub struct Signature<'a> {
+    pub dtype: DType,
+    pub inputs: &'a [InputLayout],
+    /// Empty, unless the outputs go to the caller's arrays.
+    pub outputs: &'a [OutputLayout],
+    /// The reference engine has none.
+    pub backend: Option<Backend>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Backend {
+    pub width: Width,
+    pub fusing: Fusing,
+}
+
+pub struct Compiled {
+    pub flat: Arc<Flat>,
+    pub warnings: Vec<Warning>,
+    /// The reference engine has none.
+    pub executable: Option<Executable>,
+}
+
+/// Runs every pass. Kernels become machine code later, when a call first needs them.
+pub fn compile(source: &Source, signature: &Signature) -> Result<Compiled> {
+    let lowered = lower(source, &signature.input_types(), signature.dtype)?;
+    debug_check(|| lowered.verify())?;
+
+    let Expanded { flat, warnings } = autodiff::expand(&lowered)?;
+    debug_check(|| flat.verify())?;
+
+    let flat = Arc::new(flat);
+    let layouts = signature.layouts(source, &flat)?;
+    let Some(Backend { width, fusing }) = signature.backend else {
+        return Ok(Compiled { flat, warnings, executable: None });
+    };
+
+    let plan = fusion::plan(&flat, &layouts.request(fusing));
+    debug_check(|| plan.verify(&flat))?;
+
+    let schedule = schedule(&flat, &plan, &layouts, Vectors::new(signature.dtype, width))?;
+    debug_check(|| schedule.verify(&plan, &layouts))?;
+
+    let executable = Executable::new(flat.clone(), plan, schedule);
+    Ok(Compiled { flat, warnings, executable: Some(executable) })
+}
+
+fn debug_check(verify: impl FnOnce() -> Result<()>) -> Result<()> {
+    if cfg!(debug_assertions) { verify() } else { Ok(()) }
+}
+
+impl Signature<'_> {
+    fn input_types(&self) -> Vec<InputType> {
+        let of =
+            |input: &InputLayout| InputType { element: input.element, shape: input.shape.clone() };
+        self.inputs.iter().map(of).collect()
+    }
+
+    /// The layouts of all arrays, once the caller's outputs are known to fit the results.
+    fn layouts(&self, source: &Source, flat: &Flat) -> Result<Layouts<'_>> {
+        let mut outputs = Vec::new();
+        for (position, ((name, _), &id)) in source.outputs.iter().zip(&flat.outputs).enumerate() {
+            let shape = &flat[id].shape;
+            outputs.push(match self.outputs.get(position) {
+                Some(given) => self.check_output(name, shape, given).map(|()| given.clone())?,
+                None => OutputLayout::fresh(self.dtype, shape),
+            });
+        }
+        Ok(Layouts { dtype: self.dtype, inputs: self.inputs, outputs })
+    }
+
+    fn check_output(&self, name: &str, shape: &[usize], given: &OutputLayout) -> Result<()> {
+        if given.dtype != self.dtype {
+            let message =
+                format!("the output `{name}` is {}, but its array is {}", self.dtype, given.dtype);
+            return Err(Error::new(ErrorKind::Argument, message).help(
+                "a call is f32 where it has float arrays and all are f32, or where the options say so",
+            ));
+        }
+        if *given.shape != *shape {
+            let message = format!(
+                "the output `{name}` has shape {shape:?}, but its array has shape {:?}",
+                given.shape
+            );
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Runs one group: its chunks on threads, each block through every step, and then the partials.
+
+use std::sync::Arc;
+
+use gradfuse_jit::Code;
+
+use super::frame::{Block, Frame};
+use super::grid::{GridMut, Lattice, Size, fill};
+use super::totals::Totals;
+use super::{matmul, sweep, threads};
+use crate::element::Real;
+use crate::schedule::{Address, ScheduledGroup, ScheduledStep, SharedResult};
+
+/// `code` starts with that of the group's kernels, and the frame has scratch for `threads`.
+#[inline]
+pub fn run<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], frame: &Frame<T>, threads: usize) {
+    let run_chunk = |chunk: usize, thread: usize| {
+        let start = chunk * group.cuts.chunk_rows;
+        let end = group.cuts.rows.min(start + group.cuts.chunk_rows);
+        let scratch = frame.scratch.wrapping_add(thread * frame.scratch_pitch);
+        let block = Block { frame, scratch, chunk, chunk_rows: start..end, rows: start..start };
+        run_blocks(group, code, block);
+    };
+    if group.cuts.chunk_rows == group.cuts.rows {
+        return run_chunk(0, 0);
+    }
+    threads::for_each(group.cuts.chunks(), threads, &run_chunk);
+    group.shared.iter().for_each(|shared| combine(shared, frame, group.cuts.chunks()));
+}
+
+/// Moves `block`, which starts with no rows, along its chunk.
+fn run_blocks<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], mut block: Block<T>) {
+    let scatters =
+        || group.shared.iter().filter_map(|shared| Some((shared, shared.scatter_errors.as_ref()?)));
+    for (shared, errors) in scatters() {
+        fill(chunk_copy(shared, &shared.address, &block), T::narrow(0.0));
+        fill(chunk_copy(shared, errors, &block), T::narrow(0.0));
+    }
+    let end = block.chunk_rows.end;
+    while block.rows.end < end {
+        block.rows = block.rows.end..end.min(block.rows.end + group.cuts.block_rows);
+        let mut code = code;
+        for step in &group.steps {
+            match step {
+                ScheduledStep::Sweep(tiled) => sweep::run(tiled, code, &block),
+                ScheduledStep::Matmul(product) => matmul::run(product, &block),
+            }
+            code = &code[step.kernels().len()..];
+        }
+    }
+    for (shared, errors) in scatters() {
+        let values = chunk_copy(shared, &shared.address, &block);
+        Totals { values, errors: Some(chunk_copy(shared, errors, &block)) }.end();
+    }
+}
+
+/// The copy that a block's chunk has of a shared result, or of its errors, as one row.
+fn chunk_copy<T: Real>(shared: &SharedResult, address: &Address, block: &Block<T>) -> GridMut<T> {
+    let lattice = Lattice { start: block.resolve(address), row_stride: 0, column_stride: 1 };
+    // SAFETY: a shared result is dense, and the schedule gives each chunk a whole copy of its own.
+    unsafe { GridMut::new(lattice, Size { rows: 1, columns: shared.size }) }
+}
+
+/// Once every chunk has ended, folds their copies into the first, pairwise and always in one order.
+fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize) {
+    let copy = |chunk| {
+        let block = Block { frame, scratch: frame.scratch, chunk, chunk_rows: 0..0, rows: 0..0 };
+        chunk_copy(shared, &shared.address, &block)
+    };
+    for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {
+        for chunk in (0..chunks - gap).step_by(2 * gap) {
+            Totals { values: copy(chunk), errors: None }.merge(shared.fold, *copy(chunk + gap));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Runs one block of a sweep: walks its tiles, and calls its kernels on each.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gradfuse_jit::{Code, Operand};
+use smallvec::SmallVec;
+
+use super::frame::Block;
+use super::grid::Size;
+use super::tile::{Tile, operand};
+use crate::element::Real;
+use crate::schedule::{DirectOperand, TiledSweep};
+
+/// `code` has an entry for each of the sweep's kernels, in order.
+#[inline]
+pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
+    let Some(direct) = &sweep.direct else { return run_tiles(sweep, code, block) };
+    let operands = direct.iter().map(|&DirectOperand { ref address, offset, step, row_stride }| {
+        let start =
+            block.resolve(address).wrapping_offset(offset + block.rows.start as isize * step);
+        operand(start, row_stride)
+    });
+    let rows = sweep.positions(0, &block.rows).len();
+    let columns = sweep.positions(1, &block.rows).len();
+    call(sweep, block, &code[0], operands, Size { rows, columns });
+}
+
+#[inline(never)]
+fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
+    let positions = |axis: usize| sweep.positions(axis, &block.rows);
+    let first = |axis: usize| sweep.axes[axis].first_tile(positions(axis));
+    let rank = sweep.axes.len();
+    let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
+    (0..rank).for_each(|axis| ranges.push(first(axis)));
+    loop {
+        run_tile(&Tile { sweep, block, ranges: &ranges }, code);
+        let Some(axis) = (0..rank).rfind(|&axis| ranges[axis].end < positions(axis).end) else {
+            return;
+        };
+        ranges[axis] = sweep.axes[axis].first_tile(ranges[axis].end..positions(axis).end);
+        (axis + 1..rank).for_each(|inner| ranges[inner] = first(inner));
+    }
+}
+
+#[inline]
+fn run_tile<T: Real>(tile: &Tile<T>, code: &[Arc<Code>]) {
+    if let [kernel] = &*tile.sweep.kernels {
+        let operands = kernel.slots().map(|slot| tile.prepare(slot));
+        call(tile.sweep, tile.block, &code[0], operands, tile.kernel_size());
+    } else {
+        run_kernels(tile, code);
+    }
+    tile.sweep.writes.iter().for_each(|write| tile.finish(write));
+}
+
+/// Prepares each slot once, however many of the kernels use it.
+#[inline(never)]
+fn run_kernels<T: Real>(tile: &Tile<T>, code: &[Arc<Code>]) {
+    let Tile { sweep, block, .. } = *tile;
+    let table = block.scratch.wrapping_add(sweep.sweep_table).cast::<Operand>();
+    // SAFETY: the sweep's table is aligned, has room for each of its slots, and is filled before it is
+    // read.
+    unsafe {
+        for slot in sweep.slots() {
+            table.add(sweep.position(slot)).write(tile.prepare(slot));
+        }
+        for (kernel, code) in sweep.kernels.iter().zip(code) {
+            let operands = kernel.slots().map(|slot| table.add(sweep.position(slot)).read());
+            call(sweep, block, code, operands, tile.kernel_size());
+        }
+    }
+}
+
+/// Calls one of the sweep's kernels, with the operands of its slots in a tile of this size.
+#[inline(always)]
+fn call<T>(
+    sweep: &TiledSweep,
+    block: &Block<T>,
+    code: &Code,
+    operands: impl Iterator<Item = Operand>,
+    size: Size,
+) {
+    let table = block.scratch.wrapping_add(sweep.kernel_table).cast::<Operand>();
+    // SAFETY: the table has room for the operands of any of the sweep's kernels. The schedule gives each
+    // operand the rows that its kernel assumes, and the block has the written ones to itself.
+    unsafe {
+        operands.enumerate().for_each(|(position, operand)| table.add(position).write(operand));
+        code.call(table, size.rows, size.columns);
+    }
+}

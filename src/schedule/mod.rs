@@ -1,0 +1,112 @@
+//! From a plan to all that a call needs: where each buffer lies, how rows are cut among threads, and
+//! each sweep's loops, tiles and kernels.
+//!
+//! The result is plain data, with offsets where the runtime has pointers. The runtime follows them
+//! unchecked, so `verify` checks them in debug builds.
+
+#![forbid(unsafe_code)]
+
+mod arrays;
+mod chunks;
+mod cutting;
+mod kernels;
+mod locals;
+mod loops;
+mod memory;
+mod path;
+mod scheduler;
+mod sweep;
+mod tiler;
+mod verify;
+
+use crate::diagnostic::Result;
+use crate::flat::Flat;
+use crate::fusion::{BufferId, Plan};
+use crate::graph::Fold;
+use crate::shape::Shape;
+pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout};
+pub use chunks::{Cuts, MOST_CHUNKS, Vectors};
+pub use kernels::{BoundKernel, Slot};
+pub use memory::{ALIGNMENT, Address, Base};
+pub use path::Path;
+pub use sweep::{DirectOperand, MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledSweep};
+
+pub fn schedule(flat: &Flat, plan: &Plan, layouts: &Layouts, vectors: Vectors) -> Result<Schedule> {
+    let mut scheduler = scheduler::Scheduler::new(plan, vectors);
+    let conversions = scheduler.place_arrays(layouts);
+    let indices = scheduler.place_indices(flat, layouts)?;
+    scheduler.choose_bypasses(flat, layouts);
+    let groups = scheduler.groups();
+    let workspace = scheduler.workspace.size;
+    let scratch = memory::Arena::pitch(scheduler.scratch);
+    Ok(Schedule { vectors, indices, conversions, groups, workspace, scratch })
+}
+
+/// What a call does, in the order of these fields.
+pub struct Schedule {
+    pub vectors: Vectors,
+    /// One for each of the plan's index arrays.
+    pub indices: Vec<IndexCopy>,
+    pub conversions: Vec<Conversion>,
+    /// One for each of the plan's groups.
+    pub groups: Vec<ScheduledGroup>,
+    /// The elements that threads share.
+    pub workspace: usize,
+    /// The elements that each thread has to itself.
+    pub scratch: usize,
+}
+
+pub struct ScheduledGroup {
+    pub cuts: Cuts,
+    /// One for each step of the group.
+    pub steps: Vec<ScheduledStep>,
+    pub shared: Vec<SharedResult>,
+}
+
+pub enum ScheduledStep {
+    Sweep(TiledSweep),
+    Matmul(Box<Matmul>),
+}
+
+pub struct Matmul {
+    /// The leading axes, then `m`, `n` and `k`.
+    pub extents: Shape,
+    pub left: Path,
+    pub right: Path,
+    pub product: Path,
+    /// The axis that blocks are cut along.
+    pub row_axis: usize,
+}
+
+/// A dense result that every chunk adds to.
+pub struct SharedResult {
+    pub buffer: BufferId,
+    pub address: Address,
+    pub size: usize,
+    pub fold: Fold,
+    /// Where a scatter keeps its rounding errors. It may miss elements, so each chunk clears its copy,
+    /// and adds its errors back, as a whole.
+    pub scatter_errors: Option<Address>,
+}
+
+impl Schedule {
+    /// Every kernel, in the order that they run.
+    pub fn kernels(&self) -> impl Iterator<Item = &BoundKernel> {
+        self.groups.iter().flat_map(|group| &group.steps).flat_map(ScheduledStep::kernels)
+    }
+
+    /// Whether any of it is worth sharing among threads.
+    pub fn is_parallel(&self) -> bool {
+        self.groups.iter().any(|group| group.cuts.chunks() > 1)
+            || self.indices.iter().any(|copy| copy.chunks() > 1)
+    }
+}
+
+impl ScheduledStep {
+    pub fn kernels(&self) -> &[BoundKernel] {
+        match self {
+            ScheduledStep::Sweep(sweep) => &sweep.kernels,
+            ScheduledStep::Matmul(_) => &[],
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! Sizes the tiles of a sweep whose loops are chosen, and routes each operand to its kernels.
+
+use gradfuse_jit::Operand;
+use gradfuse_jit::ir::{Layout, Sink};
+
+use super::chunks::{Cuts, Vectors};
+use super::kernels;
+use super::loops::{Loops, Split, TileAxes, WritePath};
+use super::memory::{ALIGNMENT, Address, Arena, Base, LINE, Partials};
+use super::path::Path;
+use super::sweep::{MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledAxis, TiledSweep};
+use crate::costs::tiles::{ACCUMULATED_COLUMNS, STAGING_BYTES, TRANSPOSED_ROWS};
+use crate::fusion::Expression;
+use crate::graph::Fold;
+
+/// How many terms one accumulator adds plainly inside a tile. With `PLAIN_MERGES`, it bounds the
+/// rounding error of a sum.
+const TILE_TERMS: usize = 128;
+/// How many results of tiles are added plainly. More carry their rounding errors.
+const PLAIN_MERGES: usize = 48;
+
+/// Makes room in the workspace, given the size of an array and how many of them.
+pub type Reserve<'a> = &'a mut dyn FnMut(usize, usize) -> Partials;
+
+pub struct Tiler<'a> {
+    pub loops: &'a Loops,
+    pub cuts: Cuts,
+    pub vectors: Vectors,
+}
+
+/// Whether the elements of a tile differ from row to row, and from column to column.
+#[derive(Clone, Copy)]
+struct Variation {
+    is_tall: bool,
+    is_wide: bool,
+}
+
+const FULL: Variation = Variation { is_tall: true, is_wide: true };
+
+impl Tiler<'_> {
+    /// The sweep's scratch starts at `scratch_start`.
+    pub fn tile(
+        &self,
+        expression: &Expression,
+        scratch_start: usize,
+        reserve: Reserve,
+    ) -> TiledSweep {
+        let Loops { reads, writes, is_joined, split, .. } = self.loops;
+        let layouts: Vec<Layout> = reads.iter().map(|path| self.layout(path)).collect();
+        let sinks: Vec<Sink> = writes.iter().map(|write| self.sink(write)).collect();
+        let (kernels, carriers) = kernels::split(expression, self.vectors.float, &layouts, &sinks);
+        let axes = self.axes(carriers);
+        let mut scratch = self.scratch(&axes, scratch_start);
+        let reads: Vec<TileRead> = reads.iter().map(|path| self.read(path, &mut scratch)).collect();
+        let write = |write: &WritePath| TileWrite {
+            path: write.path.clone(),
+            route: self.route(write, &axes, &mut scratch, reserve),
+        };
+        let writes: Vec<TileWrite> = writes.iter().map(write).collect();
+        let carriers: Vec<Staging> = (0..carriers).map(|_| scratch.staging(FULL)).collect();
+        let slots = reads.len() + writes.len() + carriers.len();
+        let longest = kernels.iter().map(|kernel| kernel.slots().count()).max().unwrap_or(0);
+        let mut sweep = TiledSweep {
+            axes,
+            split: split.unwrap_or(Split { axis: 0, scale: 1 }),
+            is_joined: *is_joined,
+            reads,
+            writes,
+            carriers,
+            kernels,
+            sweep_table: scratch.allocate(self.vectors.room_for::<Operand>(slots)),
+            kernel_table: scratch.allocate(self.vectors.room_for::<Operand>(longest)),
+            scratch_end: scratch.start + scratch.arena.size,
+            direct: None,
+        };
+        sweep.direct = sweep.direct_operands(self.cuts.block_rows);
+        sweep
+    }
+
+    fn scratch(&self, axes: &[TiledAxis], start: usize) -> SweepScratch {
+        let TileAxes { rows, columns } = self.loops.tile_axes();
+        let width = axes[columns].tile;
+        let pitch = if self.loops.is_joined { width } else { Arena::pitch(width) };
+        SweepScratch { arena: Arena::default(), start, rows: axes[rows].tile, pitch }
+    }
+
+    fn variation(&self, path: &Path) -> Variation {
+        let TileAxes { rows, columns } = self.loops.tile_axes();
+        let is_tall = path.varies(rows);
+        let is_wide = path.varies(columns);
+        if self.loops.is_joined && (is_tall || is_wide) {
+            FULL
+        } else {
+            Variation { is_tall, is_wide }
+        }
+    }
+
+    fn layout(&self, path: &Path) -> Layout {
+        if self.variation(path).is_wide { Layout::Contiguous } else { Layout::Uniform }
+    }
+
+    fn is_staged(&self, path: &Path) -> bool {
+        let axes = self.loops.tile_axes();
+        if self.loops.is_joined {
+            return !self.loops.joins(path, axes);
+        }
+        !matches!(path.strides[axes.columns], 0 | 1)
+            || path.is_irregular(axes.columns)
+            || path.is_irregular(axes.rows)
+    }
+
+    fn read(&self, path: &Path, scratch: &mut SweepScratch) -> TileRead {
+        let staging = self.is_staged(path).then(|| scratch.staging(self.variation(path)));
+        TileRead { path: path.clone(), staging }
+    }
+
+    fn sink(&self, write: &WritePath) -> Sink {
+        let TileAxes { rows, columns } = self.loops.tile_axes();
+        let path = &write.path;
+        match write.fold {
+            _ if path.index.is_some() => Sink::Store,
+            Some(fold) if path.strides[columns] == 0 => Sink::FoldRow(fold),
+            Some(fold) if path.strides[rows] == 0 => Sink::Accumulate(fold),
+            None if write.may_bypass_cache && self.has_aligned_rows(path) => Sink::Stream,
+            Some(_) | None => Sink::Store,
+        }
+    }
+
+    /// Whether every row that a kernel writes starts on a cache line, given that the buffer does.
+    fn has_aligned_rows(&self, path: &Path) -> bool {
+        let TileAxes { rows, columns } = self.loops.tile_axes();
+        let line = ALIGNMENT / self.vectors.float.bytes();
+        let is_aligned = |elements: isize| elements.unsigned_abs().is_multiple_of(line);
+        // The axis along which a kernel's row runs, and is cut into blocks and tiles.
+        let along = if self.loops.is_joined { rows } else { columns };
+        let starts = self.loops.split.filter(|split| split.axis == along).map_or([0; 2], |split| {
+            [self.cuts.chunk_rows, self.cuts.block_rows]
+                .map(|rows| (rows * split.scale) as isize * path.strides[along])
+        });
+        let mut windows = self.loops.paths().flat_map(|path| &path.windows);
+        let outer = path.strides[..along].iter().copied();
+        path.strides[columns] == 1
+            && !(self.loops.is_joined && self.is_staged(path))
+            && windows.all(|window| window.axis != columns)
+            && outer.chain(starts).chain([path.address.offset + path.offset]).all(is_aligned)
+    }
+
+    fn axes(&self, carriers: usize) -> Vec<TiledAxis> {
+        let mut axes: Vec<TiledAxis> = (0..self.loops.extents.len())
+            .map(|axis| TiledAxis {
+                extent: self.loops.extents[axis],
+                tile: 1,
+                borders: self.borders(axis),
+            })
+            .collect();
+        let TileAxes { rows, columns } = self.loops.tile_axes();
+        (axes[rows].tile, axes[columns].tile) = self.tile_size(carriers);
+        axes
+    }
+
+    /// Where windows begin and end inside an axis.
+    fn borders(&self, axis: usize) -> Vec<usize> {
+        let windows = self.loops.paths().flat_map(|path| &path.windows);
+        let ends = windows
+            .filter(|window| window.axis == axis)
+            .flat_map(|window| [window.first, window.end()]);
+        let mut borders: Vec<usize> =
+            ends.filter(|end| (1..self.loops.extents[axis]).contains(end)).collect();
+        borders.sort_unstable();
+        borders.dedup();
+        borders
+    }
+
+    /// The most rows and columns of a tile.
+    fn tile_size(&self, carriers: usize) -> (usize, usize) {
+        let TileAxes { rows, columns } = self.loops.tile_axes();
+        let mut height = self.loops.span(rows, self.cuts.block_rows);
+        let mut width = self.loops.span(columns, self.cuts.block_rows);
+        let mut full_tiles =
+            carriers + self.loops.reads.iter().filter(|path| self.is_staged(path)).count();
+        for write in &self.loops.writes {
+            match self.sink(write) {
+                Sink::FoldRow(_) => width = width.min(TILE_TERMS * self.vectors.lanes),
+                Sink::Accumulate(_) => width = width.min(ACCUMULATED_COLUMNS),
+                Sink::Store | Sink::Stream => {
+                    full_tiles += usize::from(write.fold.is_some() || self.is_staged(&write.path))
+                }
+            }
+            if write.fold.is_some() {
+                height = height.min(TILE_TERMS);
+            }
+        }
+        if self.loops.paths().any(|path| !path.windows.is_empty()) {
+            width = width.min(MOST_COLUMNS);
+        }
+        if full_tiles == 0 {
+            return (height, width);
+        }
+        let elements = (STAGING_BYTES / self.vectors.float.bytes() / full_tiles).max(4 * LINE);
+        if self.loops.is_joined {
+            return (height.min((elements / width).max(1).next_multiple_of(LINE)), width);
+        }
+        // Enough rows to use whole cache lines of an operand that runs across them.
+        width = width.min((elements / height.min(TRANSPOSED_ROWS)).next_multiple_of(4 * LINE));
+        (height.min((elements / width).max(1).next_power_of_two()), width)
+    }
+
+    fn route(
+        &self,
+        write: &WritePath,
+        axes: &[TiledAxis],
+        scratch: &mut SweepScratch,
+        reserve: Reserve,
+    ) -> Route {
+        let TileAxes { rows, columns } = self.loops.tile_axes();
+        let path = &write.path;
+        let Some(fold) = write.fold else {
+            let staging = self.is_staged(path).then(|| scratch.staging(FULL));
+            return staging.map_or(Route::Direct, Route::Spread);
+        };
+        if path.index.is_some() {
+            // Whatever the average, one element may get all the terms.
+            let errors = self.errors(write, scratch, reserve);
+            return Route::Scatter { staging: scratch.staging(FULL), errors };
+        }
+        let merges = self.merges(path, axes);
+        let is_row_fold = path.strides[columns] == 0;
+        if is_row_fold && merges == 1 && (path.strides[rows] != 0 || axes[rows].extent == 1) {
+            return Route::Direct;
+        }
+        let is_tall = is_row_fold || path.strides[rows] != 0;
+        let staging = scratch.staging(Variation { is_tall, is_wide: !is_row_fold });
+        let is_long = fold == Fold::Sum && merges > PLAIN_MERGES;
+        Route::Merge {
+            staging,
+            fold,
+            errors: is_long.then(|| self.errors(write, scratch, reserve)),
+        }
+    }
+
+    /// The most tiles of one chunk that add to the same element of a fold.
+    fn merges(&self, path: &Path, axes: &[TiledAxis]) -> usize {
+        let tiles_along = |axis: usize| {
+            let chunk = self.loops.span(axis, self.cuts.chunk_rows);
+            let block = self.loops.span(axis, self.cuts.block_rows);
+            chunk.div_ceil(block) * block.div_ceil(axes[axis].tile) + axes[axis].borders.len()
+        };
+        (0..axes.len()).filter(|&axis| path.strides[axis] == 0).map(tiles_along).product()
+    }
+
+    /// Room for the rounding errors of a sum, laid out as the sum is.
+    fn errors(&self, write: &WritePath, scratch: &mut SweepScratch, reserve: Reserve) -> Address {
+        let sums = write.path.address;
+        if sums.base == Base::Scratch {
+            return Address { offset: scratch.allocate(write.size) as isize, ..sums };
+        }
+        let first = reserve(write.size, sums.partials.map_or(1, |_| self.cuts.chunks()));
+        let others = Partials { offset: first.offset.wrapping_add(first.pitch), ..first };
+        Address {
+            partials: sums.partials.map(|_| others),
+            ..Address::new(Base::Workspace, first.offset)
+        }
+    }
+}
+
+/// Hands out the scratch of one sweep.
+struct SweepScratch {
+    arena: Arena,
+    start: usize,
+    rows: usize,
+    /// From one row of a wide tile to the next.
+    pitch: usize,
+}
+
+impl SweepScratch {
+    fn allocate(&mut self, elements: usize) -> usize {
+        self.start + self.arena.allocate(elements)
+    }
+
+    fn staging(&mut self, Variation { is_tall, is_wide }: Variation) -> Staging {
+        let width = if is_wide { self.pitch } else { 1 };
+        let offset = self.allocate(if is_tall { width * self.rows } else { width });
+        Staging { offset, pitch: if is_tall { width } else { 0 }, is_wide }
+    }
+}

@@ -1,0 +1,206 @@
+//! The checks of one step: its paths, its tiles of scratch, and what its kernels assume of them.
+
+use gradfuse_jit::Operand;
+use gradfuse_jit::ir::{Layout, Sink};
+
+use super::claims::{Offsets, Owner};
+use super::{Audit, Owners, contains, dense, strided};
+use crate::diagnostic::{Verdict, require};
+use crate::fusion::{Access, Destination, StepId};
+use crate::schedule::loops::Split;
+use crate::schedule::memory::LINE;
+use crate::schedule::{
+    Base, BoundKernel, MOST_COLUMNS, Matmul, Path, Route, ScheduledGroup, ScheduledStep, Slot,
+    TiledSweep,
+};
+use crate::shape::{self, Shape, Strides};
+
+/// The positions that a step visits, and how its group cuts them.
+struct Domain<'a> {
+    extents: Shape,
+    split: Split,
+    group: &'a ScheduledGroup,
+}
+
+impl Audit<'_> {
+    pub(super) fn step(
+        &mut self,
+        id: StepId,
+        step: &ScheduledStep,
+        group: &ScheduledGroup,
+    ) -> Verdict {
+        match step {
+            ScheduledStep::Sweep(sweep) => self.sweep(id, sweep, group),
+            ScheduledStep::Matmul(matmul) => self.matmul(id, matmul, group),
+        }
+    }
+
+    fn matmul(&mut self, id: StepId, matmul: &Matmul, group: &ScheduledGroup) -> Verdict {
+        let step = &self.plan[id];
+        let split = Split { axis: matmul.row_axis, scale: 1 };
+        let domain = Domain::new(matmul.extents.clone(), split, group)?;
+        let paths = [&matmul.left, &matmul.right, &matmul.product];
+        require!(paths.into_iter().all(Path::is_plain), "a matmul has windows or indices");
+        self.access(&step.reads[0], &matmul.left, &domain)?;
+        self.access(&step.reads[1], &matmul.right, &domain)?;
+        self.write(&step.writes[0], &matmul.product, Route::Direct, &domain)
+    }
+
+    fn sweep(&mut self, id: StepId, sweep: &TiledSweep, group: &ScheduledGroup) -> Verdict {
+        let step = &self.plan[id];
+        let extents = sweep.axes.iter().map(|axis| axis.extent).collect();
+        let domain = Domain::new(extents, sweep.split, group)?;
+        let is_whole =
+            sweep.reads.len() == step.reads.len() && sweep.writes.len() == step.writes.len();
+        require!(is_whole, "an operand is missing");
+        for (access, read) in step.reads.iter().zip(&sweep.reads) {
+            self.access(access, &read.path, &domain)?;
+            check_windows(sweep, &read.path)?;
+        }
+        for (destination, write) in step.writes.iter().zip(&sweep.writes) {
+            self.write(destination, &write.path, write.route, &domain)?;
+        }
+        self.stagings(id, sweep)?;
+        self.tables(id, sweep)?;
+        let is_direct = sweep.direct == sweep.direct_operands(group.cuts.block_rows);
+        require!(is_direct, "the direct operands differ from the paths");
+        sweep.kernels.iter().try_for_each(|kernel| check_rows(sweep, kernel))
+    }
+
+    /// Claims what a path uses, and gives that as offsets from its address.
+    fn access(&mut self, access: &Access, path: &Path, domain: &Domain) -> Result<Offsets, String> {
+        let mut counts = domain.counts(path)?;
+        let mut strides = Strides::from_slice(&path.strides);
+        if let (Some(indexing), Some(index)) = (&access.index, &path.index) {
+            let copy = &self.schedule.indices[indexing.array];
+            let used = strided(index.offset, &domain.whole_counts(path), &index.strides);
+            let is_inside = index.array == copy.offset && contains(&dense(0, copy.size), &used);
+            require!(is_inside, "the indices of {:?} are outside their array", access.buffer);
+            self.claim(Owner::Indices(indexing.array), Base::Workspace, dense(copy.offset, 1))?;
+            counts.push(copy.array.extent);
+            strides.push(index.step);
+        }
+        let used = strided(path.offset, &counts, &strides);
+        self.claim_at(
+            self.owners_of_buffer(access.buffer),
+            path.address,
+            &used,
+            domain.group.cuts,
+        )?;
+        Ok(used)
+    }
+
+    fn write(
+        &mut self,
+        destination: &Destination,
+        path: &Path,
+        route: Route,
+        domain: &Domain,
+    ) -> Verdict {
+        let buffer = destination.access.buffer;
+        let used = self.access(&destination.access, path, domain)?;
+        let is_writable = !matches!(path.address.base, Base::Input(_) | Base::Constants);
+        require!(is_writable && path.windows.is_empty(), "{buffer:?} cannot be written");
+        let meets_itself = |axis: usize| path.strides[axis] == 0 || path.index.is_some();
+        let is_folded = shape::long_axes(&domain.extents).any(meets_itself);
+        require!(destination.fold.is_some() || !is_folded, "{buffer:?} is stored to twice");
+        let is_raced = domain.group.cuts.chunks() > 1 && meets_itself(domain.split.axis);
+        let is_shared = domain.group.shared.iter().any(|shared| shared.buffer == buffer);
+        let has_copies = is_shared && path.address.partials.is_some();
+        require!(!is_raced || has_copies, "chunks write the same elements of {buffer:?}");
+        let Some(errors) = route.errors() else { return Ok(()) };
+        let is_alike = errors.slide == path.address.slide
+            && errors.partials.is_some() == path.address.partials.is_some();
+        require!(is_alike, "the errors of {buffer:?} are not laid out as it is");
+        self.claim_at(Owners::of_errors(buffer), errors, &used, domain.group.cuts)
+    }
+
+    fn stagings(&mut self, id: StepId, sweep: &TiledSweep) -> Verdict {
+        let [.., rows, columns] = &*sweep.axes else { return Err("there is no tile".into()) };
+        for slot in sweep.slots() {
+            let Some(staging) = sweep.staging(slot) else { continue };
+            let width = if staging.is_wide { columns.tile } else { 1 };
+            require!(staging.pitch == 0 || staging.pitch >= width, "the rows of {slot:?} overlap");
+            let offsets = dense(staging.offset, (rows.tile - 1) * staging.pitch + width);
+            self.claim(Owner::Staging(id, slot), Base::Scratch, offsets)?;
+        }
+        Ok(())
+    }
+
+    fn tables(&mut self, id: StepId, sweep: &TiledSweep) -> Verdict {
+        let longest = sweep.kernels.iter().map(|kernel| kernel.slots().count()).max().unwrap_or(0);
+        for (owner, start, operands) in [
+            (Owner::SweepTable(id), sweep.sweep_table, sweep.slots().count()),
+            (Owner::KernelTable(id), sweep.kernel_table, longest),
+        ] {
+            require!(start.is_multiple_of(LINE), "{owner:?} is not aligned");
+            let room = self.schedule.vectors.room_for::<Operand>(operands);
+            self.claim(owner, Base::Scratch, dense(start, room))?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Domain<'a> {
+    fn new(extents: Shape, split: Split, group: &'a ScheduledGroup) -> Result<Self, String> {
+        let is_covered = extents[split.axis] == group.cuts.rows * split.scale;
+        require!(is_covered, "the group's rows are not those of axis {}", split.axis);
+        Ok(Domain { extents, split, group })
+    }
+
+    /// How many positions along each axis a path takes, in all blocks together.
+    fn whole_counts(&self, path: &Path) -> Shape {
+        let mut counts = self.extents.clone();
+        path.windows.iter().for_each(|window| counts[window.axis] = window.count);
+        counts
+    }
+
+    /// The same from the path's address, which for a local starts anew at each block.
+    fn counts(&self, path: &Path) -> Result<Shape, String> {
+        let Split { axis, scale } = self.split;
+        let mut counts = self.whole_counts(path);
+        let is_local = path.address.base == Base::Scratch;
+        let slide = if is_local { path.strides[axis] * scale as isize } else { 0 };
+        require!(path.address.slide == slide, "a buffer does not slide with its rows");
+        if is_local {
+            counts[axis] = self.group.cuts.block_rows * scale;
+        }
+        Ok(counts)
+    }
+}
+
+/// A tile that meets a window lies inside it, and one that misses it reads a row of zeros.
+fn check_windows(sweep: &TiledSweep, path: &Path) -> Verdict {
+    for window in &path.windows {
+        let axis = &sweep.axes[window.axis];
+        let is_border = |end| end == 0 || end == axis.extent || axis.borders.contains(&end);
+        require!(is_border(window.first) && is_border(window.end()), "a tile crosses {window:?}");
+        let is_narrow = sweep.axes.last().is_some_and(|columns| columns.tile <= MOST_COLUMNS);
+        require!(is_narrow && !sweep.is_joined, "a tile is longer than the row of zeros");
+    }
+    Ok(())
+}
+
+/// Where a kernel uses an element for each column, they lie side by side.
+fn check_rows(sweep: &TiledSweep, bound: &BoundKernel) -> Verdict {
+    let is_whole = bound.reads.len() == bound.kernel.reads.len()
+        && bound.writes.len() == bound.kernel.writes.len();
+    require!(is_whole, "a kernel lacks an operand");
+    let reads = bound.kernel.reads.iter().map(|&layout| layout == Layout::Contiguous);
+    let writes = bound.kernel.writes.iter().map(|write| !matches!(write.sink, Sink::FoldRow(_)));
+    for (slot, uses_whole_rows) in bound.slots().zip(reads.chain(writes)) {
+        require!(!uses_whole_rows || has_whole_rows(sweep, slot), "the rows of {slot:?} have gaps");
+    }
+    Ok(())
+}
+
+fn has_whole_rows(sweep: &TiledSweep, slot: Slot) -> bool {
+    let columns = sweep.axes.len() - 1;
+    let width = sweep.axes[columns].tile;
+    let (row_stride, is_contiguous) = match (sweep.staging(slot), sweep.unstaged_path(slot)) {
+        (Some(staging), _) => (staging.pitch as isize, staging.is_wide),
+        (None, Some(path)) => (path.strides[columns - 1], path.strides[columns] == 1 || width == 1),
+        (None, None) => return false,
+    };
+    is_contiguous && (!sweep.is_joined || row_stride == width as isize)
+}

@@ -1,5 +1,6 @@
 //! One harness for every engine and vector width: a program, its inputs, and what it should give.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use gradfuse::{DType, Engine, Input, Options, Outputs, Program, Result, Simd};
@@ -9,6 +10,8 @@ pub type Array = ArrayD<f64>;
 pub type Results = BTreeMap<String, Array>;
 
 pub const DTYPES: [DType; 2] = [DType::F32, DType::F64];
+/// How many nearby inputs show the conditioning of a program.
+const NEIGHBOURS: usize = 8;
 pub const INF: f64 = f64::INFINITY;
 pub const NAN: f64 = f64::NAN;
 
@@ -122,7 +125,8 @@ pub fn assert_close(got: &Array, want: &Array, within: &Within, dtype: DType, co
     if !ndarray::Zip::from(got).and(want).and(&allowed).all(|&a, &b, &c| agree(a, b, c)) {
         let is_wrong = |(at, got): &(IxDyn, &f64)| !agree(**got, want[at], allowed[at]);
         let (at, got) = got.indexed_iter().find(is_wrong).unwrap();
-        let (want, allowed) = (want[&at], allowed[&at]);
+        let want = want[&at];
+        let allowed = allowed[&at];
         panic!("{:?} is {got:e}, not {want:e} ± {allowed:.1e}, in {context}", at.slice());
     }
 }
@@ -239,22 +243,44 @@ impl Case {
         DTYPES.into_iter().for_each(|dtype| self.holds_in(dtype));
     }
 
-    /// Expects what the reference engine gives in `f64`.
+    /// Expects what the reference engine gives in `f64`, element by element.
     ///
-    /// Random programs can be ill-conditioned, so the tolerance grows with the errors that the
-    /// reference engine itself makes in `f32`, on these inputs and on their neighbours.
+    /// Random programs can be ill-conditioned. So each element's tolerance grows with the errors that the
+    /// reference engine makes in that element in `f32`, on these inputs and on some of their neighbours.
     pub fn as_reference(&self, dtype: DType) -> Case {
-        let neighbour = self.map_arrays(|x| x * (1.0 + epsilon(DType::F32)));
-        let narrow = [self, &neighbour].map(|case| case.run(&reference(), DType::F32));
-        self.run(&reference(), DType::F64).into_iter().fold(self.clone(), |case, (name, want)| {
-            let [a, b] = narrow.each_ref().map(|results| largest(&(&results[&name] - &want)));
-            let conditioning = a.max(b) / epsilon(DType::F32);
-            let epsilons = 32.0 * (largest(&want) + conditioning) + 1.0;
-            case.expect(&name, want, Within::Absolute((epsilons * epsilon(dtype)).into_array()))
+        let rng = RefCell::new(fastrand::Rng::with_seed(1));
+        // Far enough that every value is rounded anew, and near enough to keep the conditioning.
+        let nudge =
+            |x: f64| f64::from((x * (1.0 + (rng.borrow_mut().f64() - 0.5) / 1024.0)) as f32);
+        let neighbours = (0..NEIGHBOURS).map(|_| self.map_arrays(|array| array.mapv(nudge)));
+        let cases = std::iter::once(self.clone()).chain(neighbours);
+        let runs: Vec<[Results; 2]> =
+            cases.map(|case| DTYPES.map(|dtype| case.run(&reference(), dtype))).collect();
+        let [_, exact] = runs[0].clone();
+        exact.into_iter().fold(self.clone(), |case, (name, want)| {
+            let mut conditioning = Array::zeros(want.shape());
+            for [narrow, wide] in &runs {
+                let errors = (&narrow[&name] - &wide[&name]).abs() / epsilon(DType::F32);
+                conditioning
+                    .zip_mut_with(&errors, |most: &mut f64, &error| *most = most.max(error));
+            }
+            let allowed = 32.0 * (want.abs() + conditioning) * epsilon(dtype) + underflow(dtype);
+            case.expect(&name, want, Within::Absolute(allowed))
         })
     }
 
-    /// The same program on other arrays: `change` makes each float input and each expected output.
+    /// Whether it would let through an error of 1% in most elements of some output.
+    pub fn says_nothing(&self, dtype: DType) -> bool {
+        self.expected.iter().any(|(_, want, within)| {
+            let Within::Absolute(allowed) = within else { return false };
+            let is_loose =
+                |(want, &allowed): (&f64, &f64)| allowed > 0.01 * want.abs() + underflow(dtype);
+            2 * want.iter().zip(allowed).filter(|&pair| is_loose(pair)).count() > want.len()
+        })
+    }
+
+    /// The same program on other arrays: `change` makes each float input, each expected output, and its
+    /// tolerances.
     pub fn map_arrays(&self, change: impl Fn(&Array) -> Array) -> Case {
         let mut case = self.clone();
         for (name, data) in &self.data {
@@ -262,7 +288,14 @@ impl Case {
                 case = case.input(name, change(array));
             }
         }
-        case.expected.iter_mut().for_each(|(_, want, _)| *want = change(want));
+        for (_, want, within) in &mut case.expected {
+            if let Within::Absolute(allowed) = within
+                && allowed.shape() == want.shape()
+            {
+                *allowed = change(allowed);
+            }
+            *want = change(want);
+        }
         case
     }
 

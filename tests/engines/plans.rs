@@ -12,8 +12,11 @@ const NORMALISE: &str = "
         return c * rsqrt(mean(c * c, axis=axis, keepdims=True) + 0.1)
 ";
 
+/// Without the shift, two normalised values would cancel, and every gradient would be 0.
 fn penalty(value: &str) -> String {
-    format!("{NORMALISE}    slope = grad(tanh({value}), x)\n    out = grad(sum(slope * slope), x)")
+    format!(
+        "{NORMALISE}    slope = grad(tanh({value} + 0.5), x)\n    out = grad(sum(slope * slope), x)"
+    )
 }
 
 fn describe(text: &str, shapes: Shapes) -> Description {
@@ -37,11 +40,9 @@ fn assert_matches_reference(text: &str, shapes: Shapes) {
     let with_input = |case: Case, &(name, shape): &(&str, &[usize])| {
         case.input(name, uniform(&mut random, shape, -1.0, 1.0))
     };
-    shapes
-        .iter()
-        .fold(Case::new(text), with_input)
-        .as_reference(DType::F64)
-        .holds_compiled(DType::F64);
+    let case = shapes.iter().fold(Case::new(text), with_input).as_reference(DType::F64);
+    assert!(!case.says_nothing(DType::F64), "any result would pass for\n{text}");
+    case.holds_compiled(DType::F64);
 }
 
 #[test]

@@ -18,18 +18,39 @@ fn pointwise(seed: u64) -> Generator {
     Generator::new(seed, &[("x", vector), ("y", vector), ("z", vector)]).grow(POINTWISE, &[3, 2])
 }
 
+/// Has `test` judge a program for each seed against the reference, and counts those that it cannot.
+fn against_reference(
+    count: u64,
+    generate: impl Fn(u64) -> Generator,
+    test: impl Fn(&Generator, &Case, DType),
+) {
+    let unjudged = Cell::new(0);
+    each(seeds(count), |seed| {
+        let dtype = DTYPES[seed as usize % 2];
+        let generator = generate(seed);
+        let case = generator.case().as_reference(dtype);
+        unjudged.set(unjudged.get() + usize::from(case.says_nothing(dtype)));
+        test(&generator, &case, dtype);
+    });
+    let tally = format!(
+        "in {} of {} programs a tolerance says nothing",
+        unjudged.get(),
+        seeds(count).count()
+    );
+    println!("{tally}");
+    assert!(10 * unjudged.get() <= seeds(count).count(), "{tally}");
+}
+
 #[test]
 fn pointwise_programs_match_the_reference() {
-    each(seeds(24), |seed| {
-        let dtype = DTYPES[seed as usize % 2];
-        pointwise(seed).case().as_reference(dtype).holds_in(dtype);
-    });
+    against_reference(24, pointwise, |_, case, dtype| case.holds_in(dtype));
 }
 
 #[test]
 fn pointwise_programs_are_right_at_every_length() {
     each(seeds(4), |seed| {
-        let (generator, dtype) = (pointwise(seed), DTYPES[seed as usize % 2]);
+        let generator = pointwise(seed);
+        let dtype = DTYPES[seed as usize % 2];
         let whole = generator.case().as_reference(dtype);
         for length in 0..=LONGEST {
             let prefix = |x: &Array| x.slice_axis(Axis(0), Slice::from(..length)).to_owned();
@@ -63,7 +84,8 @@ fn nothing_is_written_outside_an_output_at_any_length_or_alignment() {
     for options in setups() {
         let program = Case::new("x * x + 1").program.with_options(options).unwrap();
         for length in 0..=LONGEST {
-            let (x, start) = (x.slice(s![..length]), 1 + length % 16);
+            let x = x.slice(s![..length]);
+            let start = 1 + length % 16;
             let mut buffer = Array1::from_elem(LONGEST + 80, -1.0f32);
             let mut want = buffer.clone();
             want.slice_mut(s![start..start + length]).assign(&(&x * &x + 1.0));
@@ -76,10 +98,8 @@ fn nothing_is_written_outside_an_output_at_any_length_or_alignment() {
 
 #[test]
 fn small_tensor_programs_match_the_reference() {
-    each(seeds(100), |seed| {
-        let generator = Generator::tensor(seed, small_extents(seed), &[5, 3]);
-        let dtype = DTYPES[seed as usize % 2];
-        let case = generator.case().as_reference(dtype);
+    let generate = |seed| Generator::tensor(seed, small_extents(seed), &[5, 3]);
+    against_reference(100, generate, |generator, case, dtype| {
         let shapes = case.program.describe(case.inputs(dtype)).unwrap().output_shapes;
         assert_eq!(shapes, generator.output_shapes(), "{}", case.text);
         widths(Engine::Fused).for_each(|options| case.holds_on(&options, dtype));
@@ -89,20 +109,17 @@ fn small_tensor_programs_match_the_reference() {
 
 #[test]
 fn large_tensor_programs_match_the_reference() {
-    each(seeds(15), |seed| {
-        let case = Generator::tensor(seed, large_extents(seed), &[6]).case();
-        let dtype = DTYPES[seed as usize % 2];
-        case.as_reference(dtype).holds_compiled(dtype);
-    });
+    let generate = |seed| Generator::tensor(seed, large_extents(seed), &[6]);
+    against_reference(15, generate, |_, case, dtype| case.holds_compiled(dtype));
 }
 
 #[test]
 fn tensor_programs_of_many_rearrangements_match_the_reference() {
-    each(seeds(60), |seed| {
+    let generate = |seed| {
         let extents = if seed % 12 == 0 { large_extents(seed) } else { small_extents(seed) };
-        let generator = Generator::over(seed + 5_000_000, extents).grow(REARRANGING, &[8, 2]);
-        let dtype = DTYPES[seed as usize % 2];
-        let case = generator.case().as_reference(dtype);
+        Generator::over(seed + 5_000_000, extents).grow(REARRANGING, &[8, 2])
+    };
+    against_reference(60, generate, |_, case, dtype| {
         widths(Engine::Fused).for_each(|options| case.holds_on(&options, dtype));
     });
 }

@@ -6,6 +6,8 @@ mod builtin;
 mod code;
 mod encoding;
 mod evaluate;
+#[cfg(test)]
+mod every_function;
 mod expression;
 mod item;
 mod lexer;

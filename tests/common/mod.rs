@@ -55,6 +55,27 @@ pub fn largest(array: &Array) -> f64 {
     array.iter().filter(|x| x.is_finite()).fold(0.0, |most, x| x.abs().max(most))
 }
 
+/// How far each element may be from `want`, given its errors in `f32`, counted in epsilons.
+fn tolerances(want: &Array, conditioning: &Array, dtype: DType) -> Array {
+    // The reference engine rounds a sum once, so it cannot show what adding up the terms in another
+    // order leaves where they cancel. A typical element stands for those terms.
+    let typical = median(&(want.abs() + conditioning));
+    ndarray::Zip::from(want).and(conditioning).map_collect(|want, conditioning| {
+        // Where `f32` keeps no digit, its error says nothing of how many are lost.
+        let is_lost = conditioning * epsilon(DType::F32) > 0.1 * want.abs();
+        let epsilons = 32.0 * (want.abs() + conditioning) + 8.0 * typical + f64::from(is_lost);
+        epsilons * epsilon(dtype) + underflow(dtype)
+    })
+}
+
+/// The middle of the elements that are finite and above 0.
+fn median(sizes: &Array) -> f64 {
+    let mut sizes: Vec<f64> =
+        sizes.iter().copied().filter(|size| size.is_finite() && *size > 0.0).collect();
+    sizes.sort_by(f64::total_cmp);
+    sizes.get(sizes.len() / 2).copied().unwrap_or(0.0)
+}
+
 /// Runs every item, so that one failure does not hide the next.
 pub fn each<T>(items: impl Iterator<Item = T>, test: impl Fn(T)) {
     let run = |item| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(item)));
@@ -264,17 +285,20 @@ impl Case {
                 conditioning
                     .zip_mut_with(&errors, |most: &mut f64, &error| *most = most.max(error));
             }
-            let allowed = 32.0 * (want.abs() + conditioning) * epsilon(dtype) + underflow(dtype);
+            let allowed = tolerances(&want, &conditioning, dtype);
             case.expect(&name, want, Within::Absolute(allowed))
         })
     }
 
-    /// Whether it would let through an error of 1% in most elements of some output.
+    /// Whether it would let through an error of 1% in most elements of some output. An element that
+    /// is 0 is held to 1% of a typical one.
     pub fn says_nothing(&self, dtype: DType) -> bool {
         self.expected.iter().any(|(_, want, within)| {
             let Within::Absolute(allowed) = within else { return false };
-            let is_loose =
-                |(want, &allowed): (&f64, &f64)| allowed > 0.01 * want.abs() + underflow(dtype);
+            let typical = median(&want.abs());
+            let is_loose = |(&want, &allowed): (&f64, &f64)| {
+                allowed > 0.01 * (if want == 0.0 { typical } else { want.abs() }) + underflow(dtype)
+            };
             2 * want.iter().zip(allowed).filter(|&pair| is_loose(pair)).count() > want.len()
         })
     }

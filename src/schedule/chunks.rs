@@ -1,6 +1,6 @@
 //! How a group's rows are cut into chunks for threads, and chunks into blocks for the cache.
 //!
-//! The cuts depend on shapes alone, never on the number of threads, so neither do the bits of a sum.
+//! The cuts never depend on the number of threads, so neither do the bits of a sum.
 
 use gradfuse_jit::{Width, ir, math};
 

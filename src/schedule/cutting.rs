@@ -6,10 +6,14 @@ use super::chunks::{self, Cuts, Vectors};
 use super::locals;
 use super::loops::Loops;
 use crate::costs::chunks::{COLUMN_GRANULE, ENOUGH_CHUNKS};
+use crate::costs::loops::JOINED_COLUMNS;
 use crate::fusion::{Group, Plan, Step, Work};
 
 /// A block of this many rows stands for any, in finding the scratch that a row takes.
 const SAMPLE_ROWS: usize = 64;
+
+// Rows that are joined end to end must never be cut across.
+const _: () = assert!(COLUMN_GRANULE >= JOINED_COLUMNS);
 
 /// One way to cut a step that is on its own.
 pub struct LoneCut {
@@ -41,7 +45,11 @@ pub fn alone(plan: &Plan, step: &Step, loops: &Loops, vectors: Vectors) -> LoneC
     let drawbacks = |cut: &LoneCut| {
         (ENOUGH_CHUNKS.saturating_sub(cut.cuts.chunks()), cut.cuts_columns, cut.partials)
     };
-    (0..=last).map(along).min_by_key(drawbacks).unwrap_or_else(|| along(0))
+    let cuttable = match step.work {
+        // Neither needs its positions in any order.
+        Work::Sweep(_) | Work::Matmul => 0..=last,
+    };
+    cuttable.map(along).min_by_key(drawbacks).unwrap_or_else(|| along(0))
 }
 
 /// Cuts the rows that the steps of a group share.

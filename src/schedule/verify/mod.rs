@@ -20,7 +20,8 @@ impl Schedule {
         // an output whose elements coincide.
         let is_saturated = self.workspace.saturating_add(self.scratch) > isize::MAX as usize;
         let coincides = |output: &OutputLayout| {
-            shape::long_axes(&output.shape).any(|axis| output.strides[axis] == 0)
+            !output.shape.contains(&0)
+                && shape::long_axes(&output.shape).any(|axis| output.strides[axis] == 0)
         };
         if is_saturated || layouts.outputs.iter().any(coincides) {
             return Ok(());

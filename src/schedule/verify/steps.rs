@@ -8,10 +8,11 @@ use super::{Audit, Owners, contains, dense, strided};
 use crate::diagnostic::{Verdict, require};
 use crate::fusion::{Access, Destination, StepId};
 use crate::schedule::loops::Split;
-use crate::schedule::memory::LINE;
+use crate::schedule::memory::{ALIGNMENT, LINE};
+use crate::schedule::sweep::TiledAxis;
 use crate::schedule::{
-    Base, BoundKernel, MOST_COLUMNS, Matmul, Path, Route, ScheduledGroup, ScheduledStep, Slot,
-    TiledSweep,
+    Base, BoundKernel, Cuts, MOST_COLUMNS, Matmul, Path, Route, ScheduledGroup, ScheduledStep,
+    Slot, TiledSweep,
 };
 use crate::shape::{self, Shape, Strides};
 
@@ -56,6 +57,13 @@ impl Audit<'_> {
         for (access, read) in step.reads.iter().zip(&sweep.reads) {
             self.access(access, &read.path, &domain)?;
             check_windows(sweep, &read.path)?;
+            let is_irregular =
+                (sweep.axes.len() - 2..sweep.axes.len()).any(|axis| read.path.is_irregular(axis));
+            require!(
+                read.staging.is_some() || !is_irregular,
+                "{:?} is not gathered",
+                access.buffer
+            );
         }
         for (destination, write) in step.writes.iter().zip(&sweep.writes) {
             self.write(destination, &write.path, write.route, &domain)?;
@@ -64,13 +72,44 @@ impl Audit<'_> {
         self.tables(id, sweep)?;
         let is_direct = sweep.direct == sweep.direct_operands(group.cuts.block_rows);
         require!(is_direct, "the direct operands differ from the paths");
-        sweep.kernels.iter().try_for_each(|kernel| check_rows(sweep, kernel))
+        for bound in &sweep.kernels {
+            check_rows(sweep, bound)?;
+            for (&slot, write) in bound.writes.iter().zip(&bound.kernel.writes) {
+                let is_aligned = || self.starts_on_lines(sweep, slot, group.cuts);
+                require!(
+                    write.sink != Sink::Stream || is_aligned(),
+                    "{slot:?} bypasses the cache unaligned"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether each row that a kernel writes for `slot`, in any tile, starts on a cache line.
+    fn starts_on_lines(&self, sweep: &TiledSweep, slot: Slot, cuts: Cuts) -> bool {
+        let Some(path) = sweep.unstaged_path(slot) else { return false };
+        let Base::Output(output) = path.address.base else { return false };
+        let along = sweep.axes.len() - if sweep.is_joined { 2 } else { 1 };
+        let TiledAxis { extent, tile, ref borders } = sweep.axes[along];
+        let cut_every =
+            [cuts.chunk_rows, cuts.block_rows].map(|rows| sweep.positions(along, &(0..rows)).end);
+        let starts =
+            cut_every.iter().chain([&tile]).chain(borders).filter(|&&start| start < extent);
+        let offsets = starts.map(|&start| start as isize * path.strides[along]);
+        let mut offsets = offsets
+            .chain(path.strides[..along].iter().copied())
+            .chain([path.address.offset + path.offset]);
+        let line = ALIGNMENT / self.schedule.vectors.float.bytes();
+        self.layouts.outputs[output].is_aligned
+            && offsets.all(|offset| offset.unsigned_abs().is_multiple_of(line))
     }
 
     /// Claims what a path uses, and gives that as offsets from its address.
     fn access(&mut self, access: &Access, path: &Path, domain: &Domain) -> Result<Offsets, String> {
         let mut counts = domain.counts(path)?;
         let mut strides = Strides::from_slice(&path.strides);
+        let is_alike = access.index.is_some() == path.index.is_some();
+        require!(is_alike, "the path of {:?} differs from the plan in its indices", access.buffer);
         if let (Some(indexing), Some(index)) = (&access.index, &path.index) {
             let copy = &self.schedule.indices[indexing.array];
             let used = strided(index.offset, &domain.whole_counts(path), &index.strides);

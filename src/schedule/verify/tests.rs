@@ -1,6 +1,7 @@
 //! Each test plants one fault in a schedule that is sound, and expects the verifier to name it.
 
 use gradfuse_jit::Width;
+use gradfuse_jit::ir::Sink;
 
 use crate::element::{DType, ElementType};
 use crate::fusion::Fusing;
@@ -90,6 +91,14 @@ fn a_write_to_an_input_is_caught() {
         last_sweep(schedule).writes[0].path.address.base = Base::Input(0);
     };
     assert_caught(INDEXED, plant, "lies in Input(0)");
+}
+
+#[test]
+fn a_store_past_the_cache_that_is_not_aligned_is_caught() {
+    let plant = |schedule: &mut Schedule| {
+        last_sweep(schedule).kernels[0].kernel.writes[0].sink = Sink::Stream;
+    };
+    assert_caught("x[:, :33] * sum(t, axis=0)[:, None]", plant, "bypasses the cache unaligned");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use gradfuse_jit::Code;
 use gradfuse_jit::ir::{Float, Kernel};
 
-use super::frame::Frame;
+use super::frame::{Arrays, Frame};
 use super::indices::IndexCheck;
 use super::{cache, group, threads};
 use crate::costs::tiles::PARALLEL_COMPILATION;
@@ -27,14 +27,6 @@ pub struct Executable {
     narrow_constants: Vec<f32>,
     /// For each of the schedule's kernels, once a call has needed it.
     code: OnceLock<Vec<Arc<Code>>>,
-}
-
-/// The first element of each array of a call.
-#[derive(Clone, Copy)]
-pub struct Arrays<'a> {
-    pub inputs: &'a [*const u8],
-    pub outputs: &'a [*mut u8],
-    pub workspace: *mut u8,
 }
 
 impl Executable {
@@ -101,26 +93,23 @@ impl Executable {
         arrays: Arrays,
         threads: usize,
     ) -> Result<()> {
-        match self.schedule.vectors.float {
-            Float::F32 => {
-                self.run_in(&self.frame(arrays, &self.narrow_constants), source, code, threads)
+        let schedule = &self.schedule;
+        // SAFETY: the caller vouches for the arrays, and each arm gives the constants of its own type.
+        unsafe {
+            match schedule.vectors.float {
+                Float::F32 => self.run_in(
+                    &Frame::new(schedule, arrays, &self.narrow_constants),
+                    source,
+                    code,
+                    threads,
+                ),
+                Float::F64 => self.run_in(
+                    &Frame::new(schedule, arrays, &self.plan.constants),
+                    source,
+                    code,
+                    threads,
+                ),
             }
-            Float::F64 => {
-                self.run_in(&self.frame(arrays, &self.plan.constants), source, code, threads)
-            }
-        }
-    }
-
-    #[inline]
-    fn frame<'a, T>(&self, arrays: Arrays<'a>, constants: &'a [T]) -> Frame<'a, T> {
-        let workspace = arrays.workspace.cast::<T>();
-        Frame {
-            inputs: arrays.inputs,
-            outputs: arrays.outputs,
-            constants: constants.as_ptr(),
-            workspace,
-            scratch: workspace.wrapping_add(self.schedule.workspace),
-            scratch_pitch: self.schedule.scratch,
         }
     }
 
@@ -136,7 +125,7 @@ impl Executable {
         }
         for Conversion { input, element, walk, offset } in &self.schedule.conversions {
             // SAFETY: the walk was made from this input's layout, and the workspace has room for it.
-            unsafe { walk.convert(frame.inputs[*input], *element, frame.workspace.add(*offset)) };
+            unsafe { walk.convert(frame.input(*input), *element, frame.workspace(*offset)) };
         }
         for scheduled in &self.schedule.groups {
             group::run(scheduled, code, frame, threads);

@@ -2,20 +2,48 @@
 
 use std::ops::Range;
 
-use crate::schedule::{Address, Base};
+use crate::schedule::{Address, Base, Schedule};
 
-/// The memory of one call.
-///
-/// Only `Executable::run` makes one, and uses it only with the schedule that it fits. So each base has
-/// the layout that the schedule was made for, and no output overlaps another array.
-pub struct Frame<'a, T> {
+/// The first element of each array of a call.
+#[derive(Clone, Copy)]
+pub struct Arrays<'a> {
     pub inputs: &'a [*const u8],
     pub outputs: &'a [*mut u8],
-    pub constants: *const T,
-    pub workspace: *mut T,
-    /// The first thread's scratch, and the elements from each thread's to the next one's.
-    pub scratch: *mut T,
-    pub scratch_pitch: usize,
+    pub workspace: *mut u8,
+}
+
+/// The memory of one call. Its fields are private, so that only [`Frame::new`] can vouch for one.
+pub struct Frame<'a, T> {
+    arrays: Arrays<'a>,
+    constants: &'a [T],
+    schedule: &'a Schedule,
+}
+
+impl<'a, T> Frame<'a, T> {
+    /// # Safety
+    /// The arrays and the constants have the type and the layouts that `schedule` was made for, and no
+    /// output overlaps another array. The workspace starts on a cache line, and has room for the
+    /// schedule's own and for the scratch of each thread that will run. The frame is used only with parts
+    /// of this schedule, and with the code of its kernels.
+    #[inline]
+    pub unsafe fn new(schedule: &'a Schedule, arrays: Arrays<'a>, constants: &'a [T]) -> Self {
+        Frame { arrays, constants, schedule }
+    }
+
+    #[inline]
+    pub fn input(&self, position: usize) -> *const u8 {
+        self.arrays.inputs[position]
+    }
+
+    #[inline]
+    pub fn workspace(&self, offset: usize) -> *mut T {
+        self.arrays.workspace.cast::<T>().wrapping_add(offset)
+    }
+
+    #[inline]
+    pub fn scratch(&self, thread: usize) -> *mut T {
+        self.workspace(self.schedule.workspace + thread * self.schedule.scratch)
+    }
 }
 
 // SAFETY: the threads of a call write disjoint rows, or partials and scratch of their own.
@@ -39,13 +67,13 @@ impl<T> Block<'_, T> {
     pub fn resolve(&self, address: &Address) -> *mut T {
         if let Some(partials) = address.partials.filter(|_| self.chunk > 0) {
             let offset = partials.offset + (self.chunk - 1) * partials.pitch;
-            return self.frame.workspace.wrapping_add(offset);
+            return self.frame.workspace(offset);
         }
         let base = match address.base {
-            Base::Input(position) => self.frame.inputs[position].cast_mut().cast(),
-            Base::Output(position) => self.frame.outputs[position].cast(),
-            Base::Constants => self.frame.constants.cast_mut(),
-            Base::Workspace => self.frame.workspace,
+            Base::Input(position) => self.frame.input(position).cast_mut().cast(),
+            Base::Output(position) => self.frame.arrays.outputs[position].cast(),
+            Base::Constants => self.frame.constants.as_ptr().cast_mut(),
+            Base::Workspace => self.frame.workspace(0),
             Base::Scratch => self.scratch,
         };
         base.wrapping_offset(address.offset - self.rows.start as isize * address.slide)

@@ -163,7 +163,7 @@ impl<T> Deref for GridMut<T> {
 }
 
 /// Copies one row at a time.
-#[inline]
+#[inline(always)]
 pub fn copy_rows<T: Copy>(from: Grid<T>, to: GridMut<T>) {
     assert_eq!(from.size, to.size);
     let Size { rows, columns } = to.size;
@@ -185,16 +185,7 @@ pub fn copy_rows<T: Copy>(from: Grid<T>, to: GridMut<T>) {
 }
 
 #[inline]
-pub fn fill<T: Copy>(grid: GridMut<T>, value: T) {
-    let Size { rows, columns } = grid.size;
-    for row in 0..rows {
-        // SAFETY: the row and the columns are inside the grid's size.
-        unsafe {
-            match grid.column_stride {
-                // On its own, so that it is vectorised.
-                1 => (0..columns).for_each(|at| *grid.at(row, 0).add(at) = value),
-                _ => (0..columns).for_each(|at| *grid.at(row, at) = value),
-            }
-        }
-    }
+pub fn fill<T: Copy>(grid: GridMut<T>, mut value: T) {
+    let everywhere = Lattice { start: &raw mut value, row_stride: 0, column_stride: 0 };
+    copy_rows(Grid { lattice: everywhere, size: grid.size }, grid);
 }

@@ -17,7 +17,7 @@ pub fn run<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], frame: &Frame<T>
     let run_chunk = |chunk: usize, thread: usize| {
         let start = chunk * group.cuts.chunk_rows;
         let end = group.cuts.rows.min(start + group.cuts.chunk_rows);
-        let scratch = frame.scratch.wrapping_add(thread * frame.scratch_pitch);
+        let scratch = frame.scratch(thread);
         let block = Block { frame, scratch, chunk, chunk_rows: start..end, rows: start..start };
         run_blocks(group, code, block);
     };
@@ -64,7 +64,7 @@ fn chunk_copy<T: Real>(shared: &SharedResult, address: &Address, block: &Block<T
 /// Once every chunk has ended, folds their copies into the first, pairwise and always in one order.
 fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize) {
     let copy = |chunk| {
-        let block = Block { frame, scratch: frame.scratch, chunk, chunk_rows: 0..0, rows: 0..0 };
+        let block = Block { frame, scratch: frame.scratch(0), chunk, chunk_rows: 0..0, rows: 0..0 };
         chunk_copy(shared, &shared.address, &block)
     };
     for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {

@@ -41,7 +41,7 @@ impl<T> IndexCheck<'_, T> {
     #[inline(always)]
     fn copy_in_range(&self, positions: Range<usize>) -> bool {
         let extent = self.copy.array.extent;
-        let target = self.frame.workspace.wrapping_add(self.copy.offset).cast::<u32>();
+        let target = self.frame.workspace(self.copy.offset).cast::<u32>();
         let mut largest = 0;
         self.each(positions, |at, index| {
             largest = largest.max(wrap(index, extent));
@@ -72,7 +72,7 @@ impl<T> IndexCheck<'_, T> {
         with_element!(self.copy.element, S => {
             // Saturating, so that a huge unsigned index does not pass for a negative one.
             let mut visit = |at: usize, index: S| visit(at, i64::try_from(index as i128).unwrap_or(i64::MAX));
-            let data = self.frame.inputs[self.copy.input].cast::<S>();
+            let data = self.frame.input(self.copy.input).cast::<S>();
             // SAFETY: the array is a view of this input, so its walk and its offsets lie inside that.
             unsafe {
                 match &self.copy.walk {

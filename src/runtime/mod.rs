@@ -22,7 +22,8 @@ mod transfer;
 mod transpose;
 mod vectors;
 
-pub use executable::{Arrays, Executable};
+pub use executable::Executable;
+pub use frame::Arrays;
 pub use pool::Lease;
 
 /// Forgets every compiled kernel and frees every pooled buffer that is not in use.

@@ -142,7 +142,7 @@ impl<T: Real> Tile<'_, T> {
         let mut patch = Patch {
             elements: self.lattice(path, &path.address),
             indices: path.index.as_ref().map(|index| {
-                let array = self.block.frame.workspace.wrapping_add(index.array).cast::<u32>();
+                let array = self.block.frame.workspace(index.array).cast::<u32>();
                 self.lattice_from(array.wrapping_offset(index.offset), &index.strides)
             }),
             rows: EVERY,

@@ -3,10 +3,10 @@
 //! A wrong one costs time, never a number beyond the rounding of a sum. The figures are fixed, not
 //! measured at run time, so that a program is planned the same way on every run.
 //!
-//! Their sources are of three kinds. A *count* follows from the code. A *size* is chosen for a 32 KiB
-//! first-level and a 1 MiB second-level cache. The rest are *tuned*: set by hand, and judged only as a
-//! whole, by the workloads in `docs/performance.md`. The instructions of each function are counted in
-//! `jit/src/math/cost.rs`.
+//! Their sources are of three kinds. A *count* follows from the code. A *size* is a share of a usual CPU's
+//! caches. The rest are *tuned*: set by hand, and judged only as a
+//! whole, by the workloads in `docs/performance.md`. The code generators keep their own, in
+//! `jit/src/math/cost.rs` and `jit/src/nest/`.
 
 /// The choice between jets and reverse passes.
 pub mod derivatives {
@@ -17,14 +17,15 @@ pub mod derivatives {
     /// A count: the coordinates of space and time. So many columns that mix may each have jets.
     pub const MOST_COLUMNS: usize = 4;
     /// Tuned. Nested reverse passes are taken to cost `REVERSE_SCALE * REVERSE_GROWTH ^ order`, in the
-    /// units in which jets are estimated.
+    /// units in which jets are estimated. That errs high: a test in `autodiff/tests.rs` counts 2.2 times
+    /// the operations for each order, on a pointwise function and on a small network.
     pub const REVERSE_GROWTH: f64 = 3.5;
     pub const REVERSE_SCALE: f64 = 4.0;
 }
 
 /// The choice between storing a value and computing it again. Costs are in vector instructions.
 pub mod storing {
-    /// A count: `take` loads a vector lane by lane.
+    /// Tuned. `take` loads a vector lane by lane.
     pub const TAKE: u32 = 24;
     /// Tuned. A value up to this cost is computed again at each position that it is read at.
     pub const CHEAP: u32 = 16;
@@ -99,7 +100,7 @@ pub mod loops {
 
 /// The size of tiles and kernels.
 pub mod tiles {
-    /// A size. What the scratch tiles of a sweep should fit in.
+    /// A size. What the scratch tiles of a sweep should fit in: the first-level cache.
     pub const STAGING_BYTES: usize = 24 << 10;
     /// A size. The rows of a tile that an operand runs across, so that it uses whole cache lines.
     pub const TRANSPOSED_ROWS: usize = 64;
@@ -124,7 +125,7 @@ pub mod chunks {
     pub const INSTRUCTION_TIME: f64 = 0.13;
     pub const BYTE_TIME: f64 = 0.012;
     pub const INDEXED_TIME: f64 = 0.4;
-    /// A count: a load and a multiply-add for each vector of a matmul.
+    /// Tuned. The instructions for each vector of a matmul's domain.
     pub const MATMUL_INSTRUCTIONS: usize = 2;
     /// Tuned. Clearing and combining one element of a partial result.
     pub const PARTIAL_TIME: f64 = 0.2;
@@ -132,7 +133,7 @@ pub mod chunks {
     pub const PARTIAL_SHARE: f64 = 0.06;
     /// Tuned. The bytes of partial results that a group may have, beyond three copies.
     pub const PARTIAL_BYTES: usize = 24 << 20;
-    /// A size. What one block may touch.
+    /// A size. What one block may touch: it should stay in the second-level cache.
     pub const BLOCK_BYTES: usize = 256 << 10;
     /// Tuned. A matmul packs its other operand for each block. Past `LARGE_OPERAND` elements, that
     /// takes `LARGE_MATMUL_ROWS` to repay, and otherwise `MATMUL_ROWS`.

@@ -1,7 +1,7 @@
 //! The way from machine code to scalar maths, for the lanes of an [`Op::Rescue`].
 //!
 //! Code holds no address. It fills in a [`Mending`] on its stack and calls through the table that
-//! is its last argument: a function that serves requests, and after it each rescuer.
+//! is its last argument: a function that serves mendings, and after it each rescuer.
 
 use crate::ir::Float;
 use crate::lanes::{Op, Rescuer};
@@ -51,7 +51,7 @@ impl Rescuers {
     }
 }
 
-/// The address of the function that serves requests in this type.
+/// The address of the function that serves mendings in this type.
 pub fn server(float: Float) -> usize {
     match float {
         Float::F32 => serve_single as *const () as usize,
@@ -67,16 +67,16 @@ macro_rules! server {
     };
     (#[$condition:meta] $convention:literal $name:ident, $float:ty) => {
         #[$condition]
-        unsafe extern $convention fn $name(request: *mut Mending) {
+        unsafe extern $convention fn $name(mending: *mut Mending) {
             // SAFETY: the caller has written the scalar fields, and both vectors in each lane that
             // `lanes` names. Nothing else is read.
             unsafe {
-                let values = (&raw mut (*request).values).cast::<$float>();
-                let arguments = (&raw const (*request).arguments).cast::<$float>();
-                let lanes = (*request).lanes;
+                let values = (&raw mut (*mending).values).cast::<$float>();
+                let arguments = (&raw const (*mending).arguments).cast::<$float>();
+                let lanes = (*mending).lanes;
                 for lane in (0..64 / size_of::<$float>()).filter(|lane| lanes >> lane & 1 == 1) {
                     let argument = f64::from(arguments.add(lane).read());
-                    let result = ((*request).function)(argument, (*request).parameter);
+                    let result = ((*mending).function)(argument, (*mending).parameter);
                     values.add(lane).write(result as $float);
                 }
             }

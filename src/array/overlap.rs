@@ -36,15 +36,14 @@ impl ByteLayout<'_> {
         !self.shape.contains(&0) && terms.into_iter().try_fold(self.bytes as i128, reach).is_none()
     }
 
-    pub fn overlaps(&self, second: &ByteLayout) -> bool {
-        if self.shape.contains(&0) || second.shape.contains(&0) {
+    pub fn overlaps(&self, other: &ByteLayout) -> bool {
+        if self.shape.contains(&0) || other.shape.contains(&0) {
             return false;
         }
         // The distance from an element of `other` to one of `self` is `least` plus some of the terms.
-        let mut least = self.address as i128 - second.address as i128;
+        let mut least = self.address as i128 - other.address as i128;
         let mut terms: SmallVec<[Jump; 8]> = SmallVec::new();
-        for (step, count) in self.terms().chain(second.terms().map(|(step, count)| (-step, count)))
-        {
+        for (step, count) in self.terms().chain(other.terms().map(|(step, count)| (-step, count))) {
             least += step.min(0) * count;
             match terms.iter_mut().find(|term| term.0 == step.abs()) {
                 Some(term) => term.1 += count,
@@ -55,7 +54,7 @@ impl ByteLayout<'_> {
         can_reach(
             &terms,
             1 - self.bytes as i128 - least,
-            second.bytes as i128 - 1 - least,
+            other.bytes as i128 - 1 - least,
             &mut EFFORT.clone(),
         )
     }

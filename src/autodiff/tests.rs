@@ -5,6 +5,7 @@ use ndarray::ArrayD;
 
 use super::derivatives::Strategy;
 use super::expand_by;
+use crate::costs::derivatives::REVERSE_GROWTH;
 use crate::element::{DType, ElementType};
 use crate::lower::{InputType, lower};
 use crate::{reference, syntax};
@@ -139,5 +140,22 @@ fn every_way_of_typing_a_high_order_has_a_polynomial_cost() {
         assert_close(&jets, &nested, step);
         let [low, high] = [6, 12].map(|order| evaluate(&text(order), Strategy::Best, 0).1);
         assert!(high < 50 * low, "{step}: {low} operations at order 6, and {high} at 12");
+    }
+}
+
+/// Run it with `--nocapture` to see the figures that `costs` quotes.
+#[test]
+fn nested_reverse_passes_grow_exponentially_but_no_faster_than_the_costs_assume() {
+    let forms = [
+        ("u = exp(sin(x)) / (1 + x * x)", "\nu = grad(u, x)"),
+        ("u = sum(tanh(tanh(a @ w) @ w), axis=1)", "\nu = grad(u, a)[:, 0]"),
+    ];
+    for (start, step) in forms {
+        let [low, high] = [3, 7].map(|order| {
+            evaluate(&(start.to_owned() + &step.repeat(order)), Strategy::NestedReverse, 0).1
+        });
+        let growth = (high as f64 / low as f64).powf(0.25);
+        println!("{start}: operations grow by {growth:.2} for each order");
+        assert!((2.0..=REVERSE_GROWTH).contains(&growth), "{start}: {growth}");
     }
 }

@@ -27,7 +27,10 @@ fn names() -> BTreeSet<&'static str> {
 
 fn row(name: &str) -> &'static Value {
     let row = &DATA["functions"][name];
-    assert!(row.is_object(), "`{name}` has no reference: add it to tests/data/functions.py");
+    assert!(
+        row.is_object(),
+        "`{name}` has no reference: add it to tests/data/functions.py, and run that"
+    );
     row
 }
 

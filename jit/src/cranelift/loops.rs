@@ -47,7 +47,7 @@ pub fn function(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result
         types,
         rescuers,
         rescue_table,
-        request: None,
+        mending: None,
         table,
         held: FxHashMap::default(),
     };

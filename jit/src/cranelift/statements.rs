@@ -174,7 +174,7 @@ impl<'a, 'b> ListTranslation<'a, 'b> {
         let [mask, usual, argument] = inputs;
         let Types { numbers, integers } = self.kernel.types;
         let mask = self.cast(integers, mask);
-        let Translation { builder, isa, request, rescuers, rescue_table, .. } = &mut *self.kernel;
+        let Translation { builder, isa, mending, rescuers, rescue_table, .. } = &mut *self.kernel;
         let word = isa.pointer_type();
         let [cold, after] = [(); 2].map(|()| builder.create_block());
         let result = builder.append_block_param(after, numbers);
@@ -185,8 +185,8 @@ impl<'a, 'b> ListTranslation<'a, 'b> {
         builder.switch_to_block(cold);
         builder.seal_block(cold);
         let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, size_of::<Mending>() as u32, 4);
-        let slot = *request.get_or_insert_with(|| builder.create_sized_stack_slot(slot));
-        let request = builder.ins().stack_addr(word, slot, 0);
+        let slot = *mending.get_or_insert_with(|| builder.create_sized_stack_slot(slot));
+        let mending = builder.ins().stack_addr(word, slot, 0);
         let function = builder.ins().load(word, MEMORY, *rescue_table, rescuers.offset(rescuer));
         for (value, offset) in [
             (usual, offset_of!(Mending, values)),
@@ -198,14 +198,14 @@ impl<'a, 'b> ListTranslation<'a, 'b> {
                 offset_of!(Mending, parameter),
             ),
         ] {
-            builder.ins().store(MEMORY, value, request, offset as i32);
+            builder.ins().store(MEMORY, value, mending, offset as i32);
         }
         let signature = trampoline::signature(CallConv::PreserveAll, *isa);
         let signature = builder.import_signature(signature);
         let server = builder.ins().load(word, MEMORY, *rescue_table, 0);
-        builder.ins().call_indirect(signature, server, &[request]);
+        builder.ins().call_indirect(signature, server, &[mending]);
         let mended =
-            builder.ins().load(numbers, MEMORY, request, offset_of!(Mending, values) as i32);
+            builder.ins().load(numbers, MEMORY, mending, offset_of!(Mending, values) as i32);
         builder.ins().jump(after, &[mended.into()]);
 
         builder.switch_to_block(after);

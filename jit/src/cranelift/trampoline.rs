@@ -11,7 +11,7 @@ use crate::isa::{convention, host};
 use crate::pages::{Image, Pages};
 use crate::{Error, rescue};
 
-/// A function that takes the address of a request.
+/// A function that takes the address of a mending.
 pub fn signature(convention: CallConv, isa: &dyn TargetIsa) -> Signature {
     let mut signature = Signature::new(convention);
     signature.params.push(AbiParam::new(isa.pointer_type()));
@@ -40,10 +40,10 @@ pub fn image(server: usize, isa: &dyn TargetIsa) -> Result<Image, Error> {
     let entry = builder.create_block();
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
-    let request = builder.block_params(entry)[0];
+    let mending = builder.block_params(entry)[0];
     let inner = builder.import_signature(signature(convention(isa), isa));
     let server = builder.ins().iconst(isa.pointer_type(), server as i64);
-    builder.ins().call_indirect(inner, server, &[request]);
+    builder.ins().call_indirect(inner, server, &[mending]);
     builder.ins().return_(&[]);
     builder.seal_all_blocks();
     builder.finalize(isa.frontend_config());

@@ -25,7 +25,7 @@ pub struct Translation<'a> {
     pub cells: Vec<Variable>,
     pub rescuers: &'a Rescuers,
     pub rescue_table: Value,
-    pub request: Option<cranelift_codegen::ir::StackSlot>,
+    pub mending: Option<cranelift_codegen::ir::StackSlot>,
     /// The current column, in bytes.
     pub column: Variable,
     /// The length of a row, in bytes.

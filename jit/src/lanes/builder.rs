@@ -38,7 +38,7 @@ impl Builder {
         builder
     }
 
-    /// A lane with the value of `op`.
+    /// A vector with the value of `op`.
     pub fn push(&mut self, op: Op) -> VectorId {
         if let Some(id) = self.fold(op) {
             return id;
@@ -63,12 +63,12 @@ impl Builder {
         self.push(Op::BitAnd(a, MAGNITUDE))
     }
 
-    /// The value of `lane`, if it is a constant number.
+    /// The value of `id`, if it is a constant number.
     pub fn value(&self, id: VectorId) -> Option<f64> {
         self.bits(id).map(|bits| decode(self.float, bits))
     }
 
-    /// What `lane` is the negative of, if it was made so.
+    /// What `id` is the negative of, if it was made so.
     fn negated(&self, id: VectorId) -> Option<VectorId> {
         match self.ops[id.index()] {
             Op::BitXor(a, SIGN) => Some(a),
@@ -138,7 +138,7 @@ impl Builder {
         })
     }
 
-    /// A lane that differs from `lane` at most in the sign of a zero.
+    /// A vector that differs from `id` at most in the sign of a zero.
     fn up_to_zero_sign(&self, id: VectorId) -> VectorId {
         match self.ops[id.index()] {
             Op::Add(a, ZERO) => a,
@@ -146,7 +146,7 @@ impl Builder {
         }
     }
 
-    /// A lane that differs from `lane` at most in its sign.
+    /// A vector that differs from `id` at most in its sign.
     fn up_to_sign(&self, mut id: VectorId) -> VectorId {
         while let Op::BitXor(a, SIGN) | Op::BitAnd(a, MAGNITUDE) | Op::Add(a, ZERO) =
             self.ops[id.index()]
@@ -156,7 +156,7 @@ impl Builder {
         id
     }
 
-    /// `-lane`, where that takes no operation.
+    /// `-id`, where that takes no operation.
     fn free_negative(&mut self, id: VectorId) -> Option<VectorId> {
         self.negated(id).or_else(|| self.value(id).map(|value| self.constant(-value)))
     }
@@ -169,7 +169,7 @@ impl Builder {
         self.free_negative(a).zip(self.free_negative(b)).unwrap_or((a, b))
     }
 
-    /// `1 / lane`, where both are normal powers of two.
+    /// `1 / id`, where both are normal powers of two.
     fn exact_reciprocal(&mut self, id: VectorId) -> Option<VectorId> {
         let value = self.value(id)?;
         let normal = |value: f64| match self.float {
@@ -260,7 +260,7 @@ impl Builder {
         op
     }
 
-    /// A lane that has the value of the ordered operation `op`, if one costs less.
+    /// A vector that has the value of the ordered operation `op`, if one costs less.
     fn shortcut(&mut self, op: Op) -> Option<VectorId> {
         match op {
             Op::Mul(a, b) if self.value(b) == Some(1.0) => Some(a),

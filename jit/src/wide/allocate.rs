@@ -138,7 +138,7 @@ impl Allocator<'_> {
                 self.finish(instruction, None, code, &sources, None);
             }
             Form::Put(Location::Register(number)) => {
-                self.assembler.load(Class::Vector, number, self.place(inputs[0]));
+                self.assembler.load(Class::Vector, number, self.location(inputs[0]));
                 self.release(instruction);
             }
             Form::Put(Location::Memory(memory)) => {
@@ -207,7 +207,7 @@ impl Allocator<'_> {
         inputs: &[VectorId],
         from_memory: Option<usize>,
     ) -> SmallVec<[Fetched; 3]> {
-        let source = |(position, &id): (usize, &VectorId)| match self.place(id) {
+        let source = |(position, &id): (usize, &VectorId)| match self.location(id) {
             Location::Memory(memory)
                 if from_memory == Some(position) && !self.worth_holding(id) =>
             {
@@ -257,7 +257,7 @@ impl Allocator<'_> {
         let number = if let Some(id) = overwritten {
             let in_place = self.states[id.index()].register.filter(|_| self.can_overwrite(id));
             let number = pinned.or(in_place).unwrap_or_else(|| self.vacate(class));
-            self.assembler.load(class, number, self.place(id));
+            self.assembler.load(class, number, self.location(id));
             self.release(instruction);
             number
         } else {
@@ -302,7 +302,7 @@ impl Allocator<'_> {
         let State { class, register, .. } = self.states[id.index()];
         register.unwrap_or_else(|| {
             let number = self.vacate(class);
-            self.assembler.load(class, number, self.place(id));
+            self.assembler.load(class, number, self.location(id));
             self.hold(id, number);
             number
         })
@@ -317,7 +317,9 @@ impl Allocator<'_> {
     fn vacate(&mut self, class: Class) -> u8 {
         if self.banks[class as usize].free == 0 {
             let victim = self.victim(class).expect("an instruction leaves a register unlocked");
-            let Location::Register(number) = self.place(victim) else { unreachable!("it is held") };
+            let Location::Register(number) = self.location(victim) else {
+                unreachable!("it is held")
+            };
             if self.states[victim.index()].memory.is_none() {
                 let slot = Memory::Frame(self.slot());
                 self.assembler.store(class, slot, number);
@@ -387,7 +389,7 @@ impl Allocator<'_> {
         }
     }
 
-    fn place(&self, id: VectorId) -> Location {
+    fn location(&self, id: VectorId) -> Location {
         let State { register, memory, .. } = self.states[id.index()];
         let place = register.map(Location::Register).or(memory.map(Location::Memory));
         place.expect("a value is kept until its last use")

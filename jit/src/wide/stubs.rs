@@ -1,7 +1,7 @@
 //! The slow path of a rescue, kept out of the loops.
 //!
 //! The frame starts with a [`Mending`], followed by the address of the table of rescuers. Each
-//! rescue has a stub that fills in the request; one routine saves every register and serves it.
+//! rescue has a stub that fills in the mending; one routine saves every register and serves it.
 
 use std::mem::offset_of;
 

@@ -111,7 +111,7 @@ fn panel(
             (first - margin..last + margin).with_key_points(places),
             range.with_key_points(levels.iter().map(|&level| height(level)).collect()),
         )?;
-    let step_at = |x: &i32| scale.ticks.iter().find(|tick| tick.0 == *x).map(|tick| tick.1.clone());
+    let tick_at = |x: &i32| scale.ticks.iter().find(|tick| tick.0 == *x).map(|tick| tick.1.clone());
     let level_at = |y: &i32| levels.iter().find(|&&level| height(level) == *y).map(format);
     chart
         .configure_mesh()
@@ -119,7 +119,7 @@ fn panel(
         .bold_line_style(BLACK.mix(0.1))
         .label_style((FONT, 15))
         .x_desc(scale.name)
-        .x_label_formatter(&|x| step_at(x).unwrap_or_default())
+        .x_label_formatter(&|x| tick_at(x).unwrap_or_default())
         .y_label_formatter(&|y| level_at(y).unwrap_or_default())
         .draw()?;
     for line in lines {

@@ -137,9 +137,15 @@ OTHERS: dict[str, tuple[str, Reference]] = {
     "mul": ("x * y", lambda x, y: x * y),
     "div": ("x / y", lambda x, y: x / y),
     "less": ("x < y", lambda x, y: x < y),
-    "less_equal": ("floor(2 * x) <= floor(y)", lambda x, y: each(mp.floor, 2 * x) <= each(mp.floor, y)),
+    "less_equal": (
+        "floor(2 * x) <= floor(y)",
+        lambda x, y: each(mp.floor, 2 * x) <= each(mp.floor, y),
+    ),
     "equal": ("floor(2 * x) == floor(y)", lambda x, y: each(mp.floor, 2 * x) == each(mp.floor, y)),
-    "not_equal": ("floor(2 * x) != floor(y)", lambda x, y: each(mp.floor, 2 * x) != each(mp.floor, y)),
+    "not_equal": (
+        "floor(2 * x) != floor(y)",
+        lambda x, y: each(mp.floor, 2 * x) != each(mp.floor, y),
+    ),
     # Primitives that only derivatives use.
     "sech2": ("grad(tanh(x), x)", lambda x, y: each(mp.sech, x) ** 2),
     "sigmoid_slope": ("grad(sigmoid(x), x)", lambda x, y: each(sigmoid, x) * each(sigmoid, -x)),

@@ -19,6 +19,20 @@ impl DType {
         self.element().bytes()
     }
 
+    pub(crate) fn epsilon(self) -> f64 {
+        match self {
+            DType::F32 => f32::EPSILON.into(),
+            DType::F64 => f64::EPSILON,
+        }
+    }
+
+    pub(crate) fn least_normal(self) -> f64 {
+        match self {
+            DType::F32 => f32::MIN_POSITIVE.into(),
+            DType::F64 => f64::MIN_POSITIVE,
+        }
+    }
+
     pub(crate) fn element(self) -> ElementType {
         match self {
             DType::F32 => ElementType::F32,
@@ -151,6 +165,10 @@ pub(crate) use with_element;
 impl ElementType {
     pub(crate) fn bytes(self) -> usize {
         with_element!(self, T => size_of::<T>())
+    }
+
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, ElementType::F32 | ElementType::F64)
     }
 
     pub(crate) fn is_integer(self) -> bool {

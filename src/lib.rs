@@ -28,7 +28,9 @@
 mod array;
 mod autodiff;
 mod builder;
+mod cancel;
 mod costs;
+mod cpu;
 mod diagnostic;
 mod dump;
 mod element;
@@ -53,6 +55,7 @@ mod syntax;
 
 pub use array::{BorrowedOutput, Input, Output, OwnedOutput};
 pub use builder::{Axes, Graph, Operand, Value};
+pub use cancel::cancellable;
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
 pub use dump::{Format, Stage};
 pub use element::{DType, Element, Float};

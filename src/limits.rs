@@ -14,3 +14,6 @@ pub const NODES: usize = 4_000_000;
 pub const ELEMENTS: usize = isize::MAX as usize / 16;
 /// The longest axis that `take` and `index_add` pick along, so that a checked index fits 32 bits.
 pub const INDEXED_EXTENT: usize = u32::MAX as usize;
+/// The most nodes that a graph may have while it is differentiated, and still be run again with care.
+/// That can take twenty times as many.
+pub const CAREFUL_NODES: usize = 100_000;

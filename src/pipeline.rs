@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gradfuse_jit::Width;
 
-use crate::autodiff::{self, Expanded};
+use crate::autodiff::{self, Care, Expanded};
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
 use crate::element::DType;
 use crate::flat::Flat;
@@ -17,6 +17,7 @@ use crate::schedule::{InputLayout, Layouts, OutputLayout, Vectors, schedule};
 /// All that the result depends on besides the graph.
 pub struct Signature<'a> {
     pub dtype: DType,
+    pub care: Care,
     pub inputs: &'a [InputLayout],
     /// Empty, unless the outputs go to the caller's arrays.
     pub outputs: &'a [OutputLayout],
@@ -42,16 +43,17 @@ pub fn compile(source: &Source, signature: &Signature) -> Result<Compiled> {
     let lowered = lower(source, &signature.input_types(), signature.dtype)?;
     debug_check(|| lowered.verify())?;
 
-    let Expanded { flat, warnings } = autodiff::expand(&lowered)?;
+    let Expanded { flat, warnings: of_derivatives } = autodiff::expand(&lowered, signature.care)?;
     debug_check(|| flat.verify())?;
 
+    let warnings = [&source.warnings[..], &lowered.warnings, &of_derivatives].concat();
     let flat = Arc::new(flat);
     let layouts = signature.layouts(source, &flat)?;
     let Some(Backend { width, fusing }) = signature.backend else {
         return Ok(Compiled { flat, warnings, executable: None });
     };
 
-    let plan = fusion::plan(&flat, &layouts.request(fusing));
+    let plan = fusion::plan(&flat, &layouts.request(fusing))?;
     debug_check(|| plan.verify(&flat))?;
 
     let schedule = schedule(&flat, &plan, &layouts, Vectors::new(signature.dtype, width))?;
@@ -81,6 +83,10 @@ impl Signature<'_> {
                 Some(given) => self.check_output(name, shape, given).map(|()| given.clone())?,
                 None => OutputLayout::fresh(self.dtype, shape),
             });
+        }
+        if flat.has_alarm {
+            outputs
+                .push(OutputLayout { is_aligned: false, ..OutputLayout::fresh(self.dtype, &[]) });
         }
         Ok(Layouts { dtype: self.dtype, inputs: self.inputs, outputs })
     }

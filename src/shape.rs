@@ -117,10 +117,11 @@ pub fn reshaped_axis(from: &[usize], axis: usize, to: &[usize]) -> Option<usize>
 }
 
 /// The strides, in elements, of a row-major array.
+/// The strides wrap around for a shape that is too large to exist, which lowering then refuses.
 pub fn standard_strides(shape: &[usize]) -> Strides {
     let mut strides: Strides = shape.iter().map(|_| 1).collect();
     for axis in (1..shape.len()).rev() {
-        strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
+        strides[axis - 1] = strides[axis].wrapping_mul(shape[axis].max(1) as isize);
     }
     strides
 }

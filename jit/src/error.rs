@@ -18,7 +18,10 @@ pub enum Error {
     /// The system gave no executable memory.
     #[error("could not allocate memory for machine code: {0}")]
     Memory(String),
-    /// A code generator refused the kernel or the host.
+    /// This CPU has no code generator, or the system forbids executable memory.
+    #[error("this host cannot run compiled code: {0}")]
+    Host(String),
+    /// A code generator refused the kernel.
     #[error("could not generate machine code: {0}")]
     Generator(String),
 }

@@ -11,7 +11,8 @@ use crate::Error;
 /// This CPU, with every feature that it has.
 pub fn host() -> Result<OwnedTargetIsa, Error> {
     static HOST: OnceLock<Result<OwnedTargetIsa, Error>> = OnceLock::new();
-    let build = || finish(cranelift_native::builder().map_err(Error::generator)?, "backtracking");
+    let unknown = |cause: &str| Error::Host(cause.to_owned());
+    let build = || finish(cranelift_native::builder().map_err(unknown)?, "backtracking");
     HOST.get_or_init(build).clone()
 }
 
@@ -46,5 +47,11 @@ fn finish(target: isa::Builder, allocator: &str) -> Result<OwnedTargetIsa, Error
     ] {
         flags.set(name, value).map_err(Error::generator)?;
     }
-    target.finish(settings::Flags::new(flags)).map_err(Error::generator)
+    let isa = target.finish(settings::Flags::new(flags)).map_err(Error::generator)?;
+    // Cranelift would panic on the first vector.
+    let is_off = |flag: &settings::Value| flag.name == "has_v" && flag.as_bool() == Some(false);
+    if isa.isa_flags().iter().any(is_off) {
+        return Err(Error::Host("it is a RISC-V CPU without the vector extension".to_owned()));
+    }
+    Ok(isa)
 }

@@ -39,7 +39,7 @@ impl Pages {
         }
         let module = ManuallyDrop::new(JITModule::new(builder));
         let mut pages = Pages { module, start: std::ptr::null(), size: image.bytes.len() };
-        let function = pages.define(image).map_err(|cause| Error::Memory(cause.to_string()))?;
+        let function = pages.define(image).map_err(|cause| refusal(&cause))?;
         pages.start = pages.module.get_finalized_function(function);
         Ok(pages)
     }
@@ -57,6 +57,16 @@ impl Pages {
         // SAFETY: the module keeps these bytes readable and unchanged until it is dropped.
         unsafe { std::slice::from_raw_parts(self.start, self.size) }
     }
+}
+
+/// Tells a system that has no memory from one that will not let it be executed. The module's error does
+/// not hand out the system's, so this reads the thread's last.
+fn refusal(cause: &ModuleError) -> Error {
+    let system = std::io::Error::last_os_error();
+    if system.kind() == std::io::ErrorKind::PermissionDenied {
+        return Error::Host(format!("the system forbids executable memory: {system}"));
+    }
+    Error::Memory(cause.to_string())
 }
 
 impl Drop for Pages {

@@ -9,6 +9,7 @@ mod walk;
 pub use input::Input;
 pub use output::Output;
 pub(crate) use overlap::ByteLayout;
+pub(crate) use overlap::{Reach, find_overlap};
 pub use result::{BorrowedOutput, OwnedOutput};
 pub(crate) use walk::Walk;
 

@@ -27,6 +27,18 @@ impl ByteLayout<'_> {
         shape::long_axes(self.shape).map(term)
     }
 
+    /// `None` if it has no elements.
+    fn reach(&self, array: usize) -> Option<Reach> {
+        let start = self.address as i128;
+        let first = Reach { array, start, end: start + self.bytes as i128 };
+        let widened = |reach: Reach, (step, count): Jump| Reach {
+            start: reach.start + step.min(0) * count,
+            end: reach.end + step.max(0) * count,
+            ..reach
+        };
+        (!self.shape.contains(&0)).then(|| self.terms().fold(first, widened))
+    }
+
     pub fn overlaps_itself(&self) -> bool {
         let mut terms: SmallVec<[Jump; 4]> =
             self.terms().map(|(step, count)| (step.abs(), count)).collect();
@@ -36,7 +48,7 @@ impl ByteLayout<'_> {
         !self.shape.contains(&0) && terms.into_iter().try_fold(self.bytes as i128, reach).is_none()
     }
 
-    pub fn overlaps(&self, other: &ByteLayout) -> bool {
+    fn overlaps(&self, other: &ByteLayout) -> bool {
         if self.shape.contains(&0) || other.shape.contains(&0) {
             return false;
         }
@@ -60,6 +72,78 @@ impl ByteLayout<'_> {
     }
 }
 
+/// A range of bytes, or of their remainders, that holds all of one array.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    array: usize,
+    start: i128,
+    end: i128,
+}
+
+/// Two of `count` arrays that share a byte, the later first. That one is at or past `first_written`.
+///
+/// Only arrays whose ranges meet are compared. Among those, the columns of a table are told apart by
+/// where they lie in a row. `room` is kept by the caller, so that a repeated call allocates nothing.
+pub fn find_overlap<'a>(
+    layout: impl Fn(usize) -> ByteLayout<'a>,
+    count: usize,
+    first_written: usize,
+    room: &mut SmallVec<[Reach; 8]>,
+) -> Option<(usize, usize)> {
+    room.clear();
+    room.extend((0..count).filter_map(|array| layout(array).reach(array)));
+    let clash = |near: &mut [Reach]| {
+        let written = near.iter().filter(|reach| reach.array >= first_written);
+        let mut pairs = written.flat_map(|a| near.iter().map(|b| (a.array, b.array)));
+        pairs.find(|&(a, b)| b < a && layout(a).overlaps(&layout(b)))
+    };
+    search_clusters(room, |cluster| {
+        let pitch_with = |pitch, reach: &Reach| {
+            layout(reach.array).terms().fold(pitch, |pitch, (step, _)| common_divisor(pitch, step))
+        };
+        let pitch = cluster.iter().fold(0, pitch_with);
+        let in_row = |array: usize| {
+            let ByteLayout { address, bytes, .. } = layout(array);
+            let start = (address as i128).checked_rem(pitch).unwrap_or(address as i128);
+            Reach { array, start, end: start + bytes as i128 }
+        };
+        if cluster.iter().all(|reach| pitch == 0 || in_row(reach.array).end <= pitch) {
+            cluster.iter_mut().for_each(|reach| *reach = in_row(reach.array));
+        }
+        search_clusters(cluster, clash)
+    })
+}
+
+/// Sorts the reaches, and searches each run of two or more that meet one another.
+fn search_clusters<T>(
+    mut reaches: &mut [Reach],
+    search: impl Fn(&mut [Reach]) -> Option<T>,
+) -> Option<T> {
+    reaches.sort_unstable_by_key(|reach| reach.start);
+    while let Some(first) = reaches.first() {
+        let mut end = first.end;
+        let meets = |reach: &&Reach| {
+            let meets = reach.start < end;
+            end = end.max(reach.end);
+            meets
+        };
+        let length = reaches.iter().take_while(meets).count();
+        let (cluster, rest) = reaches.split_at_mut(length);
+        if let Some(found) = (length > 1).then(|| search(cluster)).flatten() {
+            return Some(found);
+        }
+        reaches = rest;
+    }
+    None
+}
+
+fn common_divisor(mut a: i128, mut b: i128) -> i128 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a.abs()
+}
+
 /// Whether some sum of the sorted `terms` lies in `low..=high`.
 fn can_reach(terms: &[Jump], low: i128, high: i128, effort: &mut u32) -> bool {
     let Some((&(step, count), smaller)) = terms.split_last() else { return low <= 0 && 0 <= high };
@@ -75,7 +159,33 @@ fn can_reach(terms: &[Jump], low: i128, high: i128, effort: &mut u32) -> bool {
 mod tests {
     use std::collections::HashSet;
 
-    use super::ByteLayout;
+    use super::{ByteLayout, find_overlap};
+
+    #[test]
+    fn many_arrays_are_told_apart_without_comparing_each_pair() {
+        const COUNT: usize = 1000;
+        // Arrays that follow one another, and the columns of a table.
+        for (spacing, stride) in [(80, 1), (8, COUNT as isize)] {
+            let strides = [stride];
+            let looks = std::cell::Cell::new(0);
+            let search = |twin: Option<usize>| {
+                let layout = |array: usize| {
+                    looks.set(looks.get() + 1);
+                    let place = twin.filter(|_| array == COUNT - 1).unwrap_or(array);
+                    ByteLayout {
+                        address: 8000 + place * spacing,
+                        bytes: 8,
+                        shape: &[10],
+                        strides: &strides,
+                    }
+                };
+                find_overlap(layout, COUNT, COUNT / 2, &mut Default::default())
+            };
+            assert_eq!(search(None), None);
+            assert!(looks.get() <= 5 * COUNT, "{} looks", looks.get());
+            assert_eq!(search(Some(7)), Some((COUNT - 1, 7)));
+        }
+    }
 
     #[test]
     fn arrays_overlap_exactly_where_they_share_a_byte() {
@@ -108,6 +218,13 @@ mod tests {
                     .collect::<HashSet<_>>()
             });
             assert_eq!(a.overlaps(&b), !first.is_disjoint(&second), "{layouts:?}");
+            let found = find_overlap(
+                |array| ByteLayout { ..*[&a, &b][array] },
+                2,
+                1,
+                &mut Default::default(),
+            );
+            assert_eq!(found.is_some(), a.overlaps(&b), "{layouts:?}");
             assert!(
                 a.overlaps_itself() || first.len() == a.shape[0] * a.shape[1] * a.bytes,
                 "{layouts:?}"

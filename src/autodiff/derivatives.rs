@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jets::Jets;
+use super::mixing;
 use super::orders::binomial;
 use super::reverse::{self, Seed};
 use super::tape::Tape;
@@ -15,7 +16,7 @@ use crate::graph::{NodeId, Op, Source};
 use crate::lower::Lowered;
 
 /// Up to this order, a pointwise `jvp` is a power of the direction times a jet that every direction
-/// shares. Above it, either of those could leave the range where their product does not.
+/// shares. Above it, either of those would often leave the range where their product does not.
 const SHARED_JVP_ORDER: usize = 2;
 
 /// How many orders are taken of a value.
@@ -65,6 +66,10 @@ pub struct Derivatives<'a> {
     jet_directions: FxHashMap<Id, usize>,
     /// The first order of `grad` nodes that a sibling's reverse pass has already given.
     found_by_siblings: FxHashMap<NodeId, Option<Id>>,
+    /// For a gradient and its target, the one seed that it came from.
+    seeds_of_gradients: FxHashMap<(Id, Id), Seed>,
+    /// The lines with a warning about row sums.
+    warned_lines: FxHashSet<Option<usize>>,
     pub warnings: Vec<Warning>,
 }
 
@@ -100,6 +105,8 @@ impl<'a> Derivatives<'a> {
             demands,
             jet_directions: FxHashMap::default(),
             found_by_siblings: FxHashMap::default(),
+            seeds_of_gradients: FxHashMap::default(),
+            warned_lines: FxHashSet::default(),
             warnings: Vec::new(),
         }
     }
@@ -120,20 +127,51 @@ impl<'a> Derivatives<'a> {
         if gradient.is_none() {
             self.warn_if_unused(id);
         }
-        if order > 1 && gradient.is_some_and(|first| !reverse::is_diagonal(tape, first, x)) {
-            self.warnings.push(Warning::new(
-                "the elements of the variable mix, so an order above 1 gives the row sums of a Hessian, not its diagonal",
-                &self.source[id].place,
-                "give a second `grad` a `head` for a Hessian-vector product, or use `jvp` along one direction",
-            ));
+        let is_mixed = |tape: &mut Tape, y: Id| !mixing::is_diagonal(tape, y, x);
+        if self.repeats_with_no_head(id) && is_mixed(tape, seeds[0].y) {
+            self.warn_of_row_sums(id);
         }
         let shape = tape.shape(x);
         let ones = tape.full(1.0, &shape);
-        for _ in 1..order {
+        let mut left = order - 1;
+        if let Some(first) = gradient.filter(|&first| left > 0 && is_mixed(tape, first)) {
+            self.warn_of_row_sums(id);
+            // The sum of a gradient is the derivative along ones, so only the last order goes in reverse.
+            let direction = self.jets.direction(tape, x, ones);
+            if left > 1 {
+                gradient = self.jets.derive(tape, first, direction, left as u32 - 1)?;
+            }
+            left = 1;
+        }
+        for _ in 0..left {
             let Some(y) = gradient else { break };
             gradient = self.gradients(tape, &[Seed { y, head: ones }], &[x], 1)?[0];
         }
         Ok(gradient.unwrap_or_else(|| tape.full(0.0, &shape)))
+    }
+
+    /// Whether the written `grad` is of another to the same variable, and was given no head.
+    fn repeats_with_no_head(&self, id: NodeId) -> bool {
+        let source = self.source;
+        let &[x, mut y, head] = &*source[id].operands else { return false };
+        while source[y].op == Op::Copy {
+            y = source[y].operands[0];
+        }
+        matches!(source[y].op, Op::Grad { order: 1 })
+            && source[y].operands[0] == x
+            && source[head].op == Op::Constant(1.0)
+    }
+
+    fn warn_of_row_sums(&mut self, id: NodeId) {
+        let warning = Warning::new(
+            "the elements of the variable mix, so an order above 1 gives the row sums of a Hessian, not its diagonal",
+            &self.source[id].place,
+            "give a second `grad` a `head` for a Hessian-vector product, or use `jvp` along one direction",
+        );
+        // `partials` is many derivatives in one place.
+        if self.warned_lines.insert(warning.line()) {
+            self.warnings.push(warning);
+        }
     }
 
     pub fn jvp(
@@ -146,14 +184,11 @@ impl<'a> Derivatives<'a> {
         let from = tape.shape(x);
         let to = tape.shape(y);
         let is_shared = order <= SHARED_JVP_ORDER && self.strategy == Strategy::Best;
-        let dependence = is_shared.then(|| reverse::dependence(tape, y, x)).flatten();
-        let pointwise = dependence.and_then(|found| Some((found.unmixed(None)?, found.seen_as)));
-        let along = if pointwise.is_some() { tape.full(1.0, &from) } else { seed };
+        let rate = is_shared.then(|| mixing::seen_by(tape, y, x, seed)).flatten();
+        let along = if rate.is_some() { tape.full(1.0, &from) } else { seed };
         let direction = self.jets.direction(tape, x, along);
         let mut derivative = self.jets.derive(tape, y, direction, order as u32)?;
-        if let Some((picks, seen_as)) = pointwise {
-            let seed = tape.reshape(seed, &seen_as);
-            let rate = tape.view(seed, picks, &to);
+        if let Some(rate) = rate {
             derivative =
                 derivative.map(|jet| (0..order).fold(jet, |product, _| tape.times(product, rate)));
         }
@@ -195,8 +230,40 @@ impl<'a> Derivatives<'a> {
         Ok(self.found_by_siblings.remove(&id).flatten())
     }
 
-    /// Uses jets if the targets are few, or no more than `directions`.
+    /// The gradient to each target.
+    ///
+    /// With `g = grad(y, x, head=v)`, `grad(g, x, head=v)` equals `grad(jvp(y, x, v), x, head=v)`. Taken
+    /// in that form, each repetition raises the order of a jet, and there is only ever one reverse pass.
     fn gradients(
+        &mut self,
+        tape: &mut Tape,
+        seeds: &[Seed],
+        targets: &[Id],
+        directions: usize,
+    ) -> Result<Vec<Option<Id>>> {
+        let (&[mut seed], &[target], Strategy::Best) = (seeds, targets, self.strategy) else {
+            return self.by_any_mode(tape, seeds, targets, directions);
+        };
+        if let Some(&earlier) = self.seeds_of_gradients.get(&(seed.y, target))
+            && earlier.head == seed.head
+            && !tape.may_depend(seed.head, target)
+            && !mixing::is_diagonal(tape, seed.y, target)
+        {
+            let direction = self.jets.direction(tape, target, seed.head);
+            let Some(y) = self.jets.derive(tape, earlier.y, direction, 1)? else {
+                return Ok(vec![None]);
+            };
+            seed.y = y;
+        }
+        let gradients = self.by_any_mode(tape, &[seed], targets, directions)?;
+        if let Some(gradient) = gradients[0] {
+            self.seeds_of_gradients.insert((gradient, target), seed);
+        }
+        Ok(gradients)
+    }
+
+    /// Uses jets if the targets are few, or no more than `directions`.
+    fn by_any_mode(
         &mut self,
         tape: &mut Tape,
         seeds: &[Seed],

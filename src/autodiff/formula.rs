@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use super::care::{exponent_limit, power_of_two};
 use super::tape::{Calculus, Partial, Tape};
 use crate::flat::{Id, Map};
 use crate::graph::{Binary, Unary};
@@ -128,6 +129,21 @@ impl<'t> Formula<'t> {
             let difference = tape.binary(Binary::Sub, a, b);
             let value = tape.zero_where_equal(a, b, difference);
             tape.alias(value, difference)
+        })
+    }
+
+    /// The formula as the cofactor of something that vanishes at infinity faster than any power. On a
+    /// careful tape it is finite, so that the product is 0 there.
+    pub fn kept_finite(self) -> Self {
+        let x = self.argument();
+        self.with(|tape| {
+            if tape.variation.is_none() {
+                return x;
+            }
+            let largest = power_of_two(exponent_limit(tape.typing.float) - 1);
+            let raised = tape.with_number(Binary::Maximum, -largest, x);
+            let value = tape.with_number(Binary::Minimum, largest, raised);
+            tape.alias(value, x)
         })
     }
 

@@ -7,9 +7,9 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::linear;
 use super::orders::{Along, Direction, Orders, merge, shares, subtract};
 use super::tape::{Calculus, Tape, too_large};
+use super::{linear, mixing};
 use crate::diagnostic::Result;
 use crate::flat::{Folding, Id, Map, Op};
 use crate::graph::{Binary, Comparison, Fold, Unary};
@@ -89,6 +89,9 @@ impl Jets {
         let orders: Orders = smallvec![Along { direction, count: order }];
         loop {
             if let Ok(jet) = self.get(tape, y, &orders) {
+                // The caller goes on to multiply the jet.
+                let moving = tape.as_target(self.motion(direction).target);
+                tape.set_moving(moving, moving);
                 return Ok(jet);
             }
             self.expand_wanted(tape)?;
@@ -102,6 +105,9 @@ impl Jets {
                 continue;
             }
             tape.origin.node = tape[key.of].origin.node;
+            let targets = key.orders.iter().map(|along| self.motion(along.direction).target);
+            let moving = targets.fold(0, |all, target| all | tape.as_target(target));
+            tape.set_moving(moving, moving);
             if let Ok(jet) = self.expand(tape, key.of, &key.orders) {
                 self.known.insert(key, jet);
             }
@@ -153,10 +159,13 @@ impl Jets {
             Op::Calculus(Jet(number)) => {
                 let earlier = self.wrapped[number as usize].clone();
                 let merged = merge(&earlier.orders, orders);
-                if self.commute(tape, &merged) {
+                if !self.commute(tape, &merged) {
+                    self.get(tape, operands[0], orders)?
+                } else if let Some(inner) = self.inner_direction(tape, &earlier, orders) {
+                    self.through_inner(tape, &earlier, inner, orders)?
+                } else {
                     return self.get(tape, earlier.of, &merged);
                 }
-                self.get(tape, operands[0], orders)?
             }
             Op::Calculus(Target(_)) => match **orders {
                 [Along { direction, count: 1 }] if self.motion(direction).target == y => {
@@ -168,7 +177,7 @@ impl Jets {
                 self.leibniz(tape, factors(), orders, Terms::All, Tape::times)?
             }
             Op::Matmul => {
-                self.leibniz(tape, factors(), orders, Terms::All, |tape, a, b| tape.matmul(a, b))?
+                self.leibniz(tape, factors(), orders, Terms::All, Tape::matrix_product)?
             }
             Op::Map(Map::Binary(Binary::Div)) | Op::Calculus(Over) => {
                 self.quotient(tape, y, orders)?
@@ -188,11 +197,57 @@ impl Jets {
                 linear::push(tape, y, &tangents)
             }
             Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd)
-            | Op::Calculus(Stop | Custom(_) | Power(_) | SmoothPower | Cosine) => {
+            | Op::Calculus(Stop | Custom(_) | Power(_) | SmoothPower | Cosine | Nonzero) => {
                 self.chain(tape, y, orders)?
             }
         };
         Ok(expansion.map(|expansion| self.wrap(tape, y, orders, expansion)))
+    }
+
+    /// A direction of the jet `earlier` through whose target alone the first of `orders` reaches it.
+    fn inner_direction(
+        &self,
+        tape: &mut Tape,
+        earlier: &Key,
+        orders: &Orders,
+    ) -> Option<Direction> {
+        let outer = self.motion(orders[0].direction).target;
+        earlier.orders.iter().map(|along| along.direction).find(|&direction| {
+            let inner = self.motion(direction).target;
+            inner != outer
+                && earlier.orders.iter().all(|along| self.motion(along.direction).target == inner)
+                && tape.may_depend(inner, outer)
+                && tape.depends_only_through(earlier.of, inner, outer)
+        })
+    }
+
+    /// Takes one order by the chain rule through the target of `inner`, and the rest of what that gives.
+    ///
+    /// After `t = 2 * x`, the derivative to `x` of `grad(f(t), t)` is twice the second derivative to `t`.
+    /// As a jet along two directions it would cost twice as much with each level of such nesting.
+    fn through_inner(
+        &mut self,
+        tape: &mut Tape,
+        earlier: &Key,
+        inner: Direction,
+        orders: &Orders,
+    ) -> Expansion {
+        let first: Orders = smallvec![Along { count: 1, ..orders[0] }];
+        let Motion { target, seed } = self.motion(inner);
+        let Some(tangent) = self.get(tape, target, &first)? else { return Ok(None) };
+        let (direction, rate) = if tangent == seed {
+            (inner, tape.constant(1.0))
+        } else if let Some(rate) = mixing::seen_by(tape, earlier.of, target, tangent) {
+            let shape = tape.shape(target);
+            let ones = tape.full(1.0, &shape);
+            (self.direction(tape, target, ones), rate)
+        } else {
+            return self.get(tape, earlier.of, &merge(&earlier.orders, orders));
+        };
+        let raised = merge(&earlier.orders, &smallvec![Along { direction, count: 1 }]);
+        let Some(jet) = self.get(tape, earlier.of, &raised)? else { return Ok(None) };
+        let slope = tape.times(jet, rate);
+        self.get(tape, slope, &subtract(orders, &first))
     }
 
     fn wrap(&mut self, tape: &mut Tape, y: Id, orders: &Orders, expansion: Id) -> Id {

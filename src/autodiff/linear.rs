@@ -50,7 +50,7 @@ pub fn pull(tape: &mut Tape, y: Id, side: usize, g: Id) -> Option<Id> {
             let mut axes: Vec<usize> = (0..to.len()).collect();
             axes.swap(to.len() - 2, to.len() - 1);
             let other = tape.transpose(operands[1 - side], &axes);
-            if side == 0 { tape.matmul(g, other) } else { tape.matmul(other, g) }
+            if side == 0 { tape.matrix_product(g, other) } else { tape.matrix_product(other, g) }
         }
     })
 }
@@ -91,7 +91,10 @@ pub fn push(tape: &mut Tape, y: Id, tangents: &[Option<Id>]) -> Option<Id> {
             let sum = tape.reduce(Fold::Sum, chosen, &shape);
             Some(tape.over(sum, count))
         }
-        Op::Matmul => sum_over_operands(tape, tangents, &shape, of_tangent),
+        Op::Matmul => sum_over_operands(tape, tangents, &shape, |tape, side, tangent| {
+            let [a, b] = if side == 0 { [tangent, operands[1]] } else { [operands[0], tangent] };
+            Some(tape.matrix_product(a, b))
+        }),
     }
 }
 

@@ -59,6 +59,32 @@ impl Dependence {
     }
 }
 
+/// How `y` depends on `target`, if it does.
+fn dependence(tape: &mut Tape, y: Id, target: Id) -> Option<Dependence> {
+    let cone = tape.cone([y], &[target]);
+    dependences(tape, &cone, target).remove(&y)
+}
+
+/// Whether each element of the gradient `y` sees at most its own element of `target`.
+pub fn is_diagonal(tape: &mut Tape, y: Id, target: Id) -> bool {
+    let is_in_place = |(axis, pick): (usize, &Option<Pick>)| {
+        pick.is_some_and(|pick| pick.axis.is_none() || pick == Pick::whole(axis))
+    };
+    dependence(tape, y, target).is_none_or(|found| {
+        found.seen_as == tape[target].shape && found.picks.iter().enumerate().all(is_in_place)
+    })
+}
+
+/// If each element of `y` sees one element of `target`: the same element of `rates`, which has the shape
+/// of `target`.
+pub fn seen_by(tape: &mut Tape, y: Id, target: Id, rates: Id) -> Option<Id> {
+    let found = dependence(tape, y, target)?;
+    let picks = found.unmixed(None)?;
+    let to = tape.shape(y);
+    let rates = tape.reshape(rates, &found.seen_as);
+    Some(tape.view(rates, picks, &to))
+}
+
 /// How each node of `cone` (sorted) depends on `target`. Those that do not are left out.
 pub fn dependences(tape: &Tape, cone: &[Id], target: Id) -> FxHashMap<Id, Dependence> {
     let mut found = FxHashMap::default();

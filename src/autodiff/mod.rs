@@ -2,9 +2,15 @@
 //!
 //! Each operation has one first-order rule (`rules`, `linear`). A gradient goes in `reverse` until it
 //! meets values that see the variable element by element (`mixing`), and uses `jets` for those.
+//! The tape then becomes a flat graph that is `fast` and under `watch`, or else `careful`.
 
+mod care;
+mod careful;
 mod derivatives;
+mod extended;
+mod fast;
 mod finish;
+mod fixed;
 mod formula;
 mod jets;
 mod linear;
@@ -17,11 +23,13 @@ mod tape;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
 use crate::flat::{Flat, Id, Node, Operands};
 use crate::graph::NodeId;
 use crate::lower::{Lowered, Marker};
+pub use care::Care;
 use derivatives::{Derivatives, Strategy};
 use tape::{Calculus, Tape};
 
@@ -31,15 +39,15 @@ pub struct Expanded {
 }
 
 /// Expands the derivatives and simplifies.
-pub fn expand(lowered: &Lowered) -> Result<Expanded> {
-    expand_by(lowered, Strategy::Best)
+pub fn expand(lowered: &Lowered, care: Care) -> Result<Expanded> {
+    expand_by(lowered, care, Strategy::Best)
 }
 
 /// Copies the nodes to a tape in order, so that a derivative finds all that it is taken of there.
-fn expand_by(lowered: &Lowered, strategy: Strategy) -> Result<Expanded> {
+fn expand_by(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expanded> {
     let source = lowered.source;
     let mut recorder = Recorder {
-        tape: Tape::new(lowered.typing.clone()),
+        tape: Tape::new(lowered.typing.clone(), care),
         derivatives: Derivatives::new(lowered, strategy),
         recorded: Vec::with_capacity(lowered.nodes.len()),
     };
@@ -50,7 +58,7 @@ fn expand_by(lowered: &Lowered, strategy: Strategy) -> Result<Expanded> {
     let outputs: Vec<Id> = source.outputs.iter().filter_map(|&(_, id)| on_tape(id)).collect();
     let named = (0..source.nodes.len() as u32).map(NodeId).filter(|&id| source[id].name.is_some());
     let named: Vec<(Id, NodeId)> = named.filter_map(|id| Some((on_tape(id)?, id))).collect();
-    let flat = finish::finish(&recorder.tape, &outputs, &named)?;
+    let flat = finish::finish(&recorder.tape, care, &outputs, &named)?;
     Ok(Expanded { flat, warnings: recorder.derivatives.warnings })
 }
 

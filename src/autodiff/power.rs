@@ -1,7 +1,8 @@
 //! Writes powers, and their partials of any order, in plain operations.
 
 use super::orders::binomial;
-use crate::flat::{Builder, Id};
+use super::tape::Partial;
+use crate::flat::{Builder, Id, Map};
 use crate::graph::{Binary, Unary};
 
 /// The constant exponents whose products stay within the 4 eps of a function's value.
@@ -12,30 +13,72 @@ const DERIVATIVE_EXPONENTS: std::ops::RangeInclusive<f64> = -64.0..=64.0;
 /// From this order in the base, a falling factorial can be large enough to matter to the range.
 const HALVED_FROM: u32 = 6;
 
-/// The partial of `x**y` of order `m` in `x` and `n` in `y`, as a factor and a node.
+/// A partial of `x**y`, as a factor and a node. The power of `x` in it passes through `guard`.
 ///
-/// It is `x**(y - m)` times a polynomial in `log x`. A zero factor wins over an infinite one, which
-/// gives the limit from the right at `x = 0`.
-pub fn partial(graph: &mut Builder, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
-    if (m, n) == (0, 0) {
+/// For `m` orders in `x`, it is `x**(y - m)` times a polynomial in `log x`. A zero factor wins over an
+/// infinite one, which gives the limit from the right at `x = 0`.
+pub fn partial(
+    graph: &mut Builder,
+    [x, y]: [Id; 2],
+    partial: Partial,
+    guard: impl FnOnce(&mut Builder, Id) -> Id,
+) -> (f64, Id) {
+    if partial == Partial::VALUE {
         return (1.0, power(graph, x, y, VALUE_EXPONENTS));
     }
-    let exponent = match m {
-        0 => y,
-        _ => graph.with_number(Binary::Add, -f64::from(m), y),
-    };
+    let exponent = lowered_exponent(graph, y, partial);
     // Adding 0 turns -0 into 0, whose powers are the limits from the right.
     let stays_finite = graph.as_constant(exponent).is_some_and(|exponent| exponent >= 0.0);
     let is_whole = graph.as_constant(y).is_some_and(|y| y.fract() == 0.0);
     let base = if stays_finite && is_whole { x } else { graph.with_number(Binary::Add, 0.0, x) };
-    if n == 0 && m >= HALVED_FROM {
-        return (1.0, in_halves(graph, base, y, exponent, m));
+    if partial.exponent == 0 && partial.base >= HALVED_FROM {
+        return (1.0, in_halves(graph, base, y, exponent, partial.base));
     }
     let lowered = power(graph, base, exponent, DERIVATIVE_EXPONENTS);
-    let logarithm = graph.unary(Unary::Log, base);
+    let lowered = guard(graph, lowered);
+    let polynomial = polynomial(graph, [base, y], partial);
+    match graph.as_constant(polynomial) {
+        Some(factor) if factor != 0.0 && partial.base > 0 => (factor, lowered),
+        _ if partial.exponent == 0 => (1.0, zero_wins(graph, polynomial, lowered)),
+        _ => (1.0, zero_wins(graph, lowered, polynomial)),
+    }
+}
+
+/// A partial of a power as `coefficient * root**4`, whose parts stay in range far longer than it does.
+pub struct Quartered {
+    pub coefficient: Id,
+    pub root: Id,
+    /// Where both parts are in range.
+    pub holds: Id,
+}
+
+pub fn quartered(graph: &mut Builder, [x, y]: [Id; 2], partial: Partial) -> Quartered {
+    let exponent = lowered_exponent(graph, y, partial);
+    let quarter = graph.with_number(Binary::Mul, 0.25, exponent);
+    let magnitude = graph.unary(Unary::Abs, x);
+    let root = graph.binary(Binary::Pow, magnitude, quarter);
+    let sign = graph.unary(Unary::Sign, x);
+    let sign = graph.binary(Binary::Pow, sign, exponent);
+    let polynomial = polynomial(graph, [x, y], partial);
+    let coefficient = graph.binary(Binary::Mul, sign, polynomial);
+    let logarithm = graph.unary(Unary::Log, root);
+    let [has_root, has_coefficient] = [logarithm, coefficient].map(|part| graph.is_finite(part));
+    Quartered { coefficient, root, holds: graph.map(Map::And, &[has_root, has_coefficient]) }
+}
+
+fn lowered_exponent(graph: &mut Builder, y: Id, partial: Partial) -> Id {
+    match partial.base {
+        0 => y,
+        orders => graph.with_number(Binary::Add, -f64::from(orders), y),
+    }
+}
+
+/// The polynomial in `log x` of a partial of `x**y`.
+fn polynomial(graph: &mut Builder, [x, y]: [Id; 2], partial: Partial) -> Id {
+    let Partial { base: m, exponent: n } = partial;
+    let logarithm = graph.unary(Unary::Log, x);
     if m == 0 {
-        let factor = whole_power(graph, logarithm, n);
-        return (1.0, zero_wins(graph, lowered, factor));
+        return whole_power(graph, logarithm, n);
     }
     let coefficients = falling_factorial(graph, y, m, n);
     let mut polynomial = coefficients[0];
@@ -46,11 +89,7 @@ pub fn partial(graph: &mut Builder, x: Id, y: Id, m: u32, n: u32) -> (f64, Id) {
             polynomial = graph.binary(Binary::Add, polynomial, term);
         }
     }
-    match graph.as_constant(polynomial) {
-        Some(factor) if factor != 0.0 => (factor, lowered),
-        _ if n == 0 => (1.0, zero_wins(graph, polynomial, lowered)),
-        _ => (1.0, zero_wins(graph, lowered, polynomial)),
-    }
+    polynomial
 }
 
 /// `x**exponent` times the falling factorial of `y`, as two products with about half of each. Either

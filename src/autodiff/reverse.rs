@@ -6,10 +6,10 @@ use super::jets::Jets;
 use super::linear;
 use super::mixing::{Dependence, dependences};
 use super::orders::Direction;
-use super::tape::{Tape, Targets};
+use super::tape::Tape;
 use crate::diagnostic::Result;
 use crate::flat::Id;
-use crate::shape::{Pick, Picks, Shape};
+use crate::shape::{Picks, Shape};
 
 /// A value to differentiate, and a head gradient of its shape.
 #[derive(Clone, Copy)]
@@ -20,14 +20,14 @@ pub struct Seed {
 
 /// The gradient to each target, from one plain reverse pass.
 pub fn plain(tape: &mut Tape, seeds: &[Seed], targets: &[Id]) -> Result<Vec<Option<Id>>> {
-    let cone = cone(tape, seeds, targets);
+    let cone = tape.cone(seeds.iter().map(|seed| seed.y), targets);
     let mut reached: FxHashSet<Id> = targets.iter().copied().collect();
     for &id in &cone {
         if tape.differentiable_operands(id).iter().any(|operand| reached.contains(operand)) {
             reached.insert(id);
         }
     }
-    let adjoints = propagate(tape, seeds, &cone, |id| reached.contains(&id), |_| true)?;
+    let adjoints = propagate(tape, seeds, targets, &cone, |id| reached.contains(&id), |_| true)?;
     Ok(targets.iter().map(|target| adjoints.get(target).copied()).collect())
 }
 
@@ -48,12 +48,12 @@ pub fn hybrid(
     target: Id,
     most_columns: usize,
 ) -> Result<Option<Id>> {
-    let cone = cone(tape, seeds, &[target]);
+    let cone = tape.cone(seeds.iter().map(|seed| seed.y), &[target]);
     let whole = tape.shape(target);
     let found = dependences(tape, &cone, target);
     let columns = column_axis(&found, seeds, &whole, most_columns);
     let mixed = |id| found.get(&id).is_some_and(|dependence| dependence.unmixed(columns).is_none());
-    let adjoints = propagate(tape, seeds, &cone, |id| found.contains_key(&id), mixed)?;
+    let adjoints = propagate(tape, seeds, &[target], &cone, |id| found.contains_key(&id), mixed)?;
     let handover = |&id: &Id| Handover::new(id, *adjoints.get(&id)?, found.get(&id)?, columns);
     let handovers: Vec<Handover> = cone.iter().filter_map(handover).collect();
     let Some(axis) = columns else {
@@ -130,46 +130,16 @@ fn by_jets(
     Ok(gradient)
 }
 
-/// How `y` depends on `target`, if it does.
-pub fn dependence(tape: &mut Tape, y: Id, target: Id) -> Option<Dependence> {
-    let cone = cone(tape, &[Seed { y, head: y }], &[target]);
-    dependences(tape, &cone, target).remove(&y)
-}
-
-/// Whether each element of the gradient `y` sees at most its own element of `target`.
-pub fn is_diagonal(tape: &mut Tape, y: Id, target: Id) -> bool {
-    let is_in_place = |(axis, pick): (usize, &Option<Pick>)| {
-        pick.is_some_and(|pick| pick.axis.is_none() || pick == Pick::whole(axis))
-    };
-    dependence(tape, y, target).is_none_or(|found| {
-        found.seen_as == tape[target].shape && found.picks.iter().enumerate().all(is_in_place)
-    })
-}
-
-/// The nodes that may lie between the targets and the seeds, sorted.
-fn cone(tape: &mut Tape, seeds: &[Seed], targets: &[Id]) -> Vec<Id> {
-    let wanted: Targets = targets.iter().fold(0, |all, &target| all | tape.as_target(target));
-    let first = targets.iter().min().copied().unwrap_or(Id(0));
-    let mut open: Vec<Id> = seeds.iter().map(|seed| seed.y).collect();
-    let mut seen = FxHashSet::default();
-    while let Some(id) = open.pop() {
-        if id >= first && tape.targets_of(id) & wanted != 0 && seen.insert(id) {
-            open.extend_from_slice(tape.differentiable_operands(id));
-        }
-    }
-    let mut cone: Vec<Id> = seen.into_iter().collect();
-    cone.sort_unstable();
-    cone
-}
-
 /// The adjoints of the nodes that `needs` one, carried back through those that `passes` them on.
 fn propagate(
     tape: &mut Tape,
     seeds: &[Seed],
+    targets: &[Id],
     cone: &[Id],
     needs: impl Fn(Id) -> bool,
     passes: impl Fn(Id) -> bool,
 ) -> Result<FxHashMap<Id, Id>> {
+    let wanted = tape.as_targets(targets);
     let mut adjoints = FxHashMap::default();
     let add = |tape: &mut Tape, adjoints: &mut FxHashMap<Id, Id>, id: Id, term: Option<Id>| {
         if let Some(sum) = tape.plus(adjoints.get(&id).copied(), term) {
@@ -185,6 +155,8 @@ fn propagate(
         for side in tape[id].differentiable() {
             let operand = tape[id].operands[side];
             if needs(operand) {
+                let reached = tape.targets_of(operand) & wanted;
+                tape.set_moving(reached, wanted);
                 let term = linear::pull(tape, id, side, adjoint);
                 add(tape, &mut adjoints, operand, term);
             }

@@ -30,7 +30,7 @@ pub fn of_map(tape: &mut Tape, map: Map, y: Id, side: usize, g: Id) -> Option<Id
 /// `g` times the partial of `y`, which is this `op`, in its operand at `side`.
 pub fn of_calculus(tape: &mut Tape, op: Calculus, y: Id, side: usize, g: Id) -> Option<Id> {
     match op {
-        Calculus::Stop => None,
+        Calculus::Stop | Calculus::Nonzero => None,
         Calculus::Target(_) | Calculus::Jet(_) | Calculus::Alias | Calculus::Plus => Some(g),
         Calculus::Gate => {
             let mask = tape[y].operands[0];
@@ -77,8 +77,8 @@ fn unary<'t>(
         Abs => g * x.sign(),
         Sqrt => g / (2.0 * y),
         Rsqrt => -g / (2.0 * x) * y,
-        // Not y / 3x, which is 0 / 0 at 0.
-        Cbrt => g / (3.0 * y * y),
+        // Not y / 3x, which is 0 / 0 at 0; nor 1 / 3y², whose own slope is NaN at infinity.
+        Cbrt => g / (3.0 * y) / y,
         Rcbrt => -g / (3.0 * x) * y,
         Exp => g * y,
         Exp2 => LN_2 * g * y,
@@ -105,18 +105,18 @@ fn unary<'t>(
         Arctanh => g / one_minus_square(),
         Erf => FRAC_2_SQRT_PI * g * x.gaussian(),
         Erfc => -FRAC_2_SQRT_PI * g * x.gaussian(),
-        Gaussian => -2.0 * g * (x * y),
+        Gaussian => -2.0 * g * (x.kept_finite() * y),
         Sigmoid => g * x.sigmoid_slope(),
         SigmoidSlope => -g * (y * x.half_tanh()),
         HalfTanh => 2.0 * g * x.sigmoid_slope(),
         Softplus => g * x.sigmoid(),
         LogSigmoid => g * (-x).sigmoid(),
-        Silu => g * (x.sigmoid() + x * x.sigmoid_slope()),
+        Silu => g * (x.sigmoid() + x.kept_finite() * x.sigmoid_slope()),
         Gelu => {
             let z = -FRAC_1_SQRT_2 * x;
             let tail = z.erfc();
             let density = (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * z.gaussian()).rounded();
-            0.5 * g * (tail + x * density)
+            0.5 * g * (tail + x.kept_finite() * density)
         }
         Lgamma => g * x.apply(Polygamma(0)),
         Polygamma(order) => g * x.apply(Polygamma(order + 1)),

@@ -2,12 +2,14 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::care::Care;
+use super::fixed::Variation;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Typing};
 use crate::graph::{Binary, NodeId, Unary};
-use crate::limits;
+use crate::{cancel, limits};
 
 /// The operations that exist only until [`finish`](super::finish) has run. All are pointwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,8 +27,9 @@ pub enum Calculus {
     /// `[mask, g]`: `g` where the mask holds. Elsewhere 0, and so are the products of rules with it.
     Gate,
     /// A product inside a rule. Unlike the user's, it lets gates and constant factors move outwards.
+    /// On a careful tape it may have a third operand, a mask outside which it is 0.
     Times,
-    /// A quotient inside a rule.
+    /// A quotient inside a rule, with a mask as for `Times`.
     Over,
     /// A sum inside a rule.
     Plus,
@@ -36,6 +39,8 @@ pub enum Calculus {
     SmoothPower,
     /// `[x, y]`: `x / hypot(x, y)`.
     Cosine,
+    /// The mask of where its operand is not 0, before that is rounded into the range of numbers.
+    Nonzero,
 }
 
 /// How often a power has been differentiated in its base and in its exponent.
@@ -66,14 +71,15 @@ impl Node<Calculus> {
             Op::Leaf(_)
             | Op::Map(Map::Unary(Sign | Floor | Ceil | Round | Trunc))
             | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
-            | Op::Calculus(Stop) => 0..0,
+            | Op::Calculus(Stop | Nonzero) => 0..0,
+            Op::Calculus(Times | Over) => 0..2,
             Op::Map(Map::Select) | Op::Calculus(Alias | Custom(_) | Gate) => 1..count,
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => 0..1,
             Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd)
             | Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape | Move::Concat { .. })
             | Op::Fold(Folding::Reduce(_))
             | Op::Matmul
-            | Op::Calculus(Target(_) | Jet(_) | Times | Over | Plus)
+            | Op::Calculus(Target(_) | Jet(_) | Plus)
             | Op::Calculus(Power(_) | SmoothPower | Cosine) => 0..count,
         }
     }
@@ -90,6 +96,8 @@ pub struct Tape {
     pub partials: FxHashMap<NodeId, Operands>,
     /// A rule needed the partials of a function before they were given.
     pub lacked_partials: bool,
+    /// Only a careful tape has it.
+    pub(super) variation: Option<Variation>,
 }
 
 impl Deref for Tape {
@@ -107,20 +115,22 @@ impl DerefMut for Tape {
 }
 
 impl Tape {
-    pub fn new(typing: Typing) -> Tape {
+    pub fn new(typing: Typing, care: Care) -> Tape {
         Tape {
             builder: Builder::new(typing),
             targets: Vec::new(),
             partials: FxHashMap::default(),
             lacked_partials: false,
+            variation: (care != Care::Fast).then(Variation::default),
         }
     }
 
+    /// Fails if the tape is too large, or the call is cancelled.
     pub fn check_size(&self) -> Result<()> {
         if self.nodes.len() > limits::NODES {
             return Err(too_large());
         }
-        Ok(())
+        cancel::after_nodes(4)
     }
 
     pub fn differentiable_operands(&self, id: Id) -> &[Id] {
@@ -132,6 +142,38 @@ impl Tape {
     pub fn as_target(&self, id: Id) -> Targets {
         let Op::Calculus(Calculus::Target(number)) = self[id].op else { return 0 };
         1 << (number % Targets::BITS)
+    }
+
+    pub fn as_targets(&self, ids: &[Id]) -> Targets {
+        ids.iter().fold(0, |all, &id| all | self.as_target(id))
+    }
+
+    /// The nodes that may lie between the targets and the results, sorted.
+    pub fn cone(&mut self, results: impl IntoIterator<Item = Id>, targets: &[Id]) -> Vec<Id> {
+        let wanted = self.as_targets(targets);
+        let first = targets.iter().min().copied().unwrap_or(Id(0));
+        let mut open = Vec::from_iter(results);
+        let mut seen = FxHashSet::default();
+        while let Some(id) = open.pop() {
+            if id >= first && self.targets_of(id) & wanted != 0 && seen.insert(id) {
+                open.extend_from_slice(self.differentiable_operands(id));
+            }
+        }
+        let mut cone: Vec<Id> = seen.into_iter().collect();
+        cone.sort_unstable();
+        cone
+    }
+
+    /// Whether every way from `outer` to `y` that passes a derivative goes through `inner`.
+    pub fn depends_only_through(&mut self, y: Id, inner: Id, outer: Id) -> bool {
+        let mut open = vec![y];
+        let mut seen = FxHashSet::default();
+        while let Some(id) = open.pop() {
+            if id != inner && self.may_depend(id, outer) && seen.insert(id) {
+                open.extend_from_slice(self.differentiable_operands(id));
+            }
+        }
+        !seen.contains(&outer)
     }
 
     pub fn targets_of(&mut self, id: Id) -> Targets {
@@ -168,7 +210,9 @@ impl Tape {
         if self.as_constant(a) == Some(1.0) || self.as_constant(b) == Some(1.0) {
             return self.binary(Binary::Mul, a, b);
         }
-        self.calculus(Calculus::Times, &[a.min(b), a.max(b)])
+        let mut operands = Operands::from_slice(&[a.min(b), a.max(b)]);
+        operands.extend(self.product_mask(a, b));
+        self.calculus(Calculus::Times, &operands)
     }
 
     pub fn scaled(&mut self, factor: f64, g: Id) -> Id {
@@ -177,7 +221,9 @@ impl Tape {
     }
 
     pub fn over(&mut self, g: Id, divisor: Id) -> Id {
-        self.calculus(Calculus::Over, &[g, divisor])
+        let mut operands = Operands::from_slice(&[g, divisor]);
+        operands.extend(self.quotient_mask(g, divisor));
+        self.calculus(Calculus::Over, &operands)
     }
 
     pub fn sum(&mut self, a: Id, b: Id) -> Id {

@@ -8,7 +8,7 @@ use crate::flat::{Builder, Id, Map, Op};
 use crate::graph::{Binary, Comparison, Fold};
 
 /// A factor outside this range is applied at once, lest the rest overflow or underflow without it.
-const DEFERRED_FACTORS: std::ops::RangeInclusive<f64> = 1.0 / 1024.0..=16_777_216.0;
+const DEFERRED_FACTORS: std::ops::RangeInclusive<f64> = 1.0 / 1024.0..=1024.0;
 /// More masks than this become one, so that deep selections cost linear time.
 const MOST_MASKS: usize = 8;
 
@@ -75,8 +75,13 @@ impl Term {
         }
     }
 
+    /// The term with another node, which must be 0 wherever its own is left out.
+    pub fn with_node(&self, replace: impl FnOnce(Id) -> Id) -> Term {
+        Term { node: replace(self.node), ..self.clone() }
+    }
+
     pub fn broadcast(&self, graph: &mut Builder, shape: &[usize]) -> Term {
-        Term { node: graph.broadcast(self.node, shape), ..self.clone() }
+        self.with_node(|node| graph.broadcast(node, shape))
     }
 
     pub fn gated(&self, graph: &mut Builder, mask: Id, shape: &[usize]) -> Term {

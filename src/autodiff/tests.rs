@@ -4,7 +4,7 @@ use fastrand::Rng;
 use ndarray::ArrayD;
 
 use super::derivatives::Strategy;
-use super::expand_by;
+use super::{Care, expand_by};
 use crate::costs::derivatives::REVERSE_GROWTH;
 use crate::element::{DType, ElementType};
 use crate::lower::{InputType, lower};
@@ -90,7 +90,7 @@ fn evaluate(text: &str, strategy: Strategy, seed: u64) -> (ArrayD<f64>, usize) {
         .iter()
         .map(|input| InputType { shape: input.shape().into(), element: ElementType::F64 });
     let lowered = lower(&source, &types.collect::<Vec<_>>(), DType::F64).unwrap();
-    let flat = expand_by(&lowered, strategy).unwrap().flat;
+    let flat = expand_by(&lowered, Care::Fast, strategy).unwrap().flat;
     let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
     (reference::run(&flat, &source, &views).unwrap().remove(0), flat.operations())
 }

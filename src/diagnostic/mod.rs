@@ -46,6 +46,10 @@ pub enum ErrorKind {
     Memory,
     /// A fault in gradfuse itself.
     Internal,
+    /// The condition given to [`cancellable`](crate::cancellable) has held.
+    Cancelled,
+    /// This CPU or system cannot run compiled code.
+    Unsupported,
 }
 
 /// Why a program could not be built or run. It displays as a full diagnostic.

@@ -39,11 +39,13 @@ pub fn differentiated(names: &Names) -> Table {
         origin: names.origin(id),
         operands: flat[id].operands.iter().map(|operand| operand.index()).collect(),
     };
-    let outputs = source.outputs.iter().zip(&flat.outputs);
+    let output = |(position, id): (usize, &flat::Id)| {
+        (plain(super::names::output_name(source, position)), id.index())
+    };
     Table {
         title: format!("grad: {dtype}, {}", counted(flat.operations(), "operation")),
         rows: flat.ids().map(row).collect(),
-        outputs: outputs.map(|((name, _), id)| (plain(name), id.index())).collect(),
+        outputs: flat.outputs.iter().enumerate().map(output).collect(),
     }
 }
 

@@ -263,7 +263,7 @@ impl<'a> Listing<'a> {
     }
 
     fn output(&self, position: usize) -> String {
-        plain(&self.names.source.outputs[position].0)
+        plain(super::names::output_name(self.names.source, position))
     }
 }
 

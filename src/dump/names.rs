@@ -83,6 +83,11 @@ pub fn derivative(source: &Source, id: NodeId) -> String {
     format!("{what} {joint} {}", line(&node.place))
 }
 
+/// The name of an output of a flat graph, which may be the alarm that follows the program's own.
+pub fn output_name(source: &Source, position: usize) -> &str {
+    source.outputs.get(position).map_or("alarm", |(name, _)| name)
+}
+
 /// A flat graph with a label for each node. It indexes to the label.
 pub struct Names<'a> {
     pub flat: &'a Flat,
@@ -104,8 +109,8 @@ impl<'a> Names<'a> {
             })
             .collect();
         // Outputs choose first, so that they keep their bare names.
-        let outputs = flat.outputs.iter().zip(&source.outputs);
-        let outputs = outputs.map(|(&id, (name, _))| (id, Some(name.as_str())));
+        let outputs = flat.outputs.iter().enumerate();
+        let outputs = outputs.map(|(position, &id)| (id, Some(output_name(source, position))));
         let named = flat.named.iter().map(|&(id, value)| (id, source[value].name.as_deref()));
         for (id, name) in outputs.chain(named).chain(flat.ids().map(|id| (id, None))) {
             labels[id.index()].get_or_insert_with(|| labeller.label(name));

@@ -5,6 +5,8 @@
 use rustc_hash::FxHashSet;
 
 use super::{Builder, Flat, Id, Map, Op, Operands};
+use crate::cancel;
+use crate::diagnostic::Result;
 use crate::graph::{Binary, Unary};
 
 impl Flat {
@@ -22,11 +24,12 @@ impl Flat {
         uses
     }
 
-    pub fn contract(&self) -> Flat {
+    pub fn contract(&self) -> Result<Flat> {
         let uses = self.use_counts();
         let mut builder = Builder::new(self.typing.clone());
         let mut moved = vec![Id(0); self.nodes.len()];
         for id in self.ids().filter(|id| uses[id.index()] > 0) {
+            cancel::after_nodes(1)?;
             let node = &self[id];
             builder.origin = node.origin;
             let operands: Operands = node.operands.iter().map(|old| moved[old.index()]).collect();
@@ -38,13 +41,19 @@ impl Flat {
         let outputs = self.outputs.iter().map(|old| moved[old.index()]).collect();
         let named = self.named.iter().filter(|(old, _)| uses[old.index()] > 0);
         let named = named.map(|&(old, value)| (moved[old.index()], value)).collect();
-        Flat { typing: builder.typing, nodes: builder.nodes, outputs, named }.without_unused()
+        let has_alarm = self.has_alarm;
+        let flat = Flat { typing: builder.typing, nodes: builder.nodes, outputs, has_alarm, named };
+        Ok(flat.without_unused())
     }
 
     /// Which operand of a sum is a product that nothing else uses.
+    ///
+    /// A sum that the user wrote has none. With one product rounded and the other not, `r*r - x*x` would
+    /// not be 0 at `x = r`.
     fn joining_product(&self, id: Id, uses: &[u32]) -> Option<usize> {
         let sum = &self[id];
-        if !matches!(sum.op, Op::Map(Map::Binary(Binary::Add | Binary::Sub))) {
+        let is_sum = matches!(sum.op, Op::Map(Map::Binary(Binary::Add | Binary::Sub)));
+        if !is_sum || sum.origin.derivative.is_none() {
             return None;
         }
         (0..2).rev().find(|&side| {

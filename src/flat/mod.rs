@@ -74,6 +74,8 @@ pub struct Flat {
     pub nodes: Vec<Node>,
     /// The node of each of the program's outputs. Two may be the same.
     pub outputs: Vec<Id>,
+    /// The program's outputs are followed by one number, which is NaN if the call needs more care.
+    pub has_alarm: bool,
     /// The nodes that equal a value which the user named, each once, with that value.
     pub named: Vec<(Id, NodeId)>,
 }
@@ -82,6 +84,11 @@ impl Flat {
     /// The number of nodes that are neither inputs nor constants.
     pub fn operations(&self) -> usize {
         self.nodes.iter().filter(|node| !node.op.is_leaf()).count()
+    }
+
+    /// The outputs that the user asked for.
+    pub fn results(&self) -> &[Id] {
+        &self.outputs[..self.outputs.len() - usize::from(self.has_alarm)]
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = Id> + use<> {

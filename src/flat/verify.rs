@@ -188,7 +188,13 @@ mod tests {
         let taken = graph.apply(Op::Move(Move::Take { axis: 0 }), &[rest, index], &[7, 3]);
         let exponential = graph.unary(Unary::Exp, taken);
         let sum = graph.reduce(Fold::Sum, exponential, &[7, 1]);
-        Flat { typing: graph.typing, nodes: graph.nodes, outputs: vec![sum], named: Vec::new() }
+        Flat {
+            typing: graph.typing,
+            nodes: graph.nodes,
+            outputs: vec![sum],
+            has_alarm: false,
+            named: Vec::new(),
+        }
     }
 
     fn assert_caught(plant: impl Fn(&mut Flat), words: &str) {

@@ -7,6 +7,8 @@ use super::Access;
 use super::position::Position;
 use super::sweep::{Need, PositionId};
 use super::writer::{Computed, StepWriter};
+use crate::cancel;
+use crate::diagnostic::Result;
 use crate::flat::{Id, Leaf, Map, Move, Op, Role};
 use crate::shape::{self, Pick, Picks};
 
@@ -19,17 +21,18 @@ enum Gaps {
 
 impl StepWriter<'_> {
     /// The value of `id` at the sweep's own position.
-    pub fn evaluate(&mut self, id: Id) -> Value {
+    pub fn evaluate(&mut self, id: Id) -> Result<Value> {
         let root = (id, self.sweep.intern(Position::identity(&self.flat[id].shape)));
         self.sweep.needs.push(root);
         while let Some(&need) = self.sweep.needs.last() {
+            cancel::after_nodes(1)?;
             if self.sweep.values.contains_key(&need) {
                 self.sweep.needs.pop();
             } else if let Some(value) = self.attempt(need) {
                 self.sweep.values.insert(need, value);
             }
         }
-        self.sweep.values[&root]
+        Ok(self.sweep.values[&root])
     }
 
     /// The value, or `None` once it has asked for the operands that it lacks.

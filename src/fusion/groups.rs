@@ -10,13 +10,15 @@ use super::{
 use crate::costs::groups::{
     DWARFED, ENOUGH_ROWS, FEW_ROWS, LONG_ROW, LOOKAHEAD, MOST_FOR_RUNS, RUN,
 };
-use crate::shape;
+use crate::diagnostic::Result;
+use crate::{cancel, shape};
 
-pub fn find(plan: &Plan, fusing: Fusing) -> Vec<Group> {
+pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
     // Last first, so that taking from the front is cheap.
     let mut left: Vec<StepId> = (0..plan.steps.len()).rev().map(StepId).collect();
     let mut groups = Vec::new();
     while let Some(first) = left.pop() {
+        cancel::after_nodes(LOOKAHEAD)?;
         let axes = (0..plan[first].domain.len())
             .filter(|&axis| fusing == Fusing::WhereItPays && can_split(plan, &plan[first], axis));
         let attempts = axes.map(|axis| Attempt::grow(plan, first, axis, &left));
@@ -35,7 +37,7 @@ pub fn find(plan: &Plan, fusing: Fusing) -> Vec<Group> {
         groups.push(group);
     }
     keep_private_locals(plan, &mut groups);
-    groups
+    Ok(groups)
 }
 
 /// Whether blocks along this axis of a step are legal, and worth having.

@@ -19,6 +19,7 @@ use gradfuse_jit::ir;
 use smallvec::SmallVec;
 
 use crate::costs::storing::OUT_OF_CACHE;
+use crate::diagnostic::Result;
 use crate::flat::{Flat, Id};
 use crate::graph::Fold;
 use crate::shape::{Picks, Shape, Strides};
@@ -39,17 +40,17 @@ pub struct Request {
     pub fusing: Fusing,
 }
 
-pub fn plan(flat: &Flat, request: &Request) -> Plan {
-    let placement = placement::place(flat, request);
-    let batches = order::batches(flat, &placement, request.fusing);
-    let mut plan = steps::write(flat, &placement, &batches, None);
-    plan.groups = groups::find(&plan, request.fusing);
+pub fn plan(flat: &Flat, request: &Request) -> Result<Plan> {
+    let placement = placement::place(flat, request)?;
+    let batches = order::batches(flat, &placement, request.fusing)?;
+    let mut plan = steps::write(flat, &placement, &batches, None)?;
+    plan.groups = groups::find(&plan, request.fusing)?;
     // Whether to store a value or recompute it depends on the groups, which depend on the steps.
     if plan.keeps_large_value_across_groups() {
-        plan = steps::write(flat, &placement, &batches, Some(&plan.group_of_steps()));
-        plan.groups = groups::find(&plan, request.fusing);
+        plan = steps::write(flat, &placement, &batches, Some(&plan.group_of_steps()))?;
+        plan.groups = groups::find(&plan, request.fusing)?;
     }
-    plan
+    Ok(plan)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

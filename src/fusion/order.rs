@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 use super::placement::{Placement, is_unit_view};
 use super::{BufferId, Fusing, Reason};
+use crate::cancel;
+use crate::diagnostic::Result;
 use crate::flat::{Flat, Folding, Id, Move, Op};
 use crate::shape::{self, Shape};
 
@@ -63,14 +65,15 @@ pub struct Batch {
     pub stores: Vec<Store>,
 }
 
-pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Vec<Batch> {
+pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Vec<Batch>> {
     let mut queue = Queue::new(flat, placement);
     let mut batches = Vec::new();
     loop {
         while let Some(item) = queue.released.pop() {
+            cancel::after_nodes(1)?;
             queue.release(item);
         }
-        let Some(priority) = queue.ready.keys().next().cloned() else { return batches };
+        let Some(priority) = queue.ready.keys().next().cloned() else { return Ok(batches) };
         let stores = match (&priority, fusing) {
             (Priority::Sweep { .. }, Fusing::WhereItPays) => queue.take_sweep(&priority),
             (Priority::Matmul, _) | (_, Fusing::Never) => queue.take_one(&priority),

@@ -1,9 +1,11 @@
 //! Picks the values that must be in memory, and gives each a buffer. The rest are computed in place.
 
 use super::{Buffer, BufferId, Fusing, Plan, Reason, Request, Storage, StorageId, cost};
+use crate::cancel;
 use crate::costs::storing::{
     CHEAP, CHEAP_WHEN_OVERSIZED, LEAST_OVERSIZED, MOST_PARTS_IN_PLACE, TRIVIAL,
 };
+use crate::diagnostic::Result;
 use crate::flat::{Flat, Id, Leaf, Move, Op};
 use crate::shape::{self, Shape, Strides};
 
@@ -35,7 +37,7 @@ enum Context {
     Several,
 }
 
-pub fn place(flat: &Flat, request: &Request) -> Placement {
+pub fn place(flat: &Flat, request: &Request) -> Result<Placement> {
     let inputs = flat.nodes.iter().filter(|node| matches!(node.op, Op::Leaf(Leaf::Input(_))));
     let given = inputs.chain(flat.outputs.iter().map(|&id| &flat[id])).map(|node| node.size());
     let oversized = given.fold(0, usize::saturating_add).saturating_mul(2).max(LEAST_OVERSIZED);
@@ -66,8 +68,11 @@ pub fn place(flat: &Flat, request: &Request) -> Placement {
         };
         placer.claim(id, buffer, None);
     }
-    flat.ids().rev().for_each(|id| placer.visit(id, request.fusing));
-    placer.placement
+    for id in flat.ids().rev() {
+        cancel::after_nodes(1)?;
+        placer.visit(id, request.fusing);
+    }
+    Ok(placer.placement)
 }
 
 /// Whether the view `id` only adds or drops axes of extent 1.

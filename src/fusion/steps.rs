@@ -8,6 +8,7 @@ use super::position::Position;
 use super::sweep::OpenSweep;
 use super::writer::StepWriter;
 use super::{Access, Destination, Plan, Step, Work};
+use crate::diagnostic::Result;
 use crate::flat::{AxisUse, Flat, Folding, Id};
 use crate::graph::Fold;
 use crate::shape::{self, Pick, Picks};
@@ -18,16 +19,16 @@ pub fn write(
     placement: &Placement,
     batches: &[Batch],
     groups: Option<&[usize]>,
-) -> Plan {
+) -> Result<Plan> {
     let mut writer = StepWriter::new(flat, placement, groups);
     for batch in batches {
         let step = match batch.stores[0].job {
             Job::Matmul => writer.matmul(batch.stores[0]),
-            Job::Compute | Job::Duplicate | Job::Fold(_) => writer.sweep(batch),
+            Job::Compute | Job::Duplicate | Job::Fold(_) => writer.sweep(batch)?,
         };
         writer.plan.steps.push(step);
     }
-    writer.plan
+    Ok(writer.plan)
 }
 
 impl StepWriter<'_> {
@@ -47,19 +48,19 @@ impl StepWriter<'_> {
         Step { domain, reads: reads.into(), writes, work: Work::Matmul }
     }
 
-    fn sweep(&mut self, batch: &Batch) -> Step {
+    fn sweep(&mut self, batch: &Batch) -> Result<Step> {
         let originals = batch.stores.iter().filter(|store| store.job != Job::Duplicate);
         let unwritten = originals.map(|store| store.node).collect();
         self.sweep = OpenSweep::new(batch.domain.clone(), unwritten);
         let mut writes = Vec::new();
         for &store in &batch.stores {
             writes.push(self.destination(store));
-            let value = self.evaluate(store.swept(self.flat));
+            let value = self.evaluate(store.swept(self.flat))?;
             let number = self.sweep.number(value);
             self.sweep.expression.results.push(number);
         }
         let OpenSweep { domain, reads, expression, .. } = std::mem::take(&mut self.sweep);
-        Step { domain, reads, writes, work: Work::Sweep(expression) }
+        Ok(Step { domain, reads, writes, work: Work::Sweep(expression) })
     }
 
     /// Where each position of the swept value goes.

@@ -152,13 +152,13 @@ mod tests {
         let shape = Shape::from_slice(&[100, 8]);
         let strides = vec![shape::standard_strides(&shape)];
         let lowered = lower(&source, &[InputType { element: ElementType::F32, shape }], DType::F32);
-        let flat = autodiff::expand(&lowered.unwrap()).unwrap().flat;
+        let flat = autodiff::expand(&lowered.unwrap(), autodiff::Care::Fast).unwrap().flat;
         let request = Request {
             input_strides: strides.clone(),
             output_strides: strides,
             fusing: Fusing::WhereItPays,
         };
-        let mut plan = fusion::plan(&flat, &request);
+        let mut plan = fusion::plan(&flat, &request).unwrap();
         plan.verify(&flat).unwrap();
         plant(&mut plan);
         let message = plan.verify(&flat).unwrap_err().to_string();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Node, NodeId, Op, Source, Subscript, Unary};
-use crate::diagnostic::{Error, ErrorKind, Place, Result};
+use crate::diagnostic::{Error, ErrorKind, Place, Result, Warning};
 use crate::limits;
 
 /// A [`Source`] that has no outputs yet.
@@ -52,6 +52,14 @@ impl Draft {
         self.inputs.insert(shared, id);
         self.source.inputs.push(name.to_owned());
         Ok(id)
+    }
+
+    pub fn has_input(&self, name: &str) -> bool {
+        self.inputs.contains_key(name)
+    }
+
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
+        self.source.warnings.extend(warnings);
     }
 
     pub fn name(&mut self, id: NodeId, name: Arc<str>) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::diagnostic::{Error, ErrorKind, Place, Result};
+use crate::diagnostic::{Error, ErrorKind, Place, Result, Warning};
 pub use draft::{Draft, too_large};
 pub use function::{Derived, Reduction};
 pub use gradfuse_jit::ir::{Binary, Comparison, Fold, Unary};
@@ -150,6 +150,8 @@ pub struct Source {
     pub inputs: Vec<String>,
     /// Their names differ.
     pub outputs: Vec<(String, NodeId)>,
+    /// What looks like a mistake in its text, whatever the shapes are.
+    pub warnings: Vec<Warning>,
 }
 
 impl Source {

@@ -8,7 +8,7 @@ impl Source {
     /// The program with these outputs, and only the nodes and inputs that they need.
     pub fn pruned(&self, outputs: Vec<(String, NodeId)>) -> Source {
         let needed = self.needed_by(outputs.iter().map(|&(_, id)| id).collect());
-        let mut kept = Source { outputs, ..Source::default() };
+        let mut kept = Source { outputs, warnings: self.warnings.clone(), ..Source::default() };
         let mut renumbered = Vec::with_capacity(self.nodes.len());
         for (node, needed) in self.nodes.iter().zip(needed) {
             renumbered.push(NodeId(kept.nodes.len() as u32));

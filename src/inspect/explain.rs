@@ -3,6 +3,7 @@
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::data::{self, Inputs};
+use crate::autodiff::Care;
 use crate::diagnostic::note;
 use crate::dump::names::{self, Names, element, plain};
 use crate::flat::index::{picked, ravel, unravel};
@@ -45,7 +46,9 @@ impl Program {
         if outputs.iter().flatten().all(|value| value.is_finite()) {
             return Ok(None);
         }
-        let (flat, dtype) = self.flat(inputs)?;
+        // Extended numbers would only obscure the story.
+        let flat = data::deciding_flat(self, inputs, Care::Zeros)?;
+        let dtype = flat.typing.float;
         let arrays = data::widen(self, inputs)?;
         let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
         let tracer = Tracer {

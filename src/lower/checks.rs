@@ -1,8 +1,10 @@
 //! The checks of axes and shapes that many operations share.
 
 use super::Primitives;
-use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::diagnostic::{Error, ErrorKind, Result, Warning};
+use crate::element::ElementType;
 use crate::flat::Id;
+use crate::graph;
 use crate::limits;
 use crate::shape::{self, Shape};
 
@@ -77,4 +79,16 @@ pub fn broadcast(
         return Err(shape_error(message));
     }
     Ok(graph.broadcast(x, to))
+}
+
+/// The warning for a written `node` that raises one mask to the power of another, as `a ^ b` does.
+pub fn power_of_masks(graph: &Primitives, node: &graph::Node, x: &[Id]) -> Option<Warning> {
+    let is_mask = |&id: &Id| graph[id].dtype == ElementType::Bool;
+    (node.op == graph::Op::Binary(graph::Binary::Pow) && x.iter().all(is_mask)).then(|| {
+        Warning::new(
+            "this raises a mask to the power of another: `^` means `**`, not exclusive or",
+            &node.place,
+            "for exclusive or, write `a != b`",
+        )
+    })
 }

@@ -2,6 +2,7 @@
 
 use super::Primitives;
 use super::checks::{checked, shape_error};
+use crate::cpu;
 use crate::diagnostic::Result;
 use crate::flat::Id;
 use crate::graph::{Binary, Fold};
@@ -28,8 +29,9 @@ pub fn matmul(graph: &mut Primitives, a: Id, b: Id) -> Result<Id> {
     let rows = m.unwrap_or(1);
     let columns = n.unwrap_or(1);
     checked(join(&batch, &[rows * depth.max(1), columns]))?;
-    let product = if rows.min(depth).min(columns) <= 1 {
+    let product = if rows.min(depth).min(columns) <= 1 || !cpu::runs_gemm() {
         // With a vector on either side this is a sum of products, which fuses with its neighbours.
+        // It also serves the few CPUs that have no matmul.
         let a = graph.reshape(a, &join(left_batch, &[rows, depth, 1]));
         let b = graph.reshape(b, &join(right_batch, &[1, depth, columns]));
         let terms = graph.binary(Binary::Mul, a, b);

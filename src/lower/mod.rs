@@ -10,7 +10,8 @@ mod matmul;
 mod nodes;
 mod reductions;
 
-use crate::diagnostic::Result;
+use crate::cancel;
+use crate::diagnostic::{Result, Warning};
 use crate::element::{DType, ElementType};
 use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
 use crate::graph::{NodeId, Source};
@@ -58,6 +59,7 @@ pub struct Lowered<'a> {
     pub nodes: Vec<Node<Marker>>,
     /// For each written node that an output needs, the node that equals it.
     pub values: Vec<Option<Id>>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Lowered<'_> {
@@ -74,10 +76,13 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
     let is_variable = variables(source, &live);
     let mut values = vec![None; source.nodes.len()];
     let mut targets = 0;
+    let mut warnings = Vec::new();
     for id in live {
+        cancel::after_nodes(1)?;
         let node = &source[id];
         graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
         let x: flat::Operands = node.operands.iter().filter_map(|id| values[id.index()]).collect();
+        warnings.extend(checks::power_of_masks(&graph, node, &x));
         let value = nodes::lower(&mut graph, source, inputs, id, &x);
         let mut value = value.map_err(|error| error.at(&node.place))?;
         if is_variable[id.index()] {
@@ -86,7 +91,7 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
         }
         values[id.index()] = Some(value);
     }
-    Ok(Lowered { source, typing: graph.typing, nodes: graph.nodes, values })
+    Ok(Lowered { source, typing: graph.typing, nodes: graph.nodes, values, warnings })
 }
 
 /// The nodes that the outputs need, in order.

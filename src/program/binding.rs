@@ -1,8 +1,7 @@
-//! Matches the named arrays of a call with the program's inputs and outputs, and checks them.
+//! Matches the named arrays of a call with the program's inputs and outputs.
 
 use smallvec::SmallVec;
 
-use crate::array::{Input, Output};
 use crate::diagnostic::{Error, ErrorKind, Result};
 
 /// For each of a program's names, its position among the arrays of a call.
@@ -55,6 +54,10 @@ impl<'a, T> Bound<'a, T> {
         self.order.iter().map(move |&at| &self.given[at as usize].1)
     }
 
+    pub fn at(self, position: usize) -> &'a T {
+        &self.given[self.order[position] as usize].1
+    }
+
     pub fn get(self, position: usize) -> Option<&'a T> {
         self.order.get(position).map(|&at| &self.given[at as usize].1)
     }
@@ -94,34 +97,4 @@ pub fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 
 pub fn argument(message: String) -> Error {
     Error::new(ErrorKind::Argument, message)
-}
-
-/// Refuses foreign outputs that kernels could not write safely. Borrows rule that out for the others.
-pub fn check_raw(
-    inputs: (&[String], Bound<Input>),
-    outputs: (&[String], Bound<Output>),
-) -> Result<()> {
-    for (position, (name, output)) in outputs.0.iter().zip(outputs.1.iter()).enumerate() {
-        let span = output.span();
-        if !span.address.is_multiple_of(span.bytes) && !span.shape.contains(&0) {
-            return Err(argument(format!(
-                "the output `{name}` is not aligned for {}",
-                output.dtype
-            )));
-        }
-        if output.is_raw && span.overlaps_itself() {
-            return Err(argument(format!(
-                "the output `{name}` overlaps itself, with strides {:?}",
-                span.strides
-            )));
-        }
-        let read =
-            inputs.0.iter().zip(inputs.1.iter()).map(|(name, input)| ("input", name, input.span()));
-        let earlier = outputs.0.iter().zip(outputs.1.iter()).take(position);
-        let mut others = read.chain(earlier.map(|(name, other)| ("output", name, other.span())));
-        if let Some((role, other, _)) = others.find(|(_, _, other)| span.overlaps(other)) {
-            return Err(argument(format!("the output `{name}` overlaps the {role} `{other}`")));
-        }
-    }
-    Ok(())
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::binding::{Bound, NameOrder, argument, check_raw};
+use super::binding::{Bound, NameOrder, argument};
 use super::instance::{Call, Instance};
+use super::raw::{Reaches, check_raw};
 use super::{Outputs, Program};
 use crate::array::{Input, Output};
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -43,6 +44,7 @@ struct Kept {
     instance: Option<Arc<Instance>>,
     input_order: NameOrder,
     output_order: NameOrder,
+    reaches: Reaches,
     memory: Memory,
 }
 
@@ -91,7 +93,8 @@ impl Program {
     }
 
     /// Computes every output into an array of the caller's, which may have any layout.
-    /// See [`outputs!`](crate::outputs). After an error, none has been written to.
+    /// See [`outputs!`](crate::outputs). After an error none has been written to, unless the call was
+    /// cancelled or ran out of memory on the way.
     #[inline]
     pub fn run_into<'a>(
         &self,
@@ -137,7 +140,7 @@ impl Program {
             }
         };
         if inputs.iter().any(Input::is_raw) || outputs.iter().any(|output| output.is_raw) {
-            check_raw((self.inputs(), inputs), (self.outputs(), outputs))?;
+            check_raw(self, call, &mut kept.reaches)?;
         }
         kept.memory.outputs.clear();
         outputs.iter().for_each(|output| kept.memory.outputs.push(output.pointer));
@@ -150,6 +153,33 @@ impl Program {
     /// Any workspace in `memory` comes from an earlier call with this instance.
     #[inline]
     unsafe fn execute(&self, instance: &Instance, call: Call, memory: &mut Memory) -> Result<()> {
+        // It has room for either dtype, and is 0 in both.
+        let mut alarm = [0.0f64];
+        if instance.flat.has_alarm {
+            memory.outputs.push(alarm.as_mut_ptr().cast());
+        }
+        // SAFETY: as the caller promises, and any alarm has its place after the outputs.
+        unsafe { self.execute_once(instance, call, memory)? };
+        let is_raised = match instance.dtype {
+            DType::F32 => f32::from_ne_bytes(alarm[0].to_ne_bytes().as_chunks().0[0]).is_nan(),
+            DType::F64 => alarm[0].is_nan(),
+        };
+        if !is_raised {
+            return Ok(());
+        }
+        // SAFETY: the careful instance fits the same call, in the same dtype, and has no alarm.
+        unsafe { self.execute_once(instance.careful(self, call)?, call, memory) }
+    }
+
+    /// # Safety
+    /// As for `execute`, and `memory.outputs` end in a place for any alarm.
+    #[inline]
+    unsafe fn execute_once(
+        &self,
+        instance: &Instance,
+        call: Call,
+        memory: &mut Memory,
+    ) -> Result<()> {
         let Memory { inputs, outputs, workspace } = memory;
         inputs.clear();
         for (input, name) in call.inputs.iter().zip(self.inputs()) {

@@ -51,14 +51,14 @@ impl Program {
         let workspace = executable.map_or(0, |executable| executable.workspace(1));
         Ok(Description {
             dtype: instance.dtype,
-            output_shapes: flat.outputs.iter().map(|&id| flat[id].shape.to_vec()).collect(),
+            output_shapes: flat.results().iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
             kernels: executable.map_or(0, |executable| executable.schedule().kernels().count()),
             bytes_moved: executable.map_or(0, |Executable { plan, .. }| {
                 bytes(elements_moved(plan)).saturating_add(index_bytes(plan, flat))
             }),
             bytes_allocated: bytes(
-                flat.outputs
+                flat.results()
                     .iter()
                     .map(|&id| flat[id].size())
                     .fold(workspace, usize::saturating_add),

@@ -1,12 +1,13 @@
 //! A program made specific to the shapes and layouts of one call, and the bounded cache of those.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use smallvec::SmallVec;
 
 use super::binding::Bound;
 use super::{Engine, Program};
 use crate::array::{Input, Output};
+use crate::autodiff::Care;
 use crate::diagnostic::{Result, Warning};
 use crate::dump::{Subject, dump_if_asked};
 use crate::element::{DType, ElementType};
@@ -28,6 +29,8 @@ pub struct Instance {
     pub output_names: Arc<[String]>,
     /// The reference engine has none.
     pub executable: Option<Executable>,
+    /// The same call with full care, once the alarm has been raised.
+    careful: OnceLock<Box<Instance>>,
 }
 
 /// The arrays of a call, in the program's order. `outputs` is empty unless they are the caller's.
@@ -113,7 +116,22 @@ impl Instance {
         }
     }
 
-    fn new(program: &Program, call: Call) -> Result<Instance> {
+    /// The instance that a `call` which fits this one runs next, if it raises the alarm.
+    #[cold]
+    pub fn careful(&self, program: &Program, call: Call) -> Result<&Instance> {
+        if let Some(careful) = self.careful.get() {
+            return Ok(careful);
+        }
+        let careful = Instance::new(program, call, Care::Full)?;
+        dump_if_asked(careful.subject(program));
+        Ok(self.careful.get_or_init(|| Box::new(careful)))
+    }
+
+    fn nodes(&self) -> usize {
+        self.flat.nodes.len() + self.careful.get().map_or(0, |careful| careful.flat.nodes.len())
+    }
+
+    pub fn new(program: &Program, call: Call, care: Care) -> Result<Instance> {
         let options = program.options();
         let dtype = options.dtype.unwrap_or_else(|| call.dtype());
         let inputs: SmallVec<[InputLayout; 4]> = call.inputs.iter().map(input_layout).collect();
@@ -124,11 +142,12 @@ impl Instance {
             Engine::Reference => None,
         };
         let backend = fusing.map(|fusing| Backend { width: options.simd.width(), fusing });
-        let signature = Signature { dtype, inputs: &inputs, outputs: &outputs, backend };
+        let signature = Signature { dtype, care, inputs: &inputs, outputs: &outputs, backend };
         let Compiled { flat, warnings, executable } =
             pipeline::compile(program.source(), &signature)?;
         let output_names = program.shared.output_names.clone();
-        Ok(Instance { key: call.key(), dtype, flat, warnings, output_names, executable })
+        let careful = OnceLock::new();
+        Ok(Instance { key: call.key(), dtype, flat, warnings, output_names, executable, careful })
     }
 }
 
@@ -170,12 +189,12 @@ impl Instances {
     /// Builds outside the lock, and frees outside it, so that warm calls do not wait for either.
     #[cold]
     fn add(&self, program: &Program, call: Call) -> Result<Arc<Instance>> {
-        let instance = Arc::new(Instance::new(program, call)?);
+        let instance = Arc::new(Instance::new(program, call, Care::Fast)?);
         dump_if_asked(instance.subject(program));
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let mut nodes = 0;
         let kept = known.iter().rev().take(MOST_INSTANCES - 1).take_while(|known| {
-            nodes += known.flat.nodes.len();
+            nodes += known.nodes();
             nodes <= MOST_NODES
         });
         let stale = known.len() - kept.count();

@@ -6,6 +6,7 @@ mod describe;
 mod instance;
 mod options;
 mod outputs;
+mod raw;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::array::Input;
+use crate::autodiff::Care;
 use crate::diagnostic::Result;
 use crate::element::DType;
 use crate::flat::Flat;
@@ -142,6 +144,15 @@ impl Program {
         let mut order = NameOrder::new();
         let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
         self.shared.instances.get(self, Call { inputs, outputs: Bound::NONE })
+    }
+
+    /// The flat graph for these inputs with this much care. It is made anew, and not planned.
+    pub(crate) fn flat_with(&self, inputs: &[(&str, Input)], care: Care) -> Result<Arc<Flat>> {
+        let _mode = StandardFloatMode::enter();
+        let mut order = NameOrder::new();
+        let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
+        let program = self.with_options(self.options().clone().engine(Engine::Reference))?;
+        Ok(Instance::new(&program, Call { inputs, outputs: Bound::NONE }, care)?.flat)
     }
 
     pub(crate) fn flat(&self, inputs: &[(&str, Input)]) -> Result<(Arc<Flat>, DType)> {

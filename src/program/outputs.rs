@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::binding::{argument, list};
 use super::instance::Instance;
@@ -28,6 +28,8 @@ use crate::runtime::Lease;
 /// ```
 pub struct Outputs {
     pub(super) instance: Arc<Instance>,
+    /// The position among the program's outputs of the first that it holds.
+    first: usize,
     /// Each is filled by the time a caller has it, and is `None` once taken.
     leases: SmallVec<[Option<Lease>; 4]>,
 }
@@ -49,7 +51,7 @@ impl Outputs {
                 },
             )?));
         }
-        Ok(Outputs { instance, leases })
+        Ok(Outputs { instance, first: 0, leases })
     }
 
     #[inline]
@@ -64,7 +66,23 @@ impl Outputs {
 
     /// The names, in the program's order.
     pub fn names(&self) -> &[String] {
-        &self.instance.output_names
+        &self.instance.output_names[self.first..][..self.leases.len()]
+    }
+
+    /// Each output on its own, in order, so that keeping one does not keep the memory of the others.
+    /// Unlike with [`take`](Outputs::take), a later call can still reuse that memory.
+    pub fn separate(self) -> impl Iterator<Item = Outputs> {
+        let Outputs { instance, first, leases } = self;
+        let alone = move |(first, lease)| Outputs {
+            instance: instance.clone(),
+            first,
+            leases: smallvec![lease],
+        };
+        (first..).zip(leases).map(alone)
+    }
+
+    fn shape(&self, position: usize) -> &[usize] {
+        self.instance.output_shape(self.first + position)
     }
 
     /// Borrows an output as an ndarray view of any rank or of a fixed one, as a slice, or as a number.
@@ -73,7 +91,7 @@ impl Outputs {
     pub fn get<'a, V: BorrowedOutput<'a>>(&'a self, name: &str) -> Result<V> {
         let position = self.position::<V::Float>(name)?;
         let lease = self.leases[position].as_ref().ok_or_else(|| taken(name))?;
-        let shape = self.instance.output_shape(position);
+        let shape = self.shape(position);
         // SAFETY: the lease holds that many initialised elements of the dtype, and lives as long as `self`.
         let elements =
             unsafe { std::slice::from_raw_parts(lease.pointer().cast(), shape.iter().product()) };
@@ -83,7 +101,7 @@ impl Outputs {
     /// Moves an output out as an ndarray array, without copying it, or as a `Vec`.
     pub fn take<A: OwnedOutput>(&mut self, name: &str) -> Result<A> {
         let position = self.position::<A::Float>(name)?;
-        let shape = self.instance.output_shape(position);
+        let shape = self.instance.output_shape(self.first + position);
         if A::RANK.is_some_and(|rank| rank != shape.len()) {
             return Err(misfit::<A>(name, shape));
         }
@@ -122,11 +140,8 @@ fn taken(name: &str) -> Error {
 
 impl fmt::Debug for Outputs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shapes = self
-            .names()
-            .iter()
-            .enumerate()
-            .map(|(position, name)| (name, self.instance.output_shape(position)));
+        let shapes =
+            self.names().iter().enumerate().map(|(position, name)| (name, self.shape(position)));
         write!(f, "Outputs of {} ", self.dtype())?;
         f.debug_map().entries(shapes).finish()
     }

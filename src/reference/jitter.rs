@@ -24,6 +24,25 @@ impl Random {
     }
 }
 
+/// Seeded errors in the operations of a program.
+pub struct Jitter {
+    random: Random,
+    /// The arithmetic of derivative rules gets them too, though every engine rounds it alike.
+    is_in_rules: bool,
+}
+
+impl Jitter {
+    /// The errors that another correct engine could make.
+    pub fn between_engines(seed: u64) -> Jitter {
+        Jitter { random: Random::new(seed), is_in_rules: false }
+    }
+
+    /// Errors that stand for all the roundings in a derivative.
+    pub fn of_every_rule(seed: u64) -> Jitter {
+        Jitter { random: Random::new(seed), is_in_rules: true }
+    }
+}
+
 /// What the engines may round differently.
 enum Freedom {
     None,
@@ -54,13 +73,21 @@ impl Trace<'_> {
         &self,
         id: Id,
         x: &[&ArrayD<f64>],
-        random: &mut Random,
+        Jitter { random, is_in_rules }: &mut Jitter,
     ) -> Result<ArrayD<f64>> {
-        let epsilon = if self.is_f32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let node = &self.flat[id];
+        let epsilon = self.flat.typing.float.epsilon();
+        // A rounding errs by at most half an epsilon, and most functions by less than one.
+        let size = if *is_in_rules { epsilon } else { EPSILONS * epsilon };
+        let is_spared = |value: f64| *is_in_rules && looks_exact(value, self.is_f32);
         let mut shake = |array: ArrayD<f64>| {
-            array.mapv_into(|value| value * (1.0 + EPSILONS * epsilon * random.signed()))
+            let mut error =
+                |value: f64| if is_spared(value) { 0.0 } else { size * random.signed() };
+            array.mapv_into(|value| value * (1.0 + error(value)))
         };
-        match freedom(&self.flat[id].op) {
+        let is_rounded_in_rule = node.origin.derivative.is_some() && is_arithmetic(&node.op);
+        match freedom(&node.op) {
+            Freedom::None if *is_in_rules && is_rounded_in_rule => self.evaluate(id, x).map(shake),
             Freedom::None => self.evaluate(id, x),
             Freedom::Result => self.evaluate(id, x).map(shake),
             Freedom::OperandAndResult => {
@@ -69,4 +96,15 @@ impl Trace<'_> {
             }
         }
     }
+}
+
+fn is_arithmetic(op: &Op) -> bool {
+    use Binary::*;
+    matches!(op, Op::Map(Map::Binary(Add | Sub | Mul | Div) | Map::MulAdd))
+}
+
+/// Whether the last third of a number's bits are 0. It was then hardly rounded, and an error in it could
+/// move a result across a kink that it sits on.
+fn looks_exact(value: f64, is_f32: bool) -> bool {
+    value.to_bits().trailing_zeros() >= if is_f32 { 29 + 8 } else { 18 }
 }

@@ -10,26 +10,26 @@ use std::borrow::Cow;
 
 use ndarray::{ArrayD, ArrayViewD};
 
+use crate::cancel;
 use crate::diagnostic::Result;
 use crate::element::{DType, ElementType};
 use crate::flat::{Flat, Folding, Id, Leaf, Map, Move, Op, Role, index, scalar};
 use crate::graph::Source;
 use arrays::{elements, map1, map2, map3};
-pub use jitter::Random;
+pub use jitter::{Jitter, Random};
 
 /// The program's outputs, in standard layout. Integer inputs come as `f64` too.
 pub fn run(flat: &Flat, source: &Source, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
     outputs(Trace::new(flat, source, inputs))
 }
 
-/// As [`run`], but with seeded errors of the size that another correct engine could make.
+/// As [`run`], but with the errors of any `jitter`.
 pub fn run_jittered(
     flat: &Flat,
     source: &Source,
     inputs: &[ArrayViewD<f64>],
-    seed: u64,
+    jitter: Option<Jitter>,
 ) -> Result<Vec<ArrayD<f64>>> {
-    let jitter = Some(Random::new(seed));
     outputs(Trace { jitter, ..Trace::new(flat, source, inputs) })
 }
 
@@ -79,7 +79,7 @@ pub struct Trace<'a> {
     is_f32: bool,
     inputs: Vec<ArrayViewD<'a, f64>>,
     values: Vec<Option<ArrayD<f64>>>,
-    jitter: Option<Random>,
+    jitter: Option<Jitter>,
 }
 
 impl<'a> Trace<'a> {
@@ -120,11 +120,12 @@ impl<'a> Trace<'a> {
 
     fn compute(&mut self, id: Id) -> Result<()> {
         let node = &self.flat[id];
+        cancel::after_nodes(node.size())?;
         let mut jitter = self.jitter.take();
         let value = self.operands(id).and_then(|operands| {
             let operands: Vec<&ArrayD<f64>> = operands.iter().map(Cow::as_ref).collect();
             match &mut jitter {
-                Some(random) => self.evaluate_jittered(id, &operands, random),
+                Some(jitter) => self.evaluate_jittered(id, &operands, jitter),
                 None => self.evaluate(id, &operands),
             }
         });

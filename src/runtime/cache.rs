@@ -30,13 +30,18 @@ pub fn code(kernel: &Kernel, width: Width) -> Result<Arc<Code>> {
         return Ok(code);
     }
     // Compiled outside the lock, so that no other thread waits for it.
-    let code = Arc::new(gradfuse_jit::compile(kernel, width).map_err(|error| {
-        let is_memory = matches!(error, gradfuse_jit::Error::Memory(_));
-        let kind = if is_memory { ErrorKind::Memory } else { ErrorKind::Internal };
-        Error::new(kind, error.to_string())
-    })?);
+    let code = Arc::new(gradfuse_jit::compile(kernel, width).map_err(failure)?);
     lock().insert(key, &code);
     Ok(code)
+}
+
+fn failure(error: gradfuse_jit::Error) -> Error {
+    if matches!(error, gradfuse_jit::Error::Host(_)) {
+        let help = "the reference engine needs no machine code, but is slow";
+        return Error::new(ErrorKind::Unsupported, error.to_string()).help(help);
+    }
+    let is_memory = matches!(error, gradfuse_jit::Error::Memory(_));
+    Error::new(if is_memory { ErrorKind::Memory } else { ErrorKind::Internal }, error.to_string())
 }
 
 pub fn clear() {

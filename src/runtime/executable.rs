@@ -6,6 +6,7 @@ use gradfuse_jit::Code;
 use gradfuse_jit::ir::{Float, Kernel};
 
 use super::frame::{Arrays, Frame};
+use super::halt::Halt;
 use super::indices::IndexCheck;
 use super::{cache, group, threads};
 use crate::costs::tiles::PARALLEL_COMPILATION;
@@ -73,11 +74,16 @@ impl Executable {
         let threads =
             if instructions >= PARALLEL_COMPILATION { threads::count(threads) } else { 1 };
         let batches: Vec<_> = jobs.chunks(jobs.len().div_ceil(MOST_BATCHES).max(1)).collect();
-        threads::for_each(batches.len(), threads, &|batch, _| {
+        let halt = Halt::new();
+        threads::for_each(batches.len(), threads, &halt, &|batch, thread| {
             for (kernel, code) in batches[batch] {
+                if halt.is_due_after(thread, usize::MAX) {
+                    return;
+                }
                 code.get_or_init(|| cache::code(kernel, self.schedule.vectors.width));
             }
         });
+        halt.outcome()?;
         jobs.into_iter().filter_map(|(_, code)| code.into_inner()).collect()
     }
 
@@ -129,6 +135,7 @@ impl Executable {
         }
         for scheduled in &self.schedule.groups {
             group::run(scheduled, code, frame, threads);
+            frame.halt.outcome()?;
             code = &code[scheduled.steps.iter().map(|step| step.kernels().len()).sum()..];
         }
         Ok(())

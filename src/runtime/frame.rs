@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::halt::Halt;
 use crate::schedule::{Address, Base, Schedule};
 
 /// The first element of each array of a call.
@@ -12,11 +13,12 @@ pub struct Arrays<'a> {
     pub workspace: *mut u8,
 }
 
-/// The memory of one call. Its fields are private, so that only [`Frame::new`] can vouch for one.
+/// The memory of one call. Its memory is private, so that only [`Frame::new`] can vouch for one.
 pub struct Frame<'a, T> {
     arrays: Arrays<'a>,
     constants: &'a [T],
     schedule: &'a Schedule,
+    pub halt: Halt,
 }
 
 impl<'a, T> Frame<'a, T> {
@@ -27,7 +29,7 @@ impl<'a, T> Frame<'a, T> {
     /// of this schedule, and with the code of its kernels.
     #[inline]
     pub unsafe fn new(schedule: &'a Schedule, arrays: Arrays<'a>, constants: &'a [T]) -> Self {
-        Frame { arrays, constants, schedule }
+        Frame { arrays, constants, schedule, halt: Halt::new() }
     }
 
     #[inline]
@@ -55,6 +57,7 @@ unsafe impl<T> Sync for Frame<'_, T> {}
 /// rows is this thread's alone, and nothing that it reads is being written.
 pub struct Block<'a, T> {
     pub frame: &'a Frame<'a, T>,
+    pub thread: usize,
     pub scratch: *mut T,
     pub chunk: usize,
     pub chunk_rows: Range<usize>,
@@ -62,6 +65,14 @@ pub struct Block<'a, T> {
 }
 
 impl<T> Block<'_, T> {
+    /// Counts so many elements as done, and says whether the call is to end here.
+    #[inline]
+    pub fn must_stop_after(&self, elements: usize) -> bool {
+        /// What starting on a tile or a matrix costs, in elements.
+        const START: usize = 128;
+        self.frame.halt.is_due_after(self.thread, elements + START)
+    }
+
     /// For a buffer that holds one block, this is where its row 0 would be.
     #[inline]
     pub fn resolve(&self, address: &Address) -> *mut T {

@@ -6,6 +6,7 @@ use gradfuse_jit::Code;
 
 use super::frame::{Block, Frame};
 use super::grid::{GridMut, Lattice, Size, fill};
+use super::halt::CALLER;
 use super::totals::Totals;
 use super::{matmul, sweep, threads};
 use crate::element::Real;
@@ -18,13 +19,17 @@ pub fn run<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], frame: &Frame<T>
         let start = chunk * group.cuts.chunk_rows;
         let end = group.cuts.rows.min(start + group.cuts.chunk_rows);
         let scratch = frame.scratch(thread);
-        let block = Block { frame, scratch, chunk, chunk_rows: start..end, rows: start..start };
+        let block =
+            Block { frame, thread, scratch, chunk, chunk_rows: start..end, rows: start..start };
         run_blocks(group, code, block);
     };
     if group.cuts.chunk_rows == group.cuts.rows {
-        return run_chunk(0, 0);
+        return run_chunk(0, CALLER);
     }
-    threads::for_each(group.cuts.chunks(), threads, &run_chunk);
+    threads::for_each(group.cuts.chunks(), threads, &frame.halt, &run_chunk);
+    if frame.halt.is_due() {
+        return;
+    }
     group.shared.iter().for_each(|shared| combine(shared, frame, group.cuts.chunks()));
 }
 
@@ -45,6 +50,9 @@ fn run_blocks<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], mut block: Bl
                 ScheduledStep::Sweep(tiled) => sweep::run(tiled, code, &block),
                 ScheduledStep::Matmul(product) => matmul::run(product, &block),
             }
+            if block.frame.halt.is_due() {
+                return;
+            }
             code = &code[step.kernels().len()..];
         }
     }
@@ -64,7 +72,8 @@ fn chunk_copy<T: Real>(shared: &SharedResult, address: &Address, block: &Block<T
 /// Once every chunk has ended, folds their copies into the first, pairwise and always in one order.
 fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize) {
     let copy = |chunk| {
-        let block = Block { frame, scratch: frame.scratch(0), chunk, chunk_rows: 0..0, rows: 0..0 };
+        let scratch = frame.scratch(CALLER);
+        let block = Block { frame, thread: CALLER, scratch, chunk, chunk_rows: 0..0, rows: 0..0 };
         chunk_copy(shared, &shared.address, &block)
     };
     for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {

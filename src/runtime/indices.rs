@@ -26,7 +26,7 @@ impl<T> IndexCheck<'_, T> {
         let size = self.copy.size;
         let length = size.div_ceil(self.copy.chunks());
         let failed = AtomicBool::new(false);
-        threads::for_each(self.copy.chunks(), threads, &|chunk, _| {
+        threads::for_each(self.copy.chunks(), threads, &self.frame.halt, &|chunk, _| {
             let positions = chunk * length..size.min((chunk + 1) * length);
             let failed = &failed;
             vectorised(
@@ -34,6 +34,7 @@ impl<T> IndexCheck<'_, T> {
                 move || _ = failed.fetch_or(!self.copy_in_range(positions), Ordering::Relaxed),
             );
         });
+        self.frame.halt.outcome()?;
         if failed.into_inner() { Err(self.first_fault(source)) } else { Ok(()) }
     }
 

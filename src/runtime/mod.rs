@@ -9,6 +9,7 @@ mod executable;
 mod frame;
 mod grid;
 mod group;
+mod halt;
 mod indexed;
 mod indices;
 mod matmul;

@@ -24,6 +24,7 @@ pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
     let rows = sweep.positions(0, &block.rows).len();
     let columns = sweep.positions(1, &block.rows).len();
     call(sweep, block, &code[0], operands, Size { rows, columns });
+    block.must_stop_after(rows * columns);
 }
 
 #[inline(never)]
@@ -34,7 +35,12 @@ fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) 
     let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
     (0..rank).for_each(|axis| ranges.push(first(axis)));
     loop {
-        run_tile(&Tile { sweep, block, ranges: &ranges }, code);
+        let tile = Tile { sweep, block, ranges: &ranges };
+        run_tile(&tile, code);
+        let Size { rows, columns } = tile.kernel_size();
+        if block.must_stop_after(rows * columns * sweep.kernels.len()) {
+            return;
+        }
         let Some(axis) = (0..rank).rfind(|&axis| ranges[axis].end < positions(axis).end) else {
             return;
         };

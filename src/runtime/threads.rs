@@ -5,17 +5,21 @@
 
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::halt::{CALLER, Halt};
 use crate::float_mode::StandardFloatMode;
 use crate::schedule::MOST_CHUNKS;
 
 /// How long the caller polls for a worker's last chunk before it sleeps between looks.
 const POLLING: Duration = Duration::from_millis(2);
+/// The most helpers that one thread may have asked for and no worker has started. In a pool that is busy
+/// with long tasks they would otherwise pile up, each with the memory of a call that has long ended.
+const MOST_QUEUED: usize = 4 * MOST_CHUNKS;
 
 /// How many threads a call uses, the caller among them.
 pub fn count(wanted: Option<usize>) -> usize {
@@ -32,16 +36,22 @@ pub fn count(wanted: Option<usize>) -> usize {
 /// Takes the number of a chunk and that of the thread, which is below the count of threads.
 type ChunkWork<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
-/// Calls `work` once for each of the `chunks`, of which there are at most 65,535.
+/// Calls `work` once for each of the `chunks`, of which there are at most 65,535. Once the call is to
+/// `halt`, the rest are passed over.
 #[inline]
-pub fn for_each(chunks: usize, threads: usize, work: &ChunkWork) {
+pub fn for_each(chunks: usize, threads: usize, halt: &Halt, work: &ChunkWork) {
+    let work = |chunk: usize, thread: usize| {
+        if !halt.is_due() {
+            work(chunk, thread);
+        }
+    };
     match threads.min(chunks) {
-        0 | 1 => (0..chunks).for_each(|chunk| work(chunk, 0)),
-        threads => share(chunks, threads, work),
+        0 | 1 => (0..chunks).for_each(|chunk| work(chunk, CALLER)),
+        threads => share(chunks, threads, halt, &work),
     }
 }
 
-fn share(chunks: usize, threads: usize, work: &ChunkWork) {
+fn share(chunks: usize, threads: usize, halt: &Halt, work: &ChunkWork) {
     // SAFETY: the job calls `work` only for a chunk that it has claimed, and this function does not
     // return, or unwind, before every chunk is done.
     let work =
@@ -50,18 +60,41 @@ fn share(chunks: usize, threads: usize, work: &ChunkWork) {
     let unfinished = AtomicU32::new(chunks as u32);
     let job =
         Arc::new(SharedCall { work, unclaimed, unfinished, panicked: AtomicBool::new(false) });
-    let helpers = (1..threads).map(|thread| {
+    ask_for_helpers(&job, threads);
+    job.take_part(CALLER);
+    // Asking whether to stop runs the user's code, which may panic while workers still use `work`.
+    let mut panic = None;
+    job.wait(|| match catch_unwind(AssertUnwindSafe(|| halt.is_due_after(CALLER, usize::MAX))) {
+        Ok(_) => {}
+        Err(cause) => panic = Some(cause),
+    });
+    if let Some(cause) = panic {
+        std::panic::resume_unwind(cause);
+    }
+    assert!(!job.panicked.load(Ordering::Relaxed), "a chunk panicked");
+}
+
+fn ask_for_helpers(job: &Arc<SharedCall>, threads: usize) {
+    thread_local! {
+        static QUEUED: Arc<AtomicUsize> = Arc::default();
+    }
+    // A thread that is ending works alone.
+    let Ok(queued) = QUEUED.try_with(Arc::clone) else { return };
+    let room = MOST_QUEUED.saturating_sub(queued.load(Ordering::Relaxed));
+    let helpers = (1..threads).take(room).map(|thread| {
         let job = job.clone();
-        move || job.take_part(thread)
+        let queued = queued.clone();
+        queued.fetch_add(1, Ordering::Relaxed);
+        move || {
+            queued.fetch_sub(1, Ordering::Relaxed);
+            job.take_part(thread);
+        }
     });
     if rayon::current_thread_index().is_some() {
         helpers.for_each(rayon::spawn);
     } else if let Some(pool) = own_pool(threads - 1) {
         helpers.for_each(|helper| pool.spawn(helper));
     }
-    job.take_part(0);
-    job.wait();
-    assert!(!job.panicked.load(Ordering::Relaxed), "a chunk panicked");
 }
 
 struct SharedCall {
@@ -81,7 +114,7 @@ impl SharedCall {
     /// The caller works from the front and the others from the back, so that in repeated calls a chunk
     /// tends to stay with the core that has it in cache.
     fn claim(&self, thread: usize) -> Option<usize> {
-        let from_front = thread == 0;
+        let from_front = thread == CALLER;
         let shrink = |ends: u32| {
             (ends & 0xffff < ends >> 16)
                 .then(|| if from_front { ends + 1 } else { ends - (1 << 16) })
@@ -102,7 +135,8 @@ impl SharedCall {
         }
     }
 
-    fn wait(&self) {
+    /// Waits for the chunks that workers have begun, and calls `meanwhile` if that takes long.
+    fn wait(&self, mut meanwhile: impl FnMut()) {
         let is_done = || self.unfinished.load(Ordering::Acquire) == 0;
         for _ in 0..256 {
             if is_done() {
@@ -115,6 +149,7 @@ impl SharedCall {
             if start.elapsed() < POLLING {
                 std::thread::yield_now()
             } else {
+                meanwhile();
                 std::thread::sleep(POLLING / 16)
             }
         }

@@ -36,7 +36,7 @@ pub fn schedule(flat: &Flat, plan: &Plan, layouts: &Layouts, vectors: Vectors) -
     let conversions = scheduler.place_arrays(layouts);
     let indices = scheduler.place_indices(flat, layouts)?;
     scheduler.choose_bypasses(flat, layouts);
-    let groups = scheduler.groups();
+    let groups = scheduler.groups()?;
     let workspace = scheduler.workspace.size;
     let scratch = memory::Arena::pitch(scheduler.scratch);
     Ok(Schedule { vectors, indices, conversions, groups, workspace, scratch })

@@ -10,6 +10,7 @@ use super::sweep::Route;
 use super::tiler::Tiler;
 use super::{Matmul, ScheduledGroup, ScheduledStep, SharedResult, cutting};
 use crate::array::Walk;
+use crate::cancel;
 use crate::costs::tiles::BYPASS_BYTES;
 use crate::diagnostic::Result;
 use crate::flat::Flat;
@@ -103,7 +104,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Schedules the groups, with each temporary in place from its first group to its last.
-    pub fn groups(&mut self) -> Vec<ScheduledGroup> {
+    pub fn groups(&mut self) -> Result<Vec<ScheduledGroup>> {
         let plan = self.plan;
         let temporaries: Vec<_> =
             plan.groups.iter().map(|group| temporaries(plan, group)).collect();
@@ -122,13 +123,13 @@ impl<'a> Scheduler<'a> {
                     ending.push((address.offset as usize, size));
                 }
             }
-            groups.push(self.group(group));
+            groups.push(self.group(group)?);
             ending.into_iter().for_each(|(offset, size)| self.workspace.release(offset, size));
         }
-        groups
+        Ok(groups)
     }
 
-    fn group(&mut self, group: &Group) -> ScheduledGroup {
+    fn group(&mut self, group: &Group) -> Result<ScheduledGroup> {
         let plan = self.plan;
         let mut memory = GroupMemory::default();
         let mut steps = Vec::new();
@@ -139,19 +140,19 @@ impl<'a> Scheduler<'a> {
             let cut = cutting::alone(plan, step, &loops, self.vectors);
             cuts = cut.cuts;
             loops.split = Some(Split { axis: cut.axis, scale: 1 });
-            steps.push(self.step(step, loops, cuts, &mut memory));
+            steps.push(self.step(step, loops, cuts, &mut memory)?);
         } else {
             cuts = cutting::together(plan, group, self.vectors);
             memory.locals = locals::place(plan, group, cuts.block_rows, self.vectors.lanes);
             for (&step, &axis) in group.steps.iter().zip(&group.row_axes) {
                 let split = Some(Split { axis, scale: 1 });
                 let loops = self.loops(&plan[step], split, cuts.block_rows, &memory.locals);
-                steps.push(self.step(&plan[step], loops, cuts, &mut memory));
+                steps.push(self.step(&plan[step], loops, cuts, &mut memory)?);
             }
         }
         memory.reserved.iter().for_each(|&(offset, size)| self.workspace.release(offset, size));
         self.scratch = self.scratch.max(memory.locals.size);
-        ScheduledGroup { cuts, steps, shared: memory.shared }
+        Ok(ScheduledGroup { cuts, steps, shared: memory.shared })
     }
 
     fn placed(&self, id: BufferId, locals: &Locals) -> Placed {
@@ -217,7 +218,7 @@ impl<'a> Scheduler<'a> {
         mut loops: Loops,
         cuts: Cuts,
         memory: &mut GroupMemory,
-    ) -> ScheduledStep {
+    ) -> Result<ScheduledStep> {
         let row_axis = loops.split.map_or(0, |split| split.axis);
         for write in &mut loops.writes {
             if write.is_shared(row_axis) && cuts.chunks() > 1 {
@@ -225,7 +226,8 @@ impl<'a> Scheduler<'a> {
                 write.path.address.partials = Some(partials);
             }
         }
-        match &step.work {
+        cancel::after_nodes(step.accesses().count())?;
+        Ok(match &step.work {
             Work::Sweep(expression) => {
                 let tiler = Tiler { loops: &loops, cuts, vectors: self.vectors };
                 let scratch_start = memory.locals.size;
@@ -248,7 +250,7 @@ impl<'a> Scheduler<'a> {
                     row_axis,
                 }))
             }
-        }
+        })
     }
 }
 

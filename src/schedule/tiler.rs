@@ -18,6 +18,8 @@ use crate::graph::Fold;
 const TILE_TERMS: usize = 128;
 /// How many results of tiles are added plainly. More carry their rounding errors.
 const PLAIN_MERGES: usize = 48;
+/// The most elements of a tile, so that a cancelled call soon comes to the end of one.
+const MOST_ELEMENTS: usize = 1 << 20;
 
 /// Makes room in the workspace, given the size of an array and how many of them.
 pub type Reserve<'a> = &'a mut dyn FnMut(usize, usize) -> Partials;
@@ -194,7 +196,10 @@ impl Tiler<'_> {
             width = width.min(MOST_COLUMNS);
         }
         if full_tiles == 0 {
-            return (height, width);
+            width = width.min(MOST_ELEMENTS);
+            let tallest = MOST_ELEMENTS / width;
+            // Joined rows stay a multiple of a cache line, as they are short and so many.
+            return (height.min(1 << tallest.ilog2()), width);
         }
         let elements = (STAGING_BYTES / self.vectors.float.bytes() / full_tiles).max(4 * LINE);
         if self.loops.is_joined {

@@ -223,11 +223,7 @@ impl Writer<'_> {
 
     fn reduction(&self, reduction: Reduction, args: &Arguments<'_>) -> Result<Op> {
         let axes = args.given(1).map(|axes| self.wholes(axes, "`axis`")).transpose();
-        let axes = axes.map_err(|error| match reduction {
-            Reduction::Max => error.help("the greater of two values is `maximum(a, b)`"),
-            Reduction::Min => error.help("the lesser of two values is `minimum(a, b)`"),
-            Reduction::Sum | Reduction::Mean | Reduction::Logsumexp => error,
-        })?;
+        let axes = axes.map_err(|error| reduction.with_pairwise_help(error))?;
         let keepdims = match args.get(2).map(|item| (self.constant(item), item.span)) {
             None | Some((Some(0.0), _)) => false,
             Some((Some(1.0), _)) => true,

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Span;
 use super::builtin::Builtin;
+use crate::diagnostic::Warning;
 use crate::graph::{Binary, Comparison, Op};
 
 /// An operator between two values.
@@ -141,6 +142,8 @@ pub struct Sequence {
 
 pub struct Definition<'t> {
     pub name: &'t str,
+    /// Where in the text it begins.
+    pub start: usize,
     pub parameters: Vec<&'t str>,
     /// For the last parameters.
     pub defaults: Vec<Variable>,
@@ -152,4 +155,5 @@ pub struct Script<'t> {
     pub main: Sequence,
     /// Whether the program ends in an expression with neither a name nor `return`.
     pub bare: bool,
+    pub warnings: Vec<Warning>,
 }

@@ -3,9 +3,12 @@
 use std::slice;
 use std::sync::Arc;
 
+use super::builtin::Builtin;
 use super::code::{Action, Callee, Command, Definition, Script, Variable};
 use super::item::{Item, Meaning, Writer};
+use super::mistakes::Mistakes;
 use super::{File, Span};
+use crate::cancel;
 use crate::diagnostic::Result;
 use crate::graph::{Draft, NodeId, Op, Subscript, Unary};
 
@@ -22,6 +25,7 @@ struct Activation<'c> {
 
 struct Evaluator<'a, 'c> {
     writer: Writer<'a>,
+    mistakes: Mistakes<'a>,
     functions: &'c [Definition<'c>],
     stack: Vec<Item>,
     slots: Vec<Item>,
@@ -38,6 +42,7 @@ pub fn run(
 ) -> Result<Vec<(String, NodeId)>> {
     let mut machine = Evaluator {
         writer: Writer::new(file, draft),
+        mistakes: Mistakes::new(file, &code.functions),
         functions: &code.functions,
         stack: Vec::new(),
         slots: bound.map(|id| Item::new(Meaning::Node(id), Span::default())).collect(),
@@ -46,6 +51,8 @@ pub fn run(
     };
     loop {
         if let Some(instruction) = machine.frame.rest.next() {
+            cancel::after_nodes(1)?;
+            machine.watch_for_mistakes(instruction);
             machine.step(instruction)?;
         } else if let Some(caller) = machine.callers.pop() {
             let Activation { base, call, .. } = std::mem::replace(&mut machine.frame, caller);
@@ -53,6 +60,8 @@ pub fn run(
             let result = machine.pop();
             machine.stack.push(Item { span: call, ..result });
         } else {
+            let warnings = std::mem::take(&mut machine.mistakes.warnings);
+            machine.writer.draft.warn(code.warnings.iter().cloned().chain(warnings));
             return machine.outputs(code.bare);
         }
     }
@@ -65,6 +74,39 @@ impl Evaluator<'_, '_> {
 
     fn pop_many(&mut self, count: usize) -> Vec<Item> {
         self.stack.split_off(self.stack.len() - count)
+    }
+
+    /// Looks at an instruction that is about to run.
+    fn watch_for_mistakes(&mut self, &Command { ref action, span }: &Command) {
+        let is_inside = !self.callers.is_empty();
+        match *action {
+            Action::Assign(ref name) if !is_inside => {
+                self.mistakes.assigned_outside(name, self.slots.len())
+            }
+            Action::Input if is_inside => self.mistakes.read_inside(span, None),
+            Action::Load(Variable::Global(slot)) if is_inside => {
+                self.mistakes.read_inside(span, Some(slot))
+            }
+            Action::Call(Callee::Defined(id), _) if is_inside => {
+                let outermost = self.callers.get(1).unwrap_or(&self.frame).call;
+                self.mistakes.called_inside(span, id, self.functions[id.0].name, outermost)
+            }
+            Action::Call(
+                Callee::Builtin(Builtin::Grad | Builtin::Jvp | Builtin::Partials),
+                ref positions,
+            ) if !is_inside => {
+                let arguments = &self.stack[self.stack.len() - positions.len()..];
+                // The variables are the second parameter of each.
+                let variables =
+                    arguments.iter().zip(positions).filter(|&(_, &position)| position == 1);
+                for variable in variables.flat_map(|(argument, _)| argument.parts()) {
+                    if let Meaning::Node(id) = variable.meaning {
+                        self.mistakes.differentiated_to(self.writer.draft, id, variable.span);
+                    }
+                }
+            }
+            _ => {}
+        }
     }
 
     fn step(&mut self, instruction: &Command) -> Result<()> {

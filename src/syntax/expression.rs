@@ -6,6 +6,7 @@ use super::Span;
 use super::builtin::{self, Builtin};
 use super::code::{Action, Callee, Infix, Precedence};
 use super::lexer::{Bracket, TokenKind};
+use super::mistakes;
 use super::parser::Parser;
 use super::scope::{self, MODULES};
 use crate::diagnostic::{Error, Result};
@@ -284,6 +285,7 @@ impl Reader<'_, '_> {
         let span = Span { start: self.bracket.start, end };
         let action = match self.bracket.context {
             Enclosure::Call(callee, name) => {
+                self.warn_of_axis(callee, name, span);
                 Some(Action::Call(callee, self.positions(callee, name)?))
             }
             Enclosure::Subscript => Some(Action::Subscript(count)),
@@ -299,6 +301,18 @@ impl Reader<'_, '_> {
         let Some(outer) = outer else { return Ok(Expecting::Done) };
         self.bracket = outer;
         Ok(Expecting::Operator)
+    }
+
+    /// Python's own `max` compares its arguments. NumPy's takes an axis, so `np.max(x, 1)` is meant as it
+    /// is, unless it has the form of a payoff: `np.max(s - k, 0)`.
+    fn warn_of_axis(&mut self, callee: Callee, name: Span, call: Span) {
+        let has_prefix = call.start != name.start;
+        if matches!((callee, &self.bracket.items[..]), (Callee::Builtin(_), [None, None]))
+            && (!has_prefix || self.parser.ends_in_difference_and_zero())
+        {
+            let file = self.parser.file;
+            self.parser.warnings.extend(mistakes::axis_by_position(file, file.text(name), call));
+        }
     }
 
     /// Matches the arguments of the call that is ending with the callee's parameters.

@@ -3,7 +3,7 @@
 use super::code::Infix;
 use super::{File, Span};
 use crate::diagnostic::{Error, Result};
-use crate::limits;
+use crate::{cancel, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bracket {
@@ -106,6 +106,7 @@ pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
     let mut open = Vec::<Token>::new();
     let mut rest = skip_blanks(content);
     while !rest.is_empty() {
+        cancel::after_nodes(1)?;
         let start = content.len() - rest.len();
         let (kind, length) = first_token(rest);
         let span = Span { start, end: start + length };

@@ -9,8 +9,10 @@ mod evaluate;
 #[cfg(test)]
 mod every_function;
 mod expression;
+mod hints;
 mod item;
 mod lexer;
+mod mistakes;
 mod parser;
 mod scope;
 

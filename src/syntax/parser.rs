@@ -6,9 +6,9 @@ use super::code::{Action, Callee, Command, Definition, FunctionId, Infix, Script
 use super::lexer::{Bracket, Token, TokenKind};
 use super::scope::Scope;
 use super::{File, Span};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, Result, Warning};
 use crate::graph::too_large;
-use crate::limits;
+use crate::{cancel, limits};
 
 /// The most instructions that a program may run. A node takes two or three, and calls that make
 /// no node must be bounded too.
@@ -18,6 +18,7 @@ pub struct Parser<'t> {
     pub file: File<'t>,
     pub scope: Scope<'t>,
     pub functions: Vec<Definition<'t>>,
+    pub warnings: Vec<Warning>,
     tokens: Vec<Token>,
     position: usize,
     /// The code of the program, or of the function that is being defined.
@@ -45,7 +46,9 @@ pub fn parse<'t>(
     for name in bound {
         scope.declare(Some(name));
     }
-    Parser { file, scope, functions: Vec::new(), tokens, position: 0, body: Sequence::default() }
+    let functions = Vec::new();
+    let warnings = Vec::new();
+    Parser { file, scope, functions, warnings, tokens, position: 0, body: Sequence::default() }
         .program()
 }
 
@@ -83,6 +86,7 @@ impl<'t> Parser<'t> {
     }
 
     pub fn emit(&mut self, action: Action, span: Span) -> Result<()> {
+        cancel::after_nodes(1)?;
         self.body.steps += 1;
         if let Action::Call(Callee::Defined(id), _) = action {
             let function = &self.functions[id.0];
@@ -94,6 +98,12 @@ impl<'t> Parser<'t> {
         }
         self.body.instructions.push(Command { action, span });
         Ok(())
+    }
+
+    /// Whether the last two values are a difference and the number 0.
+    pub fn ends_in_difference_and_zero(&self) -> bool {
+        let last = self.body.instructions.last_chunk().map(|[a, b]| (&a.action, &b.action));
+        matches!(last, Some((Action::Infix(Infix::Sub), Action::Number(0.0))))
     }
 
     /// Moves to the next statement, and says whether there is one.
@@ -134,7 +144,7 @@ impl<'t> Parser<'t> {
             Statement::Expression | Statement::Return => {}
         }
         let bare = matches!(last, Statement::Expression);
-        Ok(Script { functions: self.functions, main: self.body, bare })
+        Ok(Script { functions: self.functions, main: self.body, bare, warnings: self.warnings })
     }
 
     /// Drops the value of a statement that is not the last.
@@ -235,7 +245,7 @@ impl<'t> Parser<'t> {
             return Err(error.help(format!("move it above `{outer}`, which must end in `return`")));
         }
         let name = self.expect(TokenKind::Name, "the function's name")?;
-        let mut function = self.signature(self.file.text(name))?;
+        let mut function = self.signature(self.file.text(name), keyword.start)?;
         self.scope.enter(function.name);
         for &parameter in &function.parameters {
             self.scope.declare(Some(parameter));
@@ -249,7 +259,7 @@ impl<'t> Parser<'t> {
     }
 
     /// Reads `(a, b=1):`.
-    fn signature(&mut self, name: &'t str) -> Result<Definition<'t>> {
+    fn signature(&mut self, name: &'t str, start: usize) -> Result<Definition<'t>> {
         let mut parameters = Vec::new();
         let mut defaults = Vec::new();
         let mut seen = FxHashSet::default();
@@ -282,7 +292,7 @@ impl<'t> Parser<'t> {
             }
         }
         self.expect(TokenKind::Colon, "`:`")?;
-        Ok(Definition { name, parameters, defaults, body: Sequence::default() })
+        Ok(Definition { name, start, parameters, defaults, body: Sequence::default() })
     }
 
     /// Reads statements up to a `return`. Indentation may be stray, so it only serves to notice

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::builtin::Builtin;
 use super::code::{Action, Callee, FunctionId, Variable};
-use super::{File, Span};
+use super::{File, Span, hints};
 use crate::diagnostic::{Error, Result};
 
 /// The prefixes that text copied from Python may carry.
@@ -92,7 +92,7 @@ impl<'t> Scope<'t> {
                 return error.help(format!("to multiply, write `{name} * (...)`"));
             }
             let known = self.functions.keys().copied().chain(Builtin::names());
-            no_function(file, span).suggest(name, known)
+            no_function(file, span, known)
         })
     }
 }
@@ -114,7 +114,7 @@ pub fn module_value(file: File<'_>, span: Span) -> Result<Action> {
 pub fn module_callee(file: File<'_>, span: Span) -> Result<Callee> {
     let name = file.text(span);
     let builtin = Builtin::named(name).map(Callee::Builtin);
-    builtin.ok_or_else(|| no_function(file, span).suggest(name, Builtin::names()))
+    builtin.ok_or_else(|| no_function(file, span, Builtin::names()))
 }
 
 fn constant(name: &str) -> Option<f64> {
@@ -126,8 +126,13 @@ fn constant(name: &str) -> Option<f64> {
     }
 }
 
-fn no_function(file: File<'_>, span: Span) -> Error {
-    file.error(span, format!("there is no function `{}`", file.text(span)))
+fn no_function<'a>(file: File<'_>, span: Span, known: impl Iterator<Item = &'a str>) -> Error {
+    let name = file.text(span);
+    let error = file.error(span, format!("there is no function `{name}`"));
+    match hints::for_function(name, known) {
+        Some(help) => error.help(help),
+        None => error,
+    }
 }
 
 fn not_a_value(file: File<'_>, span: Span) -> Error {

@@ -26,6 +26,8 @@ pub enum Status {
     Memory = 6,
     /// A fault in gradfuse itself. Outputs may have been partly written.
     Internal = 7,
+    /// This CPU or system cannot run compiled code.
+    Unsupported = 8,
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -55,6 +57,7 @@ impl From<gradfuse::Error> for Failure {
             ErrorKind::Index => Status::Index,
             ErrorKind::Limit => Status::Limit,
             ErrorKind::Memory => Status::Memory,
+            ErrorKind::Unsupported => Status::Unsupported,
             _ => Status::Internal,
         };
         Failure { status, diagnostic: error.to_string() }

@@ -195,3 +195,14 @@ fn every_operation_and_sink_compiles_for_aarch64() {
     }
     assert_eq!((kinds.len(), sinks.len()), (25, 8));
 }
+
+#[cfg(feature = "cross")]
+#[test]
+fn nothing_compiles_for_risc_v_without_vectors() {
+    let body = Recipe { reads: 2, ops: 8, writes: 1, reach: 4 }.body(0, FLOATS[0], false);
+    let error = gradfuse_jit::cross_compile(&body, "riscv64gc-unknown-linux-gnu").unwrap_err();
+    assert!(
+        matches!(&error, gradfuse_jit::Error::Host(cause) if cause.contains("vector")),
+        "{error}"
+    );
+}

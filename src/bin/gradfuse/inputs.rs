@@ -212,7 +212,8 @@ fn open(path: &Path) -> Result<Opened> {
     sniff().map_err(|error| unreadable(path, error))?.ok_or_else(|| {
         Failure::fault(format!("{} is not a .npy or .npz file", path.display())).help(
             "convert a table with NumPy: \
-             np.save('x.npy', np.loadtxt('x.csv', delimiter=',', skiprows=1))",
+             np.save('x.npy', np.loadtxt('x.csv', delimiter=',')); \
+             add skiprows=1 only if its first line is a header",
         )
     })
 }

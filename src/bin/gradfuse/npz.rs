@@ -1,7 +1,7 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, Seek, Write};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -55,7 +55,8 @@ impl Archive {
 
 /// Writes named arrays, uncompressed.
 pub fn write(writer: impl Write + Seek, arrays: &[(&str, Form, &[u8])]) -> io::Result<()> {
-    let mut zip = ZipWriter::new(writer);
+    let mut file = FirstFailure { writer, position: 0, end: 0, outcome: Ok(()) };
+    let mut zip = ZipWriter::new(&mut file);
     for (name, form, bytes) in arrays {
         // Zip64 is a must from 4 GiB, header included. Python's zipfile starts at 2 GiB too.
         let options = SimpleFileOptions::default()
@@ -64,5 +65,49 @@ pub fn write(writer: impl Write + Seek, arrays: &[(&str, Form, &[u8])]) -> io::R
         zip.start_file(format!("{name}.npy"), options)?;
         npy::write(&mut zip, form, bytes)?;
     }
-    zip.finish()?.flush()
+    zip.finish()?.flush()?;
+    file.outcome
+}
+
+/// A new file that keeps its first failure for later, and only pretends to be written from there on.
+/// A `ZipWriter` that meets one tries again as it is dropped, and prints what went wrong in its own words.
+struct FirstFailure<W> {
+    writer: W,
+    position: u64,
+    end: u64,
+    outcome: io::Result<()>,
+}
+
+impl<W> FirstFailure<W> {
+    fn attempt(&mut self, action: impl FnOnce(&mut W) -> io::Result<()>) {
+        if self.outcome.is_ok() {
+            self.outcome = action(&mut self.writer);
+        }
+    }
+}
+
+impl<W: Write> Write for FirstFailure<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|writer| writer.write_all(bytes));
+        self.position += bytes.len() as u64;
+        self.end = self.end.max(self.position);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt(Write::flush);
+        Ok(())
+    }
+}
+
+impl<W: Seek> Seek for FirstFailure<W> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+            SeekFrom::End(offset) => self.end.saturating_add_signed(offset),
+        };
+        self.attempt(|writer| writer.seek(to).map(drop));
+        Ok(self.position)
+    }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use plotters::coord::Shift;
+use plotters::element::DashedPathElement;
 use plotters::prelude::*;
 
 use crate::point::Point;
@@ -132,9 +133,11 @@ fn panel(
             chart.draw_series(LineSeries::new(points, stroke))?
         };
         if let Some(label) = &line.label {
-            series
-                .label(label)
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], stroke));
+            // A solid line is one long dash.
+            let dash = if line.stroke == Stroke::Dashed { 6 } else { 20 };
+            let sample =
+                move |(x, y)| DashedPathElement::new([(x, y), (x + 20, y)], dash, 5, stroke);
+            series.label(label).legend(sample);
         }
     }
     if lines.iter().all(|line| line.label.is_none()) {

@@ -25,29 +25,36 @@ const INTERPRETED: usize = 100_000;
 
 type Array = ArrayD<f64>;
 
-pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
-    let source = program.source();
+/// The derivatives that are checked, and how many are left out before them.
+pub fn chosen(source: &Source) -> (Vec<NodeId>, usize) {
     let needed = variant::needed(source);
-    let order = |index: usize| Some((NodeId(index as u32), source.nodes[index].op.order()?));
-    let all: Vec<_> = (0..needed.len()).filter(|&index| needed[index]).filter_map(order).collect();
-    let (left_out, checked) = all.split_at(all.len().saturating_sub(MOST_DERIVATIVES));
+    let ids = (0..needed.len() as u32).map(NodeId);
+    let mut all: Vec<_> =
+        ids.filter(|&id| needed[id.index()] && source[id].op.is_derivative()).collect();
+    let left_out = all.len().saturating_sub(MOST_DERIVATIVES);
+    (all.split_off(left_out), left_out)
+}
+
+pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
+    let (checked, left_out) = chosen(program.source());
     let mut findings = Vec::new();
-    if !left_out.is_empty() {
+    if left_out > 0 {
         findings.push(Finding {
-            subject: format!("the first {}", counted(left_out.len(), "derivative")),
+            subject: format!("the first {}", counted(left_out, "derivative")),
             verdict: Judgement::Skipped,
             detail: format!("at most {MOST_DERIVATIVES} are checked"),
         });
     }
-    for &(id, order) in checked {
-        findings.push(derivative(program, inputs, id, order)?);
+    for id in checked {
+        findings.push(derivative(program, inputs, id)?);
     }
     Ok(Section { title: "derivatives against finite differences, in f64".to_owned(), findings })
 }
 
-fn derivative(program: &Program, inputs: &Inputs, id: NodeId, orders: usize) -> Result<Finding> {
+fn derivative(program: &Program, inputs: &Inputs, id: NodeId) -> Result<Finding> {
     let source = program.source();
     let node = &program.source()[id];
+    let orders = node.op.order().unwrap_or(0);
     let is_jvp = matches!(node.op, Op::Jvp { .. });
     let shown =
         if is_jvp { vec![node.operands[0], node.operands[2]] } else { vec![node.operands[0]] };
@@ -266,6 +273,9 @@ impl Tally {
             verdict = worst;
         }
         if self.skipped > 0 {
+            if verdict == Judgement::Agrees {
+                verdict = Judgement::AgreesInPart;
+            }
             let Tally { skipped, count, .. } = self;
             details.push(format!(
                 "skipped {skipped} of {count}: at a kink, not finite, or lost in rounding"

@@ -5,10 +5,12 @@
 
 use ndarray::{ArrayD, ArrayViewD};
 
-use super::{Finding, Judgement, Section};
+use super::{Finding, Judgement, Section, too_large};
+use crate::autodiff::Care;
 use crate::dump::names::{element, number, plain};
 use crate::flat::index::unravel;
 use crate::inspect::data::{self, Inputs};
+use crate::reference::Jitter;
 use crate::{DType, Engine, ErrorKind, Program, Result, reference};
 
 /// What any element may be off by, in epsilons of itself.
@@ -37,18 +39,14 @@ pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
     Ok(Section { title, findings })
 }
 
-fn too_large(engine: &str) -> Finding {
-    let detail = "its intermediate arrays do not fit in memory".to_owned();
-    Finding { subject: engine.to_owned(), verdict: Judgement::Skipped, detail }
-}
-
 /// Judges the outputs of each named engine.
 fn compare(
     program: &Program,
     inputs: &Inputs,
     candidates: &[(&str, Vec<ArrayD<f64>>)],
 ) -> Result<Vec<Finding>> {
-    let (flat, dtype) = program.flat(inputs)?;
+    let flat = data::deciding_flat(program, inputs, Care::Full)?;
+    let dtype = flat.typing.float;
     let source = program.source();
     let arrays = data::widen(program, inputs)?;
     let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
@@ -69,7 +67,8 @@ fn compare(
         if findings.iter().all(|finding| finding.verdict != Judgement::Mismatch) {
             return Ok(findings);
         }
-        let others = reference::run_jittered(&flat, source, &views, seed)?;
+        let others =
+            reference::run_jittered(&flat, source, &views, Some(Jitter::between_engines(seed)))?;
         expected.iter_mut().zip(&others).for_each(|(expected, other)| expected.admit(other));
     }
     Ok(judge(&expected))
@@ -95,10 +94,8 @@ impl Expected {
     }
 
     fn judge(&self, name: &str, engine: &str, got: &ArrayD<f64>) -> Finding {
-        let (epsilon, least) = match self.dtype {
-            DType::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
-            DType::F64 => (f64::EPSILON, f64::MIN_POSITIVE),
-        };
+        let epsilon = self.dtype.epsilon();
+        let least = self.dtype.least_normal();
         let elements = got.iter().zip(&self.value).zip(&self.spread).enumerate();
         let scored = elements.map(|(offset, ((&got, &want), spread))| {
             let size = if want.is_finite() { want.abs() } else { 0.0 };

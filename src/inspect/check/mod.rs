@@ -2,6 +2,7 @@
 
 mod derivatives;
 mod differences;
+mod digits;
 mod engines;
 mod variant;
 
@@ -32,7 +33,11 @@ struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Judgement {
     Skipped,
+    /// It agrees wherever it was not skipped.
+    AgreesInPart,
     Agrees,
+    /// Rounding alone decides its digits.
+    Lost,
     Mismatch,
 }
 
@@ -42,7 +47,8 @@ impl Program {
     ///
     /// An engine may be off by what rounding can do to that element. Each order of a derivative is
     /// compared with differences of the order below, to six digits. Where differences say nothing
-    /// (at kinks and poles, at NaN, and below rounding) the report says what it skipped.
+    /// (at kinks and poles, at NaN, and below rounding) the report says what it skipped. A derivative
+    /// whose digits cancel fails too, although every engine agrees on it.
     ///
     /// ```
     /// use gradfuse::{Program, inputs};
@@ -58,15 +64,24 @@ impl Program {
     /// Those of [`run`](Program::run). A mismatch is no error: see [`Check::passed`].
     pub fn check<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Check> {
         let inputs = inputs.as_ref();
-        let sections = vec![engines::check(self, inputs)?, derivatives::check(self, inputs)?];
+        let sections = vec![
+            engines::check(self, inputs)?,
+            derivatives::check(self, inputs)?,
+            digits::check(self, inputs, &derivatives::chosen(self.source()).0)?,
+        ];
         Ok(Check { sections })
     }
+}
+
+fn too_large(engine: &str) -> Finding {
+    let detail = "its intermediate arrays do not fit in memory".to_owned();
+    Finding { subject: engine.to_owned(), verdict: Judgement::Skipped, detail }
 }
 
 impl Check {
     /// Whether nothing was found to be wrong.
     pub fn passed(&self) -> bool {
-        self.count(Judgement::Mismatch) == 0
+        self.count(Judgement::Mismatch) + self.count(Judgement::Lost) == 0
     }
 
     fn count(&self, verdict: Judgement) -> usize {
@@ -84,16 +99,27 @@ impl fmt::Display for Check {
             for Finding { subject, verdict, detail } in findings {
                 let verdict = match verdict {
                     Judgement::Skipped => "skipped",
+                    Judgement::AgreesInPart => "in part",
                     Judgement::Agrees => "ok",
+                    Judgement::Lost => "LOST",
                     Judgement::Mismatch => "MISMATCH",
                 };
                 writeln!(f, "  {verdict:8}  {subject:width$}  {detail}")?;
             }
         }
-        let [skipped, agreed, mismatched] =
-            [Judgement::Skipped, Judgement::Agrees, Judgement::Mismatch]
-                .map(|kind| self.count(kind));
         let outcome = if self.passed() { "passed" } else { "FAILED" };
-        write!(f, "{outcome}: {agreed} ok, {mismatched} mismatched, {skipped} skipped")
+        let [agreed, mismatched] =
+            [Judgement::Agrees, Judgement::Mismatch].map(|kind| self.count(kind));
+        write!(f, "{outcome}: {agreed} ok, {mismatched} mismatched")?;
+        for (kind, label) in [
+            (Judgement::Lost, "with digits lost"),
+            (Judgement::AgreesInPart, "skipped in part"),
+            (Judgement::Skipped, "skipped"),
+        ] {
+            if self.count(kind) > 0 {
+                write!(f, ", {} {label}", self.count(kind))?;
+            }
+        }
+        Ok(())
     }
 }

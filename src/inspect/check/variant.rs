@@ -1,6 +1,6 @@
 //! Rewrites a program so that the variable of one derivative can be shifted.
 
-use crate::graph::{Binary, Node, NodeId, Op, Source};
+use crate::graph::{Binary, Node, NodeId, Op, Source, Unary};
 
 /// The added input, in the variable's shape. No program can type this name.
 pub const SHIFT: &str = "the shift";
@@ -77,8 +77,10 @@ impl Variant<'_> {
         for index in x.index() + 1..end.index() {
             let Node { op, operands: old, .. } = self.source.nodes[index].clone();
             let mut operands: Vec<_> = old.iter().map(|id| moved[id.index()]).collect();
-            if op == Op::StopGradient {
-                // Every derivative takes it for a constant, so the differences must too.
+            use Unary::{Ceil, Floor, Round, Trunc};
+            if matches!(op, Op::StopGradient | Op::Unary(Floor | Ceil | Round | Trunc)) {
+                // Every derivative takes it for a constant, so the differences must too. Across many
+                // stairs, `floor` would look like a slope of 1.
                 continue;
             }
             if let Op::Take { .. } | Op::IndexAdd { .. } = op {

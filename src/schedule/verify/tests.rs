@@ -33,7 +33,13 @@ fn assert_caught(text: &str, plant: impl Fn(&mut Schedule), words: &str) {
     let inputs: Vec<_> = program.inputs().iter().map(|name| input(name)).collect();
     let dtype = DType::F32;
     let backend = Some(Backend { width: Width::Bits128, fusing: Fusing::WhereItPays });
-    let signature = Signature { dtype, inputs: &inputs, outputs: &[], backend };
+    let signature = Signature {
+        dtype,
+        care: crate::autodiff::Care::Fast,
+        inputs: &inputs,
+        outputs: &[],
+        backend,
+    };
     let compiled = pipeline::compile(program.source(), &signature).unwrap();
     let plan = &compiled.executable.as_ref().unwrap().plan;
     let flat = &compiled.flat;

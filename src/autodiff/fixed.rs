@@ -1,0 +1,281 @@
+//! Finds the elements that stay fixed while targets move, so that a fixed zero can win over any factor.
+//!
+//! In `sqrt(d / l)` with `d = 0`, the quotient is 0 for every `l`. Its change is then exactly 0, and so
+//! is the derivative, although the slope of `sqrt` there is infinite. A zero that can vary says nothing:
+//! the slope of `cos(sqrt(x))` at 0 is 0 times infinity, and yet it is -0.5.
+//!
+//! Masks here are nodes of the tape, and a constant 0 or 1 where the graph alone decides them.
+
+use rustc_hash::FxHashMap;
+
+use super::tape::{Calculus, Tape, Targets};
+use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands};
+use crate::graph::{Binary, Comparison, Fold, Unary};
+
+/// Past this many masks, all the targets of a reverse pass are taken to move at once. Until then each
+/// step has masks for just the targets that it leads to, which can take a set of masks for each target.
+const MOST_EXACT_MASKS: usize = 20_000;
+
+/// What a careful tape knows of where its nodes vary.
+#[derive(Default)]
+pub struct Variation {
+    /// The targets of the derivative that rules are being written for.
+    moving: Targets,
+    /// For a node and the moving targets that it depends on: where it may vary with them.
+    masks: FxHashMap<(Id, Targets), Id>,
+}
+
+impl Tape {
+    /// Says that the rules to come are for a derivative to the targets `exact`, which are among `all`.
+    pub fn set_moving(&mut self, exact: Targets, all: Targets) {
+        if let Some(variation) = &mut self.variation {
+            variation.moving = if variation.masks.len() < MOST_EXACT_MASKS { exact } else { all };
+        }
+    }
+
+    /// Where neither factor is a fixed zero, unless that is everywhere or the tape is not careful.
+    pub(super) fn product_mask(&mut self, a: Id, b: Id) -> Option<Id> {
+        let is_ordinary = |id: Id| self.as_constant(id).is_some_and(f64::is_normal);
+        if self.variation.is_none() || is_ordinary(a) || is_ordinary(b) {
+            return None;
+        }
+        let [a, b] = [a, b].map(|factor| self.may_be_nonzero(factor));
+        Some(self.both(a, b)).filter(|&mask| !self.holds_everywhere(mask))
+    }
+
+    /// The same for a quotient, which a fixed infinite divisor makes 0 too.
+    pub(super) fn quotient_mask(&mut self, numerator: Id, divisor: Id) -> Option<Id> {
+        self.variation.as_ref()?;
+        let numerator = self.may_be_nonzero(numerator);
+        let divisor = self.may_be_finite(divisor);
+        Some(self.both(numerator, divisor)).filter(|&mask| !self.holds_everywhere(mask))
+    }
+
+    /// `a @ b` inside a rule. On a careful tape, a term with a fixed zero adds nothing to it.
+    pub fn matrix_product(&mut self, a: Id, b: Id) -> Id {
+        let product = self.matmul(a, b);
+        if self.variation.is_none() {
+            return product;
+        }
+        let [in_a, in_b] = [a, b].map(|factor| self.in_full(factor, Tape::may_be_nonzero));
+        if self.holds_everywhere(in_a) && self.holds_everywhere(in_b) {
+            return product;
+        }
+        let [(finite_a, wild_a), (finite_b, wild_b)] =
+            [a, b].map(|factor| self.finite_part(factor));
+        let has_wild_term = self.any_term([wild_a, in_b], [in_a, wild_b]);
+        let finite_product = self.matmul(finite_a, finite_b);
+        let value = self.select(has_wild_term, product, finite_product);
+        self.alias(value, product)
+    }
+
+    /// `x` with zeros where it is not finite, and the mask of those places.
+    fn finite_part(&mut self, x: Id) -> (Id, Id) {
+        let zero = self.constant(0.0);
+        let is_finite = self.is_finite(x);
+        (self.select(is_finite, x, zero), self.not(is_finite))
+    }
+
+    /// Where either matmul of masks has a term in which both hold.
+    fn any_term(&mut self, first: [Id; 2], second: [Id; 2]) -> Id {
+        let zero = self.constant(0.0);
+        let [first, second] = [first, second].map(|[a, b]| {
+            if self.holds_nowhere(a) || self.holds_nowhere(b) {
+                return zero;
+            }
+            if self.holds_everywhere(a) && self.holds_everywhere(b) {
+                return self.constant(1.0);
+            }
+            let count = self.matmul(a, b);
+            self.compare(Comparison::NotEqual, count, zero)
+        });
+        self.either(first, second)
+    }
+
+    /// The `mask` of `x`, in the shape of `x`.
+    fn in_full(&mut self, x: Id, mask: fn(&mut Tape, Id) -> Id) -> Id {
+        let mask = mask(self, x);
+        let shape = self.shape(x);
+        self.broadcast(mask, &shape)
+    }
+
+    /// Where `x` is no fixed zero.
+    fn may_be_nonzero(&mut self, x: Id) -> Id {
+        self.varies_or(x, |tape| match tape.as_constant(x) {
+            Some(number) => tape.constant(f64::from(number != 0.0)),
+            None => tape.calculus(Calculus::Nonzero, &[x]),
+        })
+    }
+
+    /// Where `x` is no fixed infinity.
+    fn may_be_finite(&mut self, x: Id) -> Id {
+        self.varies_or(x, |tape| {
+            let magnitude = tape.unary(Unary::Abs, x);
+            let infinity = tape.constant(f64::INFINITY);
+            tape.compare(Comparison::NotEqual, magnitude, infinity)
+        })
+    }
+
+    fn varies_or(&mut self, x: Id, other: impl FnOnce(&mut Tape) -> Id) -> Id {
+        let varies = self.varies(x);
+        if self.holds_everywhere(varies) {
+            return varies;
+        }
+        let other = other(self);
+        self.either(varies, other)
+    }
+
+    /// Where `x` may vary with the moving targets. The mask broadcasts to the shape of `x`.
+    fn varies(&mut self, x: Id) -> Id {
+        let mut open = vec![x];
+        loop {
+            let next = open[open.len() - 1];
+            let mask = match self.known_variation(next) {
+                Some(mask) => mask,
+                None => {
+                    let waiting = open.len();
+                    for operand in Operands::from_slice(self.differentiable_operands(next)) {
+                        open.extend(self.known_variation(operand).is_none().then_some(operand));
+                    }
+                    if open.len() > waiting {
+                        continue;
+                    }
+                    self.learn_variation(next)
+                }
+            };
+            open.pop();
+            if open.is_empty() {
+                return mask;
+            }
+        }
+    }
+
+    fn moving_in(&mut self, x: Id) -> Targets {
+        self.targets_of(x) & self.variation.as_ref().map_or(0, |variation| variation.moving)
+    }
+
+    fn known_variation(&mut self, x: Id) -> Option<Id> {
+        let moving = self.moving_in(x);
+        if moving == 0 || self.as_target(x) & moving != 0 {
+            return Some(self.constant(f64::from(moving != 0)));
+        }
+        self.variation.as_ref()?.masks.get(&(x, moving)).copied()
+    }
+
+    /// Finds and keeps the mask of `y`, once those of its operands are known.
+    fn learn_variation(&mut self, y: Id) -> Id {
+        let mask = self.variation_of(y);
+        let key = (y, self.moving_in(y));
+        if let Some(variation) = &mut self.variation {
+            variation.masks.insert(key, mask);
+        }
+        mask
+    }
+
+    fn variation_of(&mut self, y: Id) -> Id {
+        use {Binary::*, Calculus::*};
+        let Node { op, operands: x, shape, .. } = self[y].clone();
+        match op {
+            Op::Map(Map::Binary(Add | Sub | Hypot)) => {
+                self.unless_absorbed(y, &[Tape::may_be_finite])
+            }
+            Op::Map(Map::Binary(Mul | Div | Pow)) => {
+                self.unless_absorbed(y, &[Tape::may_be_finite, Tape::may_be_nonzero])
+            }
+            Op::Calculus(Times | Over) => self.unless_absorbed(y, &[Tape::may_be_nonzero]),
+            Op::Map(Map::Binary(Maximum)) => self.unless_outdone([x[0], x[1]], [x[0], x[1]]),
+            Op::Map(Map::Binary(Minimum)) => self.unless_outdone([x[0], x[1]], [x[1], x[0]]),
+            Op::Map(Map::Select) => {
+                let [yes, no] = [x[1], x[2]].map(|branch| self.varies(branch));
+                self.select(x[0], yes, no)
+            }
+            Op::Calculus(Gate) => {
+                let varies = self.varies(x[1]);
+                self.both(x[0], varies)
+            }
+            Op::Leaf(_)
+            | Op::Map(Map::Unary(_) | Map::Binary(Arctan2 | Logaddexp) | Map::MulAdd)
+            | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
+            | Op::Calculus(Target(_) | Stop | Jet(_) | Alias | Custom(_) | Plus)
+            | Op::Calculus(Power(_) | SmoothPower | Cosine | Nonzero) => {
+                self.unless_absorbed(y, &[])
+            }
+            Op::Fold(Folding::Reduce(_)) => {
+                let varies = self.in_full(x[0], Tape::varies);
+                match self.as_constant(varies) {
+                    Some(everywhere) => self.constant(everywhere),
+                    None => self.reduce(Fold::Max, varies, &shape),
+                }
+            }
+            Op::Move(_) | Op::Fold(Folding::Scatter { .. }) => {
+                let mut operands = x;
+                for side in self[y].differentiable() {
+                    operands[side] = self.in_full(operands[side], Tape::varies);
+                }
+                let is_uniform = matches!(op, Op::Move(Move::Take { .. }))
+                    && self.as_constant(operands[0]).is_some();
+                if is_uniform { self.constant(1.0) } else { self.apply(op, &operands, &shape) }
+            }
+            Op::Matmul => {
+                let [a, b] = [x[0], x[1]].map(|factor| self.in_full(factor, Tape::varies));
+                let [in_a, in_b] =
+                    [x[0], x[1]].map(|factor| self.in_full(factor, Tape::may_be_nonzero));
+                self.any_term([a, in_b], [in_a, b])
+            }
+        }
+    }
+
+    /// Where some operand of `y` varies, and none decides the result alone by failing one of the `tests`.
+    fn unless_absorbed(&mut self, y: Id, tests: &[fn(&mut Tape, Id) -> Id]) -> Id {
+        let mut some_varies = self.constant(0.0);
+        let mut none_absorbs = self.constant(1.0);
+        for operand in Operands::from_slice(self.differentiable_operands(y)) {
+            let varies = self.varies(operand);
+            some_varies = self.either(some_varies, varies);
+            for test in tests {
+                let passes = test(self, operand);
+                none_absorbs = self.both(none_absorbs, passes);
+            }
+        }
+        self.both(some_varies, none_absorbs)
+    }
+
+    /// Where an extreme of `a` and `b` varies. It is `b` where `low < high`, and `a` where `high < low`.
+    fn unless_outdone(&mut self, [a, b]: [Id; 2], [low, high]: [Id; 2]) -> Id {
+        let [a, b] = [(a, low, high), (b, high, low)].map(|(operand, low, high)| {
+            let is_outdone = self.compare(Comparison::Less, low, high);
+            let counts = self.not(is_outdone);
+            let varies = self.varies(operand);
+            self.both(counts, varies)
+        });
+        self.either(a, b)
+    }
+
+    fn holds_everywhere(&self, mask: Id) -> bool {
+        self.as_constant(mask).is_some_and(|number| number != 0.0)
+    }
+
+    fn holds_nowhere(&self, mask: Id) -> bool {
+        self.as_constant(mask) == Some(0.0)
+    }
+
+    fn both(&mut self, a: Id, b: Id) -> Id {
+        if self.holds_everywhere(a) || self.holds_nowhere(b) || a == b {
+            b
+        } else if self.holds_everywhere(b) || self.holds_nowhere(a) {
+            a
+        } else {
+            self.map(Map::And, &[a, b])
+        }
+    }
+
+    fn either(&mut self, a: Id, b: Id) -> Id {
+        if self.holds_nowhere(a) || self.holds_everywhere(b) || a == b {
+            b
+        } else if self.holds_nowhere(b) || self.holds_everywhere(a) {
+            a
+        } else {
+            self.map(Map::Or, &[a, b])
+        }
+    }
+}

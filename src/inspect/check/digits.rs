@@ -1,0 +1,169 @@
+//! Finds the derivatives whose digits are lost to rounding, which every engine would lose alike.
+//!
+//! It disturbs each rounding and sees how far the result moves. That alone would also blame two kinds
+//! of result that no method could do better on: one next to a zero crossing, which the rounding of the
+//! inputs moves as far, and one that is 0 for every input.
+
+use ndarray::{ArrayD, ArrayViewD};
+
+use super::{Finding, Judgement, Section, variant};
+use crate::autodiff::Care;
+use crate::dump::names::{self, number};
+use crate::flat::index::unravel;
+use crate::graph::NodeId;
+use crate::inspect::data::{self, Inputs};
+use crate::reference::{self, Jitter, Random};
+use crate::{DType, ErrorKind, Program, Result};
+
+/// How many times the roundings, or the inputs, are disturbed.
+const TRIALS: u64 = 4;
+/// The relative change of the inputs that shows how sensitive a result is to them.
+const NUDGE: f64 = 1e-3;
+/// How many times further than the rounding of the inputs the other roundings may move a result.
+const AMPLIFICATION: f64 = 64.0;
+/// The inputs are scaled by each of these, in search of a place where a result is clearly not 0.
+const ELSEWHERE: [f64; 5] = [1.9, 0.3, 17.0, 290.0, 1.1e5];
+/// A result is clearly not 0 where it is this many times further from 0 than rounding moves it.
+const CLEARLY: f64 = 100.0;
+
+type Array = ArrayD<f64>;
+
+/// Looks at these `derivatives` of the program. Only those that lose digits get a finding.
+pub fn check(program: &Program, inputs: &Inputs, derivatives: &[NodeId]) -> Result<Section> {
+    let dtype = program.flat(inputs)?.1;
+    let title = format!("derivatives against other roundings, in {dtype}");
+    if derivatives.is_empty() {
+        return Ok(Section { title, findings: Vec::new() });
+    }
+    let shown = Program::new(variant::showing(program.source(), derivatives))?;
+    let shown = shown.with_options(program.options().clone().dtype(dtype))?;
+    let findings = match losses(&shown, inputs, derivatives, dtype) {
+        Err(error) if error.kind() == ErrorKind::Memory => vec![super::too_large("reference")],
+        findings => findings?,
+    };
+    Ok(Section { title, findings })
+}
+
+fn losses(
+    program: &Program,
+    inputs: &Inputs,
+    derivatives: &[NodeId],
+    dtype: DType,
+) -> Result<Vec<Finding>> {
+    let arrays = data::widen(program, inputs)?;
+    let flat = data::deciding_flat(program, inputs, Care::Full)?;
+    let run = |arrays: &[Array], jitter: Option<Jitter>| {
+        let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
+        reference::run_jittered(&flat, program.source(), &views, jitter)
+    };
+    let moved = |change: &mut dyn FnMut(f64) -> f64| -> Vec<Array> {
+        let given = arrays.iter().zip(flat.typing.inputs.iter());
+        given
+            .map(|(x, element)| if element.is_float() { x.mapv(&mut *change) } else { x.clone() })
+            .collect()
+    };
+    let spreads = |arrays: &[Array]| -> Result<Vec<Spread>> {
+        let mut spreads: Vec<Spread> = run(arrays, None)?.into_iter().map(Spread::new).collect();
+        for seed in 0..TRIALS {
+            Spread::admit_all(&mut spreads, &run(arrays, Some(Jitter::of_every_rule(seed)))?);
+        }
+        Ok(spreads)
+    };
+
+    let by_rounding = spreads(&arrays)?;
+    let mut suspects: Vec<Vec<usize>> =
+        by_rounding.iter().map(|spread| spread.blurred(dtype)).collect();
+    if suspects.iter().all(Vec::is_empty) {
+        return Ok(Vec::new());
+    }
+
+    let mut by_inputs: Vec<Spread> =
+        by_rounding.iter().map(|spread| Spread::new(spread.value.clone())).collect();
+    for seed in 0..TRIALS {
+        let mut random = Random::new(seed);
+        let nudged = moved(&mut |x| x * (1.0 + NUDGE * random.signed()));
+        Spread::admit_all(&mut by_inputs, &run(&nudged, None)?);
+    }
+    let allowed = AMPLIFICATION * dtype.epsilon() / NUDGE;
+    for ((suspects, rounding), input) in suspects.iter_mut().zip(&by_rounding).zip(&by_inputs) {
+        suspects.retain(|&at| rounding.distances[at] > allowed * input.distances[at]);
+    }
+
+    let mut lost = vec![Vec::new(); suspects.len()];
+    for factor in [1.0].into_iter().chain(ELSEWHERE) {
+        if suspects.iter().all(Vec::is_empty) {
+            break;
+        }
+        let elsewhere = spreads(&moved(&mut |x| x * factor))?;
+        for ((suspects, lost), spread) in suspects.iter_mut().zip(&mut lost).zip(&elsewhere) {
+            lost.extend(suspects.extract_if(.., |&mut at| spread.is_clearly_nonzero(at)));
+        }
+    }
+    let all = derivatives.iter().zip(&by_rounding).zip(&lost);
+    let finding = |((&id, spread), lost): ((&NodeId, &Spread), &Vec<usize>)| {
+        spread.finding(names::derivative(program.source(), id), lost, dtype)
+    };
+    Ok(all.filter_map(finding).collect())
+}
+
+/// A result, and the furthest that each element has moved from it.
+struct Spread {
+    value: Array,
+    distances: Vec<f64>,
+}
+
+impl Spread {
+    fn new(value: Array) -> Spread {
+        Spread { distances: vec![0.0; value.len()], value }
+    }
+
+    /// A result that turns into NaN or an infinity is at the edge of a domain, and says nothing.
+    fn admit_all(spreads: &mut [Spread], others: &[Array]) {
+        for (spread, other) in spreads.iter_mut().zip(others) {
+            let moves = spread.value.iter().zip(other).map(|(a, b)| (a - b).abs());
+            for (distance, moved) in spread.distances.iter_mut().zip(moves) {
+                *distance = distance.max(if moved.is_finite() { moved } else { 0.0 });
+            }
+        }
+    }
+
+    fn element(&self, at: usize) -> f64 {
+        self.value[&unravel(at, self.value.shape())[..]]
+    }
+
+    /// The elements that keep fewer than six digits in f64 or two in f32, and that are not negligible
+    /// beside a typical one.
+    fn blurred(&self, dtype: DType) -> Vec<usize> {
+        let share = if dtype == DType::F32 { 1e-2 } else { 1e-6 };
+        let mut sizes: Vec<f64> =
+            self.value.iter().map(|x| x.abs()).filter(|x| x.is_finite()).collect();
+        sizes.sort_by(f64::total_cmp);
+        let typical = sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0);
+        let least = typical.max(dtype.least_normal() / dtype.epsilon());
+        let elements = self.value.iter().zip(&self.distances).enumerate();
+        let blurred = elements.filter(|(_, (x, distance))| **distance > share * x.abs().max(least));
+        blurred.map(|(at, _)| at).collect()
+    }
+
+    fn is_clearly_nonzero(&self, at: usize) -> bool {
+        let size = self.element(at).abs();
+        size.is_finite() && size > CLEARLY * self.distances[at] && self.distances[at] > 0.0
+    }
+
+    fn finding(&self, subject: String, lost: &[usize], dtype: DType) -> Option<Finding> {
+        let share = |at: usize| self.distances[at] / self.element(at).abs();
+        let &worst = lost.iter().max_by(|&&a, &&b| share(a).total_cmp(&share(b)))?;
+        let what = match unravel(worst, self.value.shape()) {
+            position if position.is_empty() => "it".to_owned(),
+            position => format!("element {position:?}"),
+        };
+        let detail = format!(
+            "digits cancel in {} of {}; worst: {what} is {}, and rounding alone moves it by {:.1e}",
+            lost.len(),
+            self.value.len(),
+            number(self.element(worst), dtype),
+            self.distances[worst],
+        );
+        Some(Finding { subject, verdict: Judgement::Lost, detail })
+    }
+}

@@ -1,0 +1,59 @@
+//! What to say about a function that does not exist.
+//!
+//! Other libraries have many functions a letter away from ours: `sinc`, `expm`, `selu`. A hint that led
+//! from one to the other would give a wrong number, so only slips of the hand get one.
+
+/// Functions of other libraries, and how to get the same here. Some would otherwise pass for a slip.
+const RECIPES: &[(&str, &str)] = &[
+    ("arccoth", "write `arctanh(1 / x)`"),
+    ("argmax", "there are no computed indices; `x == max(x)` is the mask of the largest"),
+    ("dot", "write `a @ b`"),
+    ("expm", "`exp` works element by element, and there is no matrix exponential"),
+    ("gamma", "for `x > 0`, write `exp(lgamma(x))`"),
+    ("glu", "write `a * sigmoid(b)` for the two halves"),
+    ("gradient", "for a derivative, write `grad(y, x)`; for differences, `y[1:] - y[:-1]`"),
+    ("log_softmax", "write `x - logsumexp(x, axis=-1, keepdims=True)`"),
+    ("logit", "write `log(p) - log1p(-p)`"),
+    ("norm", "write `sqrt(sum(x * x))`"),
+    ("prod", "for `x > 0`, write `exp(sum(log(x)))`"),
+    ("sinc", "NumPy's is `where(x == 0, 1, sin(pi * x) / (pi * x))`"),
+    ("swish", "write `silu(x)`"),
+    ("vjp", "write `grad(y, x, head=v)`"),
+];
+
+/// From this length, a name with one letter wrong is a slip, and no other function's.
+const LONG_NAME: usize = 7;
+
+/// Help for a call of `wrong`, which is none of the `known` functions.
+pub fn for_function<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
+    if let Some((_, recipe)) = RECIPES.iter().find(|(name, _)| *name == wrong) {
+        return Some((*recipe).to_owned());
+    }
+    let typed = letters(wrong);
+    let meant = known.filter(|name| is_slip(&typed, &letters(name))).min()?;
+    Some(format!("did you mean `{meant}`?"))
+}
+
+/// A name without its capitals and underscores.
+fn letters(name: &str) -> Vec<char> {
+    name.chars().filter(|&letter| letter != '_').flat_map(char::to_lowercase).collect()
+}
+
+fn is_slip(typed: &[char], meant: &[char]) -> bool {
+    let agreed = typed.iter().zip(meant).take_while(|(a, b)| a == b).count();
+    let is_long = meant.len() >= LONG_NAME && agreed > 0;
+    match (&typed[agreed..], &meant[agreed..]) {
+        ([], []) => true,
+        // Two letters are swapped.
+        ([a, b, typed @ ..], [c, d, meant @ ..]) if (a, b) == (d, c) && typed == meant => true,
+        // One is left out.
+        (typed, [_, rest @ ..]) if typed == rest => agreed > 0 && meant.len() > 3,
+        // One is doubled, or added.
+        ([extra, typed @ ..], rest) if typed == rest => {
+            extra.is_alphabetic() && (is_long || meant[..agreed].last() == Some(extra))
+        }
+        // One is wrong.
+        ([_, typed @ ..], [_, meant @ ..]) => is_long && typed == meant,
+        _ => false,
+    }
+}

@@ -96,30 +96,32 @@ fn borrow<T: Element>(array: &Bound<'_, PyUntypedArray>) -> Option<Input<'static
     })
 }
 
-/// The base of a call's arrays. When the last of them goes, a later call can reuse the memory.
+/// The base of one output's array. When that goes, a later call can reuse the memory.
 #[pyclass(frozen, module = "gradfuse._native")]
 struct Memory(Outputs);
 
 /// Each output as an array, in the program's order.
 pub fn by_name(py: Python<'_>, outputs: Outputs) -> PyResult<Bound<'_, PyDict>> {
-    let memory = Bound::new(py, Memory(outputs))?;
-    match memory.get().0.dtype() {
-        DType::F32 => views::<f32>(&memory),
-        _ => views::<f64>(&memory),
-    }
-}
-
-fn views<'py, T: Float + numpy::Element>(
-    memory: &Bound<'py, Memory>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let outputs = &memory.get().0;
-    let arrays = PyDict::new(memory.py());
-    for name in outputs.names() {
-        let view = outputs.get::<numpy::ndarray::ArrayViewD<T>>(name).map_err(exception)?;
-        // SAFETY: the elements lie on the heap and last as long as `memory`, the array's base. Rust
-        // never reads them again, so Python may write to them.
-        let array = unsafe { PyArray::borrow_from_array(&view, memory.clone().into_any()) };
-        arrays.set_item(name, array)?;
+    let arrays = PyDict::new(py);
+    for output in outputs.separate() {
+        let memory = Bound::new(py, Memory(output))?;
+        match memory.get().0.dtype() {
+            DType::F32 => insert::<f32>(&arrays, &memory)?,
+            _ => insert::<f64>(&arrays, &memory)?,
+        }
     }
     Ok(arrays)
+}
+
+fn insert<'py, T: Float + numpy::Element>(
+    arrays: &Bound<'py, PyDict>,
+    memory: &Bound<'py, Memory>,
+) -> PyResult<()> {
+    let output = &memory.get().0;
+    let name = &output.names()[0];
+    let view = output.get::<numpy::ndarray::ArrayViewD<T>>(name).map_err(exception)?;
+    // SAFETY: the elements lie on the heap and last as long as `memory`, the array's base. Rust never
+    // reads them again, so Python may write to them.
+    let array = unsafe { PyArray::borrow_from_array(&view, memory.clone().into_any()) };
+    arrays.set_item(name, array)
 }

@@ -9,6 +9,8 @@ use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyUserWarning};
 use pyo3::prelude::*;
 
+use crate::signals::interruptible;
+
 create_exception!(
     gradfuse,
     Error,
@@ -56,7 +58,7 @@ impl WarnedShapes {
         if lock().contains(&key) {
             return Ok(());
         }
-        for warning in py.detach(|| program.describe(inputs)).map_err(exception)?.warnings {
+        for warning in interruptible(py, || program.describe(inputs))?.warnings {
             let arguments = (warning.to_string(), py.get_type::<ProgramWarning>());
             py.import("warnings")?.call_method1("warn", arguments)?;
         }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod diagnostic;
+mod signals;
 
 use gradfuse::{DType, Format, Input, Options, Stage};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
@@ -11,6 +12,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 
 use arrays::Arguments;
 use diagnostic::{Error, ProgramWarning, WarnedShapes, exception};
+use signals::interruptible;
 
 /// The length of the vectors that `dump` assumes when it is given no inputs.
 const ASSUMED_LENGTH: usize = 1024;
@@ -40,8 +42,8 @@ impl Program {
         let mut options = Options::default();
         options.dtype = dtype.map(float_dtype).transpose()?;
         options.threads = threads.map(|count| count.max(0).unsigned_abs());
-        let program = py.detach(|| gradfuse::Program::parse(&text)?.with_options(options));
-        Ok(Program { program: program.map_err(exception)?, text, warned: WarnedShapes::default() })
+        let program = interruptible(py, || gradfuse::Program::parse(&text)?.with_options(options))?;
+        Ok(Program { program, text, warned: WarnedShapes::default() })
     }
 
     /// The names of the inputs, in order of first use.
@@ -65,7 +67,7 @@ impl Program {
         let arguments = Arguments::new(inputs)?;
         let inputs = arguments.inputs()?;
         self.warned.warn_if_new(py, &self.program, &inputs)?;
-        let outputs = py.detach(|| self.program.run(&inputs)).map_err(exception)?;
+        let outputs = interruptible(py, || self.program.run(&inputs))?;
         arrays::by_name(py, outputs)
     }
 
@@ -89,7 +91,21 @@ impl Program {
             let names = self.program.inputs().iter().map(String::as_str);
             inputs.extend(names.map(|name| (name, Input::placeholder::<f64>(&[ASSUMED_LENGTH]))));
         }
-        py.detach(|| self.program.dump(stage, format, &inputs)).map_err(exception)
+        interruptible(py, || self.program.dump(stage, format, &inputs))
+    }
+
+    /// The name of the dtype, and the shape of each output, that a call with these inputs would give.
+    #[pyo3(signature = (**inputs))]
+    fn _describe(
+        &self,
+        py: Python<'_>,
+        inputs: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<(&'static str, Vec<Vec<usize>>)> {
+        let arguments = Arguments::new(inputs)?;
+        let inputs = arguments.inputs()?;
+        let description = interruptible(py, || self.program.describe(&inputs))?;
+        let dtype = if description.dtype == DType::F32 { "float32" } else { "float64" };
+        Ok((dtype, description.output_shapes))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, Recipe<'_>) {
@@ -117,9 +133,16 @@ fn float_dtype(given: &Bound<'_, PyAny>) -> PyResult<DType> {
     }
 }
 
+/// Frees the idle buffers that calls keep for reuse, and forgets compiled code that no program holds.
+#[pyfunction]
+fn clear_caches(py: Python<'_>) {
+    py.detach(gradfuse::clear_caches);
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Program>()?;
+    module.add_function(wrap_pyfunction!(clear_caches, module)?)?;
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("ProgramWarning", module.py().get_type::<ProgramWarning>())
 }

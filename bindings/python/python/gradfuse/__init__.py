@@ -2,9 +2,9 @@
 
 from numpy.typing import DTypeLike
 
-from ._native import Error, Program, ProgramWarning
+from ._native import Error, Program, ProgramWarning, clear_caches
 
-__all__ = ["Error", "Program", "ProgramWarning", "compile"]
+__all__ = ["Error", "Program", "ProgramWarning", "clear_caches", "compile"]
 
 
 def compile(text: str, *, dtype: DTypeLike | None = None, threads: int | None = None) -> Program:

@@ -26,11 +26,12 @@ def backward_text(
     heads = [f"{prefix}head{position}" for position in outputs]
 
     # Defined above the text, these see the input and the built-in `grad`, whatever the text goes on
-    # to do with those names. A copy of the input would not do: as the target of each order it would
-    # be a new variable, and the work would grow exponentially.
-    y, head = f"{prefix}y", f"{prefix}head"
+    # to do with those names. The input is a default, since a `def` that read it would get a warning
+    # if the text assigned to it.
+    y, head, variable = f"{prefix}y", f"{prefix}head", f"{prefix}x"
     lines = [
-        f"def {prefix}to{x}({y}, {head}): return grad({y}, {program.inputs[x]}, head={head})"
+        f"def {prefix}to{x}({y}, {head}, {variable}={program.inputs[x]}):"
+        f" return grad({y}, {variable}, head={head})"
         for x in inputs
     ]
     lines.append(_naming_outputs(program.text, results))

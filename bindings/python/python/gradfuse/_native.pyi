@@ -3,10 +3,12 @@ from typing import Any, Literal, Self, final
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-__all__ = ["Error", "Program", "ProgramWarning"]
+__all__ = ["Error", "Program", "ProgramWarning", "clear_caches"]
+
+def clear_caches() -> None: ...
 
 class Error(Exception):
-    kind: Literal["program", "shape", "argument", "index", "limit", "memory", "internal"]
+    kind: Literal["program", "shape", "argument", "index", "limit", "memory", "unsupported", "internal"]
     line: int | None
 
 class ProgramWarning(UserWarning): ...
@@ -23,6 +25,7 @@ class Program:
     @property
     def outputs(self) -> tuple[str, ...]: ...
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[np.floating[Any]]]: ...
+    def _describe(self, /, **inputs: ArrayLike) -> tuple[str, list[list[int]]]: ...
     def dump(
         self,
         stage: Literal["graph", "grad", "ir", "clif", "asm"],

@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from ._backward import backward_text
 from ._native import Program
+from ._operator import Argument, call
 
 __all__ = ["Function", "function"]
 
-_Argument = torch.Tensor | float
+_Given = Argument | np.floating[Any] | np.integer[Any] | np.bool_
 _Positions = tuple[int, ...]
 
 
@@ -22,7 +24,9 @@ class Function:
         self._inputs = self.program.inputs
         self._backwards: dict[tuple[_Positions, _Positions], tuple[Function, list[str]]] = {}
 
-    def __call__(self, /, *by_position: _Argument, **by_name: _Argument) -> Any:
+    # Under `torch.compile` a call is left as it is, between two compiled graphs.
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def __call__(self, /, *by_position: _Given, **by_name: _Given) -> Any:
         """One tensor, or a tuple where there are several outputs.
 
         Inputs come by name, or by position in the order of their first use in the text.
@@ -39,7 +43,7 @@ class Function:
     def __repr__(self) -> str:
         return f"gradfuse.torch.function({self.program.text!r})"
 
-    def _apply(self, inputs: dict[str, _Argument]) -> tuple[torch.Tensor, ...]:
+    def _apply(self, inputs: dict[str, Argument]) -> tuple[torch.Tensor, ...]:
         apply: Any = _Node.apply
         return tuple(apply(self, *(inputs[name] for name in self._inputs)))
 
@@ -61,9 +65,12 @@ def function(text: str, *, threads: int | None = None) -> Function:
     return Function(text, threads=threads)
 
 
-def _checked(name: str, value: _Argument) -> _Argument:
-    if isinstance(value, int | float):
-        return value
+def _checked(name: str, value: _Given) -> Argument:
+    # As in PyTorch, NumPy's scalars are plain numbers, which never decide the dtype.
+    if isinstance(value, int | np.integer) and -(2**63) <= value < 2**63:
+        return int(value)
+    if isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        return float(value)
     if not isinstance(value, torch.Tensor):
         raise TypeError(f"the input `{name}` is a {type(value).__name__}, not a tensor or a number")
     if not value.is_cpu:
@@ -77,7 +84,7 @@ class _Node(torch.autograd.Function):
     """One call in autograd's graph. It keeps only its inputs, from which the backward starts."""
 
     @staticmethod
-    def forward(ctx: Any, function: Function, *arguments: _Argument) -> tuple[torch.Tensor, ...]:
+    def forward(ctx: Any, function: Function, *arguments: Argument) -> tuple[torch.Tensor, ...]:
         inputs = dict(zip(function._inputs, arguments, strict=True))
         tensors = {name: x for name, x in inputs.items() if isinstance(x, torch.Tensor)}
         ctx.function, ctx.tensor_names = function, list(tensors)
@@ -85,8 +92,7 @@ class _Node(torch.autograd.Function):
         ctx.save_for_backward(*tensors.values())
         # An unused output must add nothing, where a head of zeros could add a NaN.
         ctx.set_materialize_grads(False)
-        arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-        return tuple(map(torch.from_numpy, function.program(**arrays, **ctx.numbers).values()))
+        return call(function, arguments)
 
     @staticmethod
     def backward(ctx: Any, *heads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:

@@ -262,6 +262,21 @@ error: there is no function `sigmod`
 }
 
 #[test]
+fn a_hint_mends_a_slip_and_never_leads_to_another_function() {
+    let help = |name: &str| refusal(&format!("{name}(x)")).to_string();
+    for (slip, meant) in [("sqr", "sqrt"), ("tnah", "tanh"), ("Exp", "exp"), ("softmex", "softmax")]
+    {
+        assert!(help(slip).contains(&format!("did you mean `{meant}`?")), "{}", help(slip));
+    }
+    let others = "prod gamma logit expm logm sqrtm sinc selu elu erfi erfcx erfinv cumsum nansum \
+                  median softmin softsign logaddexp2 gammainc tanm log_softmax cot sec fmax ones";
+    for other in others.split_whitespace() {
+        assert!(!help(other).contains("did you mean"), "{}", help(other));
+    }
+    assert!(help("logit").contains("`log(p) - log1p(-p)`"));
+}
+
+#[test]
 fn malformed_text_is_refused_with_its_cause() {
     for (text, words) in [
         ("y = x\nz = (y + * 2)", "p.gf:2:10"),

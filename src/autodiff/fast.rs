@@ -39,14 +39,15 @@ impl Finisher for Fast<'_> {
 }
 
 impl<'a> Fast<'a> {
-    pub fn new(tape: &'a Tape, needed: &[bool], graph: Builder) -> Self {
+    pub fn new(tape: &'a Tape, needed: &[bool], outputs: &[Id], graph: Builder) -> Self {
         let mut divisions = FxHashMap::default();
         for (node, &is_needed) in tape.nodes.iter().zip(needed) {
             if is_needed && node.op == Op::Calculus(Calculus::Over) {
                 *divisions.entry(node.operands[1]).or_insert(0) += 1;
             }
         }
-        Fast { graph, watch: Watch::new(tape, needed), divisions, terms: FxHashMap::default() }
+        let watch = Watch::new(tape, needed, outputs);
+        Fast { graph, watch, divisions, terms: FxHashMap::default() }
     }
 
     /// The value of `id` as the argument of a function, which may hide that it is not finite.

@@ -7,10 +7,11 @@ use super::careful::Careful;
 use super::extended::Arithmetic;
 use super::fast::Fast;
 use super::tape::{Calculus, Tape, too_large};
+use crate::cancel;
 use crate::diagnostic::Result;
 use crate::flat::{Builder, Flat, Id, Node, Op};
 use crate::graph::NodeId;
-use crate::{cancel, limits};
+use crate::limits;
 
 /// One way to write the arithmetic of rules in plain operations.
 pub trait Finisher {
@@ -33,7 +34,7 @@ pub fn finish(tape: &Tape, care: Care, outputs: &[Id], named: &[(Id, NodeId)]) -
     let needed = needed(tape, outputs);
     let graph = Builder::new(tape.typing.clone());
     let finisher: &mut dyn Finisher = match care {
-        Care::Fast => &mut Fast::new(tape, &needed, graph),
+        Care::Fast => &mut Fast::new(tape, &needed, outputs, graph),
         Care::Zeros => &mut Careful::new(Arithmetic::plain(graph)),
         Care::Full => &mut Careful::new(Arithmetic::extended(graph)),
     };

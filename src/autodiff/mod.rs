@@ -18,6 +18,7 @@ mod mixing;
 mod orders;
 mod power;
 mod reverse;
+mod risk;
 mod rules;
 mod tape;
 mod terms;
@@ -93,7 +94,8 @@ impl Recorder<'_> {
             Marker::Target(number) => tape.label(Calculus::Target(number), x[0]),
             Marker::Stop => tape.label(Calculus::Stop, x[0]),
             Marker::Alias => tape.alias(x[0], x[1]),
-            Marker::Custom(call) => tape.calculus(Calculus::Custom(call), x),
+            // Its partials need not repeat where its arguments do.
+            Marker::Custom(call) => tape.pointwise_in_full(Calculus::Custom(call), x),
             Marker::Define(call) => {
                 tape.partials.insert(call, x.into());
                 // Nothing uses a definition, so any node can stand for it.

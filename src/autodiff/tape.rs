@@ -6,10 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::care::Care;
 use super::fixed::Variation;
+use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Typing};
 use crate::graph::{Binary, NodeId, Unary};
-use crate::{cancel, limits};
+use crate::limits;
 
 /// The operations that exist only until [`finish`](super::finish) has run. All are pointwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -180,6 +180,15 @@ impl<X: Extension> Builder<X> {
         self.broadcast(narrow, &shape)
     }
 
+    /// Applies `op` at the whole shape of its operands, though they may repeat along some axes.
+    pub fn pointwise_in_full(&mut self, op: X, operands: &[Id]) -> Id {
+        let shape = self.common_shape(operands);
+        if shape.contains(&0) {
+            return self.full(0.0, &shape);
+        }
+        self.node(Op::Calculus(op), operands.into(), shape)
+    }
+
     /// The smallest value that broadcasts to this one.
     pub(super) fn unbroadcast(&mut self, id: Id) -> Id {
         if let Some(number) = self.refill(id, &[]) {

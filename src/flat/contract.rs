@@ -12,8 +12,13 @@ use crate::graph::{Binary, Unary};
 impl Flat {
     /// How often each node is used by an output, or by a node that an output needs.
     pub fn use_counts(&self) -> Vec<u32> {
+        self.uses_by(&self.outputs)
+    }
+
+    /// The same for only these `outputs`.
+    pub fn uses_by(&self, outputs: &[Id]) -> Vec<u32> {
         let mut uses = vec![0; self.nodes.len()];
-        for output in &self.outputs {
+        for output in outputs {
             uses[output.index()] += 1;
         }
         for id in self.ids().rev() {

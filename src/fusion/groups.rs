@@ -7,11 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     Access, Buffer, BufferId, Fusing, Group, Plan, Rows, Step, StepId, Storage, StorageId, Work,
 };
+use crate::cancel;
 use crate::costs::groups::{
     DWARFED, ENOUGH_ROWS, FEW_ROWS, LONG_ROW, LOOKAHEAD, MOST_FOR_RUNS, RUN,
 };
 use crate::diagnostic::Result;
-use crate::{cancel, shape};
+use crate::shape;
 
 pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
     // Last first, so that taking from the front is cheap.

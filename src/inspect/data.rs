@@ -36,6 +36,6 @@ pub fn deciding_flat(program: &Program, inputs: &Inputs, care: Care) -> Result<A
     let arrays = widen(program, inputs)?;
     let views: Vec<_> = arrays.iter().map(|array| array.view()).collect();
     let outputs = reference::run(&flat, program.source(), &views)?;
-    let is_raised = outputs.last().is_some_and(|alarm| alarm.sum().is_nan());
+    let is_raised = outputs.last().is_some_and(|alarm| !alarm.sum().is_finite());
     if is_raised { program.flat_with(inputs, care) } else { Ok(flat) }
 }

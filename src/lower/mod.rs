@@ -9,6 +9,7 @@ mod indexing;
 mod matmul;
 mod nodes;
 mod reductions;
+mod softmax;
 
 use crate::cancel;
 use crate::diagnostic::{Result, Warning};

@@ -1,7 +1,9 @@
 //! What each written operation is lowered to.
 
 use super::checks::{broadcast, broadcast_shape, checked};
-use super::{InputType, Marker, Primitives, arrange, compose, indexing, matmul, reductions};
+use super::{
+    InputType, Marker, Primitives, arrange, compose, indexing, matmul, reductions, softmax,
+};
 use crate::diagnostic::Result;
 use crate::flat::{self, Id, Leaf, Map, Operands};
 use crate::graph::{NodeId, Op, Source, too_large};
@@ -47,7 +49,7 @@ pub fn lower(
         Op::Reduce { reduction, ref axes, keepdims } => {
             reductions::reduction(graph, reduction, x[0], axes.as_deref(), keepdims)?
         }
-        Op::Softmax { axis } => reductions::softmax(graph, x[0], axis)?,
+        Op::Softmax { axis } => softmax::softmax(graph, x[0], axis)?,
         Op::Reshape(ref extents) => arrange::reshape(graph, x[0], extents)?,
         Op::Transpose(ref axes) => arrange::transpose(graph, x[0], axes.as_deref())?,
         Op::Subscript(ref items) => arrange::subscript(graph, x[0], items)?,
@@ -63,7 +65,7 @@ pub fn lower(
         Op::Grad { order } => grad(graph, Marker::Grad { written: id, order }, x)?,
         Op::Jvp { order } => jvp(graph, Marker::Jvp { written: id, order }, [x[0], x[1], x[2]])?,
         Op::StopGradient => graph.label(Marker::Stop, x[0]),
-        Op::Custom => graph.pointwise(flat::Op::Calculus(Marker::Custom(id)), x),
+        Op::Custom => graph.pointwise_in_full(Marker::Custom(id), x),
         Op::Define => define(graph, Marker::Define(node.operands[0]), x[0], &x[1..])?,
     })
 }

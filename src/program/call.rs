@@ -160,11 +160,11 @@ impl Program {
         }
         // SAFETY: as the caller promises, and any alarm has its place after the outputs.
         unsafe { self.execute_once(instance, call, memory)? };
-        let is_raised = match instance.dtype {
-            DType::F32 => f32::from_ne_bytes(alarm[0].to_ne_bytes().as_chunks().0[0]).is_nan(),
-            DType::F64 => alarm[0].is_nan(),
+        let is_quiet = match instance.dtype {
+            DType::F32 => f32::from_ne_bytes(alarm[0].to_ne_bytes().as_chunks().0[0]).is_finite(),
+            DType::F64 => alarm[0].is_finite(),
         };
-        if !is_raised {
+        if is_quiet {
             return Ok(());
         }
         // SAFETY: the careful instance fits the same call, in the same dtype, and has no alarm.

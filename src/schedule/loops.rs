@@ -40,6 +40,8 @@ pub struct Loops {
 pub struct WritePath {
     pub path: Path,
     pub fold: Option<Fold>,
+    /// It is one number for the alarm. Its rounding does not matter, so its fold limits no tile.
+    pub is_alarm: bool,
     /// The elements of its buffer.
     pub size: usize,
     /// Its buffer is aligned, large, and not read again.
@@ -47,6 +49,11 @@ pub struct WritePath {
 }
 
 impl WritePath {
+    /// Whether it is a fold that must stay accurate, and keep the rows of a tile apart.
+    pub fn folds_result(&self) -> bool {
+        self.fold.is_some() && !self.is_alarm
+    }
+
     /// Whether chunks along `axis` add to the same elements.
     pub fn is_shared(&self, axis: usize) -> bool {
         self.fold.is_some() && (self.path.strides[axis] == 0 || self.path.index.is_some())
@@ -182,7 +189,7 @@ impl Loops {
         let width = self.extents[columns];
         if width > JOINED_COLUMNS
             || self.split.is_some_and(|split| split.axis == columns)
-            || self.writes.iter().any(|write| write.fold.is_some())
+            || self.writes.iter().any(WritePath::folds_result)
             || self.paths().any(|path| !path.windows.is_empty())
         {
             return None;

@@ -32,7 +32,7 @@ pub use path::Path;
 pub use sweep::{DirectOperand, MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledSweep};
 
 pub fn schedule(flat: &Flat, plan: &Plan, layouts: &Layouts, vectors: Vectors) -> Result<Schedule> {
-    let mut scheduler = scheduler::Scheduler::new(plan, vectors);
+    let mut scheduler = scheduler::Scheduler::new(flat, plan, vectors);
     let conversions = scheduler.place_arrays(layouts);
     let indices = scheduler.place_indices(flat, layouts)?;
     scheduler.choose_bypasses(flat, layouts);

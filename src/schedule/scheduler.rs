@@ -21,6 +21,8 @@ pub struct Scheduler<'a> {
     plan: &'a Plan,
     vectors: Vectors,
     is_read: Vec<bool>,
+    /// For each node, its uses by the results. One that has none serves only the alarm.
+    uses_by_results: Vec<u32>,
     /// Where each storage is; a temporary is nowhere until its first group.
     storages: Vec<Option<Address>>,
     indices: Vec<PlacedIndices>,
@@ -41,11 +43,12 @@ struct GroupMemory {
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(plan: &'a Plan, vectors: Vectors) -> Self {
+    pub fn new(flat: &Flat, plan: &'a Plan, vectors: Vectors) -> Self {
         Scheduler {
             plan,
             vectors,
             is_read: plan.storages_read(),
+            uses_by_results: flat.uses_by(flat.results()),
             storages: Vec::new(),
             indices: Vec::new(),
             may_bypass: Vec::new(),
@@ -178,9 +181,12 @@ impl<'a> Scheduler<'a> {
         };
         let write = |Destination { access, fold }: &Destination| {
             let placed = self.placed(access.buffer, locals);
+            let node = self.plan[access.buffer].node;
+            let serves_alarm = node.is_some_and(|id| self.uses_by_results[id.index()] == 0);
             WritePath {
                 path: Path::new(access, &placed, rank, &self.indices),
                 fold: *fold,
+                is_alarm: serves_alarm && placed.size == 1 && access.index.is_none(),
                 size: placed.size,
                 may_bypass_cache: self.may_bypass[self.plan[access.buffer].storage.0],
             }

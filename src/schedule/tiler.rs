@@ -180,7 +180,7 @@ impl Tiler<'_> {
         let mut width = self.loops.span(columns, self.cuts.block_rows);
         let mut full_tiles =
             carriers + self.loops.reads.iter().filter(|path| self.is_staged(path)).count();
-        for write in &self.loops.writes {
+        for write in self.loops.writes.iter().filter(|write| !write.is_alarm) {
             match self.sink(write) {
                 Sink::FoldRow(_) => width = width.min(TILE_TERMS * self.vectors.lanes),
                 Sink::Accumulate(_) => width = width.min(ACCUMULATED_COLUMNS),
@@ -191,6 +191,10 @@ impl Tiler<'_> {
             if write.fold.is_some() {
                 height = height.min(TILE_TERMS);
             }
+        }
+        if !self.loops.is_joined && self.loops.writes.iter().any(|write| write.is_alarm) {
+            // Each row leaves its result in scratch.
+            height = height.min(TILE_TERMS);
         }
         if self.loops.paths().any(|path| !path.windows.is_empty()) {
             width = width.min(MOST_COLUMNS);
@@ -233,9 +237,9 @@ impl Tiler<'_> {
         if is_row_fold && merges == 1 && (path.strides[rows] != 0 || axes[rows].extent == 1) {
             return Route::Direct;
         }
-        let is_tall = is_row_fold || path.strides[rows] != 0;
+        let is_tall = (is_row_fold && !self.loops.is_joined) || path.strides[rows] != 0;
         let staging = scratch.staging(Variation { is_tall, is_wide: !is_row_fold });
-        let is_long = fold == Fold::Sum && merges > PLAIN_MERGES;
+        let is_long = fold == Fold::Sum && !write.is_alarm && merges > PLAIN_MERGES;
         Route::Merge {
             staging,
             fold,

@@ -2,8 +2,9 @@
 
 use super::code::Infix;
 use super::{File, Span};
+use crate::cancel;
 use crate::diagnostic::{Error, Result};
-use crate::{cancel, limits};
+use crate::limits;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bracket {

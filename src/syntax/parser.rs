@@ -6,9 +6,10 @@ use super::code::{Action, Callee, Command, Definition, FunctionId, Infix, Script
 use super::lexer::{Bracket, Token, TokenKind};
 use super::scope::Scope;
 use super::{File, Span};
+use crate::cancel;
 use crate::diagnostic::{Error, Result, Warning};
 use crate::graph::too_large;
-use crate::{cancel, limits};
+use crate::limits;
 
 /// The most instructions that a program may run. A node takes two or three, and calls that make
 /// no node must be bounded too.

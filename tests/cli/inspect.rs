@@ -21,12 +21,11 @@ fn dump_needs_no_data_and_shows_every_stage() {
 }
 
 #[test]
-fn check_exits_with_1_only_on_a_mismatch() {
+fn check_exits_with_1_only_if_it_fails() {
     let folder = Folder::new();
     let report = folder.prints(&["check", "-e", "slope = grad(x**y, y)", "x=1,2,3", "y=2"]);
     assert!(report.contains("slope"), "{report}");
-    // Finite differences see the slope of `floor`'s steps where the derivative is defined as 0.
-    folder.call(1, &["check", "-e", "grad(floor(x * 1e12) / 1e12, x)", "x=0.3,0.7"]);
+    folder.call(1, &["check", "-e", "grad(sin(x) / x, x, order=16)", "x=0.7"]);
 }
 
 #[test]

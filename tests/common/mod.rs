@@ -208,6 +208,10 @@ impl Case {
         self.expect(name, array, Within::OfLargest(64.0))
     }
 
+    pub fn tolerance(&self, name: &str) -> &Within {
+        &self.expected.iter().find(|(expected, ..)| expected == name).unwrap().2
+    }
+
     pub fn inputs(&self, dtype: DType) -> Vec<(&str, Input<'_>)> {
         let input = |name: &str| match &self.data[name] {
             Data::Float(_, narrow) if dtype == DType::F32 => Input::from(narrow),

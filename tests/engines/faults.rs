@@ -1,6 +1,6 @@
-//! Shapes that do not fit, and the warnings about derivatives that are probably mistakes.
+//! Shapes that do not fit.
 
-use gradfuse::{Error, ErrorKind, Input, Program};
+use gradfuse::{Error, ErrorKind, Program};
 
 use crate::common::*;
 
@@ -19,7 +19,7 @@ fn refusal(statement: &str, a: &[usize], b: &[usize]) -> Error {
     errors[0].clone()
 }
 
-fn assert_mentions(diagnostic: &impl ToString, parts: &[&str]) {
+pub fn assert_mentions(diagnostic: &impl ToString, parts: &[&str]) {
     let text = diagnostic.to_string();
     parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in\n{text}"));
 }
@@ -77,38 +77,4 @@ fn a_float_array_is_refused_as_an_index() {
 fn an_output_that_cannot_be_allocated_is_an_error() {
     let error = refusal("a[:, None, None] * a[:, None] * a", &[200_000], &[]);
     assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
-}
-
-fn warnings(text: &str) -> Vec<String> {
-    let program = Program::parse_file("p.gf", text.as_bytes()).unwrap();
-    let inputs = [("X", Input::placeholder::<f64>(&[5, 2]))];
-    program.describe(inputs).unwrap().warnings.iter().map(ToString::to_string).collect()
-}
-
-#[test]
-fn a_gradient_to_a_computed_value_that_is_not_used_gets_a_warning() {
-    let warnings = warnings("u = sin(X)\nx = X[:, 0]\nd = grad(u, x)");
-    assert_eq!(warnings.len(), 1, "{warnings:?}");
-    assert_mentions(&warnings[0], &["warning", "`x`", "p.gf:3:"]);
-}
-
-#[test]
-fn a_higher_order_where_elements_mix_gets_a_warning() {
-    let warnings = warnings("y = sum(X)**3\nd = grad(y, X, order=2)");
-    assert_eq!(warnings.len(), 1, "{warnings:?}");
-    assert_mentions(&warnings[0], &["warning", "Hessian", "p.gf:2:"]);
-}
-
-#[test]
-fn ordinary_derivatives_get_no_warning() {
-    for text in [
-        "grad(sin(X), X, order=3)",
-        "grad(sum(sin(X)), X, order=2)",
-        "grad(sum(X)**3, X)",
-        "x = X[:, 0]; grad(x * X[:, 1], x, order=2)",
-        "jvp(sum(X)**3, X, X, order=2)",
-        "x = X[:, :1]; grad(tanh(x @ X[:1]) @ transpose(X[:1]), x, order=4)",
-    ] {
-        assert_eq!(warnings(text), [""; 0], "{text}");
-    }
 }

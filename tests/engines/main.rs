@@ -5,10 +5,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod edges;
 mod faults;
 mod generator;
 mod gradients;
+mod growth;
 mod ieee;
+mod independence;
 mod indexing;
 mod kinks;
 mod known;
@@ -17,3 +20,4 @@ mod plans;
 mod random;
 mod tensors;
 mod threads;
+mod warnings;

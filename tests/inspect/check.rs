@@ -17,7 +17,7 @@ fn every_output_and_derivative_gets_a_line() {
     let report = report(text, &[0.5, 1.0, 2.0]);
     let subjects = ["a, fused", "a, unfused", "b, fused", "`a` on line 2", "`b` on line 3"];
     assert_mentions(&report, &subjects);
-    assert_mentions(&report, &["worst: at order", "passed: 6 ok, 0 mismatched, 0 skipped"]);
+    assert_mentions(&report, &["worst: at order", "passed: 6 ok, 0 mismatched"]);
 }
 
 #[test]
@@ -35,7 +35,10 @@ fn smooth_derivatives_are_all_judged() {
         "u = x * 1e-12; grad(log(u), u, order=2)",
     ] {
         let report = report(text, &x);
-        assert!(report.ends_with("0 skipped") && !report.contains("lost in"), "{text}\n{report}");
+        assert!(
+            report.ends_with("0 mismatched") && !report.contains("lost in"),
+            "{text}\n{report}"
+        );
     }
 }
 
@@ -104,4 +107,32 @@ fn a_program_in_f32_with_indices_and_cancellation_passes() {
                 d = grad(sum(z * z * tanh(y)), x)\nreturn s, d";
     let check = parse(text).check(inputs! { "x" => &x, "i" => &index }).unwrap();
     assert_mentions(&check.to_string(), &["in f32", "passed: 5 ok"]);
+}
+
+#[test]
+fn the_last_line_counts_what_was_skipped_in_part() {
+    let report = report("grad(relu(x), x)", &[0.0, 0.0, 1.0]);
+    assert!(report.ends_with("passed: 2 ok, 0 mismatched, 1 skipped in part"), "{report}");
+}
+
+#[test]
+fn steps_far_from_zero_raise_no_alarm() {
+    for step in ["floor", "ceil", "round", "trunc"] {
+        let text = format!("grad({step}(x), x) + grad({step}(x) * x, x)");
+        assert_mentions(&report(&text, &[1e6, 1e6 + 0.25, -3e9, 1e15]), &["passed"]);
+    }
+}
+
+#[test]
+fn a_derivative_whose_digits_cancel_fails_although_the_engines_agree() {
+    for (text, x) in [
+        ("grad(sin(x) / x, x, order=16)", 0.7),
+        ("jvp(expm1(x) / x, x, 1, order=12)", 0.1),
+        ("grad((1 - cos(x)) / (x * x), x, order=2)", 1e-4),
+    ] {
+        let check = parse(text).check(inputs! { "x" => &[x, 9.0] }).unwrap();
+        assert!(!check.passed(), "{text}\n{check}");
+        assert_mentions(&check.to_string(), &["LOST", "element [0]", "1 with digits lost"]);
+    }
+    assert_mentions(&report("grad(sin(x) / x, x, order=16)", &[9.0, 20.0]), &["passed"]);
 }

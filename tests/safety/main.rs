@@ -6,6 +6,7 @@
 mod allocations;
 #[cfg(unix)]
 mod bounds;
+mod cancel;
 mod float_mode;
 #[cfg(unix)]
 mod guarded;

@@ -1,9 +1,10 @@
 //! The memory of the whole process: it stays flat, code is never writable, and running out is an error.
 
+use std::sync::Barrier;
 use std::sync::atomic::Ordering;
 
-use gradfuse::{Engine, ErrorKind, Options, Program, clear_caches, inputs};
-use ndarray::{Array1, arr0};
+use gradfuse::{Engine, ErrorKind, Options, Program, clear_caches, inputs, outputs};
+use ndarray::{Array1, Array2, arr0};
 
 use crate::heap::LIVE_BYTES;
 use crate::support::{Numbered, alone, at_each_width, size};
@@ -151,4 +152,92 @@ fn code_that_cannot_be_allocated_is_an_error() {
         }
     };
     alone(|| std::thread::spawn(body).join().unwrap());
+}
+
+#[test]
+fn calls_inside_a_busy_rayon_pool_leave_no_jobs_piling_up() {
+    alone(|| {
+        let program = Program::parse("sum(sin(x))").unwrap();
+        let x = Array1::<f32>::zeros(100_000);
+        let live_after = |calls: usize| {
+            (0..calls).for_each(|_| drop(program.run(inputs! { "x" => &x }).unwrap()));
+            LIVE_BYTES.load(Ordering::Relaxed)
+        };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+        let both = Barrier::new(2);
+        // One worker makes the calls, and the other is held up until they are over.
+        let sizes = pool.broadcast(|worker| {
+            both.wait();
+            let sizes = (worker.index() == 0).then(|| [live_after(500), live_after(3000)]);
+            both.wait();
+            sizes
+        });
+        let [early, late] = sizes[0].unwrap();
+        assert!(late < early + 4096, "the heap grew from {early} to {late} bytes");
+    });
+}
+
+#[test]
+fn a_separate_output_does_not_keep_its_siblings() {
+    alone(|| {
+        let program = Program::parse("loss = sum(x * x); return grad(loss, x), loss").unwrap();
+        let x = Array1::<f64>::ones(MEGABYTE / 8);
+        let loss = |_| program.run(inputs! { "x" => &x }).unwrap().separate().last().unwrap();
+        let losses: Vec<_> = (0..100).map(loss).collect();
+        assert!(LIVE_BYTES.load(Ordering::Relaxed) < 10 * MEGABYTE);
+        assert_eq!(losses[99].names(), ["loss"]);
+        assert_eq!(losses[99].get::<f64>("loss").unwrap(), x.len() as f64);
+    });
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_matmul_that_cannot_have_its_working_memory_is_an_error() {
+    alone(|| {
+        // Large blocks are then always mapped anew, so that the limit sees them.
+        // SAFETY: it only sets a parameter of the allocator.
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 64 << 10) };
+        let options = Options::default().threads(1);
+        let mut prepared =
+            Program::parse("a @ a").unwrap().with_options(options).unwrap().prepare();
+        let a = Array2::<f64>::ones((600, 600));
+        let mut product = Array2::<f64>::zeros((600, 600));
+        let mut run = || prepared.run(inputs! { "a" => &a }, outputs! { "out" => &mut product });
+        run().unwrap();
+        // The allocator falls back on the heap that it has reserved, so that is filled first.
+        let error = with_address_space(0, || {
+            let block = || {
+                let mut block = Vec::<u8>::new();
+                block.try_reserve_exact(MEGABYTE).ok().map(|()| block)
+            };
+            let _ballast: Vec<_> = std::iter::from_fn(block).collect();
+            run().unwrap_err()
+        });
+        assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
+        run().unwrap();
+        assert!(product.iter().all(|&element| element == 600.0));
+    });
+}
+
+#[test]
+fn forbidden_executable_memory_is_named_as_the_cause() {
+    alone(|| {
+        // SAFETY: it takes no pointer.
+        let status =
+            unsafe { libc::prctl(libc::PR_SET_MDWE, libc::PR_MDWE_REFUSE_EXEC_GAIN, 0, 0, 0) };
+        if status != 0 {
+            return eprintln!("Linux forbids executable memory in this way only from 6.3");
+        }
+        for program in at_each_width("x * x + 1", Options::default()) {
+            let error = program.run(inputs! { "x" => &[3.0; 20] }).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
+            assert!(error.to_string().contains("executable"), "{error}");
+        }
+        for program in at_each_width("x * x + 1", Options::default().engine(Engine::Reference)) {
+            assert_eq!(
+                program.run(inputs! { "x" => 3.0 }).unwrap().get::<f64>("out").unwrap(),
+                10.0
+            );
+        }
+    });
 }

@@ -4,9 +4,11 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch.autograd import grad, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import softplus
 from torch.testing import assert_close
 
@@ -183,6 +185,53 @@ def test_other_devices_and_types_are_refused_by_name(x, error, words):
 def test_wrong_arguments_are_refused(by_position, by_name):
     with pytest.raises(TypeError, match=r"takes \(x, y\)"):
         function("x * y")(*by_position, **by_name)
+
+
+@pytest.mark.parametrize("outer", [torch.abs, torch.sgn, lambda y: (y - 1).abs() * y])
+def test_a_head_that_pytorch_leaves_without_data_counts_as_zero(outer):
+    def second(f):
+        [x] = draw((1000,))
+        [slope] = grad(outer(f(x)).sum(), x, create_graph=True)
+        # Freed memory of the head's size, for an uninitialised one to show.
+        torch.full_like(x, torch.nan)
+        return grad((slope * x).sum(), x)
+
+    assert_close(second(function("sin(x) * x")), second(lambda x: torch.sin(x) * x))
+
+
+def test_lazy_zeros_and_negations_are_read_as_their_values():
+    f = function("x + 1")
+    assert f(torch._efficientzerotensor(3)).tolist() == [1, 1, 1]
+    assert f(torch._neg_view(torch.ones(3))).tolist() == [0, 0, 0]
+
+
+def test_an_input_can_still_be_resized():
+    x = torch.ones(4)
+    function("2 * x")(x)
+    assert x.resize_(1000).shape == (1000,)
+
+
+@pytest.mark.parametrize("number", [np.float64(2), np.float32(2), np.int64(2)])
+def test_a_numpy_scalar_is_a_number_that_does_not_decide_the_dtype(number):
+    x = torch.ones(3)
+    assert_close(function("a * x")(number, x), 2 * x)
+
+
+@pytest.mark.parametrize("mode", ["real", "fake"])
+def test_a_trace_records_the_call_and_its_backward(mode):
+    def slope(x):
+        return grad(function("a * sin(x)")(2, x).sum(), x)[0]
+
+    x, other = draw((3,), (3,))
+    assert_close(make_fx(slope, tracing_mode=mode)(x)(other.detach()), 2 * torch.cos(other))
+
+
+@pytest.mark.parametrize("context", [torch.inference_mode, torch.enable_grad])
+def test_a_call_works_inside_a_compiled_function(context):
+    f, x = function("a * sin(x)"), torch.ones(4)
+    with context():
+        y = torch.compile(lambda x: f(2, x + 1) + 1, backend="aot_eager")(x)
+    assert_close(y, 2 * torch.sin(x + 1) + 1)
 
 
 def test_the_package_itself_does_not_import_pytorch():

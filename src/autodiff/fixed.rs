@@ -23,6 +23,8 @@ pub struct Variation {
     moving: Targets,
     /// For a node and the moving targets that it depends on: where it may vary with them.
     masks: FxHashMap<(Id, Targets), Id>,
+    /// For each jet: whose it is, and to which targets.
+    jets: FxHashMap<Id, (Id, Targets)>,
 }
 
 impl Tape {
@@ -30,6 +32,13 @@ impl Tape {
     pub fn set_moving(&mut self, exact: Targets, all: Targets) {
         if let Some(variation) = &mut self.variation {
             variation.moving = if variation.masks.len() < MOST_EXACT_MASKS { exact } else { all };
+        }
+    }
+
+    /// Says that `jet` is a derivative of `y` to the moving targets, and so stays fixed where `y` does.
+    pub fn note_jet(&mut self, jet: Id, y: Id) {
+        if let Some(variation) = &mut self.variation {
+            variation.jets.insert(jet, (y, variation.moving));
         }
     }
 
@@ -134,7 +143,8 @@ impl Tape {
                 Some(mask) => mask,
                 None => {
                     let waiting = open.len();
-                    for operand in Operands::from_slice(self.differentiable_operands(next)) {
+                    let operands = Operands::from_slice(self.differentiable_operands(next));
+                    for operand in operands.into_iter().chain(self.differentiated_by_moving(next)) {
                         open.extend(self.known_variation(operand).is_none().then_some(operand));
                     }
                     if open.len() > waiting {
@@ -150,7 +160,7 @@ impl Tape {
         }
     }
 
-    fn moving_in(&mut self, x: Id) -> Targets {
+    pub(super) fn moving_in(&mut self, x: Id) -> Targets {
         self.targets_of(x) & self.variation.as_ref().map_or(0, |variation| variation.moving)
     }
 
@@ -176,8 +186,12 @@ impl Tape {
         use {Binary::*, Calculus::*};
         let Node { op, operands: x, shape, .. } = self[y].clone();
         match op {
-            Op::Map(Map::Binary(Add | Sub | Hypot)) => {
-                self.unless_absorbed(y, &[Tape::may_be_finite])
+            Op::Map(Map::Binary(Add | Hypot)) => self.unless_absorbed(y, &[Tape::may_be_finite]),
+            Op::Map(Map::Binary(Sub)) => {
+                let varies = self.unless_absorbed(y, &[Tape::may_be_finite]);
+                let cancels = self.stay_equal([x[0], x[1]], &shape);
+                let differs = self.not(cancels);
+                self.both(varies, differs)
             }
             Op::Map(Map::Binary(Mul | Div | Pow)) => {
                 self.unless_absorbed(y, &[Tape::may_be_finite, Tape::may_be_nonzero])
@@ -189,6 +203,12 @@ impl Tape {
                 let [yes, no] = [x[1], x[2]].map(|branch| self.varies(branch));
                 self.select(x[0], yes, no)
             }
+            Op::Calculus(Jet(_)) => {
+                let varies = self.varies(x[0]);
+                let Some(whose) = self.differentiated_by_moving(y) else { return varies };
+                let source_varies = self.varies(whose);
+                self.both(varies, source_varies)
+            }
             Op::Calculus(Gate) => {
                 let varies = self.varies(x[1]);
                 self.both(x[0], varies)
@@ -196,7 +216,7 @@ impl Tape {
             Op::Leaf(_)
             | Op::Map(Map::Unary(_) | Map::Binary(Arctan2 | Logaddexp) | Map::MulAdd)
             | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
-            | Op::Calculus(Target(_) | Stop | Jet(_) | Alias | Custom(_) | Plus)
+            | Op::Calculus(Target(_) | Stop | Alias | Custom(_) | Plus)
             | Op::Calculus(Power(_) | SmoothPower | Cosine | Nonzero) => {
                 self.unless_absorbed(y, &[])
             }
@@ -223,6 +243,12 @@ impl Tape {
                 self.any_term([a, in_b], [in_a, b])
             }
         }
+    }
+
+    /// Whose `jet` this is, if it is to moving targets alone.
+    fn differentiated_by_moving(&mut self, jet: Id) -> Option<Id> {
+        let &(y, targets) = self.variation.as_ref()?.jets.get(&jet)?;
+        (targets & !self.moving_in(jet) == 0).then_some(y)
     }
 
     /// Where some operand of `y` varies, and none decides the result alone by failing one of the `tests`.
@@ -259,7 +285,7 @@ impl Tape {
         self.as_constant(mask) == Some(0.0)
     }
 
-    fn both(&mut self, a: Id, b: Id) -> Id {
+    pub(super) fn both(&mut self, a: Id, b: Id) -> Id {
         if self.holds_everywhere(a) || self.holds_nowhere(b) || a == b {
             b
         } else if self.holds_everywhere(b) || self.holds_nowhere(a) {

@@ -257,7 +257,9 @@ impl Jets {
             return expansion;
         }
         self.wrapped.push(Key { of: y, orders: orders.clone() });
-        tape.label(Calculus::Jet(self.wrapped.len() as u32 - 1), expansion)
+        let jet = tape.label(Calculus::Jet(self.wrapped.len() as u32 - 1), expansion);
+        tape.note_jet(jet, y);
+        jet
     }
 
     /// Whether derivatives along these directions may be taken in any order: no seed sees another move.

@@ -3,19 +3,36 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::table::Table;
 use super::tape::Tape;
 use crate::flat::{AxisUse, Id, Move, Op};
 use crate::shape::{self, Pick, Picks, Shape};
 
 /// Which elements of a target each element of a node may see.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dependence {
     /// The target's shape, or one that it was reshaped to as a whole.
     pub seen_as: Shape,
     /// For each axis of that: the one position along it that an element sees, in terms of the
     /// element's own position, or `None` where it may see several.
     pub picks: SmallVec<[Option<Pick>; 2]>,
+    /// The node, or one on the way to it, sees the target in another shape than its own.
+    pub was_reshaped: bool,
 }
+
+/// How the nodes so far asked about depend on each target. Nested derivatives ask about most of them again.
+#[derive(Default)]
+pub struct Dependences {
+    /// For each target: the position in `distinct` of each node's dependence, or `INDEPENDENT`.
+    tables: FxHashMap<Id, Table>,
+    entries: usize,
+    distinct: Vec<Dependence>,
+    positions: FxHashMap<Dependence, u32>,
+}
+
+const INDEPENDENT: u32 = u32::MAX - 1;
+/// With more entries than this, all are forgotten.
+const MOST_ENTRIES: usize = 1 << 24;
 
 impl Dependence {
     /// Each element of the shape `of` sees its counterpart in `seen_as`, which has the same long axes.
@@ -23,6 +40,7 @@ impl Dependence {
         Dependence {
             seen_as: seen_as.into(),
             picks: shape::unit_axes(seen_as, of).into_iter().map(Some).collect(),
+            was_reshaped: false,
         }
     }
 
@@ -36,6 +54,7 @@ impl Dependence {
         if self.seen_as != other.seen_as {
             self.picks.fill(None);
         }
+        self.was_reshaped |= other.was_reshaped;
         for (pick, other) in self.picks.iter_mut().zip(other.picks) {
             *pick = pick.filter(|&pick| Some(pick) == other);
         }
@@ -49,20 +68,72 @@ impl Dependence {
         let is_same = |a: &[usize], b: &[usize]| shape::squeeze(a) == shape::squeeze(b);
         if tape[id].op == Op::Move(Move::Reshape)
             && is_same(from, &self.seen_as)
-            && *self == Dependence::identity(&self.seen_as, from)
+            && self.picks == Dependence::identity(&self.seen_as, from).picks
         {
-            return Dependence::identity(if is_same(target, to) { target } else { to }, to);
+            let seen_as = if is_same(target, to) { target } else { to };
+            let was_reshaped = self.was_reshaped || seen_as != target;
+            return Dependence { was_reshaped, ..Dependence::identity(seen_as, to) };
         }
         let picks = self.picks.iter().zip(&self.seen_as);
         let picks = picks.map(|(&pick, &extent)| carry(tape, id, side, pick?, extent)).collect();
-        Dependence { seen_as: self.seen_as.clone(), picks }
+        Dependence { seen_as: self.seen_as.clone(), picks, was_reshaped: self.was_reshaped }
     }
+}
+
+impl Dependences {
+    /// The dependence of a node that [`learn`] has been to, if it has one.
+    pub fn of(&self, id: Id, target: Id) -> Option<&Dependence> {
+        self.distinct.get(self.tables.get(&target)?.get(id)? as usize)
+    }
+
+    fn position(&mut self, dependence: Dependence) -> u32 {
+        *self.positions.entry(dependence).or_insert_with_key(|dependence| {
+            self.distinct.push(dependence.clone());
+            self.distinct.len() as u32 - 1
+        })
+    }
+
+    /// The entry for `id`, given the `table` with those of its operands.
+    fn entry(&mut self, tape: &Tape, table: &Table, id: Id, target: Id) -> u32 {
+        let node = &tape[id];
+        let whole = &tape[target].shape;
+        if id == target {
+            return self.position(Dependence::identity(whole, whole));
+        }
+        let entry = |side: usize| Some((side, table.get(node.operands[side])?));
+        let sides = node.differentiable().filter_map(entry).filter(|side| side.1 != INDEPENDENT);
+        let Some((_, first)) = sides.clone().next() else { return INDEPENDENT };
+        let is_unchanged =
+            |(side, entry)| entry == first && tape[node.operands[side]].shape == node.shape;
+        if matches!(node.op, Op::Map(_) | Op::Calculus(_)) && sides.clone().all(is_unchanged) {
+            return first;
+        }
+        let through = |(side, entry)| self.distinct[entry as usize].through(tape, id, side, whole);
+        let dependence = sides.map(through).reduce(Dependence::agreed);
+        dependence.map_or(INDEPENDENT, |dependence| self.position(dependence))
+    }
+}
+
+/// Has the tape find how the `results`, and all nodes on the way to them, depend on `target`.
+pub fn learn(tape: &mut Tape, results: impl IntoIterator<Item = Id>, target: Id) {
+    let mut known = std::mem::take(&mut tape.dependences);
+    if known.entries > MOST_ENTRIES {
+        known = Dependences::default();
+    }
+    let mut table = known.tables.remove(&target).unwrap_or_default();
+    let new = tape.walk(results, |tape, id| !table.contains(id) && tape.may_depend(id, target));
+    known.entries += new.len() + Table::LEAST_ENTRIES;
+    for id in new {
+        table.set(id, known.entry(tape, &table, id, target));
+    }
+    known.tables.insert(target, table);
+    tape.dependences = known;
 }
 
 /// How `y` depends on `target`, if it does.
 fn dependence(tape: &mut Tape, y: Id, target: Id) -> Option<Dependence> {
-    let cone = tape.cone([y], &[target]);
-    dependences(tape, &cone, target).remove(&y)
+    learn(tape, [y], target);
+    tape.dependences.of(y, target).cloned()
 }
 
 /// Whether each element of the gradient `y` sees at most its own element of `target`.
@@ -83,24 +154,6 @@ pub fn seen_by(tape: &mut Tape, y: Id, target: Id, rates: Id) -> Option<Id> {
     let to = tape.shape(y);
     let rates = tape.reshape(rates, &found.seen_as);
     Some(tape.view(rates, picks, &to))
-}
-
-/// How each node of `cone` (sorted) depends on `target`. Those that do not are left out.
-pub fn dependences(tape: &Tape, cone: &[Id], target: Id) -> FxHashMap<Id, Dependence> {
-    let mut found = FxHashMap::default();
-    let whole = &tape[target].shape;
-    found.insert(target, Dependence::identity(whole, whole));
-    for &id in cone.iter().filter(|&&id| id > target) {
-        let node = &tape[id];
-        let sides = node.differentiable();
-        let through = sides.filter_map(|side| {
-            Some(found.get(&node.operands[side])?.through(tape, id, side, whole))
-        });
-        if let Some(dependence) = through.reduce(Dependence::agreed) {
-            found.insert(id, dependence);
-        }
-    }
-    found
 }
 
 /// A pick of the operand of `id` at `side`, along an axis of this `extent`, in terms of `id` itself.

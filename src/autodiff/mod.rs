@@ -7,10 +7,12 @@
 mod care;
 mod careful;
 mod derivatives;
+mod equal;
 mod extended;
 mod fast;
 mod finish;
 mod fixed;
+mod forecast;
 mod formula;
 mod jets;
 mod linear;
@@ -20,6 +22,7 @@ mod power;
 mod reverse;
 mod risk;
 mod rules;
+mod table;
 mod tape;
 mod terms;
 #[cfg(test)]
@@ -27,11 +30,12 @@ mod tests;
 mod watch;
 
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
-use crate::flat::{Flat, Id, Node, Operands};
+use crate::flat::{Flat, Id, Node, Op, Operands};
 use crate::graph::NodeId;
 use crate::lower::{Lowered, Marker};
 pub use care::Care;
 use derivatives::{Derivatives, Strategy};
+use forecast::Forecast;
 use tape::{Calculus, Tape};
 
 pub struct Expanded {
@@ -48,6 +52,8 @@ pub fn expand(lowered: &Lowered, care: Care) -> Result<Expanded> {
 fn expand_by(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expanded> {
     let source = lowered.source;
     let mut recorder = Recorder {
+        values: &lowered.values,
+        forecast: Forecast::new(source),
         tape: Tape::new(lowered.typing.clone(), care),
         derivatives: Derivatives::new(lowered, strategy),
         recorded: Vec::with_capacity(lowered.nodes.len()),
@@ -64,6 +70,9 @@ fn expand_by(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expand
 }
 
 struct Recorder<'a> {
+    /// The lowered node for each written one.
+    values: &'a [Option<Id>],
+    forecast: Forecast<'a>,
     tape: Tape,
     derivatives: Derivatives<'a>,
     /// The tape's node for each lowered node so far.
@@ -75,6 +84,7 @@ impl Recorder<'_> {
         self.tape.check_size()?;
         self.tape.origin = node.origin;
         let x: Operands = node.operands.iter().map(|id| self.recorded[id.index()]).collect();
+        let before = self.tape.nodes.len();
         let id = match node.op.carried_over() {
             Ok(op) => self.tape.apply(op, &x, &node.shape),
             Err(&marker) => self.act_on(marker, &x)?,
@@ -83,6 +93,11 @@ impl Recorder<'_> {
             let message =
                 "a function cannot be differentiated inside the definition of its own partials";
             return Err(Error::new(ErrorKind::Program, message));
+        }
+        if let Op::Calculus(Marker::Grad { written, .. } | Marker::Jvp { written, .. }) = node.op {
+            let added = self.tape.nodes.len() - before;
+            let on_tape = |id: NodeId| self.recorded.get(self.values[id.index()]?.index()).copied();
+            self.forecast.check(&mut self.tape, (written, id), added, on_tape)?;
         }
         self.recorded.push(id);
         Ok(())

@@ -1,11 +1,10 @@
 //! Gradients: the reverse pass, which hands over to jets where elements have not yet mixed.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::jets::Jets;
 use super::linear;
-use super::mixing::{Dependence, dependences};
+use super::mixing::{self, Dependence};
 use super::orders::Direction;
+use super::table::Table;
 use super::tape::Tape;
 use crate::diagnostic::Result;
 use crate::flat::Id;
@@ -21,14 +20,15 @@ pub struct Seed {
 /// The gradient to each target, from one plain reverse pass.
 pub fn plain(tape: &mut Tape, seeds: &[Seed], targets: &[Id]) -> Result<Vec<Option<Id>>> {
     let cone = tape.cone(seeds.iter().map(|seed| seed.y), targets);
-    let mut reached: FxHashSet<Id> = targets.iter().copied().collect();
+    let mut reached = Table::default();
+    targets.iter().for_each(|&target| reached.set(target, 0));
     for &id in &cone {
-        if tape.differentiable_operands(id).iter().any(|operand| reached.contains(operand)) {
-            reached.insert(id);
+        if tape.differentiable_operands(id).iter().any(|&operand| reached.contains(operand)) {
+            reached.set(id, 0);
         }
     }
-    let adjoints = propagate(tape, seeds, targets, &cone, |id| reached.contains(&id), |_| true)?;
-    Ok(targets.iter().map(|target| adjoints.get(target).copied()).collect())
+    let adjoints = propagate(tape, seeds, targets, &cone, |_, id| reached.contains(id))?;
+    Ok(targets.iter().map(|&target| adjoints.get(target).map(Id)).collect())
 }
 
 /// The gradient to one target: in reverse as far as elements mix, and by jets from there.
@@ -48,14 +48,26 @@ pub fn hybrid(
     target: Id,
     most_columns: usize,
 ) -> Result<Option<Id>> {
-    let cone = tape.cone(seeds.iter().map(|seed| seed.y), &[target]);
+    let results = || seeds.iter().map(|seed| seed.y);
+    mixing::learn(tape, results(), target);
     let whole = tape.shape(target);
-    let found = dependences(tape, &cone, target);
-    let columns = column_axis(&found, seeds, &whole, most_columns);
-    let mixed = |id| found.get(&id).is_some_and(|dependence| dependence.unmixed(columns).is_none());
-    let adjoints = propagate(tape, seeds, &[target], &cone, |id| found.contains_key(&id), mixed)?;
-    let handover = |&id: &Id| Handover::new(id, *adjoints.get(&id)?, found.get(&id)?, columns);
-    let handovers: Vec<Handover> = cone.iter().filter_map(handover).collect();
+    let of_results: Vec<_> = results().filter_map(|y| tape.dependences.of(y, target)).collect();
+    let columns = column_axis(&of_results, &whole, most_columns);
+    let mut unmixed = Vec::new();
+    let mixed = tape.walk(results(), |tape, id| {
+        let Some(dependence) = tape.dependences.of(id, target) else { return false };
+        let handover = Handover::new(id, dependence, columns);
+        let is_mixed = handover.is_none();
+        unmixed.extend(handover);
+        is_mixed
+    });
+    let depends = |tape: &Tape, id| tape.dependences.of(id, target).is_some();
+    let adjoints = propagate(tape, seeds, &[target], &mixed, depends)?;
+    unmixed.sort_by_key(|handover| handover.id);
+    let handovers: Vec<(Handover, Id)> = unmixed
+        .into_iter()
+        .filter_map(|handover| adjoints.get(handover.id).map(|adjoint| (handover, Id(adjoint))))
+        .collect();
     let Some(axis) = columns else {
         let ones = tape.full(1.0, &whole);
         let direction = jets.direction(tape, target, ones);
@@ -73,26 +85,17 @@ pub fn hybrid(
 }
 
 /// The last axis of a target of shape `whole` that the seeds mix, and that is short enough for jets.
-fn column_axis(
-    found: &FxHashMap<Id, Dependence>,
-    seeds: &[Seed],
-    whole: &[usize],
-    most_columns: usize,
-) -> Option<usize> {
-    if found.values().any(|dependence| *dependence.seen_as != *whole) {
+fn column_axis(of_seeds: &[&Dependence], whole: &[usize], most_columns: usize) -> Option<usize> {
+    if of_seeds.iter().any(|dependence| dependence.was_reshaped) {
         return None;
     }
-    let mixes = |axis: usize| {
-        let mut dependences = seeds.iter().filter_map(|seed| found.get(&seed.y));
-        dependences.any(|dependence| dependence.picks[axis].is_none())
-    };
+    let mixes = |axis: usize| of_seeds.iter().any(|dependence| dependence.picks[axis].is_none());
     (0..whole.len()).rfind(|&axis| whole[axis] <= most_columns && mixes(axis))
 }
 
 /// A node where the reverse pass hands over to jets.
 struct Handover {
     id: Id,
-    adjoint: Id,
     /// The element of the target that each of its elements sees, with the target in that shape.
     picks: Picks,
     seen_as: Shape,
@@ -100,28 +103,29 @@ struct Handover {
 
 impl Handover {
     /// `None` if the node mixes an axis other than `columns`.
-    fn new(id: Id, adjoint: Id, dependence: &Dependence, columns: Option<usize>) -> Option<Self> {
+    fn new(id: Id, dependence: &Dependence, columns: Option<usize>) -> Option<Self> {
         let mut seen_as = dependence.seen_as.clone();
         if let Some(axis) = columns {
             seen_as[axis] = 1;
         }
-        Some(Handover { id, adjoint, picks: dependence.unmixed(columns)?, seen_as })
+        Some(Handover { id, picks: dependence.unmixed(columns)?, seen_as })
     }
 }
 
-/// The part of a gradient, of shape `to`, that moving along `direction` reveals.
+/// The part of a gradient, of shape `to`, that moving along `direction` reveals. Each handover comes
+/// with its adjoint.
 fn by_jets(
     tape: &mut Tape,
     jets: &mut Jets,
-    handovers: &[Handover],
+    handovers: &[(Handover, Id)],
     direction: Direction,
     to: &[usize],
 ) -> Result<Option<Id>> {
     let mut gradient = None;
-    for handover in handovers {
+    for (handover, adjoint) in handovers {
         if let Some(slope) = jets.derive(tape, handover.id, direction, 1)? {
             tape.origin.node = tape[handover.id].origin.node;
-            let product = tape.times(handover.adjoint, slope);
+            let product = tape.times(*adjoint, slope);
             let term = linear::unview(tape, product, handover.picks.clone(), &handover.seen_as);
             let term = tape.reshape(term, to);
             gradient = tape.plus(gradient, Some(term));
@@ -130,31 +134,30 @@ fn by_jets(
     Ok(gradient)
 }
 
-/// The adjoints of the nodes that `needs` one, carried back through those that `passes` them on.
+/// The adjoints of the nodes that `needs` one, carried back through the sorted nodes of `cone`.
 fn propagate(
     tape: &mut Tape,
     seeds: &[Seed],
     targets: &[Id],
     cone: &[Id],
-    needs: impl Fn(Id) -> bool,
-    passes: impl Fn(Id) -> bool,
-) -> Result<FxHashMap<Id, Id>> {
+    needs: impl Fn(&Tape, Id) -> bool,
+) -> Result<Table> {
     let wanted = tape.as_targets(targets);
-    let mut adjoints = FxHashMap::default();
-    let add = |tape: &mut Tape, adjoints: &mut FxHashMap<Id, Id>, id: Id, term: Option<Id>| {
-        if let Some(sum) = tape.plus(adjoints.get(&id).copied(), term) {
-            adjoints.insert(id, sum);
+    let mut adjoints = Table::default();
+    let add = |tape: &mut Tape, adjoints: &mut Table, id: Id, term: Option<Id>| {
+        if let Some(sum) = tape.plus(adjoints.get(id).map(Id), term) {
+            adjoints.set(id, sum.0);
         }
     };
     for &Seed { y, head } in seeds {
         add(tape, &mut adjoints, y, Some(head));
     }
-    for &id in cone.iter().rev().filter(|&&id| passes(id)) {
-        let Some(&adjoint) = adjoints.get(&id) else { continue };
+    for &id in cone.iter().rev() {
+        let Some(adjoint) = adjoints.get(id).map(Id) else { continue };
         tape.origin.node = tape[id].origin.node;
         for side in tape[id].differentiable() {
             let operand = tape[id].operands[side];
-            if needs(operand) {
+            if needs(tape, operand) {
                 let reached = tape.targets_of(operand) & wanted;
                 tape.set_moving(reached, wanted);
                 let term = linear::pull(tape, id, side, adjoint);

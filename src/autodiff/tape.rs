@@ -2,10 +2,12 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::care::Care;
 use super::fixed::Variation;
+use super::mixing::Dependences;
+use super::table::Table;
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Typing};
@@ -97,6 +99,7 @@ pub struct Tape {
     pub partials: FxHashMap<NodeId, Operands>,
     /// A rule needed the partials of a function before they were given.
     pub lacked_partials: bool,
+    pub(super) dependences: Dependences,
     /// Only a careful tape has it.
     pub(super) variation: Option<Variation>,
 }
@@ -122,6 +125,7 @@ impl Tape {
             targets: Vec::new(),
             partials: FxHashMap::default(),
             lacked_partials: false,
+            dependences: Dependences::default(),
             variation: (care != Care::Fast).then(Variation::default),
         }
     }
@@ -153,28 +157,31 @@ impl Tape {
     pub fn cone(&mut self, results: impl IntoIterator<Item = Id>, targets: &[Id]) -> Vec<Id> {
         let wanted = self.as_targets(targets);
         let first = targets.iter().min().copied().unwrap_or(Id(0));
+        self.walk(results, |tape, id| id >= first && tape.targets_of(id) & wanted != 0)
+    }
+
+    /// The nodes that `enters` accepts and that derivatives of the results reach through such nodes, sorted.
+    pub fn walk(
+        &mut self,
+        results: impl IntoIterator<Item = Id>,
+        mut enters: impl FnMut(&mut Tape, Id) -> bool,
+    ) -> Vec<Id> {
         let mut open = Vec::from_iter(results);
-        let mut seen = FxHashSet::default();
+        let mut seen = Table::default();
+        let mut entered = Vec::new();
         while let Some(id) = open.pop() {
-            if id >= first && self.targets_of(id) & wanted != 0 && seen.insert(id) {
+            if seen.mark(id) && enters(self, id) {
+                entered.push(id);
                 open.extend_from_slice(self.differentiable_operands(id));
             }
         }
-        let mut cone: Vec<Id> = seen.into_iter().collect();
-        cone.sort_unstable();
-        cone
+        entered.sort_unstable();
+        entered
     }
 
     /// Whether every way from `outer` to `y` that passes a derivative goes through `inner`.
     pub fn depends_only_through(&mut self, y: Id, inner: Id, outer: Id) -> bool {
-        let mut open = vec![y];
-        let mut seen = FxHashSet::default();
-        while let Some(id) = open.pop() {
-            if id != inner && self.may_depend(id, outer) && seen.insert(id) {
-                open.extend_from_slice(self.differentiable_operands(id));
-            }
-        }
-        !seen.contains(&outer)
+        !self.walk([y], |tape, id| id != inner && tape.may_depend(id, outer)).contains(&outer)
     }
 
     pub fn targets_of(&mut self, id: Id) -> Targets {

@@ -19,7 +19,10 @@ pub struct Builder<X = Infallible> {
     pub nodes: Vec<Node<X>>,
     /// Given to each new node.
     pub origin: Origin,
-    /// Nodes by their hash; one that collides takes the next free number.
+    /// For each node, the first that has it as its latest operand. Most nodes are such a first user, and
+    /// so stay out of `by_hash`, where each look is a cache miss once the graph is large.
+    first_users: Vec<Option<Id>>,
+    /// The other nodes by their hash; one that collides takes the next free number.
     by_hash: FxHashMap<u64, Id>,
 }
 
@@ -34,7 +37,13 @@ impl<X> std::ops::Index<Id> for Builder<X> {
 impl<X: Extension> Builder<X> {
     pub fn new(typing: Typing) -> Self {
         let origin = Origin { node: NodeId(0), derivative: None };
-        Builder { typing, nodes: Vec::new(), origin, by_hash: FxHashMap::default() }
+        Builder {
+            typing,
+            nodes: Vec::new(),
+            origin,
+            first_users: Vec::new(),
+            by_hash: FxHashMap::default(),
+        }
     }
 
     pub fn shape(&self, id: Id) -> Shape {
@@ -46,19 +55,42 @@ impl<X: Extension> Builder<X> {
         if shape.contains(&0) && !op.is_leaf() {
             return self.full(0.0, &shape);
         }
-        let mut hash = FxBuildHasher.hash_one((&op, &operands, &shape));
-        while let Some(&id) = self.by_hash.get(&hash) {
-            let node = &self[id];
-            if node.op == op && node.operands == operands && node.shape == shape {
-                return id;
-            }
-            hash = hash.wrapping_add(1);
-        }
         let id = Id(self.nodes.len() as u32);
-        self.by_hash.insert(hash, id);
+        if let Some(equal) = self.find_or_enter(id, &op, &operands, &shape) {
+            return equal;
+        }
+        self.first_users.push(None);
         let dtype = self.typing.dtype(&op, operands.first().map(|&first| self[first].dtype));
         self.nodes.push(Node { op, operands, dtype, shape, origin: self.origin });
         id
+    }
+
+    /// The node with these parts. If there is none, it is entered as `new`.
+    fn find_or_enter(
+        &mut self,
+        new: Id,
+        op: &Op<X>,
+        operands: &[Id],
+        shape: &[usize],
+    ) -> Option<Id> {
+        let is_equal = |id: Id| {
+            let node = &self.nodes[id.index()];
+            *node.operands == *operands && node.op == *op && *node.shape == *shape
+        };
+        if let Some(latest) = operands.iter().max() {
+            let first = *self.first_users[latest.index()].get_or_insert(new);
+            if first == new || is_equal(first) {
+                return (first != new).then_some(first);
+            }
+        }
+        let mut hash = FxBuildHasher.hash_one((op, operands, shape));
+        loop {
+            let id = *self.by_hash.entry(hash).or_insert(new);
+            if id == new || is_equal(id) {
+                return (id != new).then_some(id);
+            }
+            hash = hash.wrapping_add(1);
+        }
     }
 
     /// The operation `op` of shape `shape` on new operands, with all simplifications.
@@ -154,9 +186,14 @@ impl<X: Extension> Builder<X> {
     }
 
     fn common_shape(&self, operands: &[Id]) -> Shape {
-        operands.iter().fold(Shape::new(), |common, &id| {
-            shape::broadcast(&common, &self[id].shape).unwrap_or(common)
-        })
+        let mut shapes = operands.iter().map(|&id| &*self[id].shape);
+        let mut common = Shape::from_slice(shapes.next().unwrap_or_default());
+        for shape in shapes {
+            if !common.ends_with(shape) {
+                common = shape::broadcast(&common, shape).unwrap_or(common);
+            }
+        }
+        common
     }
 
     /// Applies `op` at the smallest shape that holds its distinct results, and broadcasts those.

@@ -29,17 +29,23 @@ pub struct Jitter {
     random: Random,
     /// The arithmetic of derivative rules gets them too, though every engine rounds it alike.
     is_in_rules: bool,
+    spares_exact: bool,
 }
 
 impl Jitter {
     /// The errors that another correct engine could make.
     pub fn between_engines(seed: u64) -> Jitter {
-        Jitter { random: Random::new(seed), is_in_rules: false }
+        Jitter { random: Random::new(seed), is_in_rules: false, spares_exact: false }
     }
 
     /// Errors that stand for all the roundings in a derivative.
     pub fn of_every_rule(seed: u64) -> Jitter {
-        Jitter { random: Random::new(seed), is_in_rules: true }
+        Jitter { random: Random::new(seed), is_in_rules: true, spares_exact: true }
+    }
+
+    /// The same, in values that look exact too. One may be `1 + tiny`, whose error is all of `tiny`.
+    pub fn of_every_value(seed: u64) -> Jitter {
+        Jitter { spares_exact: false, ..Jitter::of_every_rule(seed) }
     }
 }
 
@@ -73,13 +79,13 @@ impl Trace<'_> {
         &self,
         id: Id,
         x: &[&ArrayD<f64>],
-        Jitter { random, is_in_rules }: &mut Jitter,
+        Jitter { random, is_in_rules, spares_exact }: &mut Jitter,
     ) -> Result<ArrayD<f64>> {
         let node = &self.flat[id];
         let epsilon = self.flat.typing.float.epsilon();
         // A rounding errs by at most half an epsilon, and most functions by less than one.
         let size = if *is_in_rules { epsilon } else { EPSILONS * epsilon };
-        let is_spared = |value: f64| *is_in_rules && looks_exact(value, self.is_f32);
+        let is_spared = |value: f64| *spares_exact && looks_exact(value, self.is_f32);
         let mut shake = |array: ArrayD<f64>| {
             let mut error =
                 |value: f64| if is_spared(value) { 0.0 } else { size * random.signed() };

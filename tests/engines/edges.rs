@@ -329,3 +329,50 @@ fn tied_largest_entries_of_softmax_move_against_each_other() {
         .closely("h", [2.0, -1.0, -1.0, 0.0].map(|share| share / 27.0))
         .holds();
 }
+
+#[test]
+fn a_length_scale_may_be_applied_before_the_differences() {
+    // Both pairs of distinct points are 5 apart, so the sum is 2 + 2 exp(-5 / l).
+    let slope = 2.0 * (-2.5f64).exp() * 5.0 / 4.0;
+    for gaps in ["X[:, None] / l - X / l", "Z[:, None] - Z", "(1 / l) * X[:, None] - X * (1 / l)"] {
+        Case::new(&format!(
+            "Z = X / l; k = sum(exp(-sqrt(sum(({gaps})**2, axis=-1))))
+             g = grad(k, l); h = grad(g, l); return g, h"
+        ))
+        .input("X", array![[0.0, 1.0], [3.0, 5.0]])
+        .input("l", 2.0)
+        .closely("g", slope)
+        .closely("h", slope / 4.0)
+        .holds();
+    }
+}
+
+#[test]
+fn a_zero_that_can_vary_does_not_hide_an_infinite_slope() {
+    for y in ["cos(sqrt(x))", "cbrt(x - sin(x))", "sqrt(x * x * 2 - x * x)**2"] {
+        Case::new(&format!("grad({y}, x)")).input("x", 0.0).exactly("out", NAN).holds();
+    }
+}
+
+#[test]
+fn every_function_that_levels_off_has_its_limits_at_infinity() {
+    for (function, slopes) in [
+        ("gelu(x)", [1.0, 0.0]),
+        ("silu(x)", [1.0, 0.0]),
+        ("softplus(x)", [1.0, 0.0]),
+        ("log_sigmoid(x)", [0.0, 1.0]),
+        ("hypot(2, x)", [1.0, -1.0]),
+        ("logaddexp(1, x)", [1.0, 0.0]),
+        ("erf(x) + tanh(x) + sigmoid(x)", [0.0; 2]),
+        ("arctan(x) + arctan2(2, x) + arcsinh(x) + cbrt(x)", [0.0; 2]),
+    ] {
+        Case::new(&format!(
+            "a = grad({function}, x); b = grad(a, x); c = grad(b, x); return a, b, c"
+        ))
+        .input("x", [INF, -INF])
+        .exactly("a", slopes)
+        .exactly("b", [0.0; 2])
+        .exactly("c", [0.0; 2])
+        .holds();
+    }
+}

@@ -1,6 +1,7 @@
 //! Derivatives that nested reverse passes would make exponential in their order.
 
 use gradfuse::DType::F64;
+use gradfuse::ErrorKind;
 use ndarray::array;
 
 use crate::common::*;
@@ -58,4 +59,28 @@ fn functions_that_differentiate_each_other_cost_a_polynomial() {
     let factor: f64 = (0..12).map(|level| 2f64.powi(1 - level)).product();
     let want = [0.25f64, -1.0].map(|x| factor * (x / 2048.0).exp());
     nested("0.5 * x", 12).closely("out", want).holds_in(F64);
+}
+
+/// `count` nested derivatives of a function of `x`, each along a direction of its own.
+fn along_distinct_directions(count: usize) -> String {
+    let orders: String = (0..count).map(|k| format!("g = jvp(g, x, h + {k})\n")).collect();
+    format!("g = exp(sin(x)) * sum(x)\n{orders}")
+}
+
+#[test]
+fn exponential_growth_is_refused_long_before_the_limit() {
+    let case = Case::new(&along_distinct_directions(32)).input("x", [0.3, 0.6]).input("h", 1.0);
+    let error = case.try_run(&reference(), F64).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit);
+    assert!(error.message().contains("bound to pass the limit of 4000000 nodes"), "{error}");
+}
+
+#[test]
+fn steep_growth_that_later_derivatives_do_not_continue_is_accepted() {
+    let steep = along_distinct_directions(12);
+    for later in ["y = g\ng = grad(sin(y), y)\n", "g = grad(stop_gradient(g) * sin(x), x)\n"] {
+        let case = Case::new(&format!("{steep}{}", later.repeat(100)));
+        let results = case.input("x", [0.3, 0.6]).input("h", 1.0).run(&reference(), F64);
+        assert!(results["g"].iter().all(|g| g.is_finite()));
+    }
 }

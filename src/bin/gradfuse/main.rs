@@ -50,5 +50,5 @@ fn check(job: &Job, options: &Options) -> Result<()> {
     inputs.warn(&program);
     let check = program.check(inputs.views())?;
     console::print(&check)?;
-    if check.passed() { Ok(()) } else { Err(Failure::fault("the check found a mismatch")) }
+    if check.passed() { Ok(()) } else { Err(Failure::fault("the check failed")) }
 }

@@ -62,15 +62,15 @@ fn losses(
             .map(|(x, element)| if element.is_float() { x.mapv(&mut *change) } else { x.clone() })
             .collect()
     };
-    let spreads = |arrays: &[Array]| -> Result<Vec<Spread>> {
+    let spreads = |arrays: &[Array], jitter: fn(u64) -> Jitter| -> Result<Vec<Spread>> {
         let mut spreads: Vec<Spread> = run(arrays, None)?.into_iter().map(Spread::new).collect();
         for seed in 0..TRIALS {
-            Spread::admit_all(&mut spreads, &run(arrays, Some(Jitter::of_every_rule(seed)))?);
+            Spread::admit_all(&mut spreads, &run(arrays, Some(jitter(seed)))?);
         }
         Ok(spreads)
     };
 
-    let by_rounding = spreads(&arrays)?;
+    let by_rounding = spreads(&arrays, Jitter::of_every_rule)?;
     let mut suspects: Vec<Vec<usize>> =
         by_rounding.iter().map(|spread| spread.blurred(dtype)).collect();
     if suspects.iter().all(Vec::is_empty) {
@@ -94,7 +94,7 @@ fn losses(
         if suspects.iter().all(Vec::is_empty) {
             break;
         }
-        let elsewhere = spreads(&moved(&mut |x| x * factor))?;
+        let elsewhere = spreads(&moved(&mut |x| x * factor), Jitter::of_every_value)?;
         for ((suspects, lost), spread) in suspects.iter_mut().zip(&mut lost).zip(&elsewhere) {
             lost.extend(suspects.extract_if(.., |&mut at| spread.is_clearly_nonzero(at)));
         }

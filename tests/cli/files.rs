@@ -183,3 +183,24 @@ fn out_has_ordinary_permissions_and_keeps_earlier_ones_and_links() {
     folder.prints(&["run", "-e", "1", "--out", "link.npy"]);
     assert_eq!((mode("x.npy"), folder.prints(ECHO).as_str()), (0o640, "out = 1.0"));
 }
+
+#[test]
+fn the_advice_for_a_table_does_not_drop_its_first_row() {
+    let folder = Folder::new().with("x.csv", "1,2\n3,4\n");
+    let (_, error) = folder.call(1, &["run", "-e", "x", "x=x.csv"]);
+    assert!(error.contains("delimiter=','))") && error.contains("only if"), "{error}");
+}
+
+#[test]
+#[cfg(unix)]
+fn an_archive_that_cannot_be_written_gives_one_message_and_keeps_the_earlier_file() {
+    let folder = Folder::new().with("out.npz", "earlier");
+    let script =
+        "trap '' XFSZ; ulimit -f 4; \"$0\" run -e x 'x=linspace(0, 1, 9999)' --out out.npz";
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_gradfuse")]).current_dir(folder.path(""));
+    let error = String::from_utf8(shell.output().unwrap().stderr).unwrap();
+    assert!(error.starts_with("error") && error.contains("out.npz"), "{error}");
+    assert_eq!(error.lines().count(), 1, "{error}");
+    assert_eq!(std::fs::read(folder.path("out.npz")).unwrap(), b"earlier");
+}

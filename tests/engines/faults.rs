@@ -78,3 +78,10 @@ fn an_output_that_cannot_be_allocated_is_an_error() {
     let error = refusal("a[:, None, None] * a[:, None] * a", &[200_000], &[]);
     assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
 }
+
+#[test]
+fn a_placeholder_too_large_to_address_is_past_a_limit() {
+    let huge = gradfuse::Input::placeholder::<f64>(&[usize::MAX / 2, 8, 8]);
+    let error = Program::parse("x + 1").unwrap().describe([("x", huge)]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+}

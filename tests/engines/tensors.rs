@@ -243,3 +243,15 @@ fn outputs_may_be_inputs_constants_or_equal_to_each_other() {
     .exactly("g", 14.0)
     .holds();
 }
+
+#[test]
+fn a_matmul_longer_than_a_panel_on_each_side_is_whole() {
+    let count = |extent: usize| ndarray::Array1::from_shape_fn(extent, |k| (k % 7) as f64);
+    let [rows, depth, columns] = [1030, 1100, 1050].map(count);
+    let outer = |a: &ndarray::Array1<f64>, b| &a.view().insert_axis(ndarray::Axis(1)) * b;
+    Case::new("a @ b")
+        .input("a", outer(&rows, &depth))
+        .input("b", outer(&depth, &columns))
+        .exactly("out", outer(&rows, &columns) * depth.dot(&depth))
+        .holds_on(&gradfuse::Options::default(), gradfuse::DType::F32);
+}

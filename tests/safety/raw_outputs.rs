@@ -50,3 +50,26 @@ fn interleaved_arrays_that_share_no_byte_are_accepted() {
     result.unwrap();
     assert_eq!(buffer[..13], [0.0, 1.0, 0.0, 3.0, 4.0, 6.0, 6.0, 7.0, 12.0, 9.0, 10.0, 18.0, 12.0]);
 }
+
+#[test]
+fn one_overlap_is_found_among_a_thousand_arrays() {
+    const COUNT: usize = 1000;
+    let names = |letter: char| Vec::from_iter((0..COUNT).map(|k| format!("{letter}{k}")));
+    let [xs, ys] = ['x', 'y'].map(names);
+    let lines: String = (0..COUNT).map(|k| format!("y{k} = x{k} + 1\n")).collect();
+    let program = Program::parse(&format!("{lines}return {}", ys.join(", "))).unwrap();
+    let mut buffer = vec![1.0f64; 2 * COUNT];
+    let start = buffer.as_mut_ptr();
+    // SAFETY: every place lies in the buffer, which nothing but the call uses.
+    let run = |place_of_output: fn(usize) -> usize| unsafe {
+        let input = |k: usize| (&*xs[k], Input::from_raw_parts(start.add(2 * k), &[1], &[1]));
+        let output =
+            |k| (&*ys[k], Output::from_raw_parts(start.add(place_of_output(k)), &[1], &[1]));
+        program
+            .run_into(Vec::from_iter((0..COUNT).map(input)), Vec::from_iter((0..COUNT).map(output)))
+    };
+    let error = run(|k| if k == 700 { 6 } else { 2 * k + 1 }).unwrap_err();
+    assert!(error.message().contains("`y700` overlaps the input `x3`"), "{error}");
+    run(|k| 2 * k + 1).unwrap();
+    assert_eq!(buffer, [1.0, 2.0].repeat(COUNT));
+}

@@ -50,6 +50,8 @@ typedef enum GradfuseStatus {
   GRADFUSE_STATUS_MEMORY = 6,
   // A fault in gradfuse itself. Outputs may have been partly written.
   GRADFUSE_STATUS_INTERNAL = 7,
+  // This CPU or system cannot run compiled code.
+  GRADFUSE_STATUS_UNSUPPORTED = 8,
 } GradfuseStatus;
 
 // A parsed program, which takes arrays of any shapes that fit it.

@@ -8,7 +8,9 @@ __all__ = ["Error", "Program", "ProgramWarning", "clear_caches"]
 def clear_caches() -> None: ...
 
 class Error(Exception):
-    kind: Literal["program", "shape", "argument", "index", "limit", "memory", "unsupported", "internal"]
+    kind: Literal[
+        "program", "shape", "argument", "index", "limit", "memory", "unsupported", "internal"
+    ]
     line: int | None
 
 class ProgramWarning(UserWarning): ...

@@ -59,7 +59,7 @@ def _bound(
 
 def _viewed(tensor: torch.Tensor) -> NDArray[Any]:
     """The tensor's own memory. `.numpy()` would forbid it ever to be resized again."""
-    # The dispatcher has by now given data to a lazy zero or negation, as autograd may pass for a head.
+    # A head may be a lazy zero or negation, but the dispatcher has by now given it data.
     return np.from_dlpack(torch.Tensor.detach(tensor))
 
 
@@ -80,6 +80,6 @@ def _describe(*arguments: Any) -> list[torch.Tensor]:
     return [torch.empty(shape, dtype=getattr(torch, dtype), device="meta") for shape in shapes]
 
 
-# A call with numbers alone has no tensor to choose a device by, so `_run` serves every device but one.
+# A call with numbers alone has no tensor to choose a device by, so `_run` is the default.
 _LIBRARY.impl("call", _run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
 _LIBRARY.impl("call", _describe, "Meta")  # type: ignore[no-untyped-call]

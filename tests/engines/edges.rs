@@ -263,7 +263,7 @@ fn what_is_left_out_adds_zero_across_a_matmul() {
         .input("X", array![[1.0, 4.0], [-1.0, -2.0]])
         .input("W", array![[1.0, 2.0], [3.0, 4.0]])
         .input("V", array![[1.0, 1.0], [1.0, 1.0]])
-        .expect("d", array![[0.5547001962252291, 0.7071067811865476], [0.0, 0.0]], CLOSE)
+        .expect("d", array![[0.5547001962252291, 0.5_f64.sqrt()], [0.0, 0.0]], CLOSE)
         .holds_in(F64);
 }
 

@@ -64,7 +64,7 @@ fn one_overlap_is_found_among_a_thousand_arrays() {
     let run = |place_of_output: fn(usize) -> usize| unsafe {
         let input = |k: usize| (&*xs[k], Input::from_raw_parts(start.add(2 * k), &[1], &[1]));
         let output =
-            |k| (&*ys[k], Output::from_raw_parts(start.add(place_of_output(k)), &[1], &[1]));
+            |k: usize| (&*ys[k], Output::from_raw_parts(start.add(place_of_output(k)), &[1], &[1]));
         program
             .run_into(Vec::from_iter((0..COUNT).map(input)), Vec::from_iter((0..COUNT).map(output)))
     };

@@ -39,7 +39,8 @@ impl Program {
     /// let shapes = [("x", Input::placeholder::<f32>(&[1000, 64])), ("w", Input::placeholder::<f32>(&[64]))];
     /// let description = program.describe(shapes)?;
     /// assert_eq!(description.output_shapes, [[64]]);
-    /// assert_eq!(description.kernels, 1);
+    /// // One computes the gradient, and one looks through it for NaN and infinity.
+    /// assert_eq!(description.kernels, 2);
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
     pub fn describe<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Description> {

@@ -140,7 +140,7 @@ impl<'a> Input<'a> {
         values.try_reserve_exact(walk.size()).map_err(|_| too_large())?;
         // SAFETY: the layout is this input's own, and `convert` fills all that was reserved.
         unsafe {
-            walk.convert(data, self.element, values.as_mut_ptr());
+            walk.convert(data, self.element, 0..walk.size(), values.as_mut_ptr());
             values.set_len(walk.size());
         }
         ArrayD::from_shape_vec(IxDyn(&self.shape), values).map_err(|_| too_large())

@@ -68,20 +68,27 @@ impl Walk {
         }
     }
 
-    /// Writes the elements to `to` in row-major order, as numbers of its type.
+    /// Writes the elements at these row-major positions to the same positions of `to`, as numbers of its type.
     ///
     /// # Safety
     /// `data` is the first element of an array with this layout and type, and `to` has room for them all.
     #[allow(clippy::unnecessary_cast, reason = "the type is `f64` in only one arm")]
-    pub unsafe fn convert<T: Real>(&self, data: *const u8, element: ElementType, to: *mut T) {
-        let all = 0..self.size();
+    pub unsafe fn convert<T: Real>(
+        &self,
+        data: *const u8,
+        element: ElementType,
+        positions: Range<usize>,
+        to: *mut T,
+    ) {
         // SAFETY: as the caller promises.
         unsafe {
             if element == ElementType::Bool {
-                self.each(data, all, |at, byte| to.add(at).write(T::narrow(f64::from(byte != 0))));
+                self.each(data, positions, |at, byte| {
+                    to.add(at).write(T::narrow(f64::from(byte != 0)))
+                });
             } else {
                 with_element!(element, S => {
-                    self.each(data.cast::<S>(), all, |at, value| to.add(at).write(T::narrow(value as f64)));
+                    self.each(data.cast::<S>(), positions, |at, value| to.add(at).write(T::narrow(value as f64)));
                 });
             }
         }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice, Zip};
 
+use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::scalar;
 use crate::graph::Fold;
@@ -176,15 +177,19 @@ pub fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Array> {
     let columns = shape[last];
     let a = elements(a);
     let b = elements(b);
-    build(shape, |out| {
-        for (row, out) in out.chunks_mut(columns).enumerate() {
-            let a = &a[row * depth..];
-            let b = &b[row / rows * depth * columns..];
-            pairwise(Fold::Sum, 0..depth, out, &|k, out| {
-                out.iter_mut().zip(&b[k * columns..]).for_each(|(out, b)| *out += a[k] * b);
-            });
+    let mut product = full(shape, 0.0)?;
+    for (row, out) in elements_mut(&mut product).chunks_mut(columns.max(1)).enumerate() {
+        // Only a matmul can take far longer than reading and writing its arrays.
+        if cancel::is_due_after(depth * columns) {
+            return Err(cancel::error());
         }
-    })
+        let a = &a[row * depth..];
+        let b = &b[row / rows * depth * columns..];
+        pairwise(Fold::Sum, 0..depth, out, &|k, out| {
+            out.iter_mut().zip(&b[k * columns..]).for_each(|(out, b)| *out += a[k] * b);
+        });
+    }
+    Ok(product)
 }
 
 pub fn take(axis: usize, x: &Array, places: &[usize], shape: &[usize]) -> Result<Array> {

@@ -130,8 +130,12 @@ impl Executable {
             IndexCheck { copy, flat: &self.flat, frame }.run(source, threads)?;
         }
         for Conversion { input, element, walk, offset } in &self.schedule.conversions {
-            // SAFETY: the walk was made from this input's layout, and the workspace has room for it.
-            unsafe { walk.convert(frame.input(*input), *element, frame.workspace(*offset)) };
+            threads::for_each_copy_chunk(walk.size(), threads, &frame.halt, &|positions| {
+                let copy = frame.workspace(*offset);
+                // SAFETY: the walk was made from this input's layout, the workspace has room for it, and
+                // no other chunk has these positions.
+                unsafe { walk.convert(frame.input(*input), *element, positions, copy) };
+            })?;
         }
         for scheduled in &self.schedule.groups {
             group::run(scheduled, code, frame, threads);

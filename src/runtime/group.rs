@@ -78,6 +78,9 @@ fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize) {
     };
     for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {
         for chunk in (0..chunks - gap).step_by(2 * gap) {
+            if frame.halt.is_due_after(CALLER, shared.size) {
+                return;
+            }
             Totals { values: copy(chunk), errors: None }.merge(shared.fold, *copy(chunk + gap));
         }
     }

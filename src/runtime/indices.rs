@@ -23,18 +23,14 @@ pub struct IndexCheck<'a, T> {
 
 impl<T> IndexCheck<'_, T> {
     pub fn run(&self, source: &Source, threads: usize) -> Result<()> {
-        let size = self.copy.size;
-        let length = size.div_ceil(self.copy.chunks());
         let failed = AtomicBool::new(false);
-        threads::for_each(self.copy.chunks(), threads, &self.frame.halt, &|chunk, _| {
-            let positions = chunk * length..size.min((chunk + 1) * length);
+        threads::for_each_copy_chunk(self.copy.size, threads, &self.frame.halt, &|positions| {
             let failed = &failed;
             vectorised(
                 #[inline(always)]
                 move || _ = failed.fetch_or(!self.copy_in_range(positions), Ordering::Relaxed),
             );
-        });
-        self.frame.halt.outcome()?;
+        })?;
         if failed.into_inner() { Err(self.first_fault(source)) } else { Ok(()) }
     }
 

@@ -4,6 +4,7 @@
 //! asleep, or busy with other calls, delays nothing.
 
 use std::num::NonZero;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
@@ -12,8 +13,9 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::halt::{CALLER, Halt};
+use crate::diagnostic::Result;
 use crate::float_mode::StandardFloatMode;
-use crate::schedule::MOST_CHUNKS;
+use crate::schedule::{MOST_CHUNKS, copy_chunks};
 
 /// How long the caller polls for a worker's last chunk before it sleeps between looks.
 const POLLING: Duration = Duration::from_millis(2);
@@ -49,6 +51,22 @@ pub fn for_each(chunks: usize, threads: usize, halt: &Halt, work: &ChunkWork) {
         0 | 1 => (0..chunks).for_each(|chunk| work(chunk, CALLER)),
         threads => share(chunks, threads, halt, &work),
     }
+}
+
+/// Calls `work` with the positions of each chunk of a copy of `size` elements.
+pub fn for_each_copy_chunk(
+    size: usize,
+    threads: usize,
+    halt: &Halt,
+    work: &(dyn Fn(Range<usize>) + Sync),
+) -> Result<()> {
+    let chunks = copy_chunks(size);
+    for_each(chunks, threads, halt, &|chunk, thread| {
+        let length = size.div_ceil(chunks);
+        work(chunk * length..size.min((chunk + 1) * length));
+        halt.is_due_after(thread, length);
+    });
+    halt.outcome()
 }
 
 fn share(chunks: usize, threads: usize, halt: &Halt, work: &ChunkWork) {

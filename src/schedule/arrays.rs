@@ -1,15 +1,20 @@
 //! The caller's arrays, and the copies that a call makes of those that kernels cannot read in place.
 
 use crate::array::Walk;
-use crate::costs::chunks::INDICES;
+use crate::costs::chunks::COPIED_ELEMENTS;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::{DType, ElementType};
 use crate::flat::{Flat, Id, Leaf, Move, Op};
 use crate::fusion::{Fusing, IndexArray, Request};
 use crate::shape::{self, Shape, Strides};
 
-/// The most chunks that the check of one index array is cut into.
-const MOST_INDEX_CHUNKS: usize = 1024;
+/// The most chunks that the copy of one array is cut into.
+const MOST_COPY_CHUNKS: usize = 1024;
+
+/// How many chunks a copy of so many elements is made in.
+pub fn copy_chunks(size: usize) -> usize {
+    size.div_ceil(COPIED_ELEMENTS).min(MOST_COPY_CHUNKS)
+}
 
 pub struct InputLayout {
     pub element: ElementType,
@@ -116,10 +121,6 @@ impl IndexCopy {
             walk,
             offset,
         })
-    }
-
-    pub fn chunks(&self) -> usize {
-        self.size.div_ceil(INDICES).min(MOST_INDEX_CHUNKS)
     }
 }
 

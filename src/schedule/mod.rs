@@ -24,7 +24,7 @@ use crate::flat::Flat;
 use crate::fusion::{BufferId, Plan};
 use crate::graph::Fold;
 use crate::shape::Shape;
-pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout};
+pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout, copy_chunks};
 pub use chunks::{Cuts, MOST_CHUNKS, Vectors};
 pub use kernels::{BoundKernel, Slot};
 pub use memory::{ALIGNMENT, Address, Base};
@@ -98,7 +98,8 @@ impl Schedule {
     /// Whether any of it is worth sharing among threads.
     pub fn is_parallel(&self) -> bool {
         self.groups.iter().any(|group| group.cuts.chunks() > 1)
-            || self.indices.iter().any(|copy| copy.chunks() > 1)
+            || self.indices.iter().any(|copy| copy_chunks(copy.size) > 1)
+            || self.conversions.iter().any(|copy| copy_chunks(copy.walk.size()) > 1)
     }
 }
 

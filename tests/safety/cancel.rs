@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use gradfuse::{Engine, ErrorKind, Options, Program, Result, cancellable, inputs};
-use ndarray::{Array1, arr0};
+use ndarray::{Array1, Array2, arr0};
 
 /// Runs `work` with a condition that holds from its `nth` asking, counted from 0.
 fn cancelled_at<T>(nth: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -39,6 +39,40 @@ fn a_long_matmul_ends() {
     let program = Program::parse("x @ x.T").unwrap();
     let error = cancelled_at(3, || program.run(inputs! { "x" => &wide })).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Cancelled, "{error}");
+}
+
+#[test]
+fn a_matmul_ends_between_its_rows_on_the_reference_engine() {
+    let options = Options::default().engine(Engine::Reference);
+    let program = Program::parse("x @ x").unwrap().with_options(options).unwrap();
+    let x = Array2::<f64>::ones((300, 300));
+    let error = cancelled_at(100, || program.run(inputs! { "x" => &x })).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Cancelled, "{error}");
+}
+
+#[test]
+fn the_check_of_indices_ends_before_it_reaches_a_bad_one() {
+    let mut indices = vec![0i64; 1 << 22];
+    indices.push(7);
+    let program = Program::parse("sum(take(x, i))").unwrap();
+    let program = program.with_options(Options::default().threads(1)).unwrap();
+    let run = || program.run(inputs! { "x" => &[1.0], "i" => &indices });
+    assert_eq!(run().unwrap_err().kind(), ErrorKind::Index);
+    assert_eq!(cancelled_at(10, run).unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn the_conversion_of_an_input_ends() {
+    let counts: Vec<i32> = (0..1 << 22).collect();
+    for threads in [1, 3] {
+        let program = Program::parse("x[-1] + x[70000]").unwrap();
+        let program = program.with_options(Options::default().threads(threads)).unwrap();
+        let run = || program.run(inputs! { "x" => &counts });
+        assert_eq!(run().unwrap().get::<f64>("out").unwrap(), 4_264_303.0);
+        if threads == 1 {
+            assert_eq!(cancelled_at(10, run).unwrap_err().kind(), ErrorKind::Cancelled);
+        }
+    }
 }
 
 #[test]

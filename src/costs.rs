@@ -145,6 +145,6 @@ pub mod chunks {
     pub const COLUMN_GRANULE: usize = 128;
     /// Tuned. More chunks than this do not make one axis a better one to split than another.
     pub const ENOUGH_CHUNKS: usize = 16;
-    /// Tuned. How many elements are worth a chunk when an input is converted, or checked as indices.
+    /// Tuned. How many elements are worth a chunk when an array is only converted, checked or cleared.
     pub const COPIED_ELEMENTS: usize = 1 << 15;
 }

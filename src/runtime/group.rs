@@ -9,6 +9,7 @@ use super::grid::{GridMut, Lattice, Size, fill};
 use super::halt::CALLER;
 use super::totals::Totals;
 use super::{matmul, sweep, threads};
+use crate::costs::chunks::COPIED_ELEMENTS;
 use crate::element::Real;
 use crate::schedule::{Address, ScheduledGroup, ScheduledStep, SharedResult};
 
@@ -38,8 +39,11 @@ fn run_blocks<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], mut block: Bl
     let scatters =
         || group.shared.iter().filter_map(|shared| Some((shared, shared.scatter_errors.as_ref()?)));
     for (shared, errors) in scatters() {
-        fill(chunk_copy(shared, &shared.address, &block), T::narrow(0.0));
-        fill(chunk_copy(shared, errors, &block), T::narrow(0.0));
+        clear(chunk_copy(shared, &shared.address, &block), &block);
+        clear(chunk_copy(shared, errors, &block), &block);
+        if block.frame.halt.is_due() {
+            return;
+        }
     }
     let end = block.chunk_rows.end;
     while block.rows.end < end {
@@ -59,6 +63,18 @@ fn run_blocks<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], mut block: Bl
     for (shared, errors) in scatters() {
         let values = chunk_copy(shared, &shared.address, &block);
         Totals { values, errors: Some(chunk_copy(shared, errors, &block)) }.end();
+    }
+}
+
+/// Fills a row with zeros unless the call is to halt. A table's first use can take long, in page faults.
+fn clear<T: Real>(row: GridMut<T>, block: &Block<T>) {
+    let length = row.size().columns;
+    for start in (0..length).step_by(COPIED_ELEMENTS) {
+        let columns = COPIED_ELEMENTS.min(length - start);
+        fill(row.part(0, start, Size { rows: 1, columns }), T::narrow(0.0));
+        if block.frame.halt.is_due_after(block.thread, columns) {
+            return;
+        }
     }
 }
 

@@ -41,6 +41,8 @@ const STEPS: &[&str] = &[
     "$ - mean($ * #, axis=0)",
     "$ * sum($, axis=1, keepdims=True) / 4",
     "softmax($)",
+    "# * logsumexp($, axis=1, keepdims=True) + $",
+    "sin(logsumexp($, axis=0)) * $",
     "$ * max($, axis=0)",
     "tanh($ @ w)",
     "$[::-1] * $",
@@ -108,6 +110,27 @@ fn jets_agree_with_nested_reverse_mode() {
         let [jets, nested] = [Strategy::Best, Strategy::NestedReverse]
             .map(|strategy| evaluate(&text, strategy, seed).0);
         assert_close(&jets, &nested, &text);
+    }
+}
+
+/// Jets along two directions merge, and are then expanded in the order in which the directions were made.
+#[test]
+fn each_step_has_the_same_mixed_derivatives_in_either_order() {
+    let endings = [
+        "grad(sin(grad(y, v)), s)",
+        "jvp(grad(y, v), b, cos(b))",
+        "grad(sin(jvp(y, v, a)), v)",
+        "jvp(y, v, a) + jvp(grad(y, v), v, a)",
+        "grad(y, v) + grad(jvp(y, v, a), v) + jvp(jvp(y, b, b), v, a)",
+    ];
+    for step in STEPS {
+        for ending in endings {
+            let step = step.replace('$', "v").replace('#', "c");
+            let text = format!("v = a * b * s\ny = {step}\n{ending}");
+            let [jets, nested] = [Strategy::Best, Strategy::NestedReverse]
+                .map(|strategy| evaluate(&text, strategy, 0).0);
+            assert_close(&jets, &nested, &text);
+        }
     }
 }
 

@@ -73,7 +73,10 @@ impl Weights {
     }
 }
 
-/// It is differentiated as a sum of functions, one of each element, whose slopes are the `softmax`.
+/// It is differentiated as a sum of terms, one for each element, whose slopes are the `softmax`.
+///
+/// No such term is a function by itself: its mixed derivatives depend on their order, and only their sum
+/// does not. So each also takes the sum of its row, with no slope, which keeps jets from taking it alone.
 pub fn logsumexp(graph: &mut Primitives, x: Id, kept: &[usize]) -> Id {
     let weights = Weights::new(graph, x, kept, |graph, x, maximum| {
         let difference = graph.binary(Binary::Sub, x, maximum);
@@ -88,7 +91,8 @@ pub fn logsumexp(graph: &mut Primitives, x: Id, kept: &[usize]) -> Id {
     let slopes = weights.shares(graph);
     let function = graph.origin.node;
     graph.node(Op::Calculus(Marker::Define(function)), smallvec![slopes], graph.shape(x));
-    let terms = graph.pointwise_in_full(Marker::Custom(function), &[x, x]);
+    let row = graph.reduce(Fold::Sum, x, kept);
+    let terms = graph.pointwise_in_full(Marker::Custom(function), &[x, x, row]);
     let twin = graph.reduce(Fold::Sum, terms, kept);
     alias(graph, value, twin)
 }

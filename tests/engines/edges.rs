@@ -308,6 +308,21 @@ fn a_written_difference_of_equal_products_is_zero() {
 }
 
 #[test]
+fn the_gradient_of_logsumexp_to_a_computed_value_moves_with_its_source() {
+    // The shares are 1/4 and 3/4, and their logits part at a rate of ln 3.
+    let slope = 3.0 / 16.0 * 3f64.ln();
+    Case::new(
+        "v = x * t; share = grad(logsumexp(v), v)[1]
+         g = grad(share, t); d = jvp(share, t, 1); return g, d",
+    )
+    .input("x", [0.0, 3f64.ln()])
+    .input("t", 1.0)
+    .closely("g", slope)
+    .closely("d", slope)
+    .holds();
+}
+
+#[test]
 fn logsumexp_of_a_repeated_value_counts_each_repetition_once() {
     Case::new(
         "y = logsumexp(broadcast_like(x, like)); g = grad(y, x); d = jvp(y, x, x); return g, d",

@@ -86,11 +86,12 @@ impl Trace<'_> {
         // A rounding errs by at most half an epsilon, and most functions by less than one.
         let size = if *is_in_rules { epsilon } else { EPSILONS * epsilon };
         let is_spared = |value: f64| *spares_exact && looks_exact(value, self.is_f32);
-        let mut shake = |array: ArrayD<f64>| {
+        let mut shake_unless = |is_spared: &dyn Fn(f64) -> bool, array: ArrayD<f64>| {
             let mut error =
                 |value: f64| if is_spared(value) { 0.0 } else { size * random.signed() };
             array.mapv_into(|value| value * (1.0 + error(value)))
         };
+        let mut shake = |array: ArrayD<f64>| shake_unless(&is_spared, array);
         let is_rounded_in_rule = node.origin.derivative.is_some() && is_arithmetic(&node.op);
         match freedom(&node.op) {
             Freedom::None if *is_in_rules && is_rounded_in_rule => self.evaluate(id, x).map(shake),
@@ -98,7 +99,11 @@ impl Trace<'_> {
             Freedom::Result => self.evaluate(id, x).map(shake),
             Freedom::OperandAndResult => {
                 let first = shake(arrays::reshape(&x[0].view(), x[0].shape())?);
-                self.evaluate(id, &[&[&first], &x[1..]].concat()).map(shake)
+                let result = self.evaluate(id, &[&[&first], &x[1..]].concat())?;
+                // A sum of inexact terms looks exact when its largest has swallowed the rest.
+                let may_be_exact =
+                    !matches!(node.op, Op::Fold(_)) || x[0].iter().all(|&term| is_spared(term));
+                Ok(shake_unless(&|value| may_be_exact && is_spared(value), result))
             }
         }
     }

@@ -136,3 +136,18 @@ fn a_derivative_whose_digits_cancel_fails_although_the_engines_agree() {
     }
     assert_mentions(&report("grad(sin(x) / x, x, order=16)", &[9.0, 20.0]), &["passed"]);
 }
+
+#[test]
+fn lost_digits_are_found_where_the_variable_is_given_as_integers() {
+    let text = "y = take(x, i); grad(log(cosh(y)), y, order=2)";
+    let check = parse(text).check(inputs! { "x" => &[1, 25], "i" => &[1] }).unwrap();
+    assert_mentions(&check.to_string(), &["LOST"]);
+}
+
+#[test]
+fn lost_digits_are_found_where_a_sum_swallows_its_small_terms() {
+    let x = [40.0, 0.0, 1.0];
+    let check = parse("grad(logsumexp(x) - x[0], x)").check(inputs! { "x" => &x }).unwrap();
+    assert_mentions(&check.to_string(), &["LOST", "element [0]"]);
+    assert_mentions(&report("grad(-log(softmax(x)[0]), x)", &x), &["passed"]);
+}

@@ -9,8 +9,9 @@ use ndarray::{ArrayD, ArrayViewD};
 use super::{Finding, Judgement, Section, variant};
 use crate::autodiff::Care;
 use crate::dump::names::{self, number};
+use crate::element::ElementType;
 use crate::flat::index::unravel;
-use crate::graph::NodeId;
+use crate::graph::{NodeId, Op, Source};
 use crate::inspect::data::{self, Inputs};
 use crate::reference::{self, Jitter, Random};
 use crate::{DType, ErrorKind, Program, Result};
@@ -56,11 +57,10 @@ fn losses(
         let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
         reference::run_jittered(&flat, program.source(), &views, jitter)
     };
+    let continuous = continuous_inputs(program.source(), &flat.typing.inputs);
     let moved = |change: &mut dyn FnMut(f64) -> f64| -> Vec<Array> {
-        let given = arrays.iter().zip(flat.typing.inputs.iter());
-        given
-            .map(|(x, element)| if element.is_float() { x.mapv(&mut *change) } else { x.clone() })
-            .collect()
+        let given = arrays.iter().zip(&continuous);
+        given.map(|(x, &moves)| if moves { x.mapv(&mut *change) } else { x.clone() }).collect()
     };
     let spreads = |arrays: &[Array], jitter: fn(u64) -> Jitter| -> Result<Vec<Spread>> {
         let mut spreads: Vec<Spread> = run(arrays, None)?.into_iter().map(Spread::new).collect();
@@ -104,6 +104,25 @@ fn losses(
         spread.finding(names::derivative(program.source(), id), lost, dtype)
     };
     Ok(all.filter_map(finding).collect())
+}
+
+/// Which inputs can be moved: the floats, and integers such as `x=8` that a variable is computed from.
+fn continuous_inputs(source: &Source, elements: &[ElementType]) -> Vec<bool> {
+    let feeding = |operand: fn(&Op) -> Option<usize>| {
+        let values = source.nodes.iter().filter_map(|node| Some(node.operands[operand(&node.op)?]));
+        variant::needed(&variant::showing(source, &values.collect::<Vec<_>>()))
+    };
+    let feeds_variable = feeding(|op| op.is_derivative().then_some(0));
+    let feeds_index =
+        feeding(|op| matches!(op, Op::Take { .. } | Op::IndexAdd { .. }).then_some(1));
+    let mut continuous: Vec<bool> = elements.iter().map(|element| element.is_float()).collect();
+    for (id, node) in source.nodes.iter().enumerate() {
+        if let Op::Input(input) = node.op {
+            continuous[input] |=
+                elements[input].is_integer() && feeds_variable[id] && !feeds_index[id];
+        }
+    }
+    continuous
 }
 
 /// A result, and the furthest that each element has moved from it.

@@ -237,3 +237,19 @@ def test_a_call_works_inside_a_compiled_function(context):
 def test_the_package_itself_does_not_import_pytorch():
     code = "import sys, gradfuse; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("mode", ["real", "fake"])
+def test_a_recorded_call_can_be_differentiated(mode):
+    f = function("return a * x**3, sin(x)")
+    [x] = draw((3,))
+    record = make_fx(lambda x: sum(f(2, x)) + x, tracing_mode=mode)(x.detach())
+    [slope] = grad(record(x).sum(), x, create_graph=True)
+    assert_close(slope, 6 * x**2 + torch.cos(x) + 1)
+    assert_close(grad(slope.sum(), x)[0], 12 * x - torch.sin(x))
+
+
+def test_a_numpy_scalar_made_inside_a_compiled_function_is_a_plain_number():
+    f, x = function("a * x"), torch.ones(3)
+    y = torch.compile(lambda x: f(np.sqrt(4.0), x) + 1, backend="eager")(x)
+    assert_close(y, 3 * x)

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,7 +38,24 @@ def call(owner: Owner, arguments: Sequence[Argument]) -> tuple[torch.Tensor, ...
     kinds = "".join("t" if isinstance(x, torch.Tensor) else "n" for x in arguments)
     tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
     numbers = [x for x in arguments if not isinstance(x, torch.Tensor)]
-    return tuple(torch.ops.gradfuse.call.default(*key, kinds, tensors, numbers))
+    # The caller is itself this call's node in autograd's graph.
+    with torch._C._AutoDispatchBelowAutograd():
+        return tuple(torch.ops.gradfuse.call.default(*key, kinds, tensors, numbers))
+
+
+def differentiate_as(function: Callable[[str, int | None], Callable[..., Any]]) -> None:
+    """Send each call that a trace replays through `function(text, threads)`, so autograd sees it."""
+
+    def replay(text: str, threads: int | None, *packed: Any) -> list[torch.Tensor]:
+        outputs = function(text, threads)(*_in_order(*packed))
+        return list(outputs) if isinstance(outputs, tuple) else [outputs]
+
+    _LIBRARY.impl("call", replay, "Autograd")  # type: ignore[no-untyped-call]
+
+
+def _in_order(kinds: str, tensors: Iterable[Any], numbers: Iterable[float]) -> list[Any]:
+    sources = {"t": iter(tensors), "n": iter(numbers)}
+    return [next(sources[kind]) for kind in kinds]
 
 
 def _bound(
@@ -52,9 +69,8 @@ def _bound(
     """The program of a call of the operator, and its inputs by name."""
     owner = _OWNERS.get((text, threads))
     program = owner.program if owner else _revived(text, None, threads)
-    sources: dict[str, Any] = {"t": map(as_array, tensors), "n": iter(numbers)}
-    names = zip(program.inputs, kinds, strict=True)
-    return program, {name: next(sources[kind]) for name, kind in names}
+    inputs = _in_order(kinds, map(as_array, tensors), numbers)
+    return program, dict(zip(program.inputs, inputs, strict=True))
 
 
 def _viewed(tensor: torch.Tensor) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """Programs as PyTorch functions on CPU tensors, differentiable to any order."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from ._backward import backward_text
 from ._native import Program
-from ._operator import Argument, call
+from ._operator import Argument, call, differentiate_as
 
 __all__ = ["Function", "function"]
 
@@ -65,7 +66,18 @@ def function(text: str, *, threads: int | None = None) -> Function:
     return Function(text, threads=threads)
 
 
-def _checked(name: str, value: _Given) -> Argument:
+@functools.lru_cache(maxsize=64)
+def _replayed(text: str, threads: int | None) -> Function:
+    return Function(text, threads=threads)
+
+
+differentiate_as(_replayed)
+
+
+def _checked(name: str, value: _Given | np.ndarray[Any, Any]) -> Argument:
+    # `torch.compile` hands a NumPy scalar on as an array of rank 0.
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return _checked(name, value.item())
     # As in PyTorch, NumPy's scalars are plain numbers, which never decide the dtype.
     if isinstance(value, int | np.integer) and -(2**63) <= value < 2**63:
         return int(value)

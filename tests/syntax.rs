@@ -264,12 +264,14 @@ error: there is no function `sigmod`
 #[test]
 fn a_hint_mends_a_slip_and_never_leads_to_another_function() {
     let help = |name: &str| refusal(&format!("{name}(x)")).to_string();
-    for (slip, meant) in [("sqr", "sqrt"), ("tnah", "tanh"), ("Exp", "exp"), ("softmex", "softmax")]
+    for (slip, meant) in
+        [("arctn", "arctan"), ("tnah", "tanh"), ("Exp", "exp"), ("softmex", "softmax")]
     {
         assert!(help(slip).contains(&format!("did you mean `{meant}`?")), "{}", help(slip));
     }
     let others = "prod gamma logit expm logm sqrtm sinc selu elu erfi erfcx erfinv cumsum nansum \
-                  median softmin softsign logaddexp2 gammainc tanm log_softmax cot sec fmax ones";
+                  median softmin softsign logaddexp2 gammainc tanm log_softmax cot sec fmax ones \
+                  sqr exp1 sig logp";
     for other in others.split_whitespace() {
         assert!(!help(other).contains("did you mean"), "{}", help(other));
     }

@@ -12,7 +12,7 @@ use crate::costs::derivatives::{
 };
 use crate::diagnostic::{Result, Warning};
 use crate::flat::Id;
-use crate::graph::{NodeId, Op, Source};
+use crate::graph::{Binary, NodeId, Op, Source, Unary};
 use crate::lower::Lowered;
 
 /// Up to this order, a pointwise `jvp` is a power of the direction times a jet that every direction
@@ -150,12 +150,12 @@ impl<'a> Derivatives<'a> {
         Ok(gradient.unwrap_or_else(|| tape.full(0.0, &shape)))
     }
 
-    /// Whether the written `grad` is of another to the same variable, and was given no head.
+    /// Whether the written `grad` is of a multiple of another to the same variable, and was given no head.
     fn repeats_with_no_head(&self, id: NodeId) -> bool {
         let source = self.source;
         let &[x, mut y, head] = &*source[id].operands else { return false };
-        while source[y].op == Op::Copy {
-            y = source[y].operands[0];
+        while let Some(unscaled) = unscaled(source, y) {
+            y = unscaled;
         }
         matches!(source[y].op, Op::Grad { order: 1 })
             && source[y].operands[0] == x
@@ -166,7 +166,7 @@ impl<'a> Derivatives<'a> {
         let warning = Warning::new(
             "the elements of the variable mix, so an order above 1 gives the row sums of a Hessian, not its diagonal",
             &self.source[id].place,
-            "give a second `grad` a `head` for a Hessian-vector product, or use `jvp` along one direction",
+            "give a second `grad` a `head` for a Hessian-vector product; with `g = grad(y, x)`, an element of the diagonal is `grad(g[i], x)[i]`",
         );
         // `partials` is many derivatives in one place.
         if self.warned_lines.insert(warning.line()) {
@@ -309,5 +309,16 @@ impl<'a> Derivatives<'a> {
             &source[id].place,
             format!("compute the differentiated value from {name}, or differentiate to what {name} comes from"),
         ));
+    }
+}
+
+/// The operand that a written value is a constant multiple of, as a force is of a gradient.
+fn unscaled(source: &Source, id: NodeId) -> Option<NodeId> {
+    let is_constant = |id: NodeId| matches!(source[id].op, Op::Constant(_));
+    match (&source[id].op, &*source[id].operands) {
+        (Op::Copy | Op::Unary(Unary::Negative), &[value]) => Some(value),
+        (Op::Binary(Binary::Mul | Binary::Div), &[value, by]) if is_constant(by) => Some(value),
+        (Op::Binary(Binary::Mul), &[by, value]) if is_constant(by) => Some(value),
+        _ => None,
     }
 }

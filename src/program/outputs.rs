@@ -70,7 +70,8 @@ impl Outputs {
     }
 
     /// Each output on its own, in order, so that keeping one does not keep the memory of the others.
-    /// Unlike with [`take`](Outputs::take), a later call can still reuse that memory.
+    /// Unlike with [`take`](Outputs::take), a later call can still reuse that memory. One that was taken
+    /// keeps its place, and stays taken.
     pub fn separate(self) -> impl Iterator<Item = Outputs> {
         let Outputs { instance, first, leases } = self;
         let alone = move |(first, lease)| Outputs {

@@ -7,6 +7,7 @@
 const RECIPES: &[(&str, &str)] = &[
     ("arccoth", "write `arctanh(1 / x)`"),
     ("argmax", "there are no computed indices; `x == max(x)` is the mask of the largest"),
+    ("detach", "write `stop_gradient(x)`"),
     ("dot", "write `a @ b`"),
     ("expm", "`exp` works element by element, and there is no matrix exponential"),
     ("gamma", "for `x > 0`, write `exp(lgamma(x))`"),
@@ -16,8 +17,10 @@ const RECIPES: &[(&str, &str)] = &[
     ("logit", "write `log(p) - log1p(-p)`"),
     ("norm", "write `sqrt(sum(x * x))`"),
     ("prod", "for `x > 0`, write `exp(sum(log(x)))`"),
-    ("sinc", "NumPy's is `where(x == 0, 1, sin(pi * x) / (pi * x))`"),
+    ("sinc", "NumPy's is `sin(pi * x) / (pi * x)`; near 0, its derivatives need its series"),
+    ("sqr", "write `x * x` for a square, or `sqrt(x)` for a root"),
     ("swish", "write `silu(x)`"),
+    ("trigamma", "write `polygamma(1, x)`"),
     ("vjp", "write `grad(y, x, head=v)`"),
 ];
 
@@ -46,8 +49,8 @@ fn is_slip(typed: &[char], meant: &[char]) -> bool {
         ([], []) => true,
         // Two letters are swapped.
         ([a, b, typed @ ..], [c, d, meant @ ..]) if (a, b) == (d, c) && typed == meant => true,
-        // One is left out.
-        (typed, [_, rest @ ..]) if typed == rest => agreed > 0 && meant.len() > 3,
+        // One is left out. From a short name that leaves another, such as `exp1` or `sig`.
+        (typed, [_, rest @ ..]) if typed == rest => agreed > 0 && meant.len() > 5,
         // One is doubled, or added.
         ([extra, typed @ ..], rest) if typed == rest => {
             extra.is_alphabetic() && (is_long || meant[..agreed].last() == Some(extra))

@@ -43,6 +43,8 @@ fn each_likely_mistake_gets_one_warning_that_says_what_to_write() {
     for (text, line, advice) in [
         ("y = sum(X)**3\ngrad(grad(y, X), X)", 2, "`head`"),
         ("g = grad(sum(X)**3, X)\nh = g\ngrad(h, X)", 3, "`head`"),
+        ("force = -grad(sum(X)**3, X)\ngrad(force, X)", 2, "`head`"),
+        ("grad(-0.5 * grad(sum(X)**3, X) / 3, X)", 1, "`head`"),
         ("partials(sum(X)**3, [X], order=3)", 1, "`head`"),
         ("dt = 0.1\ndef step(v): return v * dt\ndt = 0.5\nstep(step(X))", 2, "a parameter"),
         ("def step(v): return v * X\nX = 0.5\nstep(2)", 1, "a parameter"),
@@ -64,6 +66,7 @@ fn each_likely_mistake_gets_one_warning_that_says_what_to_write() {
 fn what_those_warnings_advise_gets_none() {
     for text in [
         "y = sum(X)**3; grad(grad(y, X), X, head=X)",
+        "g = grad(sum(X)**3, X); grad(g[1, 0], X)[1, 0]",
         "grad(grad(sin(X), X), X)",
         "dt = 0.1\ndef step(v, dt): return v * dt\ndt = 0.5\nstep(X, dt)",
         "dt = 0.1\ndef step(v): return v * dt\ny = step(X)\ndt = 0.5\ny * dt",

@@ -145,6 +145,12 @@ fn lost_digits_are_found_where_the_variable_is_given_as_integers() {
 }
 
 #[test]
+fn lost_digits_are_found_far_into_a_tail() {
+    let check = parse("grad(log(cosh(x)), x, order=2)").check(inputs! { "x" => &[200.0] }).unwrap();
+    assert_mentions(&check.to_string(), &["LOST"]);
+}
+
+#[test]
 fn lost_digits_are_found_where_a_sum_swallows_its_small_terms() {
     let x = [40.0, 0.0, 1.0];
     let check = parse("grad(logsumexp(x) - x[0], x)").check(inputs! { "x" => &x }).unwrap();

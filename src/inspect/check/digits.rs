@@ -23,7 +23,7 @@ const NUDGE: f64 = 1e-3;
 /// How many times further than the rounding of the inputs the other roundings may move a result.
 const AMPLIFICATION: f64 = 64.0;
 /// The inputs are scaled by each of these, in search of a place where a result is clearly not 0.
-const ELSEWHERE: [f64; 5] = [1.9, 0.3, 17.0, 290.0, 1.1e5];
+const ELSEWHERE: [f64; 6] = [1.9, 0.3, 17.0, 0.013, 290.0, 1.1e5];
 /// A result is clearly not 0 where it is this many times further from 0 than rounding moves it.
 const CLEARLY: f64 = 100.0;
 

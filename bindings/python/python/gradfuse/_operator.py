@@ -44,7 +44,7 @@ def call(owner: Owner, arguments: Sequence[Argument]) -> tuple[torch.Tensor, ...
 
 
 def differentiate_as(function: Callable[[str, int | None], Callable[..., Any]]) -> None:
-    """Send each call that a trace replays through `function(text, threads)`, so autograd sees it."""
+    """Send each call that a trace replays through `function(text, threads)`, for autograd."""
 
     def replay(text: str, threads: int | None, *packed: Any) -> list[torch.Tensor]:
         outputs = function(text, threads)(*_in_order(*packed))

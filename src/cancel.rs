@@ -100,10 +100,16 @@ pub fn is_due() -> bool {
     holds
 }
 
-/// Counts a pass's work on so many nodes, and fails if it is to stop.
+/// Counts so much more work, and fails if it is to stop.
+#[inline]
+pub fn after_work(work: usize) -> Result<()> {
+    if is_due_after(work) { Err(error()) } else { Ok(()) }
+}
+
+/// The same for a pass's work on so many nodes.
 #[inline]
 pub fn after_nodes(nodes: usize) -> Result<()> {
-    if is_due_after(nodes.saturating_mul(NODE)) { Err(error()) } else { Ok(()) }
+    after_work(nodes.saturating_mul(NODE))
 }
 
 #[cold]

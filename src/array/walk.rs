@@ -68,7 +68,7 @@ impl Walk {
         }
     }
 
-    /// Writes the elements at these row-major positions to the same positions of `to`, as numbers of its type.
+    /// Copies the elements at these row-major positions to `to`, as numbers of its type.
     ///
     /// # Safety
     /// `data` is the first element of an array with this layout and type, and `to` has room for them all.
@@ -82,13 +82,12 @@ impl Walk {
     ) {
         // SAFETY: as the caller promises.
         unsafe {
+            let write = |at: usize, value: f64| to.add(at).write(T::narrow(value));
             if element == ElementType::Bool {
-                self.each(data, positions, |at, byte| {
-                    to.add(at).write(T::narrow(f64::from(byte != 0)))
-                });
+                self.each(data, positions, |at, byte| write(at, f64::from(byte != 0)));
             } else {
                 with_element!(element, S => {
-                    self.each(data.cast::<S>(), positions, |at, value| to.add(at).write(T::narrow(value as f64)));
+                    self.each(data.cast::<S>(), positions, |at, value| write(at, value as f64));
                 });
             }
         }

@@ -207,6 +207,7 @@ fn where_above<'t>(g: Formula<'t>, high: Formula<'t>, low: Formula<'t>) -> Formu
 }
 
 /// The rule of the user's function that the written node `call` calls. Its first operand is its value.
+/// An argument past the last partial has no slope.
 fn custom(tape: &mut Tape, call: NodeId, side: usize, g: Id) -> Option<Id> {
     tape.lacked_partials |= !tape.partials.contains_key(&call);
     let partial = *tape.partials.get(&call)?.get(side - 1)?;

@@ -180,9 +180,7 @@ pub fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Array> {
     let mut product = full(shape, 0.0)?;
     for (row, out) in elements_mut(&mut product).chunks_mut(columns.max(1)).enumerate() {
         // Only a matmul can take far longer than reading and writing its arrays.
-        if cancel::is_due_after(depth * columns) {
-            return Err(cancel::error());
-        }
+        cancel::after_work(depth * columns)?;
         let a = &a[row * depth..];
         let b = &b[row / rows * depth * columns..];
         pairwise(Fold::Sum, 0..depth, out, &|k, out| {

@@ -4,6 +4,7 @@ use ndarray::ArrayD;
 
 use super::{Trace, arrays};
 use crate::diagnostic::Result;
+use crate::element::DType;
 use crate::flat::{Folding, Id, Map, Op};
 use crate::graph::{Binary, Fold, Unary};
 
@@ -47,6 +48,15 @@ impl Jitter {
     pub fn of_every_value(seed: u64) -> Jitter {
         Jitter { spares_exact: false, ..Jitter::of_every_rule(seed) }
     }
+
+    fn shake(&mut self, array: ArrayD<f64>, dtype: DType, spares_exact: bool) -> ArrayD<f64> {
+        // A rounding errs by at most half an epsilon, and most functions by less than one.
+        let size = dtype.epsilon() * if self.is_in_rules { 1.0 } else { EPSILONS };
+        array.mapv_into(|value| {
+            let is_spared = spares_exact && looks_exact(value, dtype);
+            if is_spared { value } else { value * (1.0 + size * self.random.signed()) }
+        })
+    }
 }
 
 /// What the engines may round differently.
@@ -79,33 +89,27 @@ impl Trace<'_> {
         &self,
         id: Id,
         x: &[&ArrayD<f64>],
-        Jitter { random, is_in_rules, spares_exact }: &mut Jitter,
+        jitter: &mut Jitter,
     ) -> Result<ArrayD<f64>> {
         let node = &self.flat[id];
-        let epsilon = self.flat.typing.float.epsilon();
-        // A rounding errs by at most half an epsilon, and most functions by less than one.
-        let size = if *is_in_rules { epsilon } else { EPSILONS * epsilon };
-        let is_spared = |value: f64| *spares_exact && looks_exact(value, self.is_f32);
-        let mut shake_unless = |is_spared: &dyn Fn(f64) -> bool, array: ArrayD<f64>| {
-            let mut error =
-                |value: f64| if is_spared(value) { 0.0 } else { size * random.signed() };
-            array.mapv_into(|value| value * (1.0 + error(value)))
-        };
-        let mut shake = |array: ArrayD<f64>| shake_unless(&is_spared, array);
+        let dtype = self.flat.typing.float;
+        let mut spares_exact = jitter.spares_exact;
         let is_rounded_in_rule = node.origin.derivative.is_some() && is_arithmetic(&node.op);
-        match freedom(&node.op) {
-            Freedom::None if *is_in_rules && is_rounded_in_rule => self.evaluate(id, x).map(shake),
-            Freedom::None => self.evaluate(id, x),
-            Freedom::Result => self.evaluate(id, x).map(shake),
+        let result = match freedom(&node.op) {
+            Freedom::None if jitter.is_in_rules && is_rounded_in_rule => self.evaluate(id, x)?,
+            Freedom::None => return self.evaluate(id, x),
+            Freedom::Result => self.evaluate(id, x)?,
             Freedom::OperandAndResult => {
-                let first = shake(arrays::reshape(&x[0].view(), x[0].shape())?);
-                let result = self.evaluate(id, &[&[&first], &x[1..]].concat())?;
+                let first = arrays::reshape(&x[0].view(), x[0].shape())?;
+                let first = jitter.shake(first, dtype, spares_exact);
                 // A sum of inexact terms looks exact when its largest has swallowed the rest.
-                let may_be_exact =
-                    !matches!(node.op, Op::Fold(_)) || x[0].iter().all(|&term| is_spared(term));
-                Ok(shake_unless(&|value| may_be_exact && is_spared(value), result))
+                if matches!(node.op, Op::Fold(_)) {
+                    spares_exact &= x[0].iter().all(|&term| looks_exact(term, dtype));
+                }
+                self.evaluate(id, &[&[&first], &x[1..]].concat())?
             }
-        }
+        };
+        Ok(jitter.shake(result, dtype, spares_exact))
     }
 }
 
@@ -116,6 +120,6 @@ fn is_arithmetic(op: &Op) -> bool {
 
 /// Whether the last third of a number's bits are 0. It was then hardly rounded, and an error in it could
 /// move a result across a kink that it sits on.
-fn looks_exact(value: f64, is_f32: bool) -> bool {
-    value.to_bits().trailing_zeros() >= if is_f32 { 29 + 8 } else { 18 }
+fn looks_exact(value: f64, dtype: DType) -> bool {
+    value.to_bits().trailing_zeros() >= if dtype == DType::F32 { 29 + 8 } else { 18 }
 }

@@ -49,7 +49,7 @@ fn is_slip(typed: &[char], meant: &[char]) -> bool {
         ([], []) => true,
         // Two letters are swapped.
         ([a, b, typed @ ..], [c, d, meant @ ..]) if (a, b) == (d, c) && typed == meant => true,
-        // One is left out. From a short name that leaves another, such as `exp1` or `sig`.
+        // One is left out. What is left of a short name may mean something else, as `exp1` does.
         (typed, [_, rest @ ..]) if typed == rest => agreed > 0 && meant.len() > 5,
         // One is doubled, or added.
         ([extra, typed @ ..], rest) if typed == rest => {

@@ -108,13 +108,8 @@ fn losses(
 
 /// Which inputs can be moved: the floats, and integers such as `x=8` that a variable is computed from.
 fn continuous_inputs(source: &Source, elements: &[ElementType]) -> Vec<bool> {
-    let feeding = |operand: fn(&Op) -> Option<usize>| {
-        let values = source.nodes.iter().filter_map(|node| Some(node.operands[operand(&node.op)?]));
-        variant::needed(&variant::showing(source, &values.collect::<Vec<_>>()))
-    };
-    let feeds_variable = feeding(|op| op.is_derivative().then_some(0));
-    let feeds_index =
-        feeding(|op| matches!(op, Op::Take { .. } | Op::IndexAdd { .. }).then_some(1));
+    let feeds_variable = feeding(source, Op::is_derivative, 0);
+    let feeds_index = feeding(source, |op| matches!(op, Op::Take { .. } | Op::IndexAdd { .. }), 1);
     let mut continuous: Vec<bool> = elements.iter().map(|element| element.is_float()).collect();
     for (id, node) in source.nodes.iter().enumerate() {
         if let Op::Input(input) = node.op {
@@ -123,6 +118,13 @@ fn continuous_inputs(source: &Source, elements: &[ElementType]) -> Vec<bool> {
         }
     }
     continuous
+}
+
+/// Which nodes go into the operand at `side` of any operation that `is_wanted`.
+fn feeding(source: &Source, is_wanted: fn(&Op) -> bool, side: usize) -> Vec<bool> {
+    let users = source.nodes.iter().filter(|node| is_wanted(&node.op));
+    let operands: Vec<NodeId> = users.map(|node| node.operands[side]).collect();
+    variant::needed(&variant::showing(source, &operands))
 }
 
 /// A result, and the furthest that each element has moved from it.

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ._native import Program
 
 Argument = torch.Tensor | float
+_Tensors = list[torch.Tensor]
 
 _LIBRARY = torch.library.Library("gradfuse", "DEF")  # type: ignore[no-untyped-call]
 # `kinds` has a "t" or an "n" for each input, which is then the next of `tensors` or of `numbers`.
@@ -24,11 +25,11 @@ class Owner(Protocol):
     program: Program
     _threads: int | None
 
+    def _apply(self, inputs: dict[str, Argument]) -> tuple[torch.Tensor, ...]: ...
+
 
 # The operator is given only a program's text, and finds the program here.
 _OWNERS = weakref.WeakValueDictionary[tuple[str, int | None], Owner]()
-# For traces that outlive the functions which they recorded.
-_revived = functools.lru_cache(maxsize=64)(Program)
 
 
 def call(owner: Owner, arguments: Sequence[Argument]) -> tuple[torch.Tensor, ...]:
@@ -43,34 +44,31 @@ def call(owner: Owner, arguments: Sequence[Argument]) -> tuple[torch.Tensor, ...
         return tuple(torch.ops.gradfuse.call.default(*key, kinds, tensors, numbers))
 
 
-def differentiate_as(function: Callable[[str, int | None], Callable[..., Any]]) -> None:
-    """Send each call that a trace replays through `function(text, threads)`, for autograd."""
+def register(new_owner: Callable[..., Owner]) -> None:
+    """Give the operator its kernels. `new_owner` serves a trace that has outlived its owner."""
+    revived = functools.lru_cache(maxsize=64)(new_owner)
 
-    def replay(text: str, threads: int | None, *packed: Any) -> list[torch.Tensor]:
-        outputs = function(text, threads)(*_in_order(*packed))
-        return list(outputs) if isinstance(outputs, tuple) else [outputs]
+    def implement(key: str, kernel: Callable[..., _Tensors]) -> None:
+        def with_owner(text: str, threads: int | None, *packed: Any) -> _Tensors:
+            owner = _OWNERS.get((text, threads)) or revived(text, threads=threads)
+            return kernel(owner, *packed)
 
-    _LIBRARY.impl("call", replay, "Autograd")  # type: ignore[no-untyped-call]
+        untraced = torch.compiler.disable(with_owner)  # type: ignore[no-untyped-call]
+        _LIBRARY.impl("call", untraced, key)  # type: ignore[no-untyped-call]
+
+    # A call with numbers alone has no tensor to choose a device by, so `_run` is the default.
+    implement("CompositeExplicitAutograd", _run)
+    implement("Meta", _describe)
+    implement("Autograd", _replay)
 
 
-def _in_order(kinds: str, tensors: Iterable[Any], numbers: Iterable[float]) -> list[Any]:
+def _inputs(
+    owner: Owner, kinds: str, tensors: Iterable[Any], numbers: Iterable[float]
+) -> dict[str, Any]:
+    """The inputs of a call of the operator, by name."""
     sources = {"t": iter(tensors), "n": iter(numbers)}
-    return [next(sources[kind]) for kind in kinds]
-
-
-def _bound(
-    as_array: Callable[[torch.Tensor], NDArray[Any]],
-    text: str,
-    threads: int | None,
-    kinds: str,
-    tensors: Sequence[torch.Tensor],
-    numbers: Sequence[float],
-) -> tuple[Program, dict[str, Any]]:
-    """The program of a call of the operator, and its inputs by name."""
-    owner = _OWNERS.get((text, threads))
-    program = owner.program if owner else _revived(text, None, threads)
-    inputs = _in_order(kinds, map(as_array, tensors), numbers)
-    return program, dict(zip(program.inputs, inputs, strict=True))
+    names = zip(owner.program.inputs, kinds, strict=True)
+    return {name: next(sources[kind]) for name, kind in names}
 
 
 def _viewed(tensor: torch.Tensor) -> NDArray[Any]:
@@ -84,18 +82,17 @@ def _placeholder(tensor: torch.Tensor) -> NDArray[Any]:
     return np.broadcast_to(element, [int(extent) for extent in tensor.shape])
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def _run(*arguments: Any) -> list[torch.Tensor]:
-    program, inputs = _bound(_viewed, *arguments)
-    return [torch.from_numpy(output) for output in program(**inputs).values()]
+def _run(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:
+    outputs = owner.program(**_inputs(owner, kinds, map(_viewed, tensors), numbers))
+    return [torch.from_numpy(output) for output in outputs.values()]
 
 
-def _describe(*arguments: Any) -> list[torch.Tensor]:
-    program, inputs = _bound(_placeholder, *arguments)
-    dtype, shapes = program._describe(**inputs)
+def _describe(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:
+    inputs = _inputs(owner, kinds, map(_placeholder, tensors), numbers)
+    dtype, shapes = owner.program._describe(**inputs)
     return [torch.empty(shape, dtype=getattr(torch, dtype), device="meta") for shape in shapes]
 
 
-# A call with numbers alone has no tensor to choose a device by, so `_run` is the default.
-_LIBRARY.impl("call", _run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-_LIBRARY.impl("call", _describe, "Meta")  # type: ignore[no-untyped-call]
+def _replay(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:
+    """A call from a trace, which is no node in autograd's graph until its owner makes it one."""
+    return list(owner._apply(_inputs(owner, kinds, tensors, numbers)))

@@ -1,6 +1,5 @@
 """Programs as PyTorch functions on CPU tensors, differentiable to any order."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 
 from ._backward import backward_text
 from ._native import Program
-from ._operator import Argument, call, differentiate_as
+from ._operator import Argument, call, register
 
 __all__ = ["Function", "function"]
 
@@ -66,14 +65,6 @@ def function(text: str, *, threads: int | None = None) -> Function:
     return Function(text, threads=threads)
 
 
-@functools.lru_cache(maxsize=64)
-def _replayed(text: str, threads: int | None) -> Function:
-    return Function(text, threads=threads)
-
-
-differentiate_as(_replayed)
-
-
 def _checked(name: str, value: _Given | np.ndarray[Any, Any]) -> Argument:
     # `torch.compile` hands a NumPy scalar on as an array of rank 0.
     if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -118,3 +109,6 @@ class _Node(torch.autograd.Function):
             inputs.update(zip(head_names, used.values(), strict=True))
             gradients.update(zip(wanted, backward._apply(inputs), strict=True))
         return None, *map(gradients.get, range(len(needed)))
+
+
+register(Function)

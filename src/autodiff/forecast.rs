@@ -1,7 +1,8 @@
 //! Refuses nested derivatives that are bound to pass the limit on nodes, long before they reach it.
 //!
 //! The nodes that derivatives add are taken to grow as a power of the order, with the exponent that the
-//! last orders have shown. That is too low for exponential growth, and for a sum of powers.
+//! last orders have shown. That is too low for exponential growth, so over the next few orders they are
+//! also taken to multiply as they have been doing.
 
 use super::tape::Tape;
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -14,7 +15,7 @@ const LEAST_NODES: usize = 200_000;
 /// Gentler growth reaches the limit soon enough, or may be that of many separate derivatives.
 const LEAST_EXPONENT: f64 = 3.0;
 /// How far past the limit a forecast must be.
-const MARGIN: f64 = 1.5;
+const MARGIN: f64 = 1.25;
 /// The exponent is measured over this many orders, twice, since two kinds of derivative may take turns.
 const SPAN: usize = 2;
 /// Growth is taken to have begun at the last order that had this many times fewer nodes.
@@ -25,6 +26,22 @@ const BEGINNING: usize = 4096;
 struct Mark {
     order: usize,
     nodes: usize,
+}
+
+struct Growth {
+    /// The orders since it began.
+    age: usize,
+    exponent: f64,
+    /// What each of the next orders multiplies the nodes by.
+    ratio: f64,
+}
+
+impl Growth {
+    /// What so many more orders multiply the nodes by.
+    fn over(&self, orders: usize) -> f64 {
+        let stretch = 1.0 + orders as f64 / self.age as f64;
+        stretch.powf(self.exponent).max(self.ratio.powi(orders.min(SPAN) as i32))
+    }
 }
 
 pub struct Forecast<'a> {
@@ -60,12 +77,11 @@ impl<'a> Forecast<'a> {
             return Ok(());
         }
         self.marks.push(now);
-        let Some((beginning, exponent)) = self.growth(now) else { return Ok(()) };
+        let Some(growth) = self.growth(now) else { return Ok(()) };
         let to_come = self.orders_to_come(id, |variable| {
             on_tape(variable).is_some_and(|target| tape.may_depend(result, target))
         });
-        let stretch = 1.0 + to_come as f64 / (now.order - beginning) as f64;
-        if now.nodes as f64 * stretch.powf(exponent) <= MARGIN * limits::NODES as f64 {
+        if now.nodes as f64 * growth.over(to_come) <= MARGIN * limits::NODES as f64 {
             return Ok(());
         }
         let message = format!(
@@ -78,8 +94,8 @@ impl<'a> Forecast<'a> {
             .help("lower the order; nested derivatives with different heads or directions grow exponentially"))
     }
 
-    /// The order at which growth began, and its exponent, if it is steep.
-    fn growth(&self, now: Mark) -> Option<(usize, f64)> {
+    /// The growth so far, if it is steep.
+    fn growth(&self, now: Mark) -> Option<Growth> {
         if now.nodes < LEAST_NODES {
             return None;
         }
@@ -97,7 +113,16 @@ impl<'a> Forecast<'a> {
             (to.nodes as f64 / from.nodes as f64).log(orders)
         };
         let exponent = exponent(first, middle).min(exponent(middle, now));
-        (exponent >= LEAST_EXPONENT).then_some((beginning, exponent))
+        let ratio = |from: Mark, to: Mark| {
+            (to.nodes as f64 / from.nodes as f64).powf(1.0 / (to.order - from.order) as f64)
+        };
+        let fading = (ratio(middle, now) / ratio(first, middle)).min(1.0);
+        let ratio = ratio(middle, now) * fading;
+        (exponent >= LEAST_EXPONENT).then_some(Growth {
+            age: now.order - beginning,
+            exponent,
+            ratio,
+        })
     }
 
     /// The most orders that are taken through the node `id`, to variables that it `depends_on`.

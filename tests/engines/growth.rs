@@ -76,6 +76,13 @@ fn exponential_growth_is_refused_long_before_the_limit() {
 }
 
 #[test]
+fn exponential_growth_that_would_end_at_twice_the_limit_is_refused_early() {
+    let text = format!("g = softmax(x)\n{}", "g = grad(g, x, head=g)\n".repeat(12));
+    let error = Case::new(&text).input("x", [0.3; 10]).try_run(&reference(), F64).unwrap_err();
+    assert!(error.message().contains("at order 10, and 2 more orders follow"), "{error}");
+}
+
+#[test]
 fn steep_growth_that_later_derivatives_do_not_continue_is_accepted() {
     let steep = along_distinct_directions(12);
     for later in ["y = g\ng = grad(sin(y), y)\n", "g = grad(stop_gradient(g) * sin(x), x)\n"] {

@@ -34,6 +34,17 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Option<Shape> {
     Some(shape)
 }
 
+/// Whether two shapes are equal. `==` calls the C library, which costs far more than a few extents do.
+#[inline]
+pub fn is_same(a: &[usize], b: &[usize]) -> bool {
+    a.len() == b.len() && ends_with(a, b)
+}
+
+#[inline]
+pub fn ends_with(shape: &[usize], last: &[usize]) -> bool {
+    shape.len() >= last.len() && shape.iter().rev().zip(last.iter().rev()).all(|(a, b)| a == b)
+}
+
 /// The extents other than 1, which are all that a loop over the shape needs.
 pub fn squeeze(shape: &[usize]) -> Shape {
     shape.iter().copied().filter(|&extent| extent != 1).collect()

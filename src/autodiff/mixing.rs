@@ -103,8 +103,9 @@ impl Dependences {
         let entry = |side: usize| Some((side, table.get(node.operands[side])?));
         let sides = node.differentiable().filter_map(entry).filter(|side| side.1 != INDEPENDENT);
         let Some((_, first)) = sides.clone().next() else { return INDEPENDENT };
-        let is_unchanged =
-            |(side, entry)| entry == first && tape[node.operands[side]].shape == node.shape;
+        let is_unchanged = |(side, entry)| {
+            entry == first && shape::is_same(&tape[node.operands[side]].shape, &node.shape)
+        };
         if matches!(node.op, Op::Map(_) | Op::Calculus(_)) && sides.clone().all(is_unchanged) {
             return first;
         }

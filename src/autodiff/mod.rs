@@ -4,6 +4,7 @@
 //! meets values that see the variable element by element (`mixing`), and uses `jets` for those.
 //! The tape then becomes a flat graph that is `fast` and under `watch`, or else `careful`.
 
+mod agenda;
 mod care;
 mod careful;
 mod derivatives;

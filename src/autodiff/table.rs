@@ -29,16 +29,7 @@ impl Table {
     }
 
     pub fn set(&mut self, id: Id, number: u32) {
-        *self.slot(id) = number;
-    }
-
-    /// Adds `id` as to a set, and says whether it is new.
-    pub fn mark(&mut self, id: Id) -> bool {
-        std::mem::replace(self.slot(id), 0) == ABSENT
-    }
-
-    fn slot(&mut self, id: Id) -> &mut u32 {
         let page = self.pages.entry(id.index() / PAGE).or_insert_with(|| Box::new([ABSENT; PAGE]));
-        &mut page[id.index() % PAGE]
+        page[id.index() % PAGE] = number;
     }
 }

@@ -4,10 +4,10 @@ use std::ops::{Deref, DerefMut, Range};
 
 use rustc_hash::FxHashMap;
 
+use super::agenda::Agenda;
 use super::care::Care;
 use super::fixed::Variation;
 use super::mixing::Dependences;
-use super::table::Table;
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Typing};
@@ -166,16 +166,16 @@ impl Tape {
         results: impl IntoIterator<Item = Id>,
         mut enters: impl FnMut(&mut Tape, Id) -> bool,
     ) -> Vec<Id> {
-        let mut open = Vec::from_iter(results);
-        let mut seen = Table::default();
+        let mut open = Agenda::default();
+        results.into_iter().for_each(|id| open.add(id));
         let mut entered = Vec::new();
-        while let Some(id) = open.pop() {
-            if seen.mark(id) && enters(self, id) {
+        while let Some(id) = open.take_latest() {
+            if enters(self, id) {
                 entered.push(id);
-                open.extend_from_slice(self.differentiable_operands(id));
+                self.differentiable_operands(id).iter().for_each(|&operand| open.add(operand));
             }
         }
-        entered.sort_unstable();
+        entered.reverse();
         entered
     }
 

@@ -14,16 +14,17 @@ use super::{
 use crate::graph::{Binary, Comparison, NodeId, Unary};
 use crate::shape::{self, Shape};
 
+/// The nodes that share a table of their users.
+const RUN: usize = 256;
+
 pub struct Builder<X = Infallible> {
     pub typing: Typing,
     pub nodes: Vec<Node<X>>,
     /// Given to each new node.
     pub origin: Origin,
-    /// For each node, the first that has it as its latest operand. Most nodes are such a first user, and
-    /// so stay out of `by_hash`, where each look is a cache miss once the graph is large.
-    first_users: Vec<Option<Id>>,
-    /// The other nodes by their hash; one that collides takes the next free number.
-    by_hash: FxHashMap<u64, Id>,
+    /// The nodes by their hash; one that collides takes the next free number. The users of each run of
+    /// nodes have a table of their own, since each look in one large table would be a cache miss.
+    by_hash: Vec<FxHashMap<u32, Id>>,
 }
 
 impl<X> std::ops::Index<Id> for Builder<X> {
@@ -37,13 +38,7 @@ impl<X> std::ops::Index<Id> for Builder<X> {
 impl<X: Extension> Builder<X> {
     pub fn new(typing: Typing) -> Self {
         let origin = Origin { node: NodeId(0), derivative: None };
-        Builder {
-            typing,
-            nodes: Vec::new(),
-            origin,
-            first_users: Vec::new(),
-            by_hash: FxHashMap::default(),
-        }
+        Builder { typing, nodes: Vec::new(), origin, by_hash: Vec::new() }
     }
 
     pub fn shape(&self, id: Id) -> Shape {
@@ -59,7 +54,6 @@ impl<X: Extension> Builder<X> {
         if let Some(equal) = self.find_or_enter(id, &op, &operands, &shape) {
             return equal;
         }
-        self.first_users.push(None);
         let dtype = self.typing.dtype(&op, operands.first().map(|&first| self[first].dtype));
         self.nodes.push(Node { op, operands, dtype, shape, origin: self.origin });
         id
@@ -75,17 +69,17 @@ impl<X: Extension> Builder<X> {
     ) -> Option<Id> {
         let is_equal = |id: Id| {
             let node = &self.nodes[id.index()];
-            *node.operands == *operands && node.op == *op && *node.shape == *shape
+            node.operands.iter().eq(operands)
+                && node.op == *op
+                && shape::is_same(&node.shape, shape)
         };
-        if let Some(latest) = operands.iter().max() {
-            let first = *self.first_users[latest.index()].get_or_insert(new);
-            if first == new || is_equal(first) {
-                return (first != new).then_some(first);
-            }
+        let run = operands.iter().max().map_or(0, |latest| latest.index() / RUN);
+        if run >= self.by_hash.len() {
+            self.by_hash.resize_with(run + 1, FxHashMap::default);
         }
-        let mut hash = FxBuildHasher.hash_one((op, operands, shape));
+        let mut hash = FxBuildHasher.hash_one((op, operands, shape)) as u32;
         loop {
-            let id = *self.by_hash.entry(hash).or_insert(new);
+            let id = *self.by_hash[run].entry(hash).or_insert(new);
             if id == new || is_equal(id) {
                 return (id != new).then_some(id);
             }
@@ -189,7 +183,7 @@ impl<X: Extension> Builder<X> {
         let mut shapes = operands.iter().map(|&id| &*self[id].shape);
         let mut common = Shape::from_slice(shapes.next().unwrap_or_default());
         for shape in shapes {
-            if !common.ends_with(shape) {
+            if !shape::ends_with(&common, shape) {
                 common = shape::broadcast(&common, shape).unwrap_or(common);
             }
         }
@@ -237,7 +231,7 @@ impl<X: Extension> Builder<X> {
         let operand = operands[0];
         let narrow = shape::picked(picks, shape);
         let viewed = &self[operand].shape;
-        if narrow.ends_with(viewed) && *picks == shape::aligned(viewed, narrow.len()) {
+        if shape::ends_with(&narrow, viewed) && *picks == shape::aligned(viewed, narrow.len()) {
             return operand;
         }
         self.node(Op::Move(Move::View(picks.clone())), smallvec![operand], narrow)

@@ -10,7 +10,7 @@ use crate::shape::{self, Pick, Picks, Shape};
 
 impl<X: Extension> Builder<X> {
     pub fn broadcast(&mut self, x: Id, to: &[usize]) -> Id {
-        if *self[x].shape == *to {
+        if shape::is_same(&self[x].shape, to) {
             return x;
         }
         self.view(x, shape::aligned(&self[x].shape, to.len()), to)
@@ -27,7 +27,7 @@ impl<X: Extension> Builder<X> {
         if let Some(filled) = self.refill(x, to) {
             return filled;
         }
-        if *self[x].shape == *to && picks == shape::aligned(to, to.len()) {
+        if shape::is_same(&self[x].shape, to) && picks == shape::aligned(to, to.len()) {
             return x;
         }
         self.node(Op::Move(Move::View(picks)), smallvec![x], to.into())
@@ -100,7 +100,7 @@ impl<X: Extension> Builder<X> {
 
     /// Folds the axes where `to`, which has the rank of `x`, has extent 1.
     pub fn reduce(&mut self, fold: Fold, x: Id, to: &[usize]) -> Id {
-        if *self[x].shape == *to {
+        if shape::is_same(&self[x].shape, to) {
             x
         } else if self[x].shape.contains(&0) {
             self.full(fold.identity(), to)
@@ -111,7 +111,7 @@ impl<X: Extension> Builder<X> {
 
     /// Undoes a broadcast from the shape `to`.
     pub fn sum_to(&mut self, x: Id, to: &[usize]) -> Id {
-        if *self[x].shape == *to {
+        if shape::is_same(&self[x].shape, to) {
             return x;
         }
         let mut padded: Shape = smallvec![1; self[x].shape.len() - to.len()];

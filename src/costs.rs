@@ -23,6 +23,29 @@ pub mod derivatives {
     pub const REVERSE_SCALE: f64 = 4.0;
 }
 
+/// The choice of the small axes that become separate values. All are tuned.
+pub mod unrolling {
+    /// The longest axis that is small. The later ones are tried in turn if the graph would grow by more
+    /// than `MOST_NODES`.
+    pub const SMALL_EXTENTS: [usize; 3] = [9, 4, 2];
+    pub const MOST_NODES: usize = 40_000;
+    /// The most parts of one value.
+    pub const MOST_PARTS: usize = 81;
+    /// The fewest elements of a part that are worth the longer code.
+    pub const LEAST_BATCH: usize = 8;
+    /// The most multiply-adds that a matmul is written out as, and the same if two of its sides are large.
+    pub const MOST_TERMS: usize = 216;
+    pub const SMALL_BESIDE_LARGE: usize = 4;
+}
+
+/// The choice of how to multiply matrices.
+pub mod products {
+    /// A size. A right factor with more elements leaves the second-level cache, and is packed by `gemm`.
+    pub const MOST_UNPACKED: usize = 1 << 17;
+    /// A size. The depth that is taken at once without packing, so that a panel stays in cache.
+    pub const UNPACKED_DEPTH: usize = 256;
+}
+
 /// The choice between storing a value and computing it again. Costs are in vector instructions.
 pub mod storing {
     /// Tuned. `take` loads a vector lane by lane.

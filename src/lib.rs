@@ -44,6 +44,7 @@ mod lower;
 mod pipeline;
 mod program;
 mod reference;
+mod rewrite;
 mod runtime;
 mod schedule;
 mod shape;
@@ -60,7 +61,7 @@ pub use diagnostic::{Error, ErrorKind, Result, Warning};
 pub use dump::{Format, Stage};
 pub use element::{DType, Element, Float};
 pub use graph::Subscript;
-pub use inspect::{Benchmark, Check, Timing};
+pub use inspect::{Benchmark, Check, Profile, ProfiledStep, Timing};
 /// The version of ndarray whose arrays convert to inputs and outputs.
 pub use ndarray;
 pub use program::{Description, Engine, Options, Outputs, Prepared, Program, Simd};

@@ -11,6 +11,7 @@ use crate::flat::Flat;
 use crate::fusion::{self, Fusing};
 use crate::graph::Source;
 use crate::lower::{InputType, lower};
+use crate::rewrite::rewrite;
 use crate::runtime::Executable;
 use crate::schedule::{InputLayout, Layouts, OutputLayout, Vectors, schedule};
 
@@ -53,13 +54,20 @@ pub fn compile(source: &Source, signature: &Signature) -> Result<Compiled> {
         return Ok(Compiled { flat, warnings, executable: None });
     };
 
-    let plan = fusion::plan(&flat, &layouts.request(fusing))?;
-    debug_check(|| plan.verify(&flat))?;
+    let request = layouts.request(fusing);
+    let planned = match fusing {
+        Fusing::WhereItPays => rewrite(flat.clone(), &request.input_strides)?,
+        Fusing::Never => flat.clone(),
+    };
+    debug_check(|| planned.verify())?;
 
-    let schedule = schedule(&flat, &plan, &layouts, Vectors::new(signature.dtype, width))?;
+    let plan = fusion::plan(&planned, &request)?;
+    debug_check(|| plan.verify(&planned))?;
+
+    let schedule = schedule(&planned, &plan, &layouts, Vectors::new(signature.dtype, width))?;
     debug_check(|| schedule.verify(&plan, &layouts))?;
 
-    let executable = Executable::new(flat.clone(), plan, schedule);
+    let executable = Executable::new(planned, plan, schedule);
     Ok(Compiled { flat, warnings, executable: Some(executable) })
 }
 

@@ -47,9 +47,7 @@ pub fn pull(tape: &mut Tape, y: Id, side: usize, g: Id) -> Option<Id> {
             tape.gate(winners, share)
         }
         Op::Matmul => {
-            let mut axes: Vec<usize> = (0..to.len()).collect();
-            axes.swap(to.len() - 2, to.len() - 1);
-            let other = tape.transpose(operands[1 - side], &axes);
+            let other = tape.matrix_transpose(operands[1 - side]);
             if side == 0 { tape.matrix_product(g, other) } else { tape.matrix_product(other, g) }
         }
     })

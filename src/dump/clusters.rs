@@ -5,20 +5,20 @@
 use gradfuse_jit::ir::Instruction;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::graphs;
-use super::kernels::{Listing, blocks, step_name};
+use super::kernels::{Listing, blocks};
 use super::names::Names;
 use super::table::{Dot, RowKind, Table};
+use super::{facts, graphs};
 use crate::fusion::{Plan, StepId, Work};
 use crate::runtime::Executable;
-use crate::schedule::ScheduledStep;
 
 pub fn draw(names: &Names, executable: &Executable) -> String {
     let plan = &executable.plan;
     let groups = &executable.schedule().groups;
     let table = graphs::differentiated(names);
     let mut dot = Dot::new(&Listing::new(names, executable).title("ir"));
-    let mut drawing = Drawing { table: &table, plan, stored: FxHashMap::default(), kernels: 0 };
+    let mut drawing = Drawing { table: &table, plan, stored: FxHashMap::default() };
+    let facts = facts::of_steps(executable, names.source);
     for (index, row) in table.rows.iter().enumerate().filter(|(_, row)| row.kind == RowKind::Input)
     {
         dot.value(&format!("n{index}"), row);
@@ -26,11 +26,9 @@ pub fn draw(names: &Names, executable: &Executable) -> String {
     }
     for (position, (group, scheduled)) in plan.groups.iter().zip(groups).enumerate() {
         let mut steps = |dot: &mut Dot| {
-            group
-                .steps
-                .iter()
-                .zip(&scheduled.steps)
-                .for_each(|(&id, scheduled_step)| drawing.step(dot, id, scheduled_step));
+            for (&id, facts) in group.steps.iter().zip(&facts[position]) {
+                drawing.step(dot, id, &facts.name);
+            }
         };
         match group.steps.len() {
             1 => steps(&mut dot),
@@ -49,11 +47,10 @@ struct Drawing<'a> {
     plan: &'a Plan,
     /// The drawn node of each row whose value is in memory.
     stored: FxHashMap<usize, String>,
-    kernels: usize,
 }
 
 impl Drawing<'_> {
-    fn step(&mut self, dot: &mut Dot, id: StepId, scheduled_step: &ScheduledStep) {
+    fn step(&mut self, dot: &mut Dot, id: StepId, name: &str) {
         let plan = self.plan;
         let step = &self.plan[id];
         let written = step.writes.iter().filter_map(|write| plan[write.access.buffer].node);
@@ -66,10 +63,9 @@ impl Drawing<'_> {
             computed.extend(operations.map(|(_, node)| node.index()));
             fill = "#fdf0d0";
         }
-        let label = format!("{}: over {:?}", step_name(scheduled_step, self.kernels), step.domain);
+        let label = format!("{name}: over {:?}", step.domain);
         let key = format!("step{}", id.0);
         dot.cluster(&key, &label, fill, |dot| self.values(dot, &key, &written, &computed));
-        self.kernels += scheduled_step.kernels().len();
     }
 
     /// Draws the rows that are `written`, and what they need that is `computed` here or not stored.

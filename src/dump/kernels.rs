@@ -6,6 +6,7 @@ use gradfuse_jit::Width;
 use gradfuse_jit::ir::{Instruction, Sink};
 use rustc_hash::FxHashSet;
 
+use super::facts::{self, Facts};
 use super::names::{Names, axis_name, counted, plain, subscript_with};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window};
@@ -15,16 +16,6 @@ use crate::schedule::{BoundKernel, Route, ScheduledGroup, ScheduledStep, Slot, T
 pub struct Listing<'a> {
     names: &'a Names<'a>,
     executable: &'a Executable,
-}
-
-/// What a step is called: `kernel 2`, `kernels 2 to 4` if it was split, or `matmul`.
-/// `first` counts the kernels before it.
-pub fn step_name(scheduled_step: &ScheduledStep, first: usize) -> String {
-    match scheduled_step.kernels().len() {
-        0 => "matmul".to_owned(),
-        1 => format!("kernel {first}"),
-        count => format!("kernels {first} to {}", first + count - 1),
-    }
 }
 
 /// How the steps of a group of several take turns.
@@ -39,6 +30,22 @@ fn threading(scheduled: &ScheduledGroup) -> String {
         1 => "on one thread".to_owned(),
         chunks => format!("in {chunks} parallel chunks"),
     }
+}
+
+/// How much a call does, and which steps do the most of it.
+fn summary(facts: &[Vec<Facts>]) -> String {
+    let steps = || facts.iter().flatten();
+    let line = |what: &str, unit: &str, amount: fn(&Facts) -> f64| {
+        let total: f64 = steps().map(amount).sum();
+        let mut line = format!("  {what:11}{:.3} {unit}", total / 1e6);
+        let most = steps().min_by(|a, b| amount(b).total_cmp(&amount(a)));
+        if let Some(most) = most.filter(|&most| amount(most) < total) {
+            let share = 100.0 * amount(most) / total;
+            line += &format!(", of which {share:.0}% in {}, from {}", most.name, most.origin);
+        }
+        line + "\n"
+    };
+    line("arithmetic", "MFLOP", |facts| facts.flops) + &line("memory", "MB", |facts| facts.bytes)
 }
 
 fn explanation(reason: Reason) -> &'static str {
@@ -66,30 +73,36 @@ impl<'a> Listing<'a> {
         let dtype = self.names.flat.typing.float;
         let width = self.executable.schedule().vectors.width;
         let kernels = counted(self.executable.schedule().kernels().count(), "kernel");
-        format!("{stage}: {dtype}, {}-bit vectors, {kernels}", width.bytes() * 8)
+        let steps = self.executable.schedule().groups.iter().flat_map(|group| &group.steps);
+        let matmuls = match steps.filter(|step| step.kernels().is_empty()).count() {
+            0 => String::new(),
+            count => format!(", {}", counted(count, "matmul")),
+        };
+        format!("{stage}: {dtype}, {}-bit vectors, {kernels}{matmuls}", width.bytes() * 8)
     }
 
     pub fn ir(&self) -> String {
         let plan = &self.executable.plan;
-        let groups = &self.executable.schedule().groups;
-        let mut text = self.title("ir") + "\n";
-        let mut kernels = 0;
-        for (group, scheduled) in plan.groups.iter().zip(groups) {
+        let groups = plan.groups.iter().zip(&self.executable.schedule().groups);
+        let facts = facts::of_steps(self.executable, self.names.source);
+        let mut text = self.title("ir") + "\n" + &summary(&facts);
+        for ((group, scheduled), facts) in groups.zip(&facts) {
             let is_blocked = group.steps.len() > 1;
             if is_blocked {
                 let _ = writeln!(text, "\n{}", blocks(scheduled));
             }
-            for (&id, scheduled_step) in group.steps.iter().zip(&scheduled.steps) {
+            for ((&id, scheduled_step), facts) in
+                group.steps.iter().zip(&scheduled.steps).zip(facts)
+            {
                 let threads =
                     if is_blocked { String::new() } else { format!(", {}", threading(scheduled)) };
-                let name = step_name(scheduled_step, kernels);
-                let step = &plan[id];
-                let heading = format!("\n{name}: over {:?}{threads}\n", step.domain);
-                for line in (heading + &self.step(group, step, scheduled_step, kernels)).lines() {
+                let Facts { name, domain, origin, .. } = facts;
+                let heading = format!("\n{name}: over {domain:?}{threads}, from {origin}\n");
+                let body = self.step(group, &plan[id], scheduled_step, facts.first_kernel);
+                for line in (heading + &body).lines() {
                     let indent = if is_blocked && !line.is_empty() { "  " } else { "" };
                     let _ = writeln!(text, "{indent}{line}");
                 }
-                kernels += scheduled_step.kernels().len();
             }
         }
         text

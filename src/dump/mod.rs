@@ -1,6 +1,7 @@
 //! Prints each stage of compilation, on request or for every new plan.
 
 mod clusters;
+pub mod facts;
 mod graphs;
 mod kernels;
 pub mod names;
@@ -102,7 +103,8 @@ pub fn written(source: &Source, format: Format) -> String {
 }
 
 pub fn dump(subject: Subject, stage: Stage, format: Format) -> Result<String> {
-    let names = Names::new(subject.flat, subject.source, subject.dtype);
+    let planned = subject.executable.filter(|_| stage != Stage::Grad).map(|it| &*it.flat);
+    let names = Names::new(planned.unwrap_or(subject.flat), subject.source, subject.dtype);
     let executable = || {
         subject.executable.ok_or_else(|| {
             Error::new(ErrorKind::Argument, format!("the reference engine has no stage `{stage}`"))

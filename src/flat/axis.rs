@@ -21,6 +21,14 @@ pub enum AxisUse {
 }
 
 impl<X> Node<X> {
+    /// Whether it is a view that only adds or drops axes of extent 1. `nodes` is the graph that it is in.
+    pub fn is_unit_view(&self, nodes: &[Node<X>]) -> bool {
+        let Op::Move(Move::View(picks)) = &self.op else { return false };
+        let from = &nodes[self.operands[0].index()].shape;
+        shape::squeeze(from) == shape::squeeze(&self.shape)
+            && *picks == shape::unit_axes(from, &self.shape)
+    }
+
     /// What the node does to `axis` of its operand at `side`. `nodes` is the graph that it is in.
     pub fn axis_use(&self, nodes: &[Node<X>], side: usize, axis: usize) -> AxisUse {
         let shape_at = |side: usize| &nodes[self.operands[side].index()].shape;
@@ -54,7 +62,10 @@ impl<X> Node<X> {
                 0 if axis >= indexed + shape_at(1).len() => counted_from_end(),
                 _ => AxisUse::Indexed,
             },
-            Op::Matmul => kept_unless(axis == from.len() - 1 - side, AxisUse::Folded),
+            Op::Matmul => {
+                let is_depth = axis == from.len() - 1 - side % 2;
+                kept_unless(is_depth || self.shape[axis] != from[axis], AxisUse::Folded)
+            }
         }
     }
 }

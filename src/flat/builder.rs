@@ -221,7 +221,7 @@ impl<X: Extension> Builder<X> {
     }
 
     /// The smallest value that broadcasts to this one.
-    pub(super) fn unbroadcast(&mut self, id: Id) -> Id {
+    pub fn unbroadcast(&mut self, id: Id) -> Id {
         if let Some(number) = self.refill(id, &[]) {
             return number;
         }

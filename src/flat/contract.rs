@@ -32,23 +32,35 @@ impl Flat {
     pub fn contract(&self) -> Result<Flat> {
         let uses = self.use_counts();
         let mut builder = Builder::new(self.typing.clone());
-        let mut moved = vec![Id(0); self.nodes.len()];
+        let mut moved = vec![None; self.nodes.len()];
         for id in self.ids().filter(|id| uses[id.index()] > 0) {
             cancel::after_nodes(1)?;
             let node = &self[id];
             builder.origin = node.origin;
-            let operands: Operands = node.operands.iter().map(|old| moved[old.index()]).collect();
-            moved[id.index()] = match self.joining_product(id, &uses) {
+            let operands: Operands =
+                node.operands.iter().flat_map(|old| moved[old.index()]).collect();
+            moved[id.index()] = Some(match self.joining_product(id, &uses) {
                 Some(side) => multiply_add(&mut builder, &node.op, &operands, side),
                 None => builder.node(node.op.clone(), operands, node.shape.clone()),
-            };
+            });
         }
-        let outputs = self.outputs.iter().map(|old| moved[old.index()]).collect();
-        let named = self.named.iter().filter(|(old, _)| uses[old.index()] > 0);
-        let named = named.map(|&(old, value)| (moved[old.index()], value)).collect();
-        let has_alarm = self.has_alarm;
-        let flat = Flat { typing: builder.typing, nodes: builder.nodes, outputs, has_alarm, named };
-        Ok(flat.without_unused())
+        let outputs = self.outputs.iter().flat_map(|old| moved[old.index()]).collect();
+        Ok(self.rebuilt(builder, outputs, |old| moved[old.index()].as_slice()))
+    }
+
+    /// The graph that `builder` has made of this one. A node's name goes to its `successors`.
+    pub fn rebuilt<'a>(
+        &self,
+        builder: Builder,
+        outputs: Vec<Id>,
+        successors: impl Fn(Id) -> &'a [Id],
+    ) -> Flat {
+        let named = self.named.iter();
+        let named =
+            named.flat_map(|&(old, value)| successors(old).iter().map(move |&new| (new, value)));
+        let Builder { typing, nodes, .. } = builder;
+        Flat { typing, nodes, outputs, has_alarm: self.has_alarm, named: named.collect() }
+            .without_unused()
     }
 
     /// Which operand of a sum is a product that nothing else uses.

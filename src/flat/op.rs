@@ -30,6 +30,9 @@ pub enum Op<X = Infallible> {
     Move(Move),
     Fold(Folding),
     /// `[.., m, k] @ [.., k, n]`, with the same leading axes on both sides.
+    ///
+    /// After `rewrite` it may have more such pairs of operands, of the same shapes, and extent 1 along
+    /// leading axes where they have more. It is then the sum of all those products.
     Matmul,
     /// An operation that exists only until derivatives have been expanded.
     Calculus(X),

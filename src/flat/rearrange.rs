@@ -73,6 +73,14 @@ impl<X: Extension> Builder<X> {
         self.view(x, picks, &to)
     }
 
+    /// `x` with its last two axes swapped.
+    pub fn matrix_transpose(&mut self, x: Id) -> Id {
+        let rank = self[x].shape.len();
+        let mut axes: Shape = (0..rank).collect();
+        axes.swap(rank - 2, rank - 1);
+        self.transpose(x, &axes)
+    }
+
     pub fn embed(&mut self, x: Id, picks: Picks, to: &[usize]) -> Id {
         if self[x].size() != to.iter().product::<usize>() {
             return self.node(Op::Move(Move::Embed(picks)), smallvec![x], to.into());

@@ -62,9 +62,8 @@ impl<X: Extension> NodeCheck<'_, X> {
             Op::Map(map) => count == map.arity(),
             Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape)
             | Op::Fold(Folding::Reduce(_)) => count == 1,
-            Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) | Op::Matmul => {
-                count == 2
-            }
+            Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => count == 2,
+            Op::Matmul => count >= 2 && count.is_multiple_of(2),
             Op::Move(Move::Concat { .. }) => count >= 2,
             Op::Calculus(_) => true,
         };
@@ -109,12 +108,11 @@ impl<X: Extension> NodeCheck<'_, X> {
             Op::Move(Move::Reshape) => self.operand(0).size() == self.node.size(),
             Op::Move(Move::Concat { axis }) => is_concatenation(&from, axis, to),
             Op::Move(Move::Take { axis }) => is_taken(from[0], axis, from[1], to),
-            Op::Fold(Folding::Reduce(_)) => {
-                from[0].len() == to.len()
-                    && from[0].iter().zip(to).all(|(&before, &after)| after == before || after == 1)
-            }
+            Op::Fold(Folding::Reduce(_)) => is_folded(from[0], to),
             Op::Fold(Folding::Scatter { axis }) => is_taken(to, axis, from[1], from[0]),
-            Op::Matmul => is_product(from[0], from[1], to),
+            Op::Matmul => {
+                is_product(from[0], from[1], to) && from.chunks(2).all(|pair| pair == &from[..2])
+            }
         }
     }
 
@@ -163,7 +161,14 @@ fn is_product(left: &[usize], right: &[usize], product: &[usize]) -> bool {
     let ([left_batch @ .., m, depth], [right_batch @ .., k, n]) = (left, right) else {
         return false;
     };
-    left_batch == right_batch && depth == k && [left_batch, &[*m, *n]].concat() == product
+    left_batch == right_batch
+        && depth == k
+        && product.strip_suffix(&[*m, *n]).is_some_and(|batch| is_folded(left_batch, batch))
+}
+
+fn is_folded(from: &[usize], to: &[usize]) -> bool {
+    from.len() == to.len()
+        && from.iter().zip(to).all(|(&before, &after)| after == before || after == 1)
 }
 
 #[cfg(test)]

@@ -162,7 +162,8 @@ pub struct Expression {
 #[derive(Clone, Debug)]
 pub enum Work {
     Sweep(Expression),
-    /// The domain is the leading axes, then `m`, `n` and `k`. There are two reads and one write.
+    /// The domain is the leading axes, then `m`, `n` and `k`. Each two reads are a product, and the one
+    /// write is the sum of those.
     Matmul,
 }
 

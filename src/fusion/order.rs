@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::placement::{Placement, is_unit_view};
+use super::placement::Placement;
 use super::{BufferId, Fusing, Reason};
 use crate::cancel;
 use crate::diagnostic::Result;
@@ -209,7 +209,7 @@ fn is_aligned(flat: &Flat, id: Id, side: usize) -> bool {
     let node = &flat[id];
     match node.op {
         Op::Map(_) => flat[node.operands[side]].size() == node.size(),
-        Op::Move(Move::View(_)) => is_unit_view(flat, id),
+        Op::Move(Move::View(_)) => node.is_unit_view(&flat.nodes),
         Op::Fold(_) => side == 0,
         Op::Leaf(_)
         | Op::Move(Move::Embed(_) | Move::Reshape | Move::Concat { .. } | Move::Take { .. })

@@ -75,14 +75,6 @@ pub fn place(flat: &Flat, request: &Request) -> Result<Placement> {
     Ok(placer.placement)
 }
 
-/// Whether the view `id` only adds or drops axes of extent 1.
-pub fn is_unit_view(flat: &Flat, id: Id) -> bool {
-    let Op::Move(Move::View(picks)) = &flat[id].op else { return false };
-    let from = &flat[flat[id].operands[0]].shape;
-    let to = &flat[id].shape;
-    shape::squeeze(from) == shape::squeeze(to) && *picks == shape::unit_axes(from, to)
-}
-
 impl Plan {
     fn add_storage(&mut self, storage: Storage) -> StorageId {
         self.storages.push(storage);
@@ -168,7 +160,7 @@ impl Placer<'_> {
 
     /// Has `id` computed straight into `buffer`, or else copied there.
     fn claim(&mut self, mut id: Id, mut buffer: Buffer, owner: Option<Id>) {
-        if is_unit_view(self.flat, id) {
+        if self.flat[id].is_unit_view(&self.flat.nodes) {
             id = self.flat[id].operands[0];
             let picks = shape::unit_axes(&buffer.shape, &self.flat[id].shape);
             buffer.shape = self.flat[id].shape.clone();
@@ -274,14 +266,15 @@ impl Placer<'_> {
     /// Tells the operands of `id`, which is computed in the context `outer`, where they are read.
     fn read_operands(&mut self, id: Id, outer: Context) {
         let node = &self.flat[id];
-        let context = if matches!(node.op, Op::Map(_)) || is_unit_view(self.flat, id) {
-            outer
-        } else if outer == Context::Several || self.uses[id.index()] > 1 {
-            // Its users may be in different kernels, and each would compute the operand again.
-            Context::Several
-        } else {
-            Context::Through(id)
-        };
+        let context =
+            if matches!(node.op, Op::Map(_)) || self.flat[id].is_unit_view(&self.flat.nodes) {
+                outer
+            } else if outer == Context::Several || self.uses[id.index()] > 1 {
+                // Its users may be in different kernels, and each would compute the operand again.
+                Context::Several
+            } else {
+                Context::Through(id)
+            };
         for &operand in &node.operands {
             if self.is_worth_hoisting(id, operand) {
                 self.want(operand, Reason::Hoisted);

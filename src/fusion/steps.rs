@@ -35,17 +35,17 @@ impl StepWriter<'_> {
     fn matmul(&mut self, store: Store) -> Step {
         let node = &self.flat[store.node];
         let rank = node.shape.len();
-        let product = shape::aligned(&node.shape, rank);
-        let mut domain = node.shape.clone();
-        domain.push(self.flat[node.operands[0]].shape[rank - 1]);
-        let reads = [0, 1].map(|side| {
-            let mut picks = product.clone();
-            picks[rank - 1 - side] = Pick::whole(rank);
-            self.access(node.operands[side], &Position { picks, windows: SmallVec::new() })
-        });
-        let access = Access::plain(store.buffer, product);
+        let mut domain = self.flat[node.operands[0]].shape.clone();
+        domain.insert(rank - 1, node.shape[rank - 1]);
+        let read = |(side, &operand): (usize, &Id)| {
+            let mut picks = shape::aligned(&domain[..rank], rank);
+            picks[rank - 1 - side % 2] = Pick::whole(rank);
+            self.access(operand, &Position { picks, windows: SmallVec::new() })
+        };
+        let reads = node.operands.iter().enumerate().map(read).collect();
+        let access = Access::plain(store.buffer, shape::aligned(&node.shape, rank));
         let writes = vec![Destination { access, fold: Some(Fold::Sum) }];
-        Step { domain, reads: reads.into(), writes, work: Work::Matmul }
+        Step { domain, reads, writes, work: Work::Matmul }
     }
 
     fn sweep(&mut self, batch: &Batch) -> Result<Step> {

@@ -42,7 +42,7 @@ impl Plan {
                 step.writes.len() == expression.results.len()
                     && !expression.instructions.iter().any(is_missing)
             }
-            Work::Matmul => step.reads.len() == 2 && step.writes.len() == 1,
+            Work::Matmul => step.reads.len().is_multiple_of(2) && step.writes.len() == 1,
         };
         require!(has_operands, "lacks an operand");
         let read: FxHashSet<BufferId> = step.reads.iter().map(|read| read.buffer).collect();

@@ -52,7 +52,8 @@ impl Benchmark {
 }
 
 impl Timing {
-    /// The bytes moved over the median time, in units of 10⁹.
+    /// The bytes moved over the median time, in units of 10⁹. Fusion saves bytes, so the faster
+    /// engine may have the lower rate.
     pub fn gigabytes_per_second(&self) -> f64 {
         self.bytes_moved as f64 / self.median.as_secs_f64() / 1e9
     }
@@ -281,12 +282,11 @@ impl fmt::Display for Timing {
 impl fmt::Display for Benchmark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "operations: {}", self.operations)?;
-        writeln!(f, "{:>24}{:>9}{:>13}{:>9}", "time", "kernels", "MB moved", "GB/s")?;
+        writeln!(f, "{:>24}{:>9}{:>13}", "time", "kernels", "MB moved")?;
         for (engine, timing) in [("fused", Some(&self.fused)), ("unfused", self.unfused.as_ref())] {
             let Some(timing) = timing else { continue };
             let moved = timing.bytes_moved as f64 / 1e6;
-            let rate = timing.gigabytes_per_second();
-            writeln!(f, "{engine:8}{timing:>16}{:>9}{moved:>13.3}{rate:>9.1}", timing.kernels)?;
+            writeln!(f, "{engine:8}{timing:>16}{:>9}{moved:>13.3}", timing.kernels)?;
         }
         match self.speedup() {
             Some(speedup) => write!(f, "speed-up: {speedup:.1}x, and the two agree"),

@@ -4,6 +4,8 @@ mod bench;
 mod check;
 mod data;
 mod explain;
+mod profile;
 
 pub use bench::{Benchmark, Timing};
 pub use check::Check;
+pub use profile::{Profile, ProfiledStep};

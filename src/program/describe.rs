@@ -55,7 +55,7 @@ impl Program {
             output_shapes: flat.results().iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
             kernels: executable.map_or(0, |executable| executable.schedule().kernels().count()),
-            bytes_moved: executable.map_or(0, |Executable { plan, .. }| {
+            bytes_moved: executable.map_or(0, |Executable { plan, flat, .. }| {
                 bytes(elements_moved(plan)).saturating_add(index_bytes(plan, flat))
             }),
             bytes_allocated: bytes(

@@ -127,6 +127,12 @@ impl Instance {
         Ok(self.careful.get_or_init(|| Box::new(careful)))
     }
 
+    /// What a call runs: the fast executable, and the careful one if any call has needed it.
+    pub fn executables(&self) -> impl Iterator<Item = &Executable> {
+        let careful = self.careful.get().and_then(|careful| careful.executable.as_ref());
+        self.executable.iter().chain(careful)
+    }
+
     fn nodes(&self) -> usize {
         self.flat.nodes.len() + self.careful.get().map_or(0, |careful| careful.flat.nodes.len())
     }

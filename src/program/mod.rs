@@ -139,7 +139,7 @@ impl Program {
     }
 
     /// What `run` would run for inputs of these shapes and layouts.
-    fn instance(&self, inputs: &[(&str, Input)]) -> Result<Arc<Instance>> {
+    pub(crate) fn instance(&self, inputs: &[(&str, Input)]) -> Result<Arc<Instance>> {
         let _mode = StandardFloatMode::enter();
         let mut order = NameOrder::new();
         let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;

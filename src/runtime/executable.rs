@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use gradfuse_jit::Code;
 use gradfuse_jit::ir::{Float, Kernel};
 
+use super::clock::{Clock, Clocks, Lap};
 use super::frame::{Arrays, Frame};
 use super::halt::Halt;
 use super::indices::IndexCheck;
@@ -15,19 +16,22 @@ use crate::element::Real;
 use crate::flat::Flat;
 use crate::fusion::Plan;
 use crate::graph::Source;
-use crate::schedule::{Conversion, Schedule};
+use crate::schedule::{Conversion, Schedule, ScheduledGroup};
 
 /// The most pieces that the compilation of kernels is shared out in.
 const MOST_BATCHES: usize = 1024;
 
 pub struct Executable {
-    flat: Arc<Flat>,
+    /// The graph that the plan was made from.
+    pub flat: Arc<Flat>,
     pub plan: Plan,
     schedule: Schedule,
     is_parallel: bool,
     narrow_constants: Vec<f32>,
     /// For each of the schedule's kernels, once a call has needed it.
     code: OnceLock<Vec<Arc<Code>>>,
+    /// Only a profile starts them.
+    clocks: OnceLock<Clocks>,
 }
 
 impl Executable {
@@ -36,6 +40,7 @@ impl Executable {
             is_parallel: schedule.is_parallel(),
             narrow_constants: plan.constants.iter().map(|&constant| constant as f32).collect(),
             code: OnceLock::new(),
+            clocks: OnceLock::new(),
             flat,
             plan,
             schedule,
@@ -44,6 +49,14 @@ impl Executable {
 
     pub fn schedule(&self) -> &Schedule {
         &self.schedule
+    }
+
+    /// Has every later call add its times to these clocks.
+    pub fn start_clocks(&self) -> &Clocks {
+        let of_group =
+            |group: &ScheduledGroup| group.steps.iter().map(|_| Clock::default()).collect();
+        let steps = || self.schedule.groups.iter().map(of_group).collect();
+        self.clocks.get_or_init(|| Clocks { steps: steps(), rest: Clock::default() })
     }
 
     /// How many threads a call would use.
@@ -126,6 +139,9 @@ impl Executable {
         mut code: &[Arc<Code>],
         threads: usize,
     ) -> Result<()> {
+        let clocks = self.clocks.get();
+        let rest = || clocks.map(|clocks| Lap::new(&clocks.rest));
+        let copying = rest();
         for copy in &self.schedule.indices {
             IndexCheck { copy, flat: &self.flat, frame }.run(source, threads)?;
         }
@@ -137,8 +153,15 @@ impl Executable {
                 unsafe { walk.convert(frame.input(*input), *element, positions, copy) };
             })?;
         }
-        for scheduled in &self.schedule.groups {
-            group::run(scheduled, code, frame, threads);
+        drop(copying);
+        for (position, scheduled) in self.schedule.groups.iter().enumerate() {
+            let step_clocks = clocks.map_or(&[][..], |clocks| &clocks.steps[position]);
+            group::run(scheduled, code, step_clocks, frame, threads);
+            frame.halt.outcome()?;
+            let _combining = rest();
+            for shared in &scheduled.shared {
+                group::combine(shared, frame, scheduled.cuts.chunks());
+            }
             frame.halt.outcome()?;
             code = &code[scheduled.steps.iter().map(|step| step.kernels().len()).sum()..];
         }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use gradfuse_jit::Width;
+
 use super::halt::Halt;
 use crate::schedule::{Address, Base, Schedule};
 
@@ -30,6 +32,11 @@ impl<'a, T> Frame<'a, T> {
     #[inline]
     pub unsafe fn new(schedule: &'a Schedule, arrays: Arrays<'a>, constants: &'a [T]) -> Self {
         Frame { arrays, constants, schedule, halt: Halt::new() }
+    }
+
+    #[inline]
+    pub fn width(&self) -> Width {
+        self.schedule.vectors.width
     }
 
     #[inline]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gradfuse_jit::Code;
 
+use super::clock::{Clock, Lap};
 use super::frame::{Block, Frame};
 use super::grid::{GridMut, Lattice, Size, fill};
 use super::halt::CALLER;
@@ -13,29 +14,37 @@ use crate::costs::chunks::COPIED_ELEMENTS;
 use crate::element::Real;
 use crate::schedule::{Address, ScheduledGroup, ScheduledStep, SharedResult};
 
-/// `code` starts with that of the group's kernels, and the frame has scratch for `threads`.
+/// `code` starts with that of the group's kernels, and the frame has scratch for `threads`. Each step
+/// has a clock, or none has. The shared results are left to [`combine`].
 #[inline]
-pub fn run<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], frame: &Frame<T>, threads: usize) {
+pub fn run<T: Real>(
+    group: &ScheduledGroup,
+    code: &[Arc<Code>],
+    clocks: &[Clock],
+    frame: &Frame<T>,
+    threads: usize,
+) {
     let run_chunk = |chunk: usize, thread: usize| {
         let start = chunk * group.cuts.chunk_rows;
         let end = group.cuts.rows.min(start + group.cuts.chunk_rows);
         let scratch = frame.scratch(thread);
         let block =
             Block { frame, thread, scratch, chunk, chunk_rows: start..end, rows: start..start };
-        run_blocks(group, code, block);
+        run_blocks(group, code, clocks, block);
     };
     if group.cuts.chunk_rows == group.cuts.rows {
         return run_chunk(0, CALLER);
     }
     threads::for_each(group.cuts.chunks(), threads, &frame.halt, &run_chunk);
-    if frame.halt.is_due() {
-        return;
-    }
-    group.shared.iter().for_each(|shared| combine(shared, frame, group.cuts.chunks()));
 }
 
 /// Moves `block`, which starts with no rows, along its chunk.
-fn run_blocks<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], mut block: Block<T>) {
+fn run_blocks<T: Real>(
+    group: &ScheduledGroup,
+    code: &[Arc<Code>],
+    clocks: &[Clock],
+    mut block: Block<T>,
+) {
     let scatters =
         || group.shared.iter().filter_map(|shared| Some((shared, shared.scatter_errors.as_ref()?)));
     for (shared, errors) in scatters() {
@@ -49,7 +58,8 @@ fn run_blocks<T: Real>(group: &ScheduledGroup, code: &[Arc<Code>], mut block: Bl
     while block.rows.end < end {
         block.rows = block.rows.end..end.min(block.rows.end + group.cuts.block_rows);
         let mut code = code;
-        for step in &group.steps {
+        for (position, step) in group.steps.iter().enumerate() {
+            let _lap = clocks.get(position).map(Lap::new);
             match step {
                 ScheduledStep::Sweep(tiled) => sweep::run(tiled, code, &block),
                 ScheduledStep::Matmul(product) => matmul::run(product, &block),
@@ -86,7 +96,7 @@ fn chunk_copy<T: Real>(shared: &SharedResult, address: &Address, block: &Block<T
 }
 
 /// Once every chunk has ended, folds their copies into the first, pairwise and always in one order.
-fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize) {
+pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize) {
     let copy = |chunk| {
         let scratch = frame.scratch(CALLER);
         let block = Block { frame, thread: CALLER, scratch, chunk, chunk_rows: 0..0, rows: 0..0 };

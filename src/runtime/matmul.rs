@@ -3,8 +3,12 @@
 use std::cell::Cell;
 use std::hint::black_box;
 
+use smallvec::SmallVec;
+
 use super::frame::Block;
-use super::grid::Lattice;
+use super::grid::{Grid, GridMut, Lattice, Size};
+use super::unpacked::{self, Product, Term};
+use crate::costs::products::{MOST_UNPACKED, UNPACKED_DEPTH};
 use crate::diagnostic::{Error, ErrorKind};
 use crate::element::Real;
 use crate::flat::index;
@@ -36,71 +40,107 @@ pub fn run<T: Real>(matmul: &Matmul, block: &Block<T>) {
     let batch = &extents[..extents.len() - 3];
     let [m, n, k] = [batch.len(), batch.len() + 1, batch.len() + 2];
     let whole = Sides { rows: extents[m], columns: extents[n], depth: extents[k] };
-    if !has_room::<T>(whole.panel_from(Sides { rows: 0, columns: 0, depth: 0 })) {
-        let message = "cannot allocate the working memory of a matmul";
-        return block.frame.halt.fail(Error::new(ErrorKind::Memory, message));
-    }
-    let adds_to_earlier_block = matmul.row_axis == k && block.rows.start != block.chunk_rows.start;
+    let vectors = unpacked::vectors(block.frame.width()).filter(|_| matmul.suits_unpacked(whole));
+    let most_depth = if vectors.is_some() { UNPACKED_DEPTH } else { PANEL };
+    let most = Sides { rows: PANEL, columns: PANEL, depth: most_depth };
+    let is_summed = |axis: usize| matmul.product.strides[axis] == 0;
+    let follows_earlier_block =
+        is_summed(matmul.row_axis) && block.rows.start != block.chunk_rows.start;
+    let mut terms = SmallVec::<[Term<T>; 9]>::new();
     for matrix in 0..batch.iter().product() {
         let position = index::unravel(matrix, batch);
-        for start in whole.panel_starts() {
-            let lattice = |path: &Path, rows: usize, columns: usize| {
+        let follows_earlier_matrix = (0..m).any(|axis| is_summed(axis) && position[axis] > 0);
+        for start in whole.panel_starts(most) {
+            let panel = whole.panel_from(start, most);
+            let starts = [start.rows, start.columns, start.depth];
+            let sides = [panel.rows, panel.columns, panel.depth];
+            let grid = |path: &Path, rows: usize, columns: usize| {
                 let Path { address, offset, strides, .. } = path;
-                let at = position.iter().copied().chain([start.rows, start.columns, start.depth]);
-                let along: isize = at.zip(strides).map(|(at, stride)| at as isize * stride).sum();
+                let at = position.iter().chain(&starts);
+                let along: isize = at.zip(strides).map(|(&at, stride)| at as isize * stride).sum();
                 let along_rows = block.rows.start as isize * strides[matmul.row_axis];
                 let start = block.resolve(address).wrapping_offset(offset + along + along_rows);
-                Lattice { start, row_stride: strides[rows], column_stride: strides[columns] }
+                let lattice =
+                    Lattice { start, row_stride: strides[rows], column_stride: strides[columns] };
+                (lattice, Size { rows: sides[rows - m], columns: sides[columns - m] })
             };
-            let left = lattice(&matmul.left, m, k);
-            let right = lattice(&matmul.right, k, n);
-            let product = lattice(&matmul.product, m, n);
-            let panel = whole.panel_from(start);
-            let one = T::narrow(1.0);
-            let conjugate = false;
-            // SAFETY: the three paths lie inside their buffers over the whole extents. The block has its
-            // part of the product to itself, and that overlaps neither operand.
-            unsafe {
-                gemm::gemm(
-                    panel.rows,
-                    panel.columns,
-                    panel.depth,
-                    product.start,
-                    product.column_stride,
-                    product.row_stride,
-                    adds_to_earlier_block || start.depth > 0,
-                    left.start,
-                    left.column_stride,
-                    left.row_stride,
-                    right.start,
-                    right.column_stride,
-                    right.row_stride,
-                    one,
-                    one,
-                    conjugate,
-                    conjugate,
-                    conjugate,
-                    gemm::Parallelism::None,
-                );
+            terms.clear();
+            // SAFETY: the paths lie inside their buffers over the whole extents. The block has its part of
+            // the product to itself, and that overlaps no factor.
+            let result = unsafe {
+                for [left, right] in &matmul.terms {
+                    let factors = [grid(left, m, k), grid(right, k, n)];
+                    terms.push(factors.map(|(lattice, size)| Grid::new(lattice, size)));
+                }
+                let (lattice, size) = grid(&matmul.product, m, n);
+                GridMut::new(lattice, size)
+            };
+            let adds = follows_earlier_block || follows_earlier_matrix || start.depth > 0;
+            let product = Product { terms: &terms, result, adds };
+            match vectors.filter(|_| product.has_whole_rows()) {
+                Some(vectors) => product.run(vectors),
+                None if has_room::<T>(panel) => by_gemm(product),
+                None => {
+                    let message = "cannot allocate the working memory of a matmul";
+                    return block.frame.halt.fail(Error::new(ErrorKind::Memory, message));
+                }
             }
-            if block.must_stop_after(panel.rows * panel.columns * panel.depth) {
+            if block.must_stop_after(sides.iter().product::<usize>() * terms.len()) {
                 return;
             }
         }
     }
 }
 
+impl Matmul {
+    /// Whether one of the two factors stays in cache while the other passes by.
+    fn suits_unpacked(&self, whole: Sides) -> bool {
+        whole.columns * whole.depth <= MOST_UNPACKED || whole.rows * whole.columns <= MOST_UNPACKED
+    }
+}
+
+fn by_gemm<T: Real>(Product { terms, result, adds }: Product<T>) {
+    let one = T::narrow(1.0);
+    let conjugate = false;
+    for (count, [left, right]) in terms.iter().enumerate() {
+        // SAFETY: the three grids have the sizes of one product.
+        unsafe {
+            gemm::gemm(
+                result.size().rows,
+                result.size().columns,
+                left.size().columns,
+                result.start,
+                result.column_stride,
+                result.row_stride,
+                adds || count > 0,
+                left.start,
+                left.column_stride,
+                left.row_stride,
+                right.start,
+                right.column_stride,
+                right.row_stride,
+                one,
+                one,
+                conjugate,
+                conjugate,
+                conjugate,
+                gemm::Parallelism::None,
+            );
+        }
+    }
+}
+
 impl Sides {
     /// Where each panel starts. The panels that add to one part of the product follow each other.
-    fn panel_starts(self) -> impl Iterator<Item = Sides> {
+    fn panel_starts(self, most: Sides) -> impl Iterator<Item = Sides> {
         let first = Sides { rows: 0, columns: 0, depth: 0 };
         std::iter::successors(Some(first), move |&last| {
-            if last.depth + PANEL < self.depth {
-                Some(Sides { depth: last.depth + PANEL, ..last })
-            } else if last.columns + PANEL < self.columns {
-                Some(Sides { columns: last.columns + PANEL, depth: 0, ..last })
-            } else if last.rows + PANEL < self.rows {
-                Some(Sides { rows: last.rows + PANEL, ..first })
+            if last.depth + most.depth < self.depth {
+                Some(Sides { depth: last.depth + most.depth, ..last })
+            } else if last.columns + most.columns < self.columns {
+                Some(Sides { columns: last.columns + most.columns, depth: 0, ..last })
+            } else if last.rows + most.rows < self.rows {
+                Some(Sides { rows: last.rows + most.rows, ..first })
             } else {
                 None
             }
@@ -108,11 +148,11 @@ impl Sides {
     }
 
     /// The extents of the panel at `start`.
-    fn panel_from(self, start: Sides) -> Sides {
+    fn panel_from(self, start: Sides, most: Sides) -> Sides {
         Sides {
-            rows: PANEL.min(self.rows - start.rows),
-            columns: PANEL.min(self.columns - start.columns),
-            depth: PANEL.min(self.depth - start.depth),
+            rows: most.rows.min(self.rows - start.rows),
+            columns: most.columns.min(self.columns - start.columns),
+            depth: most.depth.min(self.depth - start.depth),
         }
     }
 }

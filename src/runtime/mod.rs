@@ -5,6 +5,7 @@
 //! `group` make `Grid`s, which know their size, so the routines that move numbers are safe to call.
 
 mod cache;
+mod clock;
 mod executable;
 mod frame;
 mod grid;
@@ -21,8 +22,10 @@ mod tile;
 mod totals;
 mod transfer;
 mod transpose;
+mod unpacked;
 mod vectors;
 
+pub use clock::Clock;
 pub use executable::Executable;
 pub use frame::Arrays;
 pub use pool::Lease;

@@ -44,7 +44,7 @@ pub fn instructions(step: &Step, float: ir::Float) -> usize {
             let cost = |instruction| math::cost(instruction, float) as usize;
             expression.instructions.iter().map(cost).sum::<usize>() + step.writes.len()
         }
-        Work::Matmul => MATMUL_INSTRUCTIONS,
+        Work::Matmul => MATMUL_INSTRUCTIONS * step.reads.len() / 2,
     }
 }
 

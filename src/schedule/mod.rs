@@ -25,7 +25,7 @@ use crate::fusion::{BufferId, Plan};
 use crate::graph::Fold;
 use crate::shape::Shape;
 pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout, copy_chunks};
-pub use chunks::{Cuts, MOST_CHUNKS, Vectors};
+pub use chunks::{Cuts, MOST_CHUNKS, Vectors, instructions};
 pub use kernels::{BoundKernel, Slot};
 pub use memory::{ALIGNMENT, Address, Base};
 pub use path::Path;
@@ -71,8 +71,8 @@ pub enum ScheduledStep {
 pub struct Matmul {
     /// The leading axes, then `m`, `n` and `k`.
     pub extents: Shape,
-    pub left: Path,
-    pub right: Path,
+    /// The left and the right factor of each product that it adds up.
+    pub terms: Vec<[Path; 2]>,
     pub product: Path,
     /// The axis that blocks are cut along.
     pub row_axis: usize,

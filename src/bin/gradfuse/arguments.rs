@@ -142,6 +142,9 @@ pub struct BenchArguments {
     /// Print one JSON object in place of the table
     #[arg(long)]
     pub json: bool,
+    /// Time each kernel and matmul too, beside this machine's limits
+    #[arg(long)]
+    pub profile: bool,
     /// Repeat with each of these for the `n` in the inputs' shapes (k is 1024, M is 1024 k)
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = size)]
     pub sizes: Vec<usize>,

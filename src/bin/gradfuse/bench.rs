@@ -7,7 +7,7 @@ use gradfuse::{Engine, Options};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
-use crate::arguments::{BenchArguments, Job};
+use crate::arguments::BenchArguments;
 use crate::console::{self, Result, excerpt};
 use crate::destination::Destination;
 use crate::inputs::{Inputs, Need};
@@ -25,6 +25,9 @@ pub fn bench(arguments: &BenchArguments, options: &Options) -> Result<()> {
         ([point], true) => point.json().to_string(),
         ([point], false) => point.report(),
         (_, true) => json!({ "sweep": Vec::from_iter(points.iter().map(Point::json)) }).to_string(),
+        (_, false) if arguments.profile => {
+            Vec::from_iter(points.iter().map(Point::report)).join("\n\n")
+        }
         (_, false) => table(&points),
     })?;
     let Some(svg) = svg else { return Ok(()) };
@@ -49,10 +52,7 @@ fn series(arguments: &BenchArguments, source: &Source, options: &Options) -> Res
         for &size in &sizes {
             // Warnings depend on the order, and hardly on the size.
             let warn_over = (size == sizes[0]).then_some(&progress);
-            points.push(Point {
-                order,
-                ..measure(&arguments.job, source, options, size, warn_over)?
-            });
+            points.push(Point { order, ..measure(arguments, source, options, size, warn_over)? });
             progress.inc(1);
         }
     }
@@ -68,7 +68,7 @@ fn settings<T: Copy + Ord>(values: &[T]) -> Vec<Option<T>> {
 }
 
 fn measure(
-    job: &Job,
+    arguments: &BenchArguments,
     source: &Source,
     options: &Options,
     size: Option<usize>,
@@ -79,7 +79,7 @@ fn measure(
     let start = Instant::now();
     let program = source.program(options)?;
     let parsing = start.elapsed();
-    let inputs = Inputs::gather(job, &program, Need::Samples(size))?;
+    let inputs = Inputs::gather(&arguments.job, &program, Need::Samples(size))?;
     let views = inputs.views();
     let start = Instant::now();
     let outputs = program.run(&views)?;
@@ -90,6 +90,7 @@ fn measure(
         progress.suspend(|| inputs.warn(&program));
     }
     let benchmark = program.bench(&views)?;
+    let profile = arguments.profile.then(|| program.profile(&views)).transpose()?;
     let inputs = inputs.forms().map(|(name, form)| (name.to_owned(), form.clone())).collect();
-    Ok(Point { size, order: None, benchmark, inputs, compile })
+    Ok(Point { size, order: None, benchmark, profile, inputs, compile })
 }

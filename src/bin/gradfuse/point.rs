@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gradfuse::{Benchmark, Timing};
+use gradfuse::{Benchmark, Profile, ProfiledStep, Timing};
 use serde_json::json;
 
 use crate::array::Form;
@@ -12,6 +12,7 @@ pub struct Point {
     pub size: Option<usize>,
     pub order: Option<u16>,
     pub benchmark: Benchmark,
+    pub profile: Option<Profile>,
     pub inputs: Vec<(String, Form)>,
     /// From text to the end of the first call, with empty caches.
     pub compile: Duration,
@@ -21,8 +22,9 @@ impl Point {
     pub fn report(&self) -> String {
         let inputs: String =
             self.inputs.iter().map(|(name, form)| format!(" {name}={form}")).collect();
+        let profile = self.profile.as_ref().map_or(String::new(), |it| format!("\n\n{it}"));
         format!(
-            "inputs:{inputs}\n{}\ncompile: {:.1?} from text to the end of the first call",
+            "inputs:{inputs}\n{}\ncompile: {:.1?} from text to the end of the first call{profile}",
             self.benchmark, self.compile
         )
     }
@@ -49,14 +51,34 @@ impl Point {
             "inputs": serde_json::Map::from_iter(inputs),
             "n": self.size,
             "order": self.order,
+            "profile": self.profile.as_ref().map(profile_json),
         })
     }
+}
+
+fn profile_json(profile: &Profile) -> serde_json::Value {
+    let step = |step: &ProfiledStep| {
+        json!({
+            "name": step.name,
+            "lines": step.lines,
+            "time_s": step.time.as_secs_f64(),
+            "share": step.share,
+            "gb_per_s": step.gigabytes_per_second,
+            "gflop_per_s": step.gigaflops_per_second,
+        })
+    };
+    json!({
+        "steps": Vec::from_iter(profile.steps.iter().map(step)),
+        "rest_s": profile.rest.as_secs_f64(),
+        "limit_gb_per_s": profile.memory_limit,
+        "limit_gflop_per_s": profile.arithmetic_limit,
+    })
 }
 
 /// One row for each point. A column that says nothing is left out.
 pub fn table(points: &[Point]) -> String {
     type Column = fn(&Point) -> Option<String>;
-    let columns: [(&str, Column); 10] = [
+    let columns: [(&str, Column); 9] = [
         ("order", |point| point.order.map(|order| order.to_string())),
         ("n", |point| point.size.map(|size| size.to_string())),
         ("operations", |point| Some(point.benchmark.operations.to_string())),
@@ -67,7 +89,6 @@ pub fn table(points: &[Point]) -> String {
         ("MB moved", |point| {
             Some(format!("{:.3}", point.benchmark.fused.bytes_moved as f64 / 1e6))
         }),
-        ("GB/s", |point| Some(format!("{:.1}", point.benchmark.fused.gigabytes_per_second()))),
         ("compile", |point| Some(format!("{:.1?}", point.compile))),
     ];
     let mut lines = vec![String::new(); points.len() + 1];

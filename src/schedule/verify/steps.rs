@@ -40,10 +40,13 @@ impl Audit<'_> {
         let step = &self.plan[id];
         let split = Split { axis: matmul.row_axis, scale: 1 };
         let domain = Domain::new(matmul.extents.clone(), split, group)?;
-        let paths = [&matmul.left, &matmul.right, &matmul.product];
-        require!(paths.into_iter().all(Path::is_plain), "a matmul has windows or indices");
-        self.access(&step.reads[0], &matmul.left, &domain)?;
-        self.access(&step.reads[1], &matmul.right, &domain)?;
+        let factors = matmul.terms.as_flattened();
+        let is_plain = factors.iter().chain([&matmul.product]).all(Path::is_plain);
+        require!(is_plain, "a matmul has windows or indices");
+        require!(factors.len() == step.reads.len(), "an operand is missing");
+        for (access, path) in step.reads.iter().zip(factors) {
+            self.access(access, path, &domain)?;
+        }
         self.write(&step.writes[0], &matmul.product, Route::Direct, &domain)
     }
 

@@ -1,0 +1,129 @@
+//! What each step of a plan is called, where it came from, and how much it does.
+
+use std::collections::BTreeSet;
+
+use gradfuse_jit::ir::Instruction;
+use rustc_hash::FxHashMap;
+
+use super::names::plain;
+use crate::diagnostic::Place;
+use crate::flat::Id;
+use crate::fusion::{BufferId, Group, Step, Work};
+use crate::graph::Source;
+use crate::runtime::Executable;
+use crate::schedule::{self, ScheduledStep};
+
+/// The most runs of lines that are spelled out for one step.
+const MOST_RUNS: usize = 6;
+
+pub struct Facts {
+    /// `kernel 2`, `kernels 2 to 4` if it was split, or `matmul 1`.
+    pub name: String,
+    /// How many kernels run before it.
+    pub first_kernel: usize,
+    pub domain: Vec<usize>,
+    pub lines: Vec<usize>,
+    /// `lines 2, 4-6`, with the files of any that are in Rust.
+    pub origin: String,
+    /// What it reads and writes, apart from what stays in a block's scratch.
+    pub bytes: f64,
+    /// Two for each multiply-add of a matmul, and for each lane of any instruction of a kernel.
+    pub flops: f64,
+}
+
+/// The facts about each step, group by group.
+pub fn of_steps(executable: &Executable, source: &Source) -> Vec<Vec<Facts>> {
+    let mut counts = Counts::default();
+    let groups = executable.plan.groups.iter().zip(&executable.schedule().groups);
+    let of_group = |(group, scheduled): (&Group, &schedule::ScheduledGroup)| {
+        let of_step = |(&id, scheduled_step)| {
+            let step = &executable.plan[id];
+            let places: Vec<&Place> = nodes(executable, step)
+                .map(|id| &source[executable.flat[id].origin.node].place)
+                .collect();
+            let lines: BTreeSet<usize> = places.iter().map(|place| place.line()).collect();
+            Facts {
+                first_kernel: counts.kernels,
+                name: counts.name(scheduled_step),
+                domain: step.domain.to_vec(),
+                lines: lines.into_iter().collect(),
+                origin: origin(&places),
+                bytes: bytes(executable, group, step),
+                flops: flops(executable, step),
+            }
+        };
+        group.steps.iter().zip(&scheduled.steps).map(of_step).collect()
+    };
+    groups.map(of_group).collect()
+}
+
+#[derive(Default)]
+struct Counts {
+    kernels: usize,
+    matmuls: usize,
+}
+
+impl Counts {
+    fn name(&mut self, step: &ScheduledStep) -> String {
+        let first = self.kernels;
+        self.kernels += step.kernels().len();
+        match step.kernels().len() {
+            0 => {
+                self.matmuls += 1;
+                format!("matmul {}", self.matmuls - 1)
+            }
+            1 => format!("kernel {first}"),
+            _ => format!("kernels {first} to {}", self.kernels - 1),
+        }
+    }
+}
+
+/// The nodes that a step computes or writes.
+fn nodes<'a>(executable: &'a Executable, step: &'a Step) -> impl Iterator<Item = Id> + 'a {
+    let expression = match &step.work {
+        Work::Sweep(expression) => Some(expression),
+        Work::Matmul => None,
+    };
+    let computed = expression.into_iter().flat_map(|it| it.instructions.iter().zip(&it.nodes));
+    let computed =
+        computed.filter(|(it, _)| !matches!(it, Instruction::Read(_) | Instruction::Constant(_)));
+    let written = step.writes.iter().filter_map(|write| executable.plan[write.access.buffer].node);
+    computed.map(|(_, &id)| id).chain(written)
+}
+
+fn origin(places: &[&Place]) -> String {
+    let file = |place: &Place| matches!(place, Place::Rust(_)).then(|| plain(place.file()));
+    let lines: BTreeSet<_> = places.iter().map(|&place| (file(place), place.line())).collect();
+    let lines = Vec::from_iter(lines);
+    let spell = |run: &[(Option<String>, usize)]| {
+        let (file, first) = &run[0];
+        let file = file.as_ref().map_or(String::new(), |file| format!("{file}:"));
+        match run.len() {
+            1 => format!("{file}{first}"),
+            count => format!("{file}{first}-{}", first + count - 1),
+        }
+    };
+    let mut runs: Vec<_> = lines.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1).map(spell).collect();
+    if runs.len() > MOST_RUNS {
+        runs.splice(MOST_RUNS - 1..runs.len() - 1, ["...".to_owned()]);
+    }
+    format!("{} {}", if lines.len() == 1 { "line" } else { "lines" }, runs.join(", "))
+}
+
+fn bytes(executable: &Executable, group: &Group, step: &Step) -> f64 {
+    let mut elements = FxHashMap::default();
+    for access in step.accesses().filter(|access| group.local_axis(access.buffer).is_none()) {
+        *elements.entry(access.buffer).or_insert(0.0) += step.size() as f64;
+    }
+    let distinct = |(buffer, visits): (BufferId, f64)| visits.min(executable.plan[buffer].size() as f64);
+    let float = executable.schedule().vectors.float;
+    elements.into_iter().map(distinct).sum::<f64>() * float.bytes() as f64
+}
+
+fn flops(executable: &Executable, step: &Step) -> f64 {
+    let instructions = match step.work {
+        Work::Sweep(_) => schedule::instructions(step, executable.schedule().vectors.float),
+        Work::Matmul => step.reads.len() / 2,
+    };
+    2.0 * instructions as f64 * step.size() as f64
+}

@@ -1,0 +1,130 @@
+//! Has matmuls add up their own results, and lays out their operands so that they need no packing.
+
+use smallvec::smallvec;
+
+use crate::cancel;
+use crate::costs::products::MOST_UNPACKED;
+use crate::diagnostic::Result;
+use crate::flat::{Builder, Flat, Folding, Id, Leaf, Move, Node, Op, Operands};
+use crate::graph::{Binary, Fold};
+use crate::shape::{self, Shape, Strides};
+
+/// The most products in one sum, so that a long chain of them takes linear time to gather.
+const MOST_PRODUCTS: usize = 64;
+
+pub fn has_any(flat: &Flat) -> bool {
+    flat.nodes.iter().any(|node| node.op == Op::Matmul)
+}
+
+pub fn arrange(flat: &Flat, input_strides: &[Strides]) -> Result<Flat> {
+    let graph = Builder::new(flat.typing.clone());
+    let uses = flat.use_counts();
+    let mut arranger =
+        Arranger { flat, input_strides, uses, graph, moved: Vec::new(), sums: Vec::new() };
+    for node in &flat.nodes {
+        cancel::after_nodes(1)?;
+        arranger.write(node);
+    }
+    let Arranger { graph, moved, .. } = arranger;
+    let outputs = flat.outputs.iter().map(|id| moved[id.index()]).collect();
+    Ok(flat.rebuilt(graph, outputs, |id| std::slice::from_ref(&moved[id.index()])))
+}
+
+/// One matmul. The value that it stands for may have more or fewer axes of extent 1.
+#[derive(Clone)]
+struct Sum {
+    factors: Operands,
+    shape: Shape,
+}
+
+struct Arranger<'a> {
+    flat: &'a Flat,
+    input_strides: &'a [Strides],
+    uses: Vec<u32>,
+    graph: Builder,
+    /// The new node for each old one so far, and the matmul that it is, if it is one.
+    moved: Vec<Id>,
+    sums: Vec<Option<Sum>>,
+}
+
+impl Arranger<'_> {
+    fn write(&mut self, node: &Node) {
+        self.graph.origin = node.origin;
+        let operands: Operands = node.operands.iter().map(|id| self.moved[id.index()]).collect();
+        let sum = self.as_sum(node, &operands);
+        let id = match sum.clone() {
+            Some(Sum { factors, shape }) => {
+                let product = self.graph.node(Op::Matmul, factors, shape);
+                self.graph.reshape(product, &node.shape)
+            }
+            None if node.op.keeps_dtype() => {
+                self.graph.apply(node.op.clone(), &operands, &node.shape)
+            }
+            None => self.graph.node(node.op.clone(), operands, node.shape.clone()),
+        };
+        self.moved.push(id);
+        self.sums.push(sum);
+    }
+
+    /// The matmul that equals `node`, whose `operands` are given in the new graph.
+    fn as_sum(&mut self, node: &Node, operands: &[Id]) -> Option<Sum> {
+        if node.op == Op::Matmul {
+            let factors = smallvec![operands[0], self.with_whole_rows(operands[1])];
+            return Some(Sum { factors, shape: node.shape.clone() });
+        }
+        let operand = |side: usize| {
+            let id = *node.operands.get(side)?;
+            self.sums[id.index()].clone().filter(|_| self.uses[id.index()] == 1)
+        };
+        let mut sum = operand(0)?;
+        let from = &self.flat[node.operands[0]].shape;
+        if node.op == Op::binary(Binary::Add) {
+            let other = operand(1)?;
+            let shapes = |sum: &Sum| (self.graph.shape(sum.factors[0]), sum.shape.clone());
+            let is_alike =
+                shapes(&sum) == shapes(&other) && *from == self.flat[node.operands[1]].shape;
+            sum.factors.extend(other.factors);
+            (is_alike && sum.factors.len() <= 2 * MOST_PRODUCTS).then_some(sum)
+        } else if node.op == Op::Fold(Folding::Reduce(Fold::Sum)) {
+            let keeps_matrices =
+                *from == sum.shape && from.last_chunk::<2>() == node.shape.last_chunk();
+            keeps_matrices.then(|| Sum { shape: node.shape.clone(), ..sum })
+        } else {
+            node.is_unit_view(&self.flat.nodes).then_some(sum)
+        }
+    }
+
+    /// A right operand, or else a copy of it in which each row lies in one piece. A weight is so turned
+    /// once for a call, where packing would turn it for each block.
+    fn with_whole_rows(&mut self, right: Id) -> Id {
+        let shape = self.graph.shape(right);
+        let matrix: usize = shape[shape.len() - 2..].iter().product();
+        if matrix > MOST_UNPACKED || self.strides(right).last() == Some(&1) {
+            return right;
+        }
+        // Times 1, which the builder would see through, and only at the size of its distinct matrices.
+        let mut distinct = self.graph.unbroadcast(right);
+        let mut narrow =
+            Shape::from_elem(1, shape.len().saturating_sub(self.graph[distinct].shape.len()));
+        narrow.extend_from_slice(&self.graph[distinct].shape);
+        narrow[shape.len() - 2..].copy_from_slice(&shape[shape.len() - 2..]);
+        distinct = self.graph.broadcast(distinct, &narrow);
+        let one = self.graph.constant(1.0);
+        let copy = self.graph.node(Op::binary(Binary::Mul), smallvec![distinct, one], narrow);
+        self.graph.broadcast(copy, &shape)
+    }
+
+    /// How a value will lie in memory.
+    fn strides(&self, id: Id) -> Strides {
+        let node = &self.graph[id];
+        if let Op::Leaf(Leaf::Input(position)) = node.op {
+            self.input_strides[position].clone()
+        } else if let Op::Move(Move::View(picks)) = &node.op {
+            shape::view_strides(&self.strides(node.operands[0]), picks, node.shape.len()).1
+        } else if node.op.filling().is_some() {
+            Strides::from_elem(0, node.shape.len())
+        } else {
+            shape::standard_strides(&node.shape)
+        }
+    }
+}

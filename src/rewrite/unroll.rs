@@ -1,0 +1,262 @@
+//! Writes each value as separate parts, one for each position along its unrolled axes.
+//!
+//! A part keeps the rank of its value, with extent 1 along those axes.
+
+use super::small_axes::{Unrolled, can_unroll};
+use crate::cancel;
+use crate::diagnostic::Result;
+use crate::element::ElementType;
+use crate::flat::index::{ravel, unravel};
+use crate::flat::{Builder, Flat, Folding, Id, Map, Move, Node, Op, Operands};
+use crate::graph::{Binary, Fold};
+use crate::shape::{self, Pick, Picks, Shape};
+
+pub fn unroll(flat: &Flat, unrolled: &Unrolled) -> Result<Flat> {
+    let graph = Builder::new(flat.typing.clone());
+    let mut unroller = Unroller { flat, unrolled, graph, forms: Vec::new() };
+    for id in flat.ids() {
+        unroller.graph.origin = flat[id].origin;
+        let form = unroller.form(id);
+        cancel::after_nodes(form.parts.len())?;
+        unroller.forms.push(form);
+    }
+    let outputs = flat.outputs.iter().map(|&id| unroller.whole(id)).collect();
+    let Unroller { graph, forms, .. } = unroller;
+    Ok(flat.rebuilt(graph, outputs, |id| &forms[id.index()].parts))
+}
+
+/// A value in the new graph.
+struct Form {
+    /// The number of parts along each axis.
+    counts: Shape,
+    /// In row-major order.
+    parts: Vec<Id>,
+}
+
+/// One part of a value: along each axis, its position, or `None` if it has all positions.
+type Place = Vec<Option<usize>>;
+
+struct Unroller<'a> {
+    flat: &'a Flat,
+    unrolled: &'a Unrolled,
+    graph: Builder,
+    forms: Vec<Form>,
+}
+
+/// The number of parts along each axis of a shape, if these `axes` are unrolled.
+fn counts(shape: &[usize], axes: &[usize]) -> Shape {
+    (0..shape.len()).map(|axis| if axes.contains(&axis) { shape[axis] } else { 1 }).collect()
+}
+
+fn places(counts: &[usize]) -> impl Iterator<Item = Place> {
+    (0..counts.iter().product()).map(move |number| {
+        let position = unravel(number, counts);
+        position.into_iter().zip(counts).map(|(at, &count)| (count > 1).then_some(at)).collect()
+    })
+}
+
+fn part_shape(whole: &[usize], place: &[Option<usize>]) -> Shape {
+    whole.iter().zip(place).map(|(&extent, at)| if at.is_some() { 1 } else { extent }).collect()
+}
+
+/// The picks of the view that shows a part.
+fn part_picks(place: &[Option<usize>]) -> Picks {
+    let pick = |(axis, at): (usize, &Option<usize>)| {
+        at.map_or(Pick::whole(axis), |at| Pick::fixed(at as isize))
+    };
+    place.iter().enumerate().map(pick).collect()
+}
+
+impl Unroller<'_> {
+    fn form(&mut self, id: Id) -> Form {
+        let node = &self.flat[id];
+        let is_whole = |operand: &Id| self.forms[operand.index()].parts.len() == 1;
+        let is_plain_view =
+            matches!(node.op, Op::Move(Move::View(_))) && is_whole(&node.operands[0]);
+        if !can_unroll(&node.op) || is_plain_view {
+            let operands: Operands = node.operands.iter().map(|&id| self.whole(id)).collect();
+            let whole = self.graph.apply(node.op.clone(), &operands, &node.shape);
+            return Form { counts: counts(&node.shape, &[]), parts: vec![whole] };
+        }
+        let counts = counts(&node.shape, &self.unrolled[id.index()]);
+        let parts = places(&counts).map(|place| self.compute(node, &place)).collect();
+        Form { counts, parts }
+    }
+
+    /// The value of `id` with its parts joined.
+    fn whole(&mut self, id: Id) -> Id {
+        let Form { counts, parts } = &self.forms[id.index()];
+        let mut parts = parts.clone();
+        let origin = std::mem::replace(&mut self.graph.origin, self.flat[id].origin);
+        for (axis, &count) in counts.iter().enumerate().rev().filter(|&(_, &count)| count > 1) {
+            parts = parts.chunks(count).map(|line| self.graph.concat(line, axis)).collect();
+        }
+        self.graph.origin = origin;
+        parts[0]
+    }
+
+    /// A view of `id`. It looks at just one part if it can.
+    fn view(&mut self, id: Id, picks: Picks, to: &[usize]) -> Id {
+        let spans_parts = |axis: usize| picks[axis].axis.is_some_and(|along| to[along] > 1);
+        if shape::long_axes(&self.forms[id.index()].counts).any(spans_parts) {
+            let whole = self.whole(id);
+            return self.graph.view(whole, picks, to);
+        }
+        let Form { counts, parts } = &self.forms[id.index()];
+        let mut position = Shape::from_elem(0, counts.len());
+        let mut inside = picks.clone();
+        for axis in shape::long_axes(counts) {
+            position[axis] = picks[axis].start as usize;
+            inside[axis] = Pick::fixed(0);
+        }
+        self.graph.view(parts[ravel(&position, counts)], inside, to)
+    }
+
+    fn part(&mut self, id: Id, place: &[Option<usize>]) -> Id {
+        self.view(id, part_picks(place), &part_shape(&self.flat[id].shape, place))
+    }
+
+    /// The part of `node` at `place`.
+    fn compute(&mut self, node: &Node, place: &Place) -> Id {
+        let to = part_shape(&node.shape, place);
+        let part = match node.op {
+            Op::Map(map) => self.map(node, map, place),
+            Op::Move(Move::View(ref picks)) => {
+                let outer = part_picks(place);
+                let picks = picks.iter().map(|pick| pick.through(&outer)).collect();
+                self.view(node.operands[0], picks, &to)
+            }
+            Op::Move(Move::Embed(ref picks)) => self.embed(node.operands[0], picks, place, &to),
+            Op::Move(Move::Concat { axis }) => self.concat(&node.operands, axis, place),
+            Op::Fold(Folding::Reduce(fold)) => self.reduce(node, fold, place, &to),
+            Op::Matmul => self.matmul(node.operands[0], node.operands[1], place, &to),
+            Op::Leaf(_)
+            | Op::Move(Move::Reshape | Move::Take { .. })
+            | Op::Fold(Folding::Scatter { .. })
+            | Op::Calculus(_) => unreachable!("{:?} is never unrolled", node.op),
+        };
+        self.graph.broadcast(part, &to)
+    }
+
+    fn map(&mut self, node: &Node, map: Map, place: &Place) -> Id {
+        let flat = self.flat;
+        let part = |&operand: &Id| {
+            let shape = &flat[operand].shape;
+            let own = shape.iter().zip(&place[place.len() - shape.len()..]);
+            let own: Place = own.map(|(&extent, at)| at.filter(|_| extent > 1)).collect();
+            self.part(operand, &own)
+        };
+        let x: Operands = node.operands.iter().map(part).collect();
+        let number = |side: usize| self.graph.as_constant(x[side]);
+        let is_mask = |side: usize| self.graph[x[side]].dtype == ElementType::Bool;
+        // The gaps of embeddings have become constants. In a derivative they stand for no term at all.
+        let is_gap = |side: usize| node.origin.derivative.is_some() && number(side) == Some(0.0);
+        let is_needless = |side: usize| match map {
+            Map::Binary(Binary::Add) => is_gap(side),
+            Map::Binary(Binary::Sub) => side == 1 && is_gap(side),
+            Map::And | Map::Or => {
+                let holds = |side: usize| number(side).map(|number| number != 0.0);
+                (holds(side) == Some(map == Map::And) && is_mask(1 - side))
+                    || holds(1 - side) == Some(map == Map::Or) && is_boolean(number(1 - side))
+            }
+            Map::Unary(_)
+            | Map::Binary(_)
+            | Map::MulAdd
+            | Map::Compare(_)
+            | Map::Not
+            | Map::Select => false,
+        };
+        if let Some(side) = (0..x.len()).find(|&side| is_needless(side)) {
+            x[1 - side]
+        } else if map == Map::MulAdd && is_gap(2) {
+            self.graph.binary(Binary::Mul, x[0], x[1])
+        } else {
+            self.graph.map(map, &x)
+        }
+    }
+
+    fn embed(&mut self, operand: Id, picks: &[Pick], place: &Place, to: &[usize]) -> Id {
+        let from = &self.flat[operand].shape;
+        let mut inner: Place = vec![None; from.len()];
+        let mut rest = picks.to_vec();
+        for (pick, at) in rest.iter_mut().zip(place) {
+            let Some(at) = *at else { continue };
+            let count = pick.axis.map_or(1, |axis| from[axis]);
+            let lands = |&number: &usize| pick.start + pick.step * number as isize == at as isize;
+            let Some(number) = (0..count).find(lands) else { return self.graph.constant(0.0) };
+            if let Some(axis) = pick.axis {
+                inner[axis] = Some(number);
+            }
+            *pick = Pick::fixed(0);
+        }
+        let part = self.part(operand, &inner);
+        self.graph.embed(part, rest, to)
+    }
+
+    fn concat(&mut self, operands: &[Id], axis: usize, place: &Place) -> Id {
+        let flat = self.flat;
+        let Some(at) = place[axis] else {
+            let parts: Operands = operands.iter().map(|&id| self.part(id, place)).collect();
+            return self.graph.concat(&parts, axis);
+        };
+        let positions = |&id: &Id| (0..flat[id].shape[axis]).map(move |at| (id, at));
+        let (operand, at) = Vec::from_iter(operands.iter().flat_map(positions))[at];
+        let mut inner = place.clone();
+        inner[axis] = Some(at);
+        self.part(operand, &inner)
+    }
+
+    fn reduce(&mut self, node: &Node, fold: Fold, place: &Place, to: &[usize]) -> Id {
+        let operand = node.operands[0];
+        let mut folded = self.unrolled[operand.index()].clone();
+        folded.retain(|&mut axis| node.shape[axis] == 1);
+        let counts = counts(&self.flat[operand].shape, &folded);
+        let term = |along: Place| {
+            let inner: Place = along.iter().zip(place).map(|(a, b)| a.or(*b)).collect();
+            self.part(operand, &inner)
+        };
+        let terms: Vec<Id> =
+            places(&counts).map(term).collect();
+        let combine = match fold {
+            Fold::Sum => Binary::Add,
+            Fold::Max => Binary::Maximum,
+            Fold::Min => Binary::Minimum,
+        };
+        let total = terms[1..]
+            .iter()
+            .fold(terms[0], |total, &term| self.graph.binary(combine, total, term));
+        self.graph.reduce(fold, total, to)
+    }
+
+    fn matmul(&mut self, left: Id, right: Id, place: &Place, to: &[usize]) -> Id {
+        let (rows, columns) = (place.len() - 2, place.len() - 1);
+        let factors = |unroller: &mut Self, depth: Option<usize>| {
+            [(left, columns), (right, rows)].map(|(operand, inner)| {
+                let mut place = place.clone();
+                place[inner] = depth;
+                unroller.part(operand, &place)
+            })
+        };
+        if self.unrolled[left.index()].contains(&columns) {
+            let [a, b] = factors(self, Some(0));
+            let first = self.graph.binary(Binary::Mul, a, b);
+            return (1..self.flat[left].shape[columns]).fold(first, |sum, depth| {
+                let [a, b] = factors(self, Some(depth));
+                self.graph.map(Map::MulAdd, &[a, b, sum])
+            });
+        }
+        let [mut a, mut b] = factors(self, None);
+        if place[rows].is_none() && place[columns].is_none() {
+            return self.graph.matmul(a, b);
+        }
+        // One factor is a vector, which is turned to lie along the other's depth.
+        let vector = if place[columns].is_some() { &mut b } else { &mut a };
+        *vector = self.graph.matrix_transpose(*vector);
+        let terms = self.graph.binary(Binary::Mul, a, b);
+        self.graph.reduce(Fold::Sum, terms, to)
+    }
+}
+
+fn is_boolean(number: Option<f64>) -> bool {
+    matches!(number, Some(0.0 | 1.0))
+}

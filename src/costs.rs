@@ -21,6 +21,10 @@ pub mod derivatives {
     /// the operations for each order, on a pointwise function and on a small network.
     pub const REVERSE_GROWTH: f64 = 3.5;
     pub const REVERSE_SCALE: f64 = 4.0;
+    /// Tuned. Embeddings that are this many times as large as what they embed are mostly zeros.
+    pub const SPARSE: usize = 2;
+    /// Tuned. Up to this many slices with gaps are added as wholes, which needs no copy.
+    pub const FEW_STRIDED: usize = 8;
 }
 
 /// The choice of the small axes that become separate values. All are tuned.
@@ -44,6 +48,8 @@ pub mod products {
     pub const MOST_UNPACKED: usize = 1 << 17;
     /// A size. The depth that is taken at once without packing, so that a panel stays in cache.
     pub const UNPACKED_DEPTH: usize = 256;
+    /// A count: the lanes of the widest vector. A product with fewer columns leaves some idle.
+    pub const WIDE: usize = 16;
 }
 
 /// The choice between storing a value and computing it again. Costs are in vector instructions.
@@ -93,6 +99,8 @@ pub mod groups {
     /// all for that.
     pub const RUN: usize = 128;
     pub const MOST_FOR_RUNS: usize = 1 << 16;
+    /// The largest sweep that runs alone ahead of a group so as not to end it, as a weight's copy does.
+    pub const MOST_MOVED_AHEAD: usize = super::products::MOST_UNPACKED;
 }
 
 /// The choice of a tile's axes. All are tuned, and costs are in vector instructions.
@@ -151,7 +159,7 @@ pub mod chunks {
     /// Tuned. The instructions for each vector of a matmul's domain.
     pub const MATMUL_INSTRUCTIONS: usize = 2;
     /// Tuned. Clearing and combining one element of a partial result.
-    pub const PARTIAL_TIME: f64 = 0.2;
+    pub const PARTIAL_TIME: f64 = 0.5;
     /// Tuned. The share of all time that partial results may take.
     pub const PARTIAL_SHARE: f64 = 0.06;
     /// Tuned. The bytes of partial results that a group may have, beyond three copies.

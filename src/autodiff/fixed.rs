@@ -8,6 +8,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::patches;
 use super::tape::{Calculus, Tape, Targets};
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands};
 use crate::graph::{Binary, Comparison, Fold, Unary};
@@ -62,6 +63,14 @@ impl Tape {
 
     /// `a @ b` inside a rule. On a careful tape, a term with a fixed zero adds nothing to it.
     pub fn matrix_product(&mut self, a: Id, b: Id) -> Id {
+        patches::product(self, [a, b], Tape::dense_product)
+    }
+
+    fn dense_product(&mut self, [a, b]: [Id; 2]) -> Id {
+        if let Some(([a, b], to)) = self.as_vector_product(a, b) {
+            let terms = self.times(a, b);
+            return self.reduce(Fold::Sum, terms, &to);
+        }
         let product = self.matmul(a, b);
         if self.variation.is_none() {
             return product;

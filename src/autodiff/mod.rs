@@ -19,6 +19,7 @@ mod jets;
 mod linear;
 mod mixing;
 mod orders;
+mod patches;
 mod power;
 mod reverse;
 mod risk;

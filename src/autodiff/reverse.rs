@@ -1,11 +1,13 @@
 //! Gradients: the reverse pass, which hands over to jets where elements have not yet mixed.
 
+use std::collections::BTreeMap;
+
 use super::jets::Jets;
-use super::linear;
 use super::mixing::{self, Dependence};
 use super::orders::Direction;
 use super::table::Table;
 use super::tape::Tape;
+use super::{linear, patches};
 use crate::diagnostic::Result;
 use crate::flat::Id;
 use crate::shape::{Picks, Shape};
@@ -121,15 +123,22 @@ fn by_jets(
     direction: Direction,
     to: &[usize],
 ) -> Result<Option<Id>> {
-    let mut gradient = None;
+    let mut terms = Vec::new();
     for (handover, adjoint) in handovers {
         if let Some(slope) = jets.derive(tape, handover.id, direction, 1)? {
             tape.origin.node = tape[handover.id].origin.node;
             let product = tape.times(*adjoint, slope);
             let term = linear::unview(tape, product, handover.picks.clone(), &handover.seen_as);
-            let term = tape.reshape(term, to);
-            gradient = tape.plus(gradient, Some(term));
+            terms.push((tape.shape(term), term));
         }
+    }
+    // Slices of a reshaped target are joined in the shape that they were cut from.
+    terms.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut gradient = None;
+    for alike in terms.chunk_by(|a, b| a.0 == b.0) {
+        let sum = patches::sum(tape, &Vec::from_iter(alike.iter().map(|&(_, term)| term)));
+        let sum = sum.map(|sum| tape.reshape(sum, to));
+        gradient = tape.plus(gradient, sum);
     }
     Ok(gradient)
 }
@@ -143,28 +152,58 @@ fn propagate(
     needs: impl Fn(&Tape, Id) -> bool,
 ) -> Result<Table> {
     let wanted = tape.as_targets(targets);
-    let mut adjoints = Table::default();
-    let add = |tape: &mut Tape, adjoints: &mut Table, id: Id, term: Option<Id>| {
-        if let Some(sum) = tape.plus(adjoints.get(id).map(Id), term) {
-            adjoints.set(id, sum.0);
-        }
-    };
+    let mut adjoints = Adjoints::default();
     for &Seed { y, head } in seeds {
-        add(tape, &mut adjoints, y, Some(head));
+        adjoints.add(tape, y, head);
     }
     for &id in cone.iter().rev() {
-        let Some(adjoint) = adjoints.get(id).map(Id) else { continue };
+        let Some(adjoint) = adjoints.complete(tape, id) else { continue };
         tape.origin.node = tape[id].origin.node;
         for side in tape[id].differentiable() {
             let operand = tape[id].operands[side];
             if needs(tape, operand) {
                 let reached = tape.targets_of(operand) & wanted;
                 tape.set_moving(reached, wanted);
-                let term = linear::pull(tape, id, side, adjoint);
-                add(tape, &mut adjoints, operand, term);
+                if let Some(term) = linear::pull(tape, id, side, adjoint) {
+                    adjoints.add(tape, operand, term);
+                }
             }
         }
         tape.check_size()?;
     }
-    Ok(adjoints)
+    while let Some((&id, _)) = adjoints.embeddings.last_key_value() {
+        adjoints.complete(tape, id);
+    }
+    Ok(adjoints.sums)
+}
+
+#[derive(Default)]
+struct Adjoints {
+    sums: Table,
+    /// The terms from slices wait until all are known, so that they can be joined.
+    embeddings: BTreeMap<Id, Vec<Id>>,
+}
+
+impl Adjoints {
+    fn add(&mut self, tape: &mut Tape, id: Id, term: Id) {
+        if patches::covered(tape, term).is_some() {
+            self.embeddings.entry(id).or_default().push(term);
+        } else {
+            self.add_now(tape, id, term);
+        }
+    }
+
+    fn add_now(&mut self, tape: &mut Tape, id: Id, term: Id) {
+        let sum = self.sums.get(id).map_or(term, |earlier| tape.sum(Id(earlier), term));
+        self.sums.set(id, sum.0);
+    }
+
+    /// The adjoint of `id`, which has all its terms.
+    fn complete(&mut self, tape: &mut Tape, id: Id) -> Option<Id> {
+        if let Some(sum) = self.embeddings.remove(&id).and_then(|terms| patches::sum(tape, &terms))
+        {
+            self.add_now(tape, id, sum);
+        }
+        self.sums.get(id).map(Id)
+    }
 }

@@ -115,9 +115,10 @@ fn bytes(executable: &Executable, group: &Group, step: &Step) -> f64 {
     for access in step.accesses().filter(|access| group.local_axis(access.buffer).is_none()) {
         *elements.entry(access.buffer).or_insert(0.0) += step.size() as f64;
     }
-    let distinct = |(buffer, visits): (BufferId, f64)| visits.min(executable.plan[buffer].size() as f64);
+    let distinct =
+        |(buffer, visits): (BufferId, f64)| visits.min(executable.plan[buffer].size() as f64);
     let float = executable.schedule().vectors.float;
-    elements.into_iter().map(distinct).sum::<f64>() * float.bytes() as f64
+    elements.into_iter().map(distinct).fold(0.0, |sum, count| sum + count) * float.bytes() as f64
 }
 
 fn flops(executable: &Executable, step: &Step) -> f64 {

@@ -12,7 +12,7 @@ pub enum AxisUse {
     Picked(Pick),
     /// Those at position `start + step * i` along this axis of the node.
     Placed { axis: usize, start: isize, step: isize },
-    /// The axis is split, merged with another, or joined to those of other operands.
+    /// The axis is split, or merged with another.
     Regrouped,
     /// All positions are combined, in any order.
     Folded,
@@ -46,9 +46,11 @@ impl<X> Node<X> {
             }
             Op::Move(Move::Reshape) => shape::reshaped_axis(from, axis, &self.shape)
                 .map_or(AxisUse::Regrouped, AxisUse::Kept),
-            Op::Move(Move::Concat { axis: joined }) => {
-                kept_unless(axis == joined, AxisUse::Regrouped)
+            Op::Move(Move::Concat { axis: joined }) if axis == joined => {
+                let start: usize = (0..side).map(|earlier| shape_at(earlier)[axis]).sum();
+                AxisUse::Placed { axis, start: start as isize, step: 1 }
             }
+            Op::Move(Move::Concat { .. }) => AxisUse::Kept(axis),
             Op::Move(Move::Take { axis: indexed }) => match side {
                 0 if axis <= indexed => kept_unless(axis == indexed, AxisUse::Indexed),
                 0 => counted_from_end(),

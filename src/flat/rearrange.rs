@@ -139,6 +139,21 @@ impl<X: Extension> Builder<X> {
         }
     }
 
+    /// If one side of `a @ b` is 1: the factors of its terms, and the shape that those are summed to.
+    pub fn as_vector_product(&mut self, a: Id, b: Id) -> Option<([Id; 2], Shape)> {
+        let mut to = self.shape(a);
+        let last = to.len() - 1;
+        let depth = std::mem::replace(&mut to[last], self[b].shape[last]);
+        // A vector is turned to lie along the depth of the other factor.
+        let factors = match (to[last - 1], depth, to[last]) {
+            (_, 1, _) => [a, b],
+            (_, _, 1) => [a, self.matrix_transpose(b)],
+            (1, _, _) => [self.matrix_transpose(a), b],
+            _ => return None,
+        };
+        Some((factors, to))
+    }
+
     /// `a @ b`, where both have the same leading axes.
     pub fn matmul(&mut self, a: Id, b: Id) -> Id {
         let mut shape = self.shape(a);

@@ -5,11 +5,12 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Access, Buffer, BufferId, Fusing, Group, Plan, Rows, Step, StepId, Storage, StorageId, Work,
+    Access, Buffer, BufferId, Destination, Fusing, Group, Plan, Rows, Step, StepId, Storage,
+    StorageId, Work,
 };
 use crate::cancel;
 use crate::costs::groups::{
-    DWARFED, ENOUGH_ROWS, FEW_ROWS, LONG_ROW, LOOKAHEAD, MOST_FOR_RUNS, RUN,
+    DWARFED, ENOUGH_ROWS, FEW_ROWS, LONG_ROW, LOOKAHEAD, MOST_FOR_RUNS, MOST_MOVED_AHEAD, RUN,
 };
 use crate::diagnostic::Result;
 use crate::shape;
@@ -27,12 +28,16 @@ pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
             .rev()
             .max_by_key(Attempt::merit)
             .filter(|attempt| attempt.group.steps.len() > 1);
-        let Some(Attempt { mut group, written, examined, .. }) = best else {
-            groups.push(Group { steps: vec![first], ..Group::default() });
+        let alone = |step: StepId| Group { steps: vec![step], ..Group::default() };
+        let Some(Attempt { mut group, written, examined, earlier, .. }) = best else {
+            groups.push(alone(first));
             continue;
         };
         let mut passed = left.split_off(left.len() - examined);
-        passed.retain(|step| group.steps.binary_search(step).is_err());
+        passed.retain(|step| {
+            [&group.steps, &earlier].iter().all(|it| it.binary_search(step).is_err())
+        });
+        groups.extend(earlier.into_iter().map(alone));
         left.extend(passed);
         group.locals = written.into_values().flatten().collect();
         groups.push(group);
@@ -53,10 +58,20 @@ fn can_split(plan: &Plan, step: &Step, axis: usize) -> bool {
         Work::Matmul => true,
     };
     is_legal
+        && !needs_large_partials(plan, step, axis)
         && rows > 1
         && inner_stride(plan, step, axis)
             .is_none_or(|stride| footprint(step) / rows <= MOST_FOR_RUNS / RUN.div_ceil(stride))
-        && (rows >= FEW_ROWS || step.size() / rows < LONG_ROW)
+        && (rows >= FEW_ROWS || footprint(step) / rows < LONG_ROW)
+}
+
+/// Whether each chunk along `axis` would need its own copy of a product that is larger than its factors.
+fn needs_large_partials(plan: &Plan, step: &Step, axis: usize) -> bool {
+    let (Work::Matmul, [Destination { access, .. }]) = (&step.work, &*step.writes) else {
+        return false;
+    };
+    let factors = step.reads.iter().map(|read| plan[read.buffer].size() as f64).sum::<f64>();
+    !access.follows(axis) && plan[access.buffer].size() as f64 > factors
 }
 
 /// The least stride along `axis` of a large array in which it is not the outermost axis, if that is short.
@@ -99,6 +114,8 @@ struct Attempt {
     written: FxHashMap<StorageId, Option<Rows>>,
     /// How many of the remaining steps it has looked at.
     examined: usize,
+    /// Small steps that need nothing of the group, and so run before it. Later steps may need them.
+    earlier: Vec<StepId>,
 }
 
 impl Attempt {
@@ -109,6 +126,7 @@ impl Attempt {
             largest: 0,
             written: FxHashMap::default(),
             examined: 0,
+            earlier: Vec::new(),
         };
         attempt.join(plan, first, axis);
         let mut misses = 0;
@@ -118,6 +136,10 @@ impl Attempt {
                 Some(axis) => {
                     attempt.join(plan, id, axis);
                     misses = 0;
+                }
+                None if attempt.can_follow(plan, &plan[id]) => {
+                    attempt.earlier.push(id);
+                    misses += 1;
                 }
                 None => {
                     attempt.written.extend(
@@ -139,6 +161,14 @@ impl Attempt {
     /// More steps are better, and then enough rows to share among threads.
     fn merit(&self) -> (usize, usize) {
         (self.group.steps.len(), self.rows.min(ENOUGH_ROWS))
+    }
+
+    /// Whether the group can run after this step, which is too small to be worth a group of its own.
+    fn can_follow(&self, plan: &Plan, step: &Step) -> bool {
+        let is_apart = |access: &Access| !self.written.contains_key(&plan[access.buffer].storage);
+        matches!(step.work, Work::Sweep(_))
+            && step.size() <= MOST_MOVED_AHEAD
+            && step.accesses().all(is_apart)
     }
 
     fn admits(&self, plan: &Plan, step: &Step, axis: usize) -> bool {

@@ -3,11 +3,11 @@
 use smallvec::smallvec;
 
 use crate::cancel;
-use crate::costs::products::MOST_UNPACKED;
+use crate::costs::products::{MOST_UNPACKED, WIDE};
 use crate::diagnostic::Result;
 use crate::flat::{Builder, Flat, Folding, Id, Leaf, Move, Node, Op, Operands};
 use crate::graph::{Binary, Fold};
-use crate::shape::{self, Shape, Strides};
+use crate::shape::{self, Pick, Picks, Shape, Strides};
 
 /// The most products in one sum, so that a long chain of them takes linear time to gather.
 const MOST_PRODUCTS: usize = 64;
@@ -28,6 +28,13 @@ pub fn arrange(flat: &Flat, input_strides: &[Strides]) -> Result<Flat> {
     let Arranger { graph, moved, .. } = arranger;
     let outputs = flat.outputs.iter().map(|id| moved[id.index()]).collect();
     Ok(flat.rebuilt(graph, outputs, |id| std::slice::from_ref(&moved[id.index()])))
+}
+
+/// `a @ b`, as a sum of terms that can fuse if it is with a vector.
+pub fn product(graph: &mut Builder, a: Id, b: Id) -> Id {
+    let Some(([a, b], to)) = graph.as_vector_product(a, b) else { return graph.matmul(a, b) };
+    let terms = graph.binary(Binary::Mul, a, b);
+    graph.reduce(Fold::Sum, terms, &to)
 }
 
 /// One matmul. The value that it stands for may have more or fewer axes of extent 1.
@@ -53,8 +60,8 @@ impl Arranger<'_> {
         let operands: Operands = node.operands.iter().map(|id| self.moved[id.index()]).collect();
         let sum = self.as_sum(node, &operands);
         let id = match sum.clone() {
-            Some(Sum { factors, shape }) => {
-                let product = self.graph.node(Op::Matmul, factors, shape);
+            Some(sum) => {
+                let product = self.multiply(sum);
                 self.graph.reshape(product, &node.shape)
             }
             None if node.op.keeps_dtype() => {
@@ -66,11 +73,23 @@ impl Arranger<'_> {
         self.sums.push(sum);
     }
 
+    fn multiply(&mut self, Sum { mut factors, shape }: Sum) -> Id {
+        if let [a, b] = *factors
+            && self.graph.as_vector_product(a, b).is_some()
+        {
+            let product = product(&mut self.graph, a, b);
+            return self.graph.reduce(Fold::Sum, product, &shape);
+        }
+        for right in factors.iter_mut().skip(1).step_by(2) {
+            *right = self.with_whole_rows(*right);
+        }
+        self.graph.node(Op::Matmul, factors, shape)
+    }
+
     /// The matmul that equals `node`, whose `operands` are given in the new graph.
     fn as_sum(&mut self, node: &Node, operands: &[Id]) -> Option<Sum> {
         if node.op == Op::Matmul {
-            let factors = smallvec![operands[0], self.with_whole_rows(operands[1])];
-            return Some(Sum { factors, shape: node.shape.clone() });
+            return Some(Sum { factors: operands.into(), shape: node.shape.clone() });
         }
         let operand = |side: usize| {
             let id = *node.operands.get(side)?;
@@ -89,9 +108,52 @@ impl Arranger<'_> {
             let keeps_matrices =
                 *from == sum.shape && from.last_chunk::<2>() == node.shape.last_chunk();
             keeps_matrices.then(|| Sum { shape: node.shape.clone(), ..sum })
+        } else if node.is_unit_view(&self.flat.nodes) {
+            Some(sum)
+        } else if let Op::Move(Move::View(picks)) = &node.op {
+            let from = shape::unit_axes(&sum.shape, from);
+            self.viewed(
+                sum,
+                &Vec::from_iter(from.iter().map(|pick| pick.through(picks))),
+                &node.shape,
+            )
         } else {
-            node.is_unit_view(&self.flat.nodes).then_some(sum)
+            None
         }
+    }
+
+    /// The matmul that gives just a view of `sum`: some of its rows and columns, or its transpose.
+    fn viewed(&mut self, mut sum: Sum, picks: &[Pick], to: &[usize]) -> Option<Sum> {
+        let rank = picks.len();
+        let mut rest = picks.to_vec();
+        for (side, axis) in [rank - 2, rank - 1].into_iter().enumerate() {
+            sum.shape[axis] = picks[axis].axis.map_or(1, |along| to[along]);
+            rest[axis] = picks[axis].axis.map_or(Pick::fixed(0), Pick::whole);
+            let mut narrowing: Picks = (0..rank).map(Pick::whole).collect();
+            narrowing[axis] = Pick { axis: Some(axis), ..picks[axis] };
+            for factor in sum.factors.iter_mut().skip(side).step_by(2) {
+                let mut shape = self.graph.shape(*factor);
+                shape[axis] = sum.shape[axis];
+                *factor = self.graph.view(*factor, narrowing.clone(), &shape);
+            }
+        }
+        let is_plain = |shape: &[usize], picks: &[Pick]| {
+            shape::squeeze(shape) == shape::squeeze(to) && picks == shape::unit_axes(shape, to)
+        };
+        if is_plain(&sum.shape, &rest) {
+            return Some(sum);
+        }
+        rest.swap(rank - 2, rank - 1);
+        sum.shape.swap(rank - 2, rank - 1);
+        sum.factors.chunks_mut(2).for_each(<[Id]>::reverse);
+        sum.factors.iter_mut().for_each(|factor| *factor = self.graph.matrix_transpose(*factor));
+        let needs_no_copy = self.has_whole_rows(sum.factors[1]);
+        let is_wide = sum.shape[rank - 1] >= sum.shape[rank - 2].min(WIDE);
+        (is_plain(&sum.shape, &rest) && needs_no_copy && is_wide).then_some(sum)
+    }
+
+    fn has_whole_rows(&self, id: Id) -> bool {
+        self.strides(id).last() == Some(&1)
     }
 
     /// A right operand, or else a copy of it in which each row lies in one piece. A weight is so turned
@@ -99,7 +161,7 @@ impl Arranger<'_> {
     fn with_whole_rows(&mut self, right: Id) -> Id {
         let shape = self.graph.shape(right);
         let matrix: usize = shape[shape.len() - 2..].iter().product();
-        if matrix > MOST_UNPACKED || self.strides(right).last() == Some(&1) {
+        if matrix > MOST_UNPACKED || self.has_whole_rows(right) {
             return right;
         }
         // Times 1, which the builder would see through, and only at the size of its distinct matrices.

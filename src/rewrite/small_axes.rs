@@ -117,8 +117,7 @@ impl<'a> Families<'a> {
                 let becomes = match node.axis_use(&flat.nodes, side, axis) {
                     AxisUse::Kept(axis) | AxisUse::Placed { axis, .. } => Some(axis),
                     AxisUse::Picked(pick) => pick.axis,
-                    AxisUse::Regrouped => Some(axis),
-                    AxisUse::Folded | AxisUse::Indexed => None,
+                    AxisUse::Regrouped | AxisUse::Folded | AxisUse::Indexed => None,
                 };
                 if let Some(own) = becomes.filter(|&own| node.shape[own] <= self.most_extent) {
                     self.unite((operand, axis), (id, own));
@@ -162,7 +161,7 @@ impl<'a> Families<'a> {
         let sides = [(id, rows), (id, rows + 1), (left, rows + 1)];
         let extent = |(id, axis): (Id, usize)| flat[id].shape[axis];
         let most_extent = self.most_extent;
-let is_small = |&side: &(Id, usize)| extent(side) <= most_extent;
+        let is_small = |&side: &(Id, usize)| extent(side) <= most_extent;
         if is_small(&sides[2]) {
             self.unite(sides[2], (right, rows));
         }

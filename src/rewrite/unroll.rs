@@ -2,6 +2,7 @@
 //!
 //! A part keeps the rank of its value, with extent 1 along those axes.
 
+use super::products::product;
 use super::small_axes::{Unrolled, can_unroll};
 use crate::cancel;
 use crate::diagnostic::Result;
@@ -129,7 +130,7 @@ impl Unroller<'_> {
             Op::Move(Move::Embed(ref picks)) => self.embed(node.operands[0], picks, place, &to),
             Op::Move(Move::Concat { axis }) => self.concat(&node.operands, axis, place),
             Op::Fold(Folding::Reduce(fold)) => self.reduce(node, fold, place, &to),
-            Op::Matmul => self.matmul(node.operands[0], node.operands[1], place, &to),
+            Op::Matmul => self.matmul(node.operands[0], node.operands[1], place),
             Op::Leaf(_)
             | Op::Move(Move::Reshape | Move::Take { .. })
             | Op::Fold(Folding::Scatter { .. })
@@ -215,8 +216,7 @@ impl Unroller<'_> {
             let inner: Place = along.iter().zip(place).map(|(a, b)| a.or(*b)).collect();
             self.part(operand, &inner)
         };
-        let terms: Vec<Id> =
-            places(&counts).map(term).collect();
+        let terms: Vec<Id> = places(&counts).map(term).collect();
         let combine = match fold {
             Fold::Sum => Binary::Add,
             Fold::Max => Binary::Maximum,
@@ -228,7 +228,7 @@ impl Unroller<'_> {
         self.graph.reduce(fold, total, to)
     }
 
-    fn matmul(&mut self, left: Id, right: Id, place: &Place, to: &[usize]) -> Id {
+    fn matmul(&mut self, left: Id, right: Id, place: &Place) -> Id {
         let (rows, columns) = (place.len() - 2, place.len() - 1);
         let factors = |unroller: &mut Self, depth: Option<usize>| {
             [(left, columns), (right, rows)].map(|(operand, inner)| {
@@ -245,15 +245,8 @@ impl Unroller<'_> {
                 self.graph.map(Map::MulAdd, &[a, b, sum])
             });
         }
-        let [mut a, mut b] = factors(self, None);
-        if place[rows].is_none() && place[columns].is_none() {
-            return self.graph.matmul(a, b);
-        }
-        // One factor is a vector, which is turned to lie along the other's depth.
-        let vector = if place[columns].is_some() { &mut b } else { &mut a };
-        *vector = self.graph.matrix_transpose(*vector);
-        let terms = self.graph.binary(Binary::Mul, a, b);
-        self.graph.reduce(Fold::Sum, terms, to)
+        let [a, b] = factors(self, None);
+        product(&mut self.graph, a, b)
     }
 }
 

@@ -160,7 +160,7 @@ impl Executable {
             frame.halt.outcome()?;
             let _combining = rest();
             for shared in &scheduled.shared {
-                group::combine(shared, frame, scheduled.cuts.chunks());
+                group::combine(shared, frame, scheduled.cuts.chunks(), threads);
             }
             frame.halt.outcome()?;
             code = &code[scheduled.steps.iter().map(|step| step.kernels().len()).sum()..];

@@ -12,7 +12,7 @@ use super::totals::Totals;
 use super::{matmul, sweep, threads};
 use crate::costs::chunks::COPIED_ELEMENTS;
 use crate::element::Real;
-use crate::schedule::{Address, ScheduledGroup, ScheduledStep, SharedResult};
+use crate::schedule::{Address, ScheduledGroup, ScheduledStep, SharedResult, copy_chunks};
 
 /// `code` starts with that of the group's kernels, and the frame has scratch for `threads`. Each step
 /// has a clock, or none has. The shared results are left to [`combine`].
@@ -96,18 +96,22 @@ fn chunk_copy<T: Real>(shared: &SharedResult, address: &Address, block: &Block<T
 }
 
 /// Once every chunk has ended, folds their copies into the first, pairwise and always in one order.
-pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize) {
-    let copy = |chunk| {
-        let scratch = frame.scratch(CALLER);
-        let block = Block { frame, thread: CALLER, scratch, chunk, chunk_rows: 0..0, rows: 0..0 };
-        chunk_copy(shared, &shared.address, &block)
-    };
-    for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {
-        for chunk in (0..chunks - gap).step_by(2 * gap) {
-            if frame.halt.is_due_after(CALLER, shared.size) {
-                return;
+pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize, threads: usize) {
+    let pieces = copy_chunks(shared.size.saturating_mul(chunks - 1));
+    threads::for_each(pieces, threads, &frame.halt, &|piece, thread| {
+        let length = shared.size.div_ceil(pieces);
+        let start = shared.size.min(piece * length);
+        let size = Size { rows: 1, columns: length.min(shared.size - start) };
+        let copy = |chunk| {
+            let scratch = frame.scratch(thread);
+            let block = Block { frame, thread, scratch, chunk, chunk_rows: 0..0, rows: 0..0 };
+            chunk_copy(shared, &shared.address, &block).part(0, start, size)
+        };
+        for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {
+            for chunk in (0..chunks - gap).step_by(2 * gap) {
+                Totals { values: copy(chunk), errors: None }.merge(shared.fold, *copy(chunk + gap));
             }
-            Totals { values: copy(chunk), errors: None }.merge(shared.fold, *copy(chunk + gap));
         }
-    }
+        frame.halt.is_due_after(thread, size.columns * chunks);
+    });
 }

@@ -1,10 +1,10 @@
 //! Places the buffers that exist only one block at a time in a thread's scratch.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::memory::{Address, Arena, Base, Placed};
 use crate::costs::tiles::SHORT_ROW;
-use crate::fusion::{BufferId, Group, Plan, Rows, StepId, StorageId};
+use crate::fusion::{BufferId, Group, Plan, Rows, StepId, StorageId, Work};
 use crate::shape::{self, Shape};
 
 #[derive(Default)]
@@ -31,6 +31,15 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     for &step in &group.steps {
         last_use.extend(locals_of(step).map(|local| (plan[local.buffer].storage, step)));
     }
+    // A matmul runs its vectors along the rows of its right factors and of its result.
+    let matmuls = group
+        .steps
+        .iter()
+        .map(|&step| &plan[step])
+        .filter(|step| matches!(step.work, Work::Matmul));
+    let in_rows = matmuls
+        .flat_map(|step| step.reads.iter().skip(1).step_by(2).chain([&step.writes[0].access]));
+    let by_rows: FxHashSet<StorageId> = in_rows.map(|access| plan[access.buffer].storage).collect();
     let mut placed = FxHashMap::default();
     let mut allocations = FxHashMap::default();
     let mut arena = Arena::default();
@@ -40,7 +49,9 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
             // Reshapes of one value have rows of one length, so they agree on this.
             let length = buffer.size() / buffer.shape[local.axis];
             let is_short = length <= SHORT_ROW.max(lanes * 3 / 4) && block_rows >= lanes;
-            let is_inside = length > 1 && (group.has_rows_inside || is_short);
+            let is_inside = length > 1
+                && (group.has_rows_inside || is_short)
+                && !by_rows.contains(&buffer.storage);
             let row_axis = if is_inside { RowAxis::Innermost } else { RowAxis::Outermost };
             let mut block = lay_out(&buffer.shape, local.axis, block_rows, row_axis);
             let (offset, _) = allocations

@@ -8,6 +8,7 @@ use crate::costs::loops::{
     STAGED_IN_ROWS, TALLEST, TILE, TILE_OPERAND, TRANSPOSED,
 };
 use crate::costs::tiles::TRANSPOSED_ROWS;
+use crate::fusion::Window;
 use crate::graph::Fold;
 use crate::shape::Shape;
 
@@ -98,6 +99,13 @@ impl Loops {
             if let Some(split) = self.split.as_mut().filter(|split| split.axis == outer) {
                 *split = Split { axis: inner, scale: split.scale * self.extents[inner] };
             }
+            let scale = self.extents[inner];
+            let windows = self.reads.iter_mut().flat_map(|path| &mut path.windows);
+            for window in windows.filter(|window| window.axis == outer) {
+                let Window { first, count, .. } = *window;
+                *window =
+                    Window { axis: inner, first: first * scale, period: 1, count: count * scale };
+            }
             self.extents[inner] *= self.extents[outer];
             let others = (0..self.extents.len()).filter(|&axis| axis != outer);
             self.reorder(&others.map(Some).collect::<Vec<_>>());
@@ -119,7 +127,10 @@ impl Loops {
             let allows = |path: &Path| {
                 is_even(&path.strides)
                     && path.index.as_ref().is_none_or(|index| is_even(&index.strides))
-                    && path.windows.iter().all(|window| ![outer, inner].contains(&window.axis))
+                    && path
+                        .windows
+                        .iter()
+                        .all(|it| it.axis != inner && (it.axis != outer || it.period == 1))
             };
             self.split.is_none_or(|split| split.axis != inner) && self.paths().all(allows)
         })

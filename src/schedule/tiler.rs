@@ -178,8 +178,14 @@ impl Tiler<'_> {
         let TileAxes { rows, columns } = self.loops.tile_axes();
         let mut height = self.loops.span(rows, self.cuts.block_rows);
         let mut width = self.loops.span(columns, self.cuts.block_rows);
-        let mut full_tiles =
-            carriers + self.loops.reads.iter().filter(|path| self.is_staged(path)).count();
+        let staged = self.loops.reads.iter().filter(|path| self.is_staged(path));
+        let (tall, flat): (Vec<_>, Vec<_>) = staged.partition(|path| self.variation(path).is_tall);
+        let mut full_tiles = carriers + tall.len();
+        if !flat.is_empty() {
+            // One row of scratch each serves all the rows of a tile.
+            let columns = STAGING_BYTES / self.vectors.float.bytes() / flat.len();
+            width = width.min(columns.next_multiple_of(4 * LINE).max(4 * LINE));
+        }
         for write in self.loops.writes.iter().filter(|write| !write.is_alarm) {
             match self.sink(write) {
                 Sink::FoldRow(_) => width = width.min(TILE_TERMS * self.vectors.lanes),

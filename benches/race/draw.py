@@ -15,6 +15,7 @@ def draw(spec: dict[str, Any], size: int, dtype: str) -> Arrays:
         for key, (shape, low, high) in spec["inputs"].items()
     }
     arrays |= {key: np.floor(arrays[key]) for key in spec.get("whole", ())}
+    arrays |= {key: arrays[key].astype(np.int32) for key in spec.get("indices", ())}
     if "crystal" in spec:
         arrays |= crystal(rng, size, **spec["crystal"])
     return {key: a.astype(dtype) if a.dtype.kind == "f" else a for key, a in arrays.items()}

@@ -64,7 +64,7 @@ pub mod storing {
     pub const TRIVIAL: u32 = 3;
     /// Tuned. A `concat` computed in place evaluates every part at every position.
     pub const MOST_PARTS_IN_PLACE: usize = 4;
-    /// A size. A value with this many elements does not stay in cache from one sweep to the next.
+    /// A size. Values with this many elements in all do not stay in cache from one sweep to the next.
     pub const OUT_OF_CACHE: usize = 1 << 18;
     /// A size. A value with fewer elements is never oversized, however small the call's arrays are.
     pub const LEAST_OVERSIZED: usize = 1 << 20;
@@ -133,6 +133,11 @@ pub mod loops {
 pub mod tiles {
     /// A size. What the scratch tiles of a sweep should fit in: the first-level cache.
     pub const STAGING_BYTES: usize = 24 << 10;
+    /// Tuned. Many scratch tiles may take this much instead, to have the elements that repay their start.
+    pub const SPILLED_STAGING_BYTES: usize = 128 << 10;
+    pub const REPAYING_ELEMENTS: usize = 1024;
+    /// Tuned. However many there are, fewer elements would not repay fetching the kernels' code.
+    pub const LEAST_ELEMENTS: usize = 256;
     /// A size. The rows of a tile that an operand runs across, so that it uses whole cache lines.
     pub const TRANSPOSED_ROWS: usize = 64;
     /// A size. The most columns that are folded down at once, so that their sums stay in cache.

@@ -27,7 +27,7 @@ pub struct Facts {
     pub origin: String,
     /// What it reads and writes, apart from what stays in a block's scratch.
     pub bytes: f64,
-    /// Two for each multiply-add of a matmul, and for each lane of any instruction of a kernel.
+    /// Two for each multiply-add of a matmul, and one for each lane of any instruction of a kernel.
     pub flops: f64,
 }
 
@@ -122,9 +122,9 @@ fn bytes(executable: &Executable, group: &Group, step: &Step) -> f64 {
 }
 
 fn flops(executable: &Executable, step: &Step) -> f64 {
-    let instructions = match step.work {
+    let each = match step.work {
         Work::Sweep(_) => schedule::instructions(step, executable.schedule().vectors.float),
-        Work::Matmul => step.reads.len() / 2,
+        Work::Matmul => step.reads.len(),
     };
-    2.0 * instructions as f64 * step.size() as f64
+    each as f64 * step.size() as f64
 }

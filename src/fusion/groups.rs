@@ -5,8 +5,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Access, Buffer, BufferId, Destination, Fusing, Group, Plan, Rows, Step, StepId, Storage,
-    StorageId, Work,
+    Access, BufferId, Destination, Fusing, Group, Plan, Rows, Step, StepId, Storage, StorageId,
+    Work,
 };
 use crate::cancel;
 use crate::costs::groups::{
@@ -87,22 +87,15 @@ fn inner_stride(plan: &Plan, step: &Step, axis: usize) -> Option<usize> {
     inner.min().filter(|&stride| stride < RUN)
 }
 
-/// The same rows in the buffer `other`, if that is the same buffer or a reshape of it that keeps them.
+/// The same rows in the buffer `other` of the same storage, if it has them: it is the same buffer, a
+/// reshape that keeps the rows, or another part of a `concat` along an inner axis.
 fn same_rows(plan: &Plan, rows: Rows, other: BufferId) -> Option<Rows> {
     if rows.buffer == other {
         return Some(rows);
     }
-    let from = &plan[rows.buffer];
-    let to = &plan[other];
-    let is_whole = |part: &Buffer| {
-        plan.storages[part.storage.0] == Storage::Temporary(part.size())
-            && shape::is_standard(&part.shape, &part.strides)
-    };
-    let is_outermost = shape::long_axes(&from.shape).next() == Some(rows.axis);
-    if !(is_outermost && is_whole(from) && is_whole(to)) {
-        return None;
-    }
-    Some(Rows { buffer: other, axis: shape::reshaped_axis(&from.shape, rows.axis, &to.shape)? })
+    let length = plan.row_length(rows)?;
+    let candidate = Rows { buffer: other, axis: shape::long_axes(&plan[other].shape).next()? };
+    (plan.row_length(candidate)? == length).then_some(candidate)
 }
 
 struct Attempt {
@@ -211,7 +204,10 @@ impl Attempt {
             let rows = followed.map(|axis| Rows { buffer: *buffer, axis });
             self.written
                 .entry(plan[*buffer].storage)
-                .and_modify(|known| *known = None)
+                .and_modify(|known| {
+                    *known = known
+                        .filter(|&known| rows.is_some() && same_rows(plan, known, *buffer) == rows);
+                })
                 .or_insert(rows);
         }
     }

@@ -40,14 +40,24 @@ pub struct Request {
     pub fusing: Fusing,
 }
 
+/// What a first attempt has shown about a step.
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    /// A position in [`Plan::groups`].
+    group: usize,
+    /// What it stores for later groups to reuse does not stay in cache until then.
+    fills_cache: bool,
+}
+
 pub fn plan(flat: &Flat, request: &Request) -> Result<Plan> {
     let placement = placement::place(flat, request)?;
     let batches = order::batches(flat, &placement, request.fusing)?;
     let mut plan = steps::write(flat, &placement, &batches, None)?;
     plan.groups = groups::find(&plan, request.fusing)?;
     // Whether to store a value or recompute it depends on the groups, which depend on the steps.
-    if plan.keeps_large_value_across_groups() {
-        plan = steps::write(flat, &placement, &batches, Some(&plan.group_of_steps()))?;
+    let standings = plan.standings();
+    if standings.iter().any(|standing| standing.fills_cache) {
+        plan = steps::write(flat, &placement, &batches, Some(&standings))?;
         plan.groups = groups::find(&plan, request.fusing)?;
     }
     Ok(plan)
@@ -246,12 +256,30 @@ impl Buffer {
 }
 
 impl Plan {
-    fn keeps_large_value_across_groups(&self) -> bool {
-        let is_large =
-            |buffer: &Buffer| buffer.reason == Reason::Reused && buffer.size() >= OUT_OF_CACHE;
-        let locals = self.groups.iter().flat_map(|group| &group.locals);
-        let large_locals = locals.filter(|local| is_large(&self[local.buffer])).count();
-        self.buffers.iter().filter(|buffer| is_large(buffer)).count() > large_locals
+    /// Where each step stands in a first attempt at a plan.
+    fn standings(&self) -> Vec<Standing> {
+        let mut standings = vec![Standing::default(); self.steps.len()];
+        for (position, group) in self.groups.iter().enumerate() {
+            for &step in &group.steps {
+                let written = self[step].writes.iter().map(|write| write.access.buffer);
+                let kept = written.filter(|&id| {
+                    self[id].reason == Reason::Reused && group.local_axis(id).is_none()
+                });
+                let elements = kept.map(|id| self[id].size()).fold(0, usize::saturating_add);
+                standings[step.0] =
+                    Standing { group: position, fills_cache: elements >= OUT_OF_CACHE };
+            }
+        }
+        standings
+    }
+
+    /// If these rows cut a temporary into equal runs, and each stays inside its own: the length of a run.
+    pub fn row_length(&self, Rows { buffer, axis }: Rows) -> Option<usize> {
+        let Buffer { storage, shape, strides, .. } = &self[buffer];
+        let length = usize::try_from(strides[axis]).ok()?;
+        let is_cut =
+            self.storages[storage.0] == Storage::Temporary(length.checked_mul(shape[axis])?);
+        is_cut.then_some(length)
     }
 
     /// Whether any step reads each storage.
@@ -261,15 +289,6 @@ impl Plan {
             is_read[self[read.buffer].storage.0] = true;
         }
         is_read
-    }
-
-    /// The position in `groups` of each step's group.
-    fn group_of_steps(&self) -> Vec<usize> {
-        let mut found = vec![0; self.steps.len()];
-        for (position, group) in self.groups.iter().enumerate() {
-            group.steps.iter().for_each(|step| found[step.0] = position);
-        }
-        found
     }
 }
 

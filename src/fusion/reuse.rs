@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::position::Position;
 use super::writer::{Computed, StepWriter};
-use super::{Access, BufferId, Destination, Reason, Work, cost};
+use super::{Access, BufferId, Destination, Reason, Standing, Work, cost};
 use crate::costs::storing::{Budget, IN_CACHE, OUT_OF_CACHE, OVERSIZED, THROUGH_MEMORY};
 use crate::flat::Id;
 
@@ -13,9 +13,11 @@ impl StepWriter<'_> {
     /// How much work it is worth to avoid storing what `step` computed for the current sweep.
     fn budget(&self, step: usize) -> &'static Budget {
         let size: usize = self.sweep.domain.iter().product();
-        let is_other_group =
-            self.groups.is_some_and(|groups| groups[step] != groups[self.current_step()]);
-        if !is_other_group || size < OUT_OF_CACHE {
+        let goes_through_memory = self.standings.is_some_and(|standings| {
+            let Standing { group, fills_cache } = standings[step];
+            group != standings[self.current_step()].group && (fills_cache || size >= OUT_OF_CACHE)
+        });
+        if !goes_through_memory {
             &IN_CACHE
         } else if size > self.placement.oversized {
             &OVERSIZED

@@ -7,20 +7,20 @@ use super::placement::Placement;
 use super::position::Position;
 use super::sweep::OpenSweep;
 use super::writer::StepWriter;
-use super::{Access, Destination, Plan, Step, Work};
+use super::{Access, Destination, Plan, Standing, Step, Work};
 use crate::diagnostic::Result;
 use crate::flat::{AxisUse, Flat, Folding, Id};
 use crate::graph::Fold;
 use crate::shape::{self, Pick, Picks};
 
-/// `groups` gives the group of each step, where an earlier attempt has found them.
+/// The `standings` are those of the steps in an earlier attempt, if there was one.
 pub fn write(
     flat: &Flat,
     placement: &Placement,
     batches: &[Batch],
-    groups: Option<&[usize]>,
+    standings: Option<&[Standing]>,
 ) -> Result<Plan> {
-    let mut writer = StepWriter::new(flat, placement, groups);
+    let mut writer = StepWriter::new(flat, placement, standings);
     for batch in batches {
         let step = match batch.stores[0].job {
             Job::Matmul => writer.matmul(batch.stores[0]),

@@ -6,15 +6,15 @@ use rustc_hash::FxHashMap;
 use super::placement::Placement;
 use super::position::Position;
 use super::sweep::OpenSweep;
-use super::{Access, BufferId, IndexArray, Indexing, Plan};
+use super::{Access, BufferId, IndexArray, Indexing, Plan, Standing};
 use crate::flat::{Flat, Id, Move, Op};
 use crate::shape::{Pick, Picks};
 
 pub struct StepWriter<'a> {
     pub flat: &'a Flat,
     pub placement: &'a Placement,
-    /// The group of each step, where an earlier attempt has found them.
-    pub groups: Option<&'a [usize]>,
+    /// Those of the steps in an earlier attempt, if there was one.
+    pub standings: Option<&'a [Standing]>,
     pub plan: Plan,
     pub computed: FxHashMap<Id, Computed>,
     /// The buffers of constants that are read from memory; `None` is the 1 inside a window.
@@ -31,11 +31,15 @@ pub struct Computed {
 }
 
 impl<'a> StepWriter<'a> {
-    pub fn new(flat: &'a Flat, placement: &'a Placement, groups: Option<&'a [usize]>) -> Self {
+    pub fn new(
+        flat: &'a Flat,
+        placement: &'a Placement,
+        standings: Option<&'a [Standing]>,
+    ) -> Self {
         StepWriter {
             flat,
             placement,
-            groups,
+            standings,
             plan: placement.plan.clone(),
             computed: FxHashMap::default(),
             constants: FxHashMap::default(),

@@ -52,7 +52,7 @@ pub struct ProfiledStep {
     pub share: f64,
     /// The rate at which it reads and writes. What stays in a block's scratch does not count.
     pub gigabytes_per_second: f64,
-    /// The rate at which it computes. Each instruction of a kernel counts as a multiply-add does.
+    /// The rate at which it computes. A kernel counts one for each lane of each instruction.
     pub gigaflops_per_second: f64,
     domain: Vec<usize>,
     origin: String,

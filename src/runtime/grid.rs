@@ -90,6 +90,14 @@ impl<T: Copy> Grid<T> {
         unsafe { *self.at(row, column) }
     }
 
+    /// The elements of one column, from the top.
+    #[inline(always)]
+    pub fn column(self, column: usize) -> impl Iterator<Item = T> {
+        assert!(column < self.size.columns);
+        // SAFETY: the column has just been checked against the size, and the rows are the grid's.
+        (0..self.size.rows).map(move |row| unsafe { *self.at(row, column) })
+    }
+
     #[inline]
     pub fn transposed(self) -> Self {
         Grid { lattice: self.lattice.transposed(), size: self.size.transposed() }

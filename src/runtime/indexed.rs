@@ -1,9 +1,11 @@
 //! Moves a tile between scratch and the places that its indices name.
+//!
+//! Where one index stands for a run of elements, as in a table of points or of features, the run moves
+//! in vectors. Single numbers move one by one, since the CPU's own gathers are no faster.
 
-use std::array;
-
-use super::grid::{Grid, GridMut, Lattice, Size};
+use super::grid::{Grid, GridMut, Lattice};
 use super::totals::add_keeping_error;
+use super::vectors::vectorised;
 use crate::element::Real;
 
 /// The indices of a tile, and how far one step of an index moves.
@@ -14,6 +16,7 @@ pub struct Indices {
 }
 
 /// A tile and the elements of a table that it stands for.
+#[derive(Clone, Copy)]
 pub struct Lookup<T> {
     /// Where the elements would be if every index were 0.
     table: Lattice<T>,
@@ -22,10 +25,17 @@ pub struct Lookup<T> {
 }
 
 /// A lookup whose table holds sums.
+#[derive(Clone, Copy)]
 pub struct Scatter<T> {
     lookup: Lookup<T>,
     /// It stands to the sums' rounding errors as the table's start does to the sums.
     errors: *mut T,
+}
+
+/// What is done with each strip of a tile.
+trait Mover: Copy {
+    /// Moves `N` columns from `column` on, which lie `spacing` apart in the tile.
+    fn strip<const N: usize>(self, column: usize, spacing: isize);
 }
 
 impl<T: Real> Lookup<T> {
@@ -34,7 +44,8 @@ impl<T: Real> Lookup<T> {
     #[inline]
     pub unsafe fn new(table: Lattice<T>, indices: Indices, tile: GridMut<T>) -> Self {
         assert_eq!(indices.grid.size(), tile.size());
-        if indices.grid.row_stride != 0 || indices.grid.column_stride == 0 {
+        let is_one_row = indices.grid.row_stride == 0 || tile.size().rows == 1;
+        if !is_one_row || indices.grid.column_stride == 0 {
             return Lookup { table, indices, tile };
         }
         // The loop along which the index stays the same goes inside, so that each is loaded once.
@@ -49,54 +60,67 @@ impl<T: Real> Lookup<T> {
         Scatter { lookup: self, errors }
     }
 
-    pub fn gather(&self) {
-        match self.coordinates() {
-            Some(1) => self.gather_points::<1>(),
-            Some(2) => self.gather_points::<2>(),
-            Some(3) => self.gather_points::<3>(),
-            // SAFETY: `each` gives the table's element for a place in the tile, which `new` vouches for.
-            _ => self.each(|offset, place| unsafe { *place = *self.table.start.offset(offset) }),
-        }
+    pub fn gather(self) {
+        self.move_all(self);
     }
 
-    /// The length of a row, if each has one index. Numbers, and points in a plane or in space, are too
-    /// short for a loop along them.
-    fn coordinates(&self) -> Option<usize> {
+    /// Cuts the tile into the widest strips that suit its layout.
+    #[inline(always)]
+    fn move_all(self, mover: impl Mover) {
         let columns = self.tile.size().columns;
-        (self.indices.grid.column_stride == 0 || columns == 1).then_some(columns)
-    }
-
-    /// How far into the table an element of the tile is.
-    #[inline]
-    fn offset(&self, row: usize, column: usize) -> isize {
-        self.indices.grid.get(row, column) as isize * self.indices.step
-            + self.table.offset(row, column)
-    }
-
-    /// Calls `visit` with the offset of each element in the table, and with its place in the tile.
-    #[inline]
-    fn each(&self, visit: impl Fn(isize, *mut T)) {
-        let Size { rows, columns } = self.indices.grid.size();
-        for row in 0..rows {
-            if self.indices.grid.column_stride == 0 {
-                let first = self.offset(row, 0);
-                let stride = self.table.column_stride;
-                (0..columns)
-                    .for_each(|at| visit(first + at as isize * stride, self.tile.at(row, at)));
-            } else {
-                (0..columns).for_each(|at| visit(self.offset(row, at), self.tile.at(row, at)));
-            }
+        let spacing = self.tile.column_stride;
+        let mut column = 0;
+        while column < columns {
+            let left = if self.has_runs() { columns - column } else { 1 };
+            let width = match (left, spacing) {
+                (16.., 1) => 16,
+                (4.., 1) => 4,
+                _ => left.min(3),
+            };
+            vectorised(
+                #[inline(always)]
+                move || match width {
+                    16 => mover.strip::<16>(column, 1),
+                    4 => mover.strip::<4>(column, 1),
+                    3 => mover.strip::<3>(column, spacing),
+                    2 => mover.strip::<2>(column, spacing),
+                    _ => mover.strip::<1>(column, spacing),
+                },
+            );
+            column += width;
         }
     }
 
-    fn gather_points<const N: usize>(&self) {
-        for row in 0..self.indices.grid.size().rows {
-            let first = self.table.start.wrapping_offset(self.offset(row, 0));
-            // SAFETY: the tile has `N` columns with one index, so these are the elements of this row.
+    /// Whether each row has one index, and lies in one piece in the table.
+    fn has_runs(self) -> bool {
+        self.indices.grid.column_stride == 0 && self.table.column_stride == 1
+    }
+
+    /// For each row of a strip: how far into the table its `N` elements are, and its start in the tile.
+    #[inline(always)]
+    fn rows<const N: usize>(
+        self,
+        column: usize,
+        spacing: isize,
+    ) -> impl Iterator<Item = (isize, *mut T)> {
+        let Lookup { table, indices: Indices { grid, step }, tile } = self;
+        assert!(column + N <= tile.size().columns && spacing == tile.column_stride);
+        assert!(N == 1 || self.has_runs());
+        let places = move |(row, index): (usize, u32)| {
+            (index as isize * step + table.offset(row, column), tile.at(row, column))
+        };
+        grid.column(column).enumerate().map(places)
+    }
+}
+
+impl<T: Real> Mover for Lookup<T> {
+    #[inline(always)]
+    fn strip<const N: usize>(self, column: usize, spacing: isize) {
+        for (offset, place) in self.rows::<N>(column, spacing) {
+            // SAFETY: `rows` has checked the strip, and `new` vouches for the table.
             unsafe {
-                let point: [T; N] =
-                    array::from_fn(|at| *first.offset(at as isize * self.table.column_stride));
-                (0..N).for_each(|column| *self.tile.at(row, column) = point[column]);
+                let values = *self.table.start.offset(offset).cast::<[T; N]>();
+                (0..N).for_each(|at| *place.offset(at as isize * spacing) = values[at]);
             }
         }
     }
@@ -104,44 +128,33 @@ impl<T: Real> Lookup<T> {
 
 impl<T: Real> Scatter<T> {
     /// Adds each element of the tile to its sum.
-    pub fn add(&self) {
-        let lookup = &self.lookup;
-        match lookup.coordinates().filter(|&count| count == 1 || lookup.table.column_stride == 1) {
-            Some(1) => self.add_points::<1>(),
-            Some(2) => self.add_points::<2>(),
-            Some(3) => self.add_points::<3>(),
-            _ => lookup.each(|offset, term| {
-                let sum = lookup.table.start.wrapping_offset(offset);
-                let error = self.errors.wrapping_offset(offset);
-                // SAFETY: `each` gives the offset of a term's sum, which `into_scatter` vouches for.
-                unsafe { (*sum, *error) = add_keeping_error(*sum, *error, *term) };
-            }),
-        }
+    pub fn add(self) {
+        self.lookup.move_all(self);
     }
+}
 
+impl<T: Real> Mover for Scatter<T> {
     /// A run of equal indices, as in a sorted list, adds up in registers. Through memory, each term
     /// would wait for the store of the one before.
-    fn add_points<const N: usize>(&self) {
-        let lookup = &self.lookup;
-        let rows = lookup.indices.grid.size().rows;
-        let mut row = 0;
-        while row < rows {
-            let offset = lookup.offset(row, 0);
-            let sums = lookup.table.start.wrapping_offset(offset).cast::<[T; N]>();
-            let errors = self.errors.wrapping_offset(offset).cast::<[T; N]>();
-            // SAFETY: the tile has `N` columns with one index, which are contiguous in the table.
+    #[inline(always)]
+    fn strip<const N: usize>(self, column: usize, spacing: isize) {
+        let at_offset =
+            |start: *mut T, offset: isize| start.wrapping_offset(offset).cast::<[T; N]>();
+        let mut latest = None;
+        let [mut sum, mut error] = [[T::narrow(0.0); N]; 2];
+        for (offset, terms) in self.lookup.rows::<N>(column, spacing) {
+            let sums = at_offset(self.lookup.table.start, offset);
+            let errors = at_offset(self.errors, offset);
+            // SAFETY: `rows` has checked the strip, and `into_scatter` vouches for the sums and errors.
             unsafe {
-                let mut sum = *sums;
-                let mut error = *errors;
-                while row < rows && lookup.offset(row, 0) == offset {
-                    for at in 0..N {
-                        let term = *lookup.tile.at(row, at);
-                        (sum[at], error[at]) = add_keeping_error(sum[at], error[at], term);
-                    }
-                    row += 1;
+                if latest.replace(offset) != Some(offset) {
+                    (sum, error) = (*sums, *errors);
                 }
-                *sums = sum;
-                *errors = error;
+                for at in 0..N {
+                    let term = *terms.offset(at as isize * spacing);
+                    (sum[at], error[at]) = add_keeping_error(sum[at], error[at], term);
+                }
+                (*sums, *errors) = (sum, error);
             }
         }
     }

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::memory::{Address, Arena, Base, Placed};
 use crate::costs::tiles::SHORT_ROW;
 use crate::fusion::{BufferId, Group, Plan, Rows, StepId, StorageId, Work};
-use crate::shape::{self, Shape};
+use crate::shape::{self, Strides};
 
 #[derive(Default)]
 pub struct Locals {
@@ -46,18 +46,18 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     for &step in &group.steps {
         for local in locals_of(step) {
             let buffer = &plan[local.buffer];
-            // Reshapes of one value have rows of one length, so they agree on this.
-            let length = buffer.size() / buffer.shape[local.axis];
+            let row = Row::of(plan, local);
+            let length = row.length;
             let is_short = length <= SHORT_ROW.max(lanes * 3 / 4) && block_rows >= lanes;
             let is_inside = length > 1
                 && (group.has_rows_inside || is_short)
                 && !by_rows.contains(&buffer.storage);
             let row_axis = if is_inside { RowAxis::Innermost } else { RowAxis::Outermost };
-            let mut block = lay_out(&buffer.shape, local.axis, block_rows, row_axis);
+            let mut block = row.lay_out(local.axis, block_rows, row_axis);
             let (offset, _) = allocations
                 .entry(buffer.storage)
                 .or_insert_with(|| (arena.allocate(block.size), block.size));
-            block.address.offset = *offset as isize;
+            block.address.offset += *offset as isize;
             placed.insert(local.buffer, block);
         }
         for storage in locals_of(step).map(|local| plan[local.buffer].storage) {
@@ -71,20 +71,38 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     Locals { placed, size: arena.size }
 }
 
-/// A block of an array whose rows lie along `axis`.
-fn lay_out(whole: &[usize], axis: usize, block_rows: usize, row_axis: RowAxis) -> Placed {
-    let mut row = Shape::from_slice(whole);
-    row[axis] = 1;
-    let length = row.iter().product::<usize>();
-    let mut strides = shape::standard_strides(&row);
-    let mut size = length.saturating_mul(block_rows);
-    strides[axis] = length as isize;
-    if row_axis == RowAxis::Innermost {
-        let pitch = Arena::pitch(block_rows);
-        strides.iter_mut().for_each(|stride| *stride *= pitch as isize);
-        strides[axis] = 1;
-        size = length * pitch;
+/// Where the elements of one row of a local lie, if the row has a run of memory to itself.
+struct Row {
+    offset: isize,
+    strides: Strides,
+    /// That of the run, which all buffers of one storage agree on.
+    length: usize,
+}
+
+impl Row {
+    fn of(plan: &Plan, local: Rows) -> Row {
+        let buffer = &plan[local.buffer];
+        if let Some(length) = plan.row_length(local) {
+            return Row { offset: buffer.offset, strides: buffer.strides.clone(), length };
+        }
+        let mut shape = buffer.shape.clone();
+        shape[local.axis] = 1;
+        Row { offset: 0, strides: shape::standard_strides(&shape), length: shape.iter().product() }
     }
-    let address = Address { slide: strides[axis], ..Address::new(Base::Scratch, 0) };
-    Placed { address, strides, size }
+
+    /// A block of such rows along `axis`, in a piece of scratch that starts at 0.
+    fn lay_out(self, axis: usize, block_rows: usize, row_axis: RowAxis) -> Placed {
+        let Row { offset, mut strides, length } = self;
+        let (spacing, slide, size) = match row_axis {
+            RowAxis::Outermost => (1, length as isize, length.saturating_mul(block_rows)),
+            RowAxis::Innermost => {
+                (Arena::pitch(block_rows) as isize, 1, length * Arena::pitch(block_rows))
+            }
+        };
+        strides.iter_mut().for_each(|stride| *stride *= spacing);
+        strides[axis] = slide;
+        let address =
+            Address { base: Base::Scratch, offset: offset * spacing, slide, partials: None };
+        Placed { address, strides, size }
+    }
 }

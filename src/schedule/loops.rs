@@ -179,11 +179,16 @@ impl Loops {
 
     fn rows_to_repay(&self, axes: TileAxes, workload: &Workload) -> usize {
         let TileCost { per_tile, per_row } = self.cost(axes, workload);
+        ((REPAID * per_tile / per_row).min(TALLEST) as usize).max(self.rows_for_whole_lines(axes))
+    }
+
+    /// The rows of a tile that use whole cache lines of an operand that runs across them.
+    pub fn rows_for_whole_lines(&self, TileAxes { rows, columns }: TileAxes) -> usize {
         let crosses_rows = |path: &Path| {
-            path.strides[axes.rows].abs() == 1 && path.strides[axes.columns].unsigned_abs() > LINE
+            let [down, along] = [rows, columns].map(|axis| path.strides[axis].unsigned_abs());
+            (1..LINE).contains(&down) && along > down
         };
-        let for_lines = if self.paths().any(crosses_rows) { TRANSPOSED_ROWS } else { 1 };
-        ((REPAID * per_tile / per_row).min(TALLEST) as usize).max(for_lines)
+        if self.paths().any(crosses_rows) { TRANSPOSED_ROWS } else { 1 }
     }
 
     /// Whether a kernel can take the rows of a path end to end, where they lie.

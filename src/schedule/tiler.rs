@@ -9,7 +9,9 @@ use super::loops::{Loops, Split, TileAxes, WritePath};
 use super::memory::{ALIGNMENT, Address, Arena, Base, LINE, Partials};
 use super::path::Path;
 use super::sweep::{MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledAxis, TiledSweep};
-use crate::costs::tiles::{ACCUMULATED_COLUMNS, STAGING_BYTES, TRANSPOSED_ROWS};
+use crate::costs::tiles::{
+    ACCUMULATED_COLUMNS, LEAST_ELEMENTS, REPAYING_ELEMENTS, SPILLED_STAGING_BYTES, STAGING_BYTES,
+};
 use crate::fusion::Expression;
 use crate::graph::Fold;
 
@@ -211,12 +213,14 @@ impl Tiler<'_> {
             // Joined rows stay a multiple of a cache line, as they are short and so many.
             return (height.min(1 << tallest.ilog2()), width);
         }
-        let elements = (STAGING_BYTES / self.vectors.float.bytes() / full_tiles).max(4 * LINE);
+        let share = |bytes: usize| bytes / self.vectors.float.bytes() / full_tiles;
+        let repaying = share(SPILLED_STAGING_BYTES).clamp(LEAST_ELEMENTS, REPAYING_ELEMENTS);
+        let elements = share(STAGING_BYTES).max(repaying);
         if self.loops.is_joined {
             return (height.min((elements / width).max(1).next_multiple_of(LINE)), width);
         }
-        // Enough rows to use whole cache lines of an operand that runs across them.
-        width = width.min((elements / height.min(TRANSPOSED_ROWS)).next_multiple_of(4 * LINE));
+        let least_height = height.min(self.loops.rows_for_whole_lines(self.loops.tile_axes()));
+        width = width.min((elements / least_height).next_multiple_of(4 * LINE));
         (height.min((elements / width).max(1).next_power_of_two()), width)
     }
 

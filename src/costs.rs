@@ -138,6 +138,8 @@ pub mod tiles {
     pub const REPAYING_ELEMENTS: usize = 1024;
     /// Tuned. However many there are, fewer elements would not repay fetching the kernels' code.
     pub const LEAST_ELEMENTS: usize = 256;
+    /// Tuned. A bundle is copied a row at a time, which shorter rows do not repay.
+    pub const LEAST_BUNDLED_COLUMNS: usize = 32;
     /// A size. The rows of a tile that an operand runs across, so that it uses whole cache lines.
     pub const TRANSPOSED_ROWS: usize = 64;
     /// A size. The most columns that are folded down at once, so that their sums stay in cache.

@@ -29,8 +29,12 @@ pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
 
 #[inline(never)]
 fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
-    let positions = |axis: usize| sweep.positions(axis, &block.rows);
-    let first = |axis: usize| sweep.axes[axis].first_tile(positions(axis));
+    let tile_from = |axis: usize, start: usize| {
+        let end = sweep.positions(axis, &block.rows).end;
+        sweep.axes[axis].first_tile(if start == end { 0 } else { start }..end)
+    };
+    let tour = |axis: usize| sweep.tour(axis, &block.rows);
+    let first = |axis: usize| tile_from(axis, tour(axis).0);
     let rank = sweep.axes.len();
     let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
     (0..rank).for_each(|axis| ranges.push(first(axis)));
@@ -41,16 +45,17 @@ fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) 
         if block.must_stop_after(rows * columns * sweep.kernels.len()) {
             return;
         }
-        let Some(axis) = (0..rank).rfind(|&axis| ranges[axis].end < positions(axis).end) else {
+        let Some(axis) = (0..rank).rfind(|&axis| ranges[axis].end != tour(axis).1) else {
             return;
         };
-        ranges[axis] = sweep.axes[axis].first_tile(ranges[axis].end..positions(axis).end);
+        ranges[axis] = tile_from(axis, ranges[axis].end);
         (axis + 1..rank).for_each(|inner| ranges[inner] = first(inner));
     }
 }
 
 #[inline]
 fn run_tile<T: Real>(tile: &Tile<T>, code: &[Arc<Code>]) {
+    tile.sweep.read_bundles.iter().for_each(|bundle| tile.copy_bundle(bundle));
     if let [kernel] = &*tile.sweep.kernels {
         let operands = kernel.slots().map(|slot| tile.prepare(slot));
         call(tile.sweep, tile.block, &code[0], operands, tile.kernel_size());
@@ -58,6 +63,7 @@ fn run_tile<T: Real>(tile: &Tile<T>, code: &[Arc<Code>]) {
         run_kernels(tile, code);
     }
     tile.sweep.writes.iter().for_each(|write| tile.finish(write));
+    tile.sweep.write_bundles.iter().for_each(|bundle| tile.copy_bundle(bundle));
 }
 
 /// Prepares each slot once, however many of the kernels use it.

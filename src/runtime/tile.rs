@@ -12,7 +12,7 @@ use super::transfer;
 use crate::element::Real;
 use crate::graph::Fold;
 use crate::schedule::{
-    Address, MOST_COLUMNS, Path, Route, Slot, Staging, TileRead, TileWrite, TiledSweep,
+    Address, Bundle, MOST_COLUMNS, Path, Route, Slot, Staging, TileRead, TileWrite, TiledSweep,
 };
 
 /// What a read sees outside its windows.
@@ -70,6 +70,9 @@ impl<T: Real> Tile<'_, T> {
                 TileRead { path, staging: None } if path.is_plain() => {
                     self.lattice(path, &path.address)
                 }
+                &TileRead { staging: Some(staging), .. } if staging.is_bundled => {
+                    **self.staged(staging)
+                }
                 read => self.fetch(read),
             },
             Slot::Write(write) => self.prepare_write(&self.sweep.writes[write]),
@@ -95,10 +98,34 @@ impl<T: Real> Tile<'_, T> {
     #[inline]
     pub fn finish(&self, TileWrite { path, route }: &TileWrite) {
         match *route {
-            Route::Direct => {}
+            Route::Direct | Route::Spread(Staging { is_bundled: true, .. }) => {}
             Route::Spread(staging) => self.spread(path, staging),
             Route::Merge { staging, fold, errors } => self.merge(path, staging, fold, errors),
             Route::Scatter { staging, errors } => self.scatter(path, staging, &errors),
+        }
+    }
+
+    /// Brings a bundle of reads to scratch, or takes one of writes from there.
+    #[inline(never)]
+    pub fn copy_bundle(&self, &Bundle { ref slots, spacing }: &Bundle) {
+        let Some((path, staging)) = self.sweep.path(slots[0]).zip(self.sweep.staging(slots[0]))
+        else {
+            return;
+        };
+        let firsts =
+            [(self.lattice(path, &path.address), 1), (**self.staged(staging), spacing as isize)];
+        let Size { rows, columns } = self.size();
+        for row in 0..rows {
+            let [points, coordinates] = firsts.map(|(first, row_stride)| {
+                let lattice = Lattice { start: first.at(row, 0), row_stride, ..first };
+                // SAFETY: each row of this grid is one member's row of the tile. The grid of a read's
+                // buffer is only read.
+                unsafe { GridMut::new(lattice, Size { rows: slots.len(), columns }) }
+            });
+            match slots[0] {
+                Slot::Read(_) => transfer::copy(*points, coordinates),
+                Slot::Write(_) | Slot::Carrier(_) => transfer::copy(*coordinates, points),
+            }
         }
     }
 
@@ -252,13 +279,13 @@ impl<T: Real> Tile<'_, T> {
         let totals =
             Totals { values: totals_at(&path.address), errors: errors.as_ref().map(totals_at) };
         let folded = (0..self.ranges.len()).filter(|&axis| path.strides[axis] == 0);
-        let in_chunk = |axis: usize| self.sweep.positions(axis, &self.block.chunk_rows);
-        if folded.clone().all(|axis| self.ranges[axis].start == in_chunk(axis).start) {
+        let in_chunk = |axis: usize| self.sweep.tour(axis, &self.block.chunk_rows);
+        if folded.clone().all(|axis| self.ranges[axis].start == in_chunk(axis).0) {
             totals.begin(*oriented(terms));
         } else {
             totals.merge(fold, *oriented(terms));
         }
-        if folded.clone().all(|axis| self.ranges[axis].end == in_chunk(axis).end) {
+        if folded.clone().all(|axis| self.ranges[axis].end == in_chunk(axis).1) {
             totals.end();
         }
     }

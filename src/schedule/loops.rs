@@ -186,7 +186,7 @@ impl Loops {
     pub fn rows_for_whole_lines(&self, TileAxes { rows, columns }: TileAxes) -> usize {
         let crosses_rows = |path: &Path| {
             let [down, along] = [rows, columns].map(|axis| path.strides[axis].unsigned_abs());
-            (1..LINE).contains(&down) && along > down
+            (1..LINE).contains(&down) && (along > down || path.is_irregular(columns))
         };
         if self.paths().any(crosses_rows) { TRANSPOSED_ROWS } else { 1 }
     }

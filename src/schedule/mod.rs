@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod arrays;
+mod bundles;
 mod chunks;
 mod cutting;
 mod kernels;
@@ -25,6 +26,7 @@ use crate::fusion::{BufferId, Plan};
 use crate::graph::Fold;
 use crate::shape::Shape;
 pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout, copy_chunks};
+pub use bundles::Bundle;
 pub use chunks::{Cuts, MOST_CHUNKS, Vectors, instructions};
 pub use kernels::{BoundKernel, Slot};
 pub use memory::{ALIGNMENT, Address, Base};

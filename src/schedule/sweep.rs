@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::bundles::Bundle;
 use super::kernels::{BoundKernel, Slot};
 use super::loops::Split;
 use super::memory::Address;
@@ -22,6 +23,9 @@ pub struct TiledSweep {
     pub is_joined: bool,
     pub reads: Vec<TileRead>,
     pub writes: Vec<TileWrite>,
+    /// Those that are copied to scratch together before the kernels, and from it after them.
+    pub read_bundles: Vec<Bundle>,
+    pub write_bundles: Vec<Bundle>,
     /// The tiles that carry values between kernels.
     pub carriers: Vec<Staging>,
     pub kernels: Vec<BoundKernel>,
@@ -41,6 +45,8 @@ pub struct TiledAxis {
     pub tile: usize,
     /// Sorted positions that no tile crosses, so that each lies inside a window or outside it.
     pub borders: Vec<usize>,
+    /// The border at which tiles start, to go on from the first position after the last; or else 0.
+    pub entry: usize,
 }
 
 /// A tile of scratch.
@@ -51,6 +57,8 @@ pub struct Staging {
     pub pitch: usize,
     /// Whether it has an element for each column, or one for each row.
     pub is_wide: bool,
+    /// Whether a [`Bundle`] copies it.
+    pub is_bundled: bool,
 }
 
 pub struct TileRead {
@@ -128,6 +136,16 @@ impl TiledSweep {
         }
     }
 
+    /// Where the first of the tiles over those positions starts, and where the last ends.
+    #[inline]
+    pub fn tour(&self, axis: usize, rows: &Range<usize>) -> (usize, usize) {
+        let Range { start, end } = self.positions(axis, rows);
+        match self.axes[axis].entry {
+            0 => (start, end),
+            entry => (entry, entry),
+        }
+    }
+
     /// Every slot, in the order of the sweep's table.
     pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
         let reads = (0..self.reads.len()).map(Slot::Read);
@@ -154,14 +172,18 @@ impl TiledSweep {
         }
     }
 
+    /// The path of a slot through its buffer, unless it is a carrier.
+    pub fn path(&self, slot: Slot) -> Option<&Path> {
+        match slot {
+            Slot::Read(read) => Some(&self.reads[read].path),
+            Slot::Write(write) => Some(&self.writes[write].path),
+            Slot::Carrier(_) => None,
+        }
+    }
+
     /// The path along which kernels use a slot where it lies, if they do.
     pub(super) fn unstaged_path(&self, slot: Slot) -> Option<&Path> {
-        let path = match slot {
-            Slot::Read(read) => &self.reads[read].path,
-            Slot::Write(write) => &self.writes[write].path,
-            Slot::Carrier(_) => return None,
-        };
-        self.staging(slot).is_none().then_some(path)
+        self.path(slot).filter(|_| self.staging(slot).is_none())
     }
 
     /// What [`TiledSweep::direct`] should be, in blocks of so many rows.

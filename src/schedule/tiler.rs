@@ -1,16 +1,21 @@
 //! Sizes the tiles of a sweep whose loops are chosen, and routes each operand to its kernels.
 
+use std::cmp::Reverse;
+
 use gradfuse_jit::Operand;
 use gradfuse_jit::ir::{Layout, Sink};
+use rustc_hash::FxHashMap;
 
+use super::bundles::{self, Bundle};
 use super::chunks::{Cuts, Vectors};
-use super::kernels;
+use super::kernels::{self, Slot};
 use super::loops::{Loops, Split, TileAxes, WritePath};
 use super::memory::{ALIGNMENT, Address, Arena, Base, LINE, Partials};
 use super::path::Path;
 use super::sweep::{MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledAxis, TiledSweep};
 use crate::costs::tiles::{
-    ACCUMULATED_COLUMNS, LEAST_ELEMENTS, REPAYING_ELEMENTS, SPILLED_STAGING_BYTES, STAGING_BYTES,
+    ACCUMULATED_COLUMNS, LEAST_BUNDLED_COLUMNS, LEAST_ELEMENTS, REPAYING_ELEMENTS,
+    SPILLED_STAGING_BYTES, STAGING_BYTES,
 };
 use crate::fusion::Expression;
 use crate::graph::Fold;
@@ -55,12 +60,26 @@ impl Tiler<'_> {
         let (kernels, carriers) = kernels::split(expression, self.vectors.float, &layouts, &sinks);
         let axes = self.axes(carriers);
         let mut scratch = self.scratch(&axes, scratch_start);
-        let reads: Vec<TileRead> = reads.iter().map(|path| self.read(path, &mut scratch)).collect();
-        let write = |write: &WritePath| TileWrite {
-            path: write.path.clone(),
-            route: self.route(write, &axes, &mut scratch, reserve),
+        let read_paths = (0..).map(Slot::Read).zip(reads);
+        let stores = (0..).map(Slot::Write).zip(writes).filter(|(_, write)| write.fold.is_none());
+        let read_bundles = self.bundles(read_paths, &mut scratch);
+        let write_bundles =
+            self.bundles(stores.map(|(slot, write)| (slot, &write.path)), &mut scratch);
+        let read = |(read, path): (usize, &Path)| {
+            let staging = self.staging(Slot::Read(read), path, &mut scratch);
+            TileRead { path: path.clone(), staging }
         };
-        let writes: Vec<TileWrite> = writes.iter().map(write).collect();
+        let reads: Vec<TileRead> = reads.iter().enumerate().map(read).collect();
+        let write = |(position, write): (usize, &WritePath)| {
+            let route = match write.fold {
+                Some(fold) => self.fold_route(write, fold, &axes, &mut scratch, reserve),
+                None => self
+                    .staging(Slot::Write(position), &write.path, &mut scratch)
+                    .map_or(Route::Direct, Route::Spread),
+            };
+            TileWrite { path: write.path.clone(), route }
+        };
+        let writes: Vec<TileWrite> = writes.iter().enumerate().map(write).collect();
         let carriers: Vec<Staging> = (0..carriers).map(|_| scratch.staging(FULL)).collect();
         let slots = reads.len() + writes.len() + carriers.len();
         let longest = kernels.iter().map(|kernel| kernel.slots().count()).max().unwrap_or(0);
@@ -70,6 +89,8 @@ impl Tiler<'_> {
             is_joined: *is_joined,
             reads,
             writes,
+            read_bundles,
+            write_bundles,
             carriers,
             kernels,
             sweep_table: scratch.allocate(self.vectors.room_for::<Operand>(slots)),
@@ -85,7 +106,13 @@ impl Tiler<'_> {
         let TileAxes { rows, columns } = self.loops.tile_axes();
         let width = axes[columns].tile;
         let pitch = if self.loops.is_joined { width } else { Arena::pitch(width) };
-        SweepScratch { arena: Arena::default(), start, rows: axes[rows].tile, pitch }
+        SweepScratch {
+            arena: Arena::default(),
+            start,
+            rows: axes[rows].tile,
+            pitch,
+            bundled: FxHashMap::default(),
+        }
     }
 
     fn variation(&self, path: &Path) -> Variation {
@@ -113,9 +140,26 @@ impl Tiler<'_> {
             || path.is_irregular(axes.rows)
     }
 
-    fn read(&self, path: &Path, scratch: &mut SweepScratch) -> TileRead {
-        let staging = self.is_staged(path).then(|| scratch.staging(self.variation(path)));
-        TileRead { path: path.clone(), staging }
+    /// The tile that a read or a store goes through, if it needs one.
+    fn staging(&self, slot: Slot, path: &Path, scratch: &mut SweepScratch) -> Option<Staging> {
+        let variation = if let Slot::Read(_) = slot { self.variation(path) } else { FULL };
+        let bundled = scratch.bundled.get(&slot).copied();
+        bundled.or_else(|| self.is_staged(path).then(|| scratch.staging(variation)))
+    }
+
+    /// Finds the bundles among these operands, and gives their members tiles of scratch.
+    fn bundles<'a>(
+        &self,
+        operands: impl Iterator<Item = (Slot, &'a Path)>,
+        scratch: &mut SweepScratch,
+    ) -> Vec<Bundle> {
+        if self.loops.is_joined || scratch.pitch < LEAST_BUNDLED_COLUMNS {
+            return Vec::new();
+        }
+        let is_tall = |path: &Path| self.variation(path).is_tall || scratch.rows == 1;
+        let found =
+            bundles::find(operands.filter(|(_, path)| self.is_staged(path) && is_tall(path)));
+        found.into_iter().map(|slots| scratch.bundle(slots)).collect()
     }
 
     fn sink(&self, write: &WritePath) -> Sink {
@@ -155,10 +199,19 @@ impl Tiler<'_> {
                 extent: self.loops.extents[axis],
                 tile: 1,
                 borders: self.borders(axis),
+                entry: 0,
             })
             .collect();
         let TileAxes { rows, columns } = self.loops.tile_axes();
         (axes[rows].tile, axes[columns].tile) = self.tile_size(carriers);
+        if self.loops.split.is_some_and(|split| split.axis != columns) {
+            // The widest tile brings the rows into cache in order. A strip at an edge would wait for each.
+            let TiledAxis { extent, borders, .. } = &axes[columns];
+            let pieces = [0].iter().chain(borders).zip(borders.iter().chain([extent]));
+            axes[columns].entry = pieces
+                .min_by_key(|&(start, end)| Reverse(end - start))
+                .map_or(0, |(&start, _)| start);
+        }
         axes
     }
 
@@ -224,19 +277,16 @@ impl Tiler<'_> {
         (height.min((elements / width).max(1).next_power_of_two()), width)
     }
 
-    fn route(
+    fn fold_route(
         &self,
         write: &WritePath,
+        fold: Fold,
         axes: &[TiledAxis],
         scratch: &mut SweepScratch,
         reserve: Reserve,
     ) -> Route {
         let TileAxes { rows, columns } = self.loops.tile_axes();
         let path = &write.path;
-        let Some(fold) = write.fold else {
-            let staging = self.is_staged(path).then(|| scratch.staging(FULL));
-            return staging.map_or(Route::Direct, Route::Spread);
-        };
         if path.index.is_some() {
             // Whatever the average, one element may get all the terms.
             let errors = self.errors(write, scratch, reserve);
@@ -289,9 +339,21 @@ struct SweepScratch {
     rows: usize,
     /// From one row of a wide tile to the next.
     pitch: usize,
+    /// The tiles of the members of bundles.
+    bundled: FxHashMap<Slot, Staging>,
 }
 
 impl SweepScratch {
+    fn bundle(&mut self, slots: Vec<Slot>) -> Bundle {
+        let spacing = Arena::pitch(self.pitch * self.rows);
+        let first = self.allocate(spacing * slots.len());
+        for (&slot, offset) in slots.iter().zip((first..).step_by(spacing)) {
+            let staging = Staging { offset, pitch: self.pitch, is_wide: true, is_bundled: true };
+            self.bundled.insert(slot, staging);
+        }
+        Bundle { slots, spacing }
+    }
+
     fn allocate(&mut self, elements: usize) -> usize {
         self.start + self.arena.allocate(elements)
     }
@@ -299,6 +361,6 @@ impl SweepScratch {
     fn staging(&mut self, Variation { is_tall, is_wide }: Variation) -> Staging {
         let width = if is_wide { self.pitch } else { 1 };
         let offset = self.allocate(if is_tall { width * self.rows } else { width });
-        Staging { offset, pitch: if is_tall { width } else { 0 }, is_wide }
+        Staging { offset, pitch: if is_tall { width } else { 0 }, is_wide, is_bundled: false }
     }
 }

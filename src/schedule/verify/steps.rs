@@ -7,6 +7,7 @@ use super::claims::{Offsets, Owner};
 use super::{Audit, Owners, contains, dense, strided};
 use crate::diagnostic::{Verdict, require};
 use crate::fusion::{Access, Destination, StepId};
+use crate::schedule::bundles::{self, Bundle};
 use crate::schedule::loops::Split;
 use crate::schedule::memory::{ALIGNMENT, LINE};
 use crate::schedule::sweep::TiledAxis;
@@ -73,6 +74,8 @@ impl Audit<'_> {
         }
         self.stagings(id, sweep)?;
         self.tables(id, sweep)?;
+        check_bundles(sweep)?;
+        check_entries(sweep)?;
         let is_direct = sweep.direct == sweep.direct_operands(group.cuts.block_rows);
         require!(is_direct, "the direct operands differ from the paths");
         for bound in &sweep.kernels {
@@ -93,7 +96,7 @@ impl Audit<'_> {
         let Some(path) = sweep.unstaged_path(slot) else { return false };
         let Base::Output(output) = path.address.base else { return false };
         let along = sweep.axes.len() - if sweep.is_joined { 2 } else { 1 };
-        let TiledAxis { extent, tile, ref borders } = sweep.axes[along];
+        let TiledAxis { extent, tile, ref borders, .. } = sweep.axes[along];
         let cut_every =
             [cuts.chunk_rows, cuts.block_rows].map(|rows| sweep.positions(along, &(0..rows)).end);
         let starts =
@@ -219,6 +222,36 @@ fn check_windows(sweep: &TiledSweep, path: &Path) -> Verdict {
         require!(is_border(window.first) && is_border(window.end()), "a tile crosses {window:?}");
         let is_narrow = sweep.axes.last().is_some_and(|columns| columns.tile <= MOST_COLUMNS);
         require!(is_narrow && !sweep.is_joined, "a tile is longer than the row of zeros");
+    }
+    Ok(())
+}
+
+/// A bundle touches just what its members would, and nothing else is left to one.
+fn check_bundles(sweep: &TiledSweep) -> Verdict {
+    let all = || sweep.read_bundles.iter().chain(&sweep.write_bundles);
+    let member = |slot: Slot| sweep.path(slot).zip(sweep.staging(slot).filter(|it| it.is_bundled));
+    for Bundle { slots, spacing } in all() {
+        let follows = |&[a, b]: &[Slot; 2]| {
+            member(a).zip(member(b)).is_some_and(|((a, first), (b, next))| {
+                a.is_plain()
+                    && b.is_plain()
+                    && bundles::run_alongside(a, b)
+                    && bundles::start(a) + 1 == bundles::start(b)
+                    && (first.offset + spacing, first.pitch) == (next.offset, next.pitch)
+            })
+        };
+        require!(slots.array_windows().all(follows), "the bundle {slots:?} is not side by side");
+    }
+    let members = all().map(|bundle| bundle.slots.len()).sum::<usize>();
+    require!(sweep.slots().filter_map(member).count() == members, "no bundle copies a tile");
+    Ok(())
+}
+
+/// A tour that starts inside an axis covers all of it, so chunks must not cut that axis.
+fn check_entries(sweep: &TiledSweep) -> Verdict {
+    for (axis, TiledAxis { borders, entry, .. }) in sweep.axes.iter().enumerate() {
+        let is_sound = *entry == 0 || (borders.contains(entry) && axis != sweep.split.axis);
+        require!(is_sound, "tiles cannot start at {entry} along axis {axis}");
     }
     Ok(())
 }

@@ -1,61 +1,73 @@
-//! The two candidate matmul crates on one thread, at the shapes and layouts that gradient graphs have.
+//! The products that gradient graphs have, on one thread, beside the rate of a large one.
 
-use std::hint::black_box;
 use std::time::Instant;
 
-/// `m`, `k`, `n`, and whether the left and the right operand are transposed.
-const CASES: [(usize, usize, usize, bool, bool); 7] = [
-    (64, 32, 32, false, false),
-    (64, 32, 32, false, true),
-    (32, 64, 32, true, false),
-    (128, 128, 128, false, false),
-    (256, 1024, 1024, false, false),
-    (256, 1024, 1024, false, true),
-    (1024, 256, 1024, true, false),
+use gradfuse::ndarray::ArrayD;
+use gradfuse::{Float, Input, Options, Output, Program, Result, Simd};
+
+const PLAIN: &str = "a @ b";
+const LEFT_TURNED: &str = "transpose(a) @ b";
+const RIGHT_TURNED: &str = "a @ transpose(b)";
+
+/// A name, the program, the shapes of `a` and `b`, and the depth of the product. The first is the measure
+/// of the rest.
+const CASES: [(&str, &str, &[usize], &[usize], usize); 14] = [
+    ("large", PLAIN, &[1024, 1024], &[1024, 1024], 1024),
+    ("large, transposed", RIGHT_TURNED, &[256, 1024], &[1024, 1024], 1024),
+    ("large, transposed", LEFT_TURNED, &[256, 1024], &[256, 1024], 256),
+    ("small", PLAIN, &[64, 32], &[32, 32], 32),
+    ("tall", PLAIN, &[4096, 64], &[64, 64], 64),
+    ("tall", PLAIN, &[4096, 256], &[256, 256], 256),
+    ("tall, transposed", RIGHT_TURNED, &[4096, 64], &[64, 64], 64),
+    ("deep, transposed", LEFT_TURNED, &[4096, 64], &[4096, 64], 4096),
+    ("narrow", PLAIN, &[4096, 16], &[16, 16], 16),
+    ("narrow", PLAIN, &[4096, 64], &[64, 16], 64),
+    ("narrow, transposed", LEFT_TURNED, &[4096, 16], &[4096, 16], 4096),
+    ("narrower than a vector", PLAIN, &[4096, 64], &[64, 10], 64),
+    ("repeated", PLAIN, &[64, 32, 32], &[64, 32, 32], 32),
+    ("repeated, one weight", PLAIN, &[64, 50, 32], &[32, 48], 32),
 ];
 
 /// The best rate of several rounds, in billions of operations a second.
-fn rate(operations: usize, mut call: impl FnMut()) -> f64 {
+fn rate<T: Float + From<f32>>(
+    text: &str,
+    shapes: [&[usize]; 2],
+    depth: usize,
+    simd: Simd,
+) -> Result<f64> {
+    let program = Program::parse(text)?.with_options(Options::default().threads(1).simd(simd))?;
+    let [a, b] = shapes.map(|shape| ArrayD::from_elem(shape, T::from(0.5)));
+    let inputs = [("a", Input::from(&a)), ("b", Input::from(&b))];
+    let mut product =
+        ArrayD::from_elem(&*program.describe(&inputs)?.output_shapes[0], T::from(0.0));
+    let operations = 2 * product.len() * depth;
     let repeats = 500_000_000 / operations + 1;
-    let round = |_| {
+    let mut prepared = program.prepare();
+    let mut best = 0f64;
+    for _ in 0..15 {
         let start = Instant::now();
-        (0..repeats).for_each(|_| call());
-        (operations * repeats) as f64 / start.elapsed().as_secs_f64() / 1e9
-    };
-    (0..9).map(round).fold(0.0, f64::max)
+        for _ in 0..repeats {
+            prepared.run(&inputs, [("out", Output::from(&mut product))])?;
+        }
+        best = best.max((operations * repeats) as f64 / start.elapsed().as_secs_f64() / 1e9);
+    }
+    Ok(best)
 }
 
-fn main() {
-    println!("f32 GFLOP/s{:>32}{:>16}", "gemm", "matrixmultiply");
-    for (m, k, n, left_turned, right_turned) in CASES {
-        let a = vec![0.5f32; m * k];
-        let b = vec![0.25f32; k * n];
-        let mut c = vec![0.0f32; m * n];
-        let strides = |rows: usize, columns: usize, turned| {
-            if turned { (1, rows as isize) } else { (columns as isize, 1) }
-        };
-        let (a_row, a_column) = strides(m, k, left_turned);
-        let (b_row, b_column) = strides(k, n, right_turned);
-        let a = a.as_ptr();
-        let b = b.as_ptr();
-        let c = black_box(c.as_mut_ptr());
-        let c_row = n as isize;
-        // SAFETY: the strides stay inside the three vectors.
-        let by_gemm = rate(2 * m * k * n, || unsafe {
-            let serial = gemm::Parallelism::None;
-            gemm::gemm(
-                m, n, k, c, 1, c_row, false, a, a_column, a_row, b, b_column, b_row, 1.0, 1.0,
-                false, false, false, serial,
-            );
-        });
-        // SAFETY: as above.
-        let by_matrixmultiply = rate(2 * m * k * n, || unsafe {
-            matrixmultiply::sgemm(
-                m, k, n, 1.0, a, a_row, a_column, b, b_row, b_column, 0.0, c, c_row, 1,
-            );
-        });
-        let mark = |turned| if turned { "ᵀ" } else { "" };
-        let name = format!("[{m}, {k}]{} @ [{k}, {n}]{}", mark(left_turned), mark(right_turned));
-        println!("{name:<35}{by_gemm:>8.0}{by_matrixmultiply:>16.0}");
+fn main() -> Result<()> {
+    let asks_for_avx2 = std::env::args().any(|argument| argument == "256");
+    let simd = if asks_for_avx2 { Simd::Bits256 } else { Simd::Auto };
+    println!(
+        "| product | `a` | `b` | f32 GFLOP/s | f64 GFLOP/s |\n| --- | --- | --- | ---: | ---: |"
+    );
+    let mut large = None;
+    for (name, text, a, b, depth) in CASES {
+        let rates =
+            [rate::<f32>(text, [a, b], depth, simd)?, rate::<f64>(text, [a, b], depth, simd)?];
+        let large = *large.get_or_insert(rates);
+        let [single, double] =
+            [0, 1].map(|at| format!("{:.0} ({:.0}%)", rates[at], 100.0 * rates[at] / large[at]));
+        println!("| {name}: `{text}` | {a:?} | {b:?} | {single} | {double} |");
     }
+    Ok(())
 }

@@ -48,6 +48,9 @@ pub mod products {
     pub const MOST_UNPACKED: usize = 1 << 17;
     /// A size. The depth that is taken at once without packing, so that a panel stays in cache.
     pub const UNPACKED_DEPTH: usize = 256;
+    /// Tuned. A transposed right factor that is this many times as large as the left one and the result
+    /// is not copied. The transpose of the product is computed instead.
+    pub const TURNED: usize = 4;
     /// A count: the lanes of the widest vector. A product with fewer columns leaves some idle.
     pub const WIDE: usize = 16;
 }

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use crate::cancel;
-use crate::costs::products::{MOST_UNPACKED, WIDE};
+use crate::costs::products::{TURNED, WIDE};
 use crate::diagnostic::Result;
 use crate::flat::{Builder, Flat, Folding, Id, Leaf, Move, Node, Op, Operands};
 use crate::graph::{Binary, Fold};
@@ -73,17 +73,31 @@ impl Arranger<'_> {
         self.sums.push(sum);
     }
 
-    fn multiply(&mut self, Sum { mut factors, shape }: Sum) -> Id {
-        if let [a, b] = *factors
+    fn multiply(&mut self, mut sum: Sum) -> Id {
+        if let [a, b] = *sum.factors
             && self.graph.as_vector_product(a, b).is_some()
         {
             let product = product(&mut self.graph, a, b);
-            return self.graph.reduce(Fold::Sum, product, &shape);
+            return self.graph.reduce(Fold::Sum, product, &sum.shape);
         }
-        for right in factors.iter_mut().skip(1).step_by(2) {
+        let [left, right] = [0, 1].map(|side| matrix_size(&self.graph[sum.factors[side]].shape));
+        let is_copy_costly = right / TURNED > left + matrix_size(&sum.shape);
+        let is_turned = is_copy_costly && !self.has_whole_rows(sum.factors[1]);
+        if is_turned {
+            self.transpose(&mut sum);
+        }
+        for right in sum.factors.iter_mut().skip(1).step_by(2) {
             *right = self.with_whole_rows(*right);
         }
-        self.graph.node(Op::Matmul, factors, shape)
+        let product = self.graph.node(Op::Matmul, sum.factors, sum.shape);
+        if is_turned { self.graph.matrix_transpose(product) } else { product }
+    }
+
+    fn transpose(&mut self, Sum { factors, shape }: &mut Sum) {
+        let rank = shape.len();
+        shape.swap(rank - 2, rank - 1);
+        factors.chunks_mut(2).for_each(<[Id]>::reverse);
+        factors.iter_mut().for_each(|factor| *factor = self.graph.matrix_transpose(*factor));
     }
 
     /// The matmul that equals `node`, whose `operands` are given in the new graph.
@@ -144,9 +158,7 @@ impl Arranger<'_> {
             return Some(sum);
         }
         rest.swap(rank - 2, rank - 1);
-        sum.shape.swap(rank - 2, rank - 1);
-        sum.factors.chunks_mut(2).for_each(<[Id]>::reverse);
-        sum.factors.iter_mut().for_each(|factor| *factor = self.graph.matrix_transpose(*factor));
+        self.transpose(&mut sum);
         let needs_no_copy = self.has_whole_rows(sum.factors[1]);
         let is_wide = sum.shape[rank - 1] >= sum.shape[rank - 2].min(WIDE);
         (is_plain(&sum.shape, &rest) && needs_no_copy && is_wide).then_some(sum)
@@ -159,20 +171,18 @@ impl Arranger<'_> {
     /// A right operand, or else a copy of it in which each row lies in one piece. A weight is so turned
     /// once for a call, where packing would turn it for each block.
     fn with_whole_rows(&mut self, right: Id) -> Id {
-        let shape = self.graph.shape(right);
-        let matrix: usize = shape[shape.len() - 2..].iter().product();
-        if matrix > MOST_UNPACKED || self.has_whole_rows(right) {
+        if self.has_whole_rows(right) {
             return right;
         }
-        // Times 1, which the builder would see through, and only at the size of its distinct matrices.
-        let mut distinct = self.graph.unbroadcast(right);
-        let mut narrow =
-            Shape::from_elem(1, shape.len().saturating_sub(self.graph[distinct].shape.len()));
-        narrow.extend_from_slice(&self.graph[distinct].shape);
-        narrow[shape.len() - 2..].copy_from_slice(&shape[shape.len() - 2..]);
-        distinct = self.graph.broadcast(distinct, &narrow);
-        let one = self.graph.constant(1.0);
-        let copy = self.graph.node(Op::binary(Binary::Mul), smallvec![distinct, one], narrow);
+        let shape = self.graph.shape(right);
+        let strides = self.strides(right);
+        let mut distinct = right;
+        for axis in (0..shape.len() - 2).filter(|&axis| strides[axis] == 0) {
+            distinct = self.graph.part(distinct, axis, 0, 1);
+        }
+        // The copy is a product with 1, added as it is so that the builder does not simplify it.
+        let operands = smallvec![distinct, self.graph.constant(1.0)];
+        let copy = self.graph.node(Op::binary(Binary::Mul), operands, self.graph.shape(distinct));
         self.graph.broadcast(copy, &shape)
     }
 
@@ -189,4 +199,8 @@ impl Arranger<'_> {
             shape::standard_strides(&node.shape)
         }
     }
+}
+
+fn matrix_size(shape: &[usize]) -> usize {
+    shape[shape.len() - 2..].iter().product()
 }

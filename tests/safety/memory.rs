@@ -200,8 +200,8 @@ fn a_matmul_that_cannot_have_its_working_memory_is_an_error() {
         let options = Options::default().threads(1);
         let mut prepared =
             Program::parse("a @ a").unwrap().with_options(options).unwrap().prepare();
-        let a = Array2::<f64>::ones((600, 600));
-        let mut product = Array2::<f64>::zeros((600, 600));
+        let a = Array2::<f64>::ones((800, 800));
+        let mut product = Array2::<f64>::zeros((800, 800));
         let mut run = || prepared.run(inputs! { "a" => &a }, outputs! { "out" => &mut product });
         run().unwrap();
         // The allocator falls back on the heap that it has reserved, so that is filled first.
@@ -215,7 +215,7 @@ fn a_matmul_that_cannot_have_its_working_memory_is_an_error() {
         });
         assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
         run().unwrap();
-        assert!(product.iter().all(|&element| element == 600.0));
+        assert!(product.iter().all(|&element| element == 800.0));
     });
 }
 

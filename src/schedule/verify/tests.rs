@@ -162,6 +162,7 @@ fn a_block_with_more_rows_than_its_locals_is_caught() {
         let cuts = &mut schedule.groups[0].cuts;
         cuts.chunk_rows = cuts.rows;
         cuts.block_rows = cuts.rows;
+        schedule.scratch = usize::MAX;
         refresh_direct_operands(schedule);
     };
     assert_caught(BLOCKED, plant, "overlaps Storage");

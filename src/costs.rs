@@ -67,6 +67,8 @@ pub mod storing {
     pub const TRIVIAL: u32 = 3;
     /// Tuned. A `concat` computed in place evaluates every part at every position.
     pub const MOST_PARTS_IN_PLACE: usize = 4;
+    /// Tuned. An embedded output with fewer elements is not worth the sweeps that clear its borders.
+    pub const LEAST_BORDERED: usize = 1 << 12;
     /// A size. Values with this many elements in all do not stay in cache from one sweep to the next.
     pub const OUT_OF_CACHE: usize = 1 << 18;
     /// A size. A value with fewer elements is never oversized, however small the call's arrays are.

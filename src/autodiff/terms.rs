@@ -4,7 +4,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::flat::{Builder, Id, Map, Op};
+use crate::flat::{Builder, Id, Map, Move, Node, Op};
 use crate::graph::{Binary, Comparison, Fold};
 
 /// A factor outside this range is applied at once, lest the rest overflow or underflow without it.
@@ -40,9 +40,15 @@ impl Term {
 
     /// The term as one node.
     pub fn value(&self, graph: &mut Builder) -> Id {
-        let node = match self.factor {
-            1.0 => self.node,
-            factor => graph.with_number(Binary::Mul, factor, self.node),
+        let node = match (self.factor, &graph[self.node].op) {
+            (1.0, _) => self.node,
+            // The factor goes inside, where there are fewer elements.
+            (factor, Op::Move(Move::Embed(_))) => {
+                let Node { op, operands, shape, .. } = graph[self.node].clone();
+                let scaled = graph.with_number(Binary::Mul, factor, operands[0]);
+                graph.apply(op, &[scaled], &shape)
+            }
+            (factor, _) => graph.with_number(Binary::Mul, factor, self.node),
         };
         self.close(graph, node)
     }

@@ -9,6 +9,7 @@ mod contract;
 pub mod index;
 mod op;
 mod rearrange;
+mod rebuild;
 pub mod scalar;
 mod typing;
 mod verify;

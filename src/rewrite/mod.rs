@@ -2,6 +2,7 @@
 //!
 //! Each element keeps its arithmetic. Only the order in which a sum takes its terms may change.
 
+mod borders;
 mod products;
 mod small_axes;
 mod unroll;
@@ -19,6 +20,9 @@ pub fn rewrite(mut flat: Arc<Flat>, input_strides: &[Strides]) -> Result<Arc<Fla
     }
     if products::has_any(&flat) {
         flat = Arc::new(products::arrange(&flat, input_strides)?);
+    }
+    if borders::has_any(&flat) {
+        flat = Arc::new(borders::add(&flat)?);
     }
     Ok(flat)
 }

@@ -1,8 +1,8 @@
 //! Has matmuls add up their own results, and lays out their operands so that they need no packing.
 
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use crate::cancel;
 use crate::costs::products::{TURNED, WIDE};
 use crate::diagnostic::Result;
 use crate::flat::{Builder, Flat, Folding, Id, Leaf, Move, Node, Op, Operands};
@@ -17,17 +17,18 @@ pub fn has_any(flat: &Flat) -> bool {
 }
 
 pub fn arrange(flat: &Flat, input_strides: &[Strides]) -> Result<Flat> {
-    let graph = Builder::new(flat.typing.clone());
     let uses = flat.use_counts();
-    let mut arranger =
-        Arranger { flat, input_strides, uses, graph, moved: Vec::new(), sums: Vec::new() };
-    for node in &flat.nodes {
-        cancel::after_nodes(1)?;
-        arranger.write(node);
-    }
-    let Arranger { graph, moved, .. } = arranger;
-    let outputs = flat.outputs.iter().map(|id| moved[id.index()]).collect();
-    Ok(flat.rebuilt(graph, outputs, |id| std::slice::from_ref(&moved[id.index()])))
+    // For each matmul so far that has one user, which may take it over.
+    let mut sums = FxHashMap::default();
+    flat.rebuild(|graph, id, operands| {
+        let mut arranger = Arranger { flat, input_strides, graph };
+        let sum = arranger.as_sum(&flat[id], operands, &mut sums)?;
+        if uses[id.index()] == 1 {
+            sums.insert(id, sum.clone());
+        }
+        let product = arranger.multiply(sum);
+        Some(graph.reshape(product, &flat[id].shape))
+    })
 }
 
 /// `a @ b`, as a sum of terms that can fuse if it is with a vector.
@@ -47,37 +48,15 @@ struct Sum {
 struct Arranger<'a> {
     flat: &'a Flat,
     input_strides: &'a [Strides],
-    uses: Vec<u32>,
-    graph: Builder,
-    /// The new node for each old one so far, and the matmul that it is, if it is one.
-    moved: Vec<Id>,
-    sums: Vec<Option<Sum>>,
+    graph: &'a mut Builder,
 }
 
 impl Arranger<'_> {
-    fn write(&mut self, node: &Node) {
-        self.graph.origin = node.origin;
-        let operands: Operands = node.operands.iter().map(|id| self.moved[id.index()]).collect();
-        let sum = self.as_sum(node, &operands);
-        let id = match sum.clone() {
-            Some(sum) => {
-                let product = self.multiply(sum);
-                self.graph.reshape(product, &node.shape)
-            }
-            None if node.op.keeps_dtype() => {
-                self.graph.apply(node.op.clone(), &operands, &node.shape)
-            }
-            None => self.graph.node(node.op.clone(), operands, node.shape.clone()),
-        };
-        self.moved.push(id);
-        self.sums.push(sum);
-    }
-
     fn multiply(&mut self, mut sum: Sum) -> Id {
         if let [a, b] = *sum.factors
             && self.graph.as_vector_product(a, b).is_some()
         {
-            let product = product(&mut self.graph, a, b);
+            let product = product(self.graph, a, b);
             return self.graph.reduce(Fold::Sum, product, &sum.shape);
         }
         let [left, right] = [0, 1].map(|side| matrix_size(&self.graph[sum.factors[side]].shape));
@@ -101,14 +80,16 @@ impl Arranger<'_> {
     }
 
     /// The matmul that equals `node`, whose `operands` are given in the new graph.
-    fn as_sum(&mut self, node: &Node, operands: &[Id]) -> Option<Sum> {
+    fn as_sum(
+        &mut self,
+        node: &Node,
+        operands: &[Id],
+        sums: &mut FxHashMap<Id, Sum>,
+    ) -> Option<Sum> {
         if node.op == Op::Matmul {
             return Some(Sum { factors: operands.into(), shape: node.shape.clone() });
         }
-        let operand = |side: usize| {
-            let id = *node.operands.get(side)?;
-            self.sums[id.index()].clone().filter(|_| self.uses[id.index()] == 1)
-        };
+        let mut operand = |side: usize| sums.remove(node.operands.get(side)?);
         let mut sum = operand(0)?;
         let from = &self.flat[node.operands[0]].shape;
         if node.op == Op::binary(Binary::Add) {

@@ -168,6 +168,8 @@ pub mod chunks {
     pub const INSTRUCTION_TIME: f64 = 0.13;
     pub const BYTE_TIME: f64 = 0.012;
     pub const INDEXED_TIME: f64 = 0.4;
+    /// Tuned. A byte that is transposed on its way.
+    pub const TURNED_BYTE_TIME: f64 = 0.08;
     /// Tuned. The instructions for each vector of a matmul's domain.
     pub const MATMUL_INSTRUCTIONS: usize = 2;
     /// Tuned. Clearing and combining one element of a partial result.
@@ -178,7 +180,7 @@ pub mod chunks {
     pub const PARTIAL_BYTES: usize = 24 << 20;
     /// A size. What one block may touch: it should stay in the second-level cache.
     pub const BLOCK_BYTES: usize = 256 << 10;
-    /// Tuned. A matmul packs its other operand for each block. Past `LARGE_OPERAND` elements, that
+    /// Tuned. A matmul reads all of its other operand for each block. Past `LARGE_OPERAND` elements, that
     /// takes `LARGE_MATMUL_ROWS` to repay, and otherwise `MATMUL_ROWS`.
     pub const LARGE_OPERAND: usize = 1 << 14;
     pub const LARGE_MATMUL_ROWS: usize = 192;

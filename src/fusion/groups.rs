@@ -29,7 +29,7 @@ pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
             .max_by_key(Attempt::merit)
             .filter(|attempt| attempt.group.steps.len() > 1);
         let alone = |step: StepId| Group { steps: vec![step], ..Group::default() };
-        let Some(Attempt { mut group, written, examined, earlier, .. }) = best else {
+        let Some(Attempt { mut group, written, examined, earlier, largest, .. }) = best else {
             groups.push(alone(first));
             continue;
         };
@@ -39,6 +39,13 @@ pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
         });
         groups.extend(earlier.into_iter().map(alone));
         left.extend(passed);
+        let steps = group.steps.iter().map(|&step| &plan[step]).zip(&group.row_axes);
+        let large = steps.filter(|(step, _)| footprint(step) >= largest / DWARFED);
+        if let Some(stride) = large.filter_map(|(step, &axis)| inner_stride(plan, step, axis)).min()
+        {
+            group.least_rows = RUN.div_ceil(stride);
+            group.has_rows_inside = stride == 1;
+        }
         group.locals = written.into_values().flatten().collect();
         groups.push(group);
     }
@@ -194,10 +201,6 @@ impl Attempt {
         self.group.steps.push(id);
         self.group.row_axes.push(axis);
         self.rows = step.domain[axis];
-        if let Some(stride) = inner_stride(plan, step, axis) {
-            self.group.least_rows = self.group.least_rows.max(RUN.div_ceil(stride));
-            self.group.has_rows_inside |= stride == 1;
-        }
         self.largest = self.largest.max(footprint(step));
         for Access { buffer, picks, .. } in step.writes.iter().map(|write| &write.access) {
             let followed = picks.iter().position(|pick| pick.axis == Some(axis));

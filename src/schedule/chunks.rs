@@ -8,9 +8,11 @@ use super::memory::LINE;
 use crate::costs::chunks::{
     BLOCK_BYTES, BYTE_TIME, CHUNK_TIME, INDEXED_TIME, INSTRUCTION_TIME, LARGE_MATMUL_ROWS,
     LARGE_OPERAND, MATMUL_INSTRUCTIONS, MATMUL_ROWS, PARTIAL_BYTES, PARTIAL_SHARE, PARTIAL_TIME,
+    TURNED_BYTE_TIME,
 };
 use crate::element::DType;
-use crate::fusion::{Plan, Step, Work};
+use crate::fusion::{Access, Plan, Step, Work};
+use crate::shape;
 
 pub const MOST_CHUNKS: usize = 64;
 
@@ -54,11 +56,21 @@ pub fn time(plan: &Plan, step: &Step, vectors: Vectors) -> f64 {
     let traffic = step.accesses().map(|access| match access.index {
         Some(_) => size as f64 * INDEXED_TIME,
         None => {
-            plan[access.buffer].size().min(size) as f64 * vectors.float.bytes() as f64 * BYTE_TIME
+            let byte_time =
+                if is_turned(plan, step, access) { TURNED_BYTE_TIME } else { BYTE_TIME };
+            plan[access.buffer].size().min(size) as f64 * vectors.float.bytes() as f64 * byte_time
         }
     });
     let arithmetic = size as f64 / vectors.lanes as f64 * instructions(step, vectors.float) as f64;
     traffic.sum::<f64>() + arithmetic * INSTRUCTION_TIME
+}
+
+/// Whether a sweep meets the elements of a buffer in another order than they lie in.
+fn is_turned(plan: &Plan, step: &Step, access: &Access) -> bool {
+    let (_, strides) =
+        shape::view_strides(&plan[access.buffer].strides, &access.picks, step.domain.len());
+    matches!(step.work, Work::Sweep(_))
+        && strides.last().is_some_and(|last| last.unsigned_abs() > LINE)
 }
 
 /// How many chunks `time` is worth, if each has partial results of so many elements.
@@ -86,6 +98,11 @@ pub fn least_rows(step: &Step, axis: usize) -> usize {
     }
 }
 
+/// How many pieces of about `least_rows` or more there can be, if threads are to share them evenly.
+pub fn even_pieces(rows: usize, least_rows: usize) -> usize {
+    1 << (rows.saturating_add(rows / 3) / least_rows).max(1).ilog2()
+}
+
 /// Only the last chunk, and the last block of a chunk, may have fewer rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Cuts {
@@ -105,9 +122,14 @@ impl Cuts {
     pub fn blocked(rows: usize, chunks: usize, least_rows: usize, row_bytes: usize) -> Cuts {
         let fitting = (BLOCK_BYTES / row_bytes.max(1)).max(1);
         let block_rows = (1 << fitting.ilog2()).max(least_rows);
+        let chunks = chunks.min(even_pieces(rows, least_rows));
         // Chunks start on cache lines where they are long enough.
-        let granule = block_rows.min(rows.div_ceil(chunks).next_power_of_two()).min(LINE);
-        let whole = Cuts::unblocked(rows, chunks, granule.max(least_rows));
+        let granule = (1 << block_rows.min(rows.div_ceil(chunks)).ilog2()).min(LINE);
+        let whole = Cuts::unblocked(rows, chunks, granule);
+        // A chunk's last block would be too short if blocks had just the least rows.
+        let blocks = (whole.chunk_rows / least_rows).max(1);
+        let block_rows =
+            block_rows.max(whole.chunk_rows.div_ceil(blocks).next_multiple_of(granule));
         Cuts { block_rows: block_rows.min(whole.chunk_rows), ..whole }
     }
 

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::chunks::{self, Cuts, Vectors};
 use super::locals;
 use super::loops::Loops;
+use super::memory::LINE;
 use crate::costs::chunks::{COLUMN_GRANULE, ENOUGH_CHUNKS};
 use crate::costs::loops::JOINED_COLUMNS;
 use crate::fusion::{Group, Plan, Step, Work};
@@ -33,12 +34,13 @@ pub fn alone(plan: &Plan, step: &Step, loops: &Loops, vectors: Vectors) -> LoneC
         let shared = loops.writes.iter().filter(|write| write.is_shared(axis));
         let partials = shared.map(|write| write.size).fold(0, usize::saturating_add);
         let (granule, cuts_columns) = match step.work {
-            Work::Matmul => (chunks::least_rows(step, axis), false),
+            Work::Matmul => (chunks::least_rows(step, axis).min(LINE), false),
             Work::Sweep(_) if axis == last => (COLUMN_GRANULE, true),
             Work::Sweep(_) if axis == last - 1 => (loops.least_tile_rows, false),
             Work::Sweep(_) => (1, false),
         };
-        let count = chunks::count(time, partials, vectors);
+        let most = chunks::even_pieces(loops.extents[axis], chunks::least_rows(step, axis));
+        let count = chunks::count(time, partials, vectors).min(most);
         let cuts = Cuts::unblocked(loops.extents[axis], count, granule);
         LoneCut { axis, cuts, partials, cuts_columns }
     };

@@ -122,8 +122,6 @@ def fusion(rows: list[Record]) -> str:
         "kernels": shown(field(OURS, "kernels"), str),
         "unfused": shown(field(OURS, "unfused_s"), duration),
         "speed-up": shown(field(OURS, "speedup"), times),
-        "fused GB/s": shown(field(OURS, "fused_gb_per_s"), digits),
-        "unfused GB/s": shown(field(OURS, "unfused_gb_per_s"), digits),
         "first call": shown(field(OURS, "compile_s"), duration),
     }
     return by_case("Fused against unfused", rows, columns)

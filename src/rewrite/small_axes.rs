@@ -19,7 +19,10 @@ pub type Unrolled = Vec<Shape>;
 pub fn choose(flat: &Flat) -> Result<Option<Unrolled>> {
     for most in SMALL_EXTENTS {
         let is_small = |extent: &usize| (2..=most).contains(extent);
-        if !flat.nodes.iter().any(|node| node.shape.iter().any(is_small)) {
+        let is_batch = |node: &Node| {
+            node.size() >= LEAST_BATCH && node.shape.len() > 1 && node.shape.iter().any(is_small)
+        };
+        if !flat.nodes.iter().any(is_batch) {
             break;
         }
         let unrolled = Families::find(flat, most)?.unrolled();
@@ -75,7 +78,10 @@ impl<'a> Families<'a> {
             families.link(id);
             families.judge(id);
         }
-        flat.ids().for_each(|id| families.limit_parts(id));
+        for id in flat.ids() {
+            cancel::after_nodes(1)?;
+            families.limit_parts(id);
+        }
         Ok(families)
     }
 

@@ -148,31 +148,27 @@ impl Unroller<'_> {
             self.part(operand, &own)
         };
         let x: Operands = node.operands.iter().map(part).collect();
-        let number = |side: usize| self.graph.as_constant(x[side]);
-        let is_mask = |side: usize| self.graph[x[side]].dtype == ElementType::Bool;
-        // The gaps of embeddings have become constants. In a derivative they stand for no term at all.
-        let is_gap = |side: usize| node.origin.derivative.is_some() && number(side) == Some(0.0);
-        let is_needless = |side: usize| match map {
-            Map::Binary(Binary::Add) => is_gap(side),
-            Map::Binary(Binary::Sub) => side == 1 && is_gap(side),
-            Map::And | Map::Or => {
-                let holds = |side: usize| number(side).map(|number| number != 0.0);
-                (holds(side) == Some(map == Map::And) && is_mask(1 - side))
-                    || holds(1 - side) == Some(map == Map::Or) && is_boolean(number(1 - side))
+        self.without_gaps(node, map, &x).unwrap_or_else(|| self.graph.map(map, &x))
+    }
+
+    /// The gaps of embeddings, and the masks of those, have become constants. This is `map` in fewer
+    /// operations, if one of its operands `x` is such.
+    fn without_gaps(&mut self, node: &Node, map: Map, x: &[Id]) -> Option<Id> {
+        let (side, number) =
+            (0..x.len()).rev().find_map(|side| Some((side, self.graph.as_constant(x[side])?)))?;
+        // In a derivative a gap stands for no term at all, so it need not turn -0 into 0.
+        let is_gap = number == 0.0 && node.origin.derivative.is_some();
+        match (map, side) {
+            (Map::Binary(Binary::Add), _) | (Map::Binary(Binary::Sub), 1) if is_gap => {
+                Some(x[1 - side])
             }
-            Map::Unary(_)
-            | Map::Binary(_)
-            | Map::MulAdd
-            | Map::Compare(_)
-            | Map::Not
-            | Map::Select => false,
-        };
-        if let Some(side) = (0..x.len()).find(|&side| is_needless(side)) {
-            x[1 - side]
-        } else if map == Map::MulAdd && is_gap(2) {
-            self.graph.binary(Binary::Mul, x[0], x[1])
-        } else {
-            self.graph.map(map, &x)
+            (Map::MulAdd, 2) if is_gap => Some(self.graph.binary(Binary::Mul, x[0], x[1])),
+            (Map::And, _) if number == 0.0 => Some(self.graph.constant(0.0)),
+            (Map::Or, _) if number != 0.0 => Some(self.graph.constant(1.0)),
+            (Map::And | Map::Or, _) => {
+                Some(x[1 - side]).filter(|&other| self.graph[other].dtype == ElementType::Bool)
+            }
+            _ => None,
         }
     }
 
@@ -248,8 +244,4 @@ impl Unroller<'_> {
         let [a, b] = factors(self, None);
         product(&mut self.graph, a, b)
     }
-}
-
-fn is_boolean(number: Option<f64>) -> bool {
-    matches!(number, Some(0.0 | 1.0))
 }

@@ -75,12 +75,12 @@ fn update<T: Real, const N: usize>(
     let Size { rows, columns } = terms.size();
     let strides = grids.map(|grid| grid.column_stride);
     let is_contiguous = strides == [1; N] && terms.column_stride == 1;
-    for row in 0..rows {
-        let starts = grids.map(|grid| grid.at(row, 0));
-        let first_term = terms.at(row, 0);
-        let along_row = {
-            #[inline(always)]
-            |strides: [isize; N], term_stride: isize| {
+    let each_row = {
+        #[inline(always)]
+        move |strides: [isize; N], term_stride: isize| {
+            for row in 0..rows {
+                let starts = grids.map(|grid| grid.at(row, 0));
+                let first_term = terms.at(row, 0);
                 for at in 0..columns as isize {
                     // SAFETY: all the grids have this size, and the strides given are theirs.
                     unsafe {
@@ -91,14 +91,14 @@ fn update<T: Real, const N: usize>(
                     }
                 }
             }
-        };
-        if is_contiguous && columns >= VECTORISED_FROM {
-            vectorised(
-                #[inline(always)]
-                || along_row([1; N], 1),
-            );
-        } else {
-            along_row(strides, terms.column_stride);
         }
+    };
+    if is_contiguous && columns >= VECTORISED_FROM {
+        vectorised(
+            #[inline(always)]
+            || each_row([1; N], 1),
+        );
+    } else {
+        each_row(strides, terms.column_stride);
     }
 }

@@ -31,15 +31,8 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     for &step in &group.steps {
         last_use.extend(locals_of(step).map(|local| (plan[local.buffer].storage, step)));
     }
-    // A matmul runs its vectors along the rows of its right factors and of its result.
-    let matmuls = group
-        .steps
-        .iter()
-        .map(|&step| &plan[step])
-        .filter(|step| matches!(step.work, Work::Matmul));
-    let in_rows = matmuls
-        .flat_map(|step| step.reads.iter().skip(1).step_by(2).chain([&step.writes[0].access]));
-    let by_rows: FxHashSet<StorageId> = in_rows.map(|access| plan[access.buffer].storage).collect();
+    let in_whole_rows = in_whole_rows(plan, group);
+    let has_rows_inside = group.has_rows_inside && in_whole_rows.is_empty();
     let mut placed = FxHashMap::default();
     let mut allocations = FxHashMap::default();
     let mut arena = Arena::default();
@@ -50,8 +43,8 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
             let length = row.length;
             let is_short = length <= SHORT_ROW.max(lanes * 3 / 4) && block_rows >= lanes;
             let is_inside = length > 1
-                && (group.has_rows_inside || is_short)
-                && !by_rows.contains(&buffer.storage);
+                && (has_rows_inside || is_short)
+                && !in_whole_rows.contains(&buffer.storage);
             let row_axis = if is_inside { RowAxis::Innermost } else { RowAxis::Outermost };
             let mut block = row.lay_out(local.axis, block_rows, row_axis);
             let (offset, _) = allocations
@@ -69,6 +62,15 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
         }
     }
     Locals { placed, size: arena.size }
+}
+
+/// The right factors and the results of a group's matmuls, which run their vectors along those rows.
+fn in_whole_rows(plan: &Plan, group: &Group) -> FxHashSet<StorageId> {
+    let steps = group.steps.iter().map(|&step| &plan[step]);
+    let matmuls = steps.filter(|step| matches!(step.work, Work::Matmul));
+    let accesses = matmuls
+        .flat_map(|step| step.reads.iter().skip(1).step_by(2).chain([&step.writes[0].access]));
+    accesses.map(|access| plan[access.buffer].storage).collect()
 }
 
 /// Where the elements of one row of a local lie, if the row has a run of memory to itself.

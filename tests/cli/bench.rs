@@ -21,6 +21,19 @@ fn json_has_the_times_and_the_counts() {
 }
 
 #[test]
+fn a_profile_follows_the_times_in_text_and_in_json() {
+    let arguments = ["y = a @ a\ntanh(y)", "a=f32[40,40]", "--profile"];
+    let steps = &report(&arguments)["profile"]["steps"];
+    assert_eq!([&steps[0]["name"], &steps[1]["name"]], ["matmul 0", "kernel 0"]);
+    assert_eq!(steps[1]["lines"], json!([2]));
+    let text = Folder::new().prints(&[&["bench", "-e"], &arguments[..]].concat());
+    assert!(
+        text.contains("speed-up") && text.contains("kernel 0 over [40, 40], from line 2"),
+        "{text}"
+    );
+}
+
+#[test]
 fn a_sweep_sets_the_order_in_the_text_and_n_in_the_shapes() {
     let report = report(&["grad(tanh(x), x, order = k)", "--orders=3,1", "--sizes=1k"]);
     let [first, third] = &report["sweep"].as_array().unwrap()[..] else { panic!("{report}") };

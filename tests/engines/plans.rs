@@ -134,3 +134,27 @@ fn a_long_expression_carries_numbers_and_masks_between_its_kernels() {
     assert!(describe(&text, &[("x", &[9, 70])]).kernels > 2);
     assert_matches_reference(&text, &[("x", &[9, 70])]);
 }
+
+#[test]
+fn the_gates_of_a_recurrent_step_and_its_weight_gradients_share_one_group() {
+    let step = "z = h @ w; h = sigmoid(z[:, :32]) * tanh(z[:, 32:])\n";
+    let text = format!("{}grad(sum(h * h), w)", step.repeat(3));
+    assert!(intermediate_bytes(&text, &[("h", &[100_000, 32]), ("w", &[32, 64])]) < 2_000_000);
+    assert_matches_reference(&text, &[("h", &[1500, 32]), ("w", &[32, 64])]);
+}
+
+#[test]
+fn many_rows_of_a_hessian_keep_no_array_each() {
+    let rows: String = (0..16).map(|row| format!("grad(g[{row}], p),")).collect();
+    let text =
+        format!("g = grad(sum(sum(exp(-(t[:, None] - p)**2), axis=1)**2), p)\nstack([{rows}])");
+    assert!(intermediate_bytes(&text, &[("t", &[10_000]), ("p", &[16])]) < 4 * 4 * 160_000);
+    assert_matches_reference(&text, &[("t", &[700]), ("p", &[16])]);
+}
+
+#[test]
+fn a_sum_over_a_stencil_sees_the_strips_at_its_edges_once() {
+    let text = "g = grad(sum(sin(u[1:, 2:] - u[:-1, :-2] * u[1:, 1:-1])), u); s = sum(g * g, axis=1); t = sum(g * u); return s, t";
+    assert_matches_reference(text, &[("u", &[200, 150])]);
+    assert_matches_reference(text, &[("u", &[40, 30, 12])]);
+}

@@ -1,7 +1,7 @@
 //! The gradients of many slices: right wherever the slices lie, at a cost in proportion to them.
 
 use fastrand::Rng;
-use gradfuse::{Input, Program};
+use gradfuse::{DType, Format, Input, Program, Stage};
 use ndarray::{Axis, Slice};
 
 use crate::common::*;
@@ -53,6 +53,19 @@ fn each_slice_adds_to_its_own_elements() {
 }
 
 #[test]
+fn a_large_gradient_of_one_slice_is_written_in_place_with_zeros_around_it() {
+    let x = Array::from_shape_fn(vec![20, 18, 21], |at| (at[0] + 2 * at[1] + 3 * at[2]) as f64);
+    let mut want = Array::zeros(x.shape());
+    let inside = ndarray::s![2.., 1..17, ..19];
+    want.slice_mut(inside).assign(&(-6.0 * &x.slice(inside)));
+    let case =
+        Case::new("grad(-3 * sum(x[2:, 1:-1, :-2]**2), x)").input("x", x).exactly("out", want);
+    case.holds();
+    let ir = case.program.dump(Stage::Ir, Format::Text, case.inputs(DType::F64));
+    assert!(!ir.unwrap().contains("over [20, 18, 21]"));
+}
+
+#[test]
 fn the_elements_between_slices_get_no_nan_from_later_factors() {
     Case::new("y = sqrt(x)\ngrad(y[0] * y[2] + y[5] * y[2], x)")
         .input("x", [1.0, 0.0, 4.0, -1.0, NAN, 16.0])
@@ -66,7 +79,7 @@ fn slices_of_a_pointwise_function_keep_their_elements_apart() {
         .input("x", [1.0, 2.0, 3.0, 4.0, 5.0])
         .exactly("out", [6.0, 12.0, 108.0, 192.0, 0.0]);
     case.holds();
-    assert!(case.program.describe(case.inputs(gradfuse::DType::F64)).unwrap().warnings.is_empty());
+    assert!(case.program.describe(case.inputs(DType::F64)).unwrap().warnings.is_empty());
 }
 
 #[test]
@@ -84,7 +97,7 @@ fn ten_times_the_slices_take_about_ten_times_the_arithmetic() {
             let text = format!("h = 0\n{}grad(h, x)", String::from_iter((0..count).map(step)));
             let inputs = [("x", Input::placeholder::<f32>(&kind(0, count).1))];
             let program = Program::parse(&text).unwrap();
-            let ir = program.dump(gradfuse::Stage::Ir, gradfuse::Format::Text, inputs).unwrap();
+            let ir = program.dump(Stage::Ir, Format::Text, inputs).unwrap();
             let arithmetic = ir.split_once("arithmetic").unwrap().1.split_whitespace().next();
             arithmetic.unwrap().parse::<f64>().unwrap()
         };

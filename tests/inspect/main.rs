@@ -5,6 +5,7 @@ mod dump;
 mod explain;
 #[cfg(feature = "cli")]
 mod guide;
+mod profile;
 
 use gradfuse::Program;
 

@@ -69,6 +69,8 @@ fn matrix_products_stay_inside_their_views() {
     sweep(product, &[("x", &[N, 9]), ("w", &[9, 10]), ("h", &[N, 10])], 0.0);
     sweep(product, &[("x", &[3, N]), ("w", &[N]), ("h", &[3])], 0.0);
     sweep("x @ w", &[("x", &[2, 3, 2]), ("w", &[2, N])], 0.0);
+    sweep("x @ w + x @ w[::-1]", &[("x", &[11, 10]), ("w", &[10, N])], 0.0);
+    sweep("x[:, 1:] * sum(x[:, 1:], axis=1, keepdims=True)", &[("x", &[N, 4])], 0.0);
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn saturation(x: Number) -> (Number, Number) {
 }
 
 pub fn tanh(x: Number) -> Number {
-    saturation(x).0.with_sign_of(x)
+    saturation(x).0.signed_as(x)
 }
 
 /// `4 e / (1 + e)²`, where `1 / (1 + e) = (1 + tanh |x|) / 2` saves a second division.

@@ -58,7 +58,11 @@ impl<'c> Power<'c> {
         let whole = to_exponent_field(self.encoded);
         match self.span {
             Exponents::Normal => value * whole,
-            Exponents::Decaying => value * whole * 0.5f64.powi(HEADROOM),
+            // The constants that are scaled are near 1, and so can take the headroom off exactly.
+            Exponents::Decaying => match value.as_constant() {
+                Some(constant) => whole * (constant * 0.5f64.powi(HEADROOM)),
+                None => value * whole * 0.5f64.powi(HEADROOM),
+            },
             Exponents::Whole => {
                 let half = to_exponent_field(self.encoded.shift_right(1));
                 value * half * whole.integer_sub(half)

@@ -122,6 +122,11 @@ impl<'c> Number<'c> {
         self.lift(-0.0).bit_select(source, self)
     }
 
+    /// The same for a number whose own sign is clear, in one operation less without AVX-512.
+    pub fn signed_as(self, source: Self) -> Self {
+        if self.expansion.avx512 { self.with_sign_of(source) } else { self | (source & -0.0) }
+    }
+
     /// The bits of `ones` where `self` has ones, and of `zeros` elsewhere.
     pub fn bit_select(self, ones: impl Operand, zeros: impl Operand) -> Self {
         let zeros = zeros.id(self.expansion);

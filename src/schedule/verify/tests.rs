@@ -162,8 +162,25 @@ fn a_block_with_more_rows_than_its_locals_is_caught() {
         let cuts = &mut schedule.groups[0].cuts;
         cuts.chunk_rows = cuts.rows;
         cuts.block_rows = cuts.rows;
-        schedule.scratch = usize::MAX;
+        schedule.scratch = 1 << 30;
         refresh_direct_operands(schedule);
     };
     assert_caught(BLOCKED, plant, "overlaps Storage");
+}
+
+#[test]
+fn a_bundle_of_coordinates_out_of_order_is_caught() {
+    let plant = |schedule: &mut Schedule| {
+        sweeps(schedule)
+            .flat_map(|sweep| &mut sweep.read_bundles)
+            .for_each(|it| it.slots.reverse());
+    };
+    assert_caught("x[:, 0] * x[:, 1]", plant, "is not side by side");
+}
+
+#[test]
+fn tiles_that_start_where_there_is_no_border_are_caught() {
+    let plant =
+        |schedule: &mut Schedule| sweeps(schedule).for_each(|sweep| sweep.axes[1].entry = 7);
+    assert_caught("2 * x", plant, "tiles cannot start at 7");
 }

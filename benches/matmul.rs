@@ -9,9 +9,11 @@ const PLAIN: &str = "a @ b";
 const LEFT_TURNED: &str = "transpose(a) @ b";
 const RIGHT_TURNED: &str = "a @ transpose(b)";
 
-/// A name, the program, the shapes of `a` and `b`, and the depth of the product. The first is the measure
-/// of the rest.
-const CASES: [(&str, &str, &[usize], &[usize], usize); 14] = [
+/// A name, the program, the shapes of `a` and `b`, and the depth of the product.
+type Case = (&'static str, &'static str, &'static [usize], &'static [usize], usize);
+
+/// The first is the measure of the rest.
+const CASES: [Case; 14] = [
     ("large", PLAIN, &[1024, 1024], &[1024, 1024], 1024),
     ("large, transposed", RIGHT_TURNED, &[256, 1024], &[1024, 1024], 1024),
     ("large, transposed", LEFT_TURNED, &[256, 1024], &[256, 1024], 256),

@@ -90,7 +90,7 @@ impl<'a> Risks<'a> {
             // The coefficient of a whole exponent is at least 1, and brings nothing back.
             let exponent = self.tape.as_constant(node.operands[1]);
             let is_whole = exponent.is_some_and(|exponent| exponent.fract() == 0.0);
-            Product { factors: 2, is_risky: !is_whole || self.has_curved_base(node), ..one }
+            Product { factors: 2, is_risky: !is_whole || self.may_underflow_early(node), ..one }
         } else {
             one
         }
@@ -125,12 +125,14 @@ impl<'a> Risks<'a> {
         exponent_limit(self.tape.typing.float) / 4
     }
 
-    /// Whether the partial of a power can underflow, to be brought back by the slopes of its base.
-    pub fn has_curved_base(&self, node: &Node<Calculus>) -> bool {
+    /// Whether the partial of a power can underflow, to be brought back by other slopes: those of its
+    /// base, or for a negative exponent those of a function of the power, which is then small too.
+    pub fn may_underflow_early(&self, node: &Node<Calculus>) -> bool {
         let Op::Calculus(Calculus::Power(partial)) = node.op else { return false };
         let exponent = self.tape.as_constant(node.operands[1]);
         partial.base > 0
-            && self.tape.as_target(node.operands[0]) == 0
+            && (self.tape.as_target(node.operands[0]) == 0
+                || exponent.is_some_and(|exponent| exponent < 0.0))
             && exponent.is_none_or(|exponent| exponent < f64::from(partial.base))
     }
 

@@ -64,7 +64,7 @@ impl<'a> Watch<'a> {
     /// `power`, which is a power of `base` in the partial `id`, with NaN where a large base has made it
     /// underflow. A small base would have made the value itself underflow first.
     pub fn guard_power(&self, graph: &mut Builder, id: Id, base: Id, power: Id) -> Id {
-        if !(self.risks.of(id).is_risky && self.risks.has_curved_base(&self.tape[id])) {
+        if !(self.risks.of(id).is_risky && self.risks.may_underflow_early(&self.tape[id])) {
             return power;
         }
         let one = graph.constant(1.0);

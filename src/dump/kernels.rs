@@ -37,7 +37,7 @@ fn summary(facts: &[Vec<Facts>]) -> String {
     let steps = || facts.iter().flatten();
     let line = |what: &str, unit: &str, amount: fn(&Facts) -> f64| {
         let total: f64 = steps().map(amount).sum();
-        let mut line = format!("  {what:11}{:.3} {unit}", total / 1e6);
+        let mut line = format!("  {what:11}{}{unit}", with_prefix(total));
         let most = steps().min_by(|a, b| amount(b).total_cmp(&amount(a)));
         if let Some(most) = most.filter(|&most| amount(most) < total) {
             let share = 100.0 * amount(most) / total;
@@ -45,7 +45,15 @@ fn summary(facts: &[Vec<Facts>]) -> String {
         }
         line + "\n"
     };
-    line("arithmetic", "MFLOP", |facts| facts.flops) + &line("memory", "MB", |facts| facts.bytes)
+    line("arithmetic", "FLOP", |facts| facts.flops) + &line("memory", "B", |facts| facts.bytes)
+}
+
+/// A number as it stands before a unit: `12.3 k`.
+fn with_prefix(number: f64) -> String {
+    let mut prefixes = [("G", 1e9), ("M", 1e6), ("k", 1e3)].into_iter();
+    let fitting = prefixes.find(|&(_, scale)| number >= scale);
+    fitting
+        .map_or(format!("{number} "), |(prefix, scale)| format!("{:.1} {prefix}", number / scale))
 }
 
 fn explanation(reason: Reason) -> &'static str {

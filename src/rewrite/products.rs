@@ -11,6 +11,8 @@ use crate::shape::{self, Pick, Picks, Shape, Strides};
 
 /// The most products in one sum, so that a long chain of them takes linear time to gather.
 const MOST_PRODUCTS: usize = 64;
+/// The most matrices of a batch that a matmul adds up. It adds plainly, where a sum keeps its errors.
+const MOST_PLAIN_MATRICES: usize = 1024;
 
 pub fn has_any(flat: &Flat) -> bool {
     flat.nodes.iter().any(|node| node.op == Op::Matmul)
@@ -23,10 +25,13 @@ pub fn arrange(flat: &Flat, input_strides: &[Strides]) -> Result<Flat> {
     flat.rebuild(|graph, id, operands| {
         let mut arranger = Arranger { flat, input_strides, graph };
         let sum = arranger.as_sum(&flat[id], operands, &mut sums)?;
-        if uses[id.index()] == 1 {
-            sums.insert(id, sum.clone());
+        let product = arranger.multiply(sum.clone());
+        if graph[product].size() > flat[id].size() {
+            return Some(graph.reduce(Fold::Sum, product, &flat[id].shape));
         }
-        let product = arranger.multiply(sum);
+        if uses[id.index()] == 1 {
+            sums.insert(id, sum);
+        }
         Some(graph.reshape(product, &flat[id].shape))
     })
 }
@@ -38,7 +43,8 @@ pub fn product(graph: &mut Builder, a: Id, b: Id) -> Id {
     graph.reduce(Fold::Sum, terms, &to)
 }
 
-/// One matmul. The value that it stands for may have more or fewer axes of extent 1.
+/// One matmul. The value that it stands for may have more or fewer axes of extent 1, or else be a sum
+/// of it along leading axes.
 #[derive(Clone)]
 struct Sum {
     factors: Operands,
@@ -102,19 +108,28 @@ impl Arranger<'_> {
         } else if node.op == Op::Fold(Folding::Reduce(Fold::Sum)) {
             let keeps_matrices =
                 *from == sum.shape && from.last_chunk::<2>() == node.shape.last_chunk();
-            keeps_matrices.then(|| Sum { shape: node.shape.clone(), ..sum })
+            keeps_matrices.then(|| self.folded(sum, &node.shape))
         } else if node.is_unit_view(&self.flat.nodes) {
             Some(sum)
         } else if let Op::Move(Move::View(picks)) = &node.op {
             let from = shape::unit_axes(&sum.shape, from);
-            self.viewed(
-                sum,
-                &Vec::from_iter(from.iter().map(|pick| pick.through(picks))),
-                &node.shape,
-            )
+            let picks: Picks = from.iter().map(|pick| pick.through(picks)).collect();
+            self.viewed(sum, &picks, &node.shape)
         } else {
             None
         }
+    }
+
+    /// `sum`, added up along as many as it may be of the leading axes that the shape `to` folds.
+    fn folded(&self, mut sum: Sum, to: &[usize]) -> Sum {
+        let matrices = |shape: &[usize]| shape[..shape.len() - 2].iter().product::<usize>();
+        let given = matrices(&self.graph[sum.factors[0]].shape);
+        for axis in (0..to.len()).rev().filter(|&axis| to[axis] == 1) {
+            if given / matrices(&sum.shape) * sum.shape[axis] <= MOST_PLAIN_MATRICES {
+                sum.shape[axis] = 1;
+            }
+        }
+        sum
     }
 
     /// The matmul that gives just a view of `sum`: some of its rows and columns, or its transpose.

@@ -29,7 +29,7 @@ pub fn choose(flat: &Flat) -> Result<Option<Unrolled>> {
         let parts = flat.nodes.iter().zip(&unrolled).map(|(node, axes)| count(node, axes));
         match parts.fold(0, usize::saturating_add) - flat.nodes.len() {
             0 => break,
-            ..=MOST_NODES => return Ok(Some(unrolled)),
+            1..=MOST_NODES => return Ok(Some(unrolled)),
             _ => {}
         }
     }

@@ -93,9 +93,7 @@ impl<T: Copy> Grid<T> {
     /// The elements of one column, from the top.
     #[inline(always)]
     pub fn column(self, column: usize) -> impl Iterator<Item = T> {
-        assert!(column < self.size.columns);
-        // SAFETY: the column has just been checked against the size, and the rows are the grid's.
-        (0..self.size.rows).map(move |row| unsafe { *self.at(row, column) })
+        (0..self.size.rows).map(move |row| self.get(row, column))
     }
 
     #[inline]

@@ -25,6 +25,9 @@ const PADDING: usize = 128;
 /// Allocations below this size are left to fail as any small one does.
 const SMALL_BYTES: usize = 256 << 10;
 
+/// It holds the nine products of a small convolution without allocating.
+type Terms<T> = SmallVec<[Term<T>; 9]>;
+
 /// Positions, or extents, along the three axes of a product.
 #[derive(Clone, Copy)]
 struct Sides {
@@ -33,69 +36,88 @@ struct Sides {
     depth: usize,
 }
 
+/// The part of one matrix of a block's batch that is multiplied at once.
+struct Panel<'a, T> {
+    matmul: &'a Matmul,
+    block: &'a Block<'a, T>,
+    /// The matrix's position along the leading axes, counted from the block's first row.
+    matrix: &'a [usize],
+    start: Sides,
+    size: Sides,
+}
+
 #[inline(never)]
 pub fn run<T: Real>(matmul: &Matmul, block: &Block<T>) {
     let mut extents = Shape::from_slice(&matmul.extents);
     extents[matmul.row_axis] = block.rows.len();
-    let batch = &extents[..extents.len() - 3];
-    let [m, n, k] = [batch.len(), batch.len() + 1, batch.len() + 2];
-    let whole = Sides { rows: extents[m], columns: extents[n], depth: extents[k] };
-    let vectors = unpacked::vectors(block.frame.width()).filter(|_| matmul.suits_unpacked(whole));
-    let most_depth = if vectors.is_some() { UNPACKED_DEPTH } else { PANEL };
-    let most = Sides { rows: PANEL, columns: PANEL, depth: most_depth };
-    let is_summed = |axis: usize| matmul.product.strides[axis] == 0;
-    let follows_earlier_block =
-        is_summed(matmul.row_axis) && block.rows.start != block.chunk_rows.start;
-    let mut terms = SmallVec::<[Term<T>; 9]>::new();
+    let Some((batch, &[rows, columns, depth])) = extents.split_last_chunk() else { return };
+    let whole = Sides { rows, columns, depth };
+    // Either the right factor or the result stays in cache while the rest passes by.
+    let suits_unpacked = columns * depth.min(rows) <= MOST_UNPACKED;
+    let vectors = unpacked::vectors(block.frame.width()).filter(|_| suits_unpacked);
+    let depth = if vectors.is_some() { UNPACKED_DEPTH } else { PANEL };
+    let most = Sides { rows: PANEL, columns: PANEL, depth };
+    let mut terms = Terms::new();
     for matrix in 0..batch.iter().product() {
-        let position = index::unravel(matrix, batch);
-        let follows_earlier_matrix = (0..m).any(|axis| is_summed(axis) && position[axis] > 0);
+        let matrix = &index::unravel(matrix, batch);
         for start in whole.panel_starts(most) {
-            let panel = whole.panel_from(start, most);
-            let starts = [start.rows, start.columns, start.depth];
-            let sides = [panel.rows, panel.columns, panel.depth];
-            let grid = |path: &Path, rows: usize, columns: usize| {
-                let Path { address, offset, strides, .. } = path;
-                let at = position.iter().chain(&starts);
-                let along: isize = at.zip(strides).map(|(&at, stride)| at as isize * stride).sum();
-                let along_rows = block.rows.start as isize * strides[matmul.row_axis];
-                let start = block.resolve(address).wrapping_offset(offset + along + along_rows);
-                let lattice =
-                    Lattice { start, row_stride: strides[rows], column_stride: strides[columns] };
-                (lattice, Size { rows: sides[rows - m], columns: sides[columns - m] })
-            };
-            terms.clear();
-            // SAFETY: the paths lie inside their buffers over the whole extents. The block has its part of
-            // the product to itself, and that overlaps no factor.
-            let result = unsafe {
-                for [left, right] in &matmul.terms {
-                    let factors = [grid(left, m, k), grid(right, k, n)];
-                    terms.push(factors.map(|(lattice, size)| Grid::new(lattice, size)));
-                }
-                let (lattice, size) = grid(&matmul.product, m, n);
-                GridMut::new(lattice, size)
-            };
-            let adds = follows_earlier_block || follows_earlier_matrix || start.depth > 0;
-            let product = Product { terms: &terms, result, adds };
+            let size = whole.panel_from(start, most);
+            let product = Panel { matmul, block, matrix, start, size }.product(&mut terms);
             match vectors.filter(|_| product.has_whole_rows()) {
                 Some(vectors) => product.run(vectors),
-                None if has_room::<T>(panel) => by_gemm(product),
+                None if has_room::<T>(size) => by_gemm(product),
                 None => {
                     let message = "cannot allocate the working memory of a matmul";
                     return block.frame.halt.fail(Error::new(ErrorKind::Memory, message));
                 }
             }
-            if block.must_stop_after(sides.iter().product::<usize>() * terms.len()) {
+            if block.must_stop_after(size.rows * size.columns * size.depth * terms.len()) {
                 return;
             }
         }
     }
 }
 
-impl Matmul {
-    /// Whether one of the two factors stays in cache while the other passes by.
-    fn suits_unpacked(&self, whole: Sides) -> bool {
-        whole.columns * whole.depth <= MOST_UNPACKED || whole.rows * whole.columns <= MOST_UNPACKED
+impl<T: Real> Panel<'_, T> {
+    /// Its factors, which are put in `terms`, and its part of the result.
+    #[inline]
+    fn product<'t>(&self, terms: &'t mut Terms<T>) -> Product<'t, T> {
+        let Sides { rows, columns, depth } = self.size;
+        let [m, n, k] = [0, 1, 2].map(|side| self.matrix.len() + side);
+        terms.clear();
+        // SAFETY: the paths lie inside their buffers over the whole extents. The block has its part of
+        // the product to itself, and that overlaps no factor.
+        let result = unsafe {
+            for [left, right] in &self.matmul.terms {
+                terms.push([
+                    Grid::new(self.lattice(left, m, k), Size { rows, columns: depth }),
+                    Grid::new(self.lattice(right, k, n), Size { rows: depth, columns }),
+                ]);
+            }
+            GridMut::new(self.lattice(&self.matmul.product, m, n), Size { rows, columns })
+        };
+        Product { terms, result, adds: self.follows_another() }
+    }
+
+    /// Where it lies along a path, with these two axes of the domain as rows and columns.
+    #[inline]
+    fn lattice(&self, path: &Path, rows: usize, columns: usize) -> Lattice<T> {
+        let Path { address, offset, strides, .. } = path;
+        let start = [self.start.rows, self.start.columns, self.start.depth];
+        let position = self.matrix.iter().chain(&start);
+        let along: isize = position.zip(strides).map(|(&at, stride)| at as isize * stride).sum();
+        let along_rows = self.block.rows.start as isize * strides[self.matmul.row_axis];
+        let start = self.block.resolve(address).wrapping_offset(offset + along + along_rows);
+        Lattice { start, row_stride: strides[rows], column_stride: strides[columns] }
+    }
+
+    /// Whether an earlier panel, matrix or block of the chunk has written the same part of the result.
+    fn follows_another(&self) -> bool {
+        let is_summed = |axis: usize| self.matmul.product.strides[axis] == 0;
+        let is_later_block = self.block.rows.start != self.block.chunk_rows.start;
+        self.start.depth > 0
+            || self.matrix.iter().enumerate().any(|(axis, &at)| at > 0 && is_summed(axis))
+            || (is_later_block && is_summed(self.matmul.row_axis))
     }
 }
 

@@ -29,37 +29,36 @@ pub fn copy<T: Real>(from: Grid<T>, to: GridMut<T>) {
 /// Each column of `from` is a point of `N` coordinates, and the points lie end to end.
 fn separate<T: Real, const N: usize>(from: Grid<T>, to: GridMut<T>) {
     let points = from.start;
-    let count = to.size().columns;
     let rows: [*mut T; N] = array::from_fn(|row| to.at(row, 0));
-    vectorised(
-        #[inline(always)]
-        move || {
-            for at in 0..count {
-                // SAFETY: `copy` has checked that `from` is `count` dense points, and that `to` is `N`
-                // contiguous rows of `count`.
-                unsafe {
-                    let point: [T; N] = array::from_fn(|row| *points.add(at * N + row));
-                    (0..N).for_each(|row| *rows[row].add(at) = point[row]);
-                }
-            }
-        },
-    );
+    copy_points::<T, N>(to.size().columns, move |at, row| {
+        [points.wrapping_add(at * N + row), rows[row].wrapping_add(at)]
+    });
 }
 
 /// Each row of `to` is a point of `N` coordinates, and the points lie end to end.
 fn interleave<T: Real, const N: usize>(from: Grid<T>, to: GridMut<T>) {
     let points = to.start;
-    let count = to.size().rows;
     let columns: [*mut T; N] = array::from_fn(|column| from.at(0, column));
+    copy_points::<T, N>(to.size().rows, move |at, column| {
+        [columns[column].wrapping_add(at), points.wrapping_add(at * N + column)]
+    });
+}
+
+/// `places` gives the source and the target of one coordinate of one point.
+#[inline(always)]
+fn copy_points<T: Real, const N: usize>(
+    count: usize,
+    places: impl Fn(usize, usize) -> [*mut T; 2],
+) {
     vectorised(
         #[inline(always)]
         move || {
             for at in 0..count {
-                // SAFETY: `copy` has checked that `from` is `N` contiguous columns of `count`, and that
-                // `to` is `count` dense points.
+                // SAFETY: `copy` has checked that one grid is `count` dense points, and that the other is
+                // `N` contiguous lines of `count`. Both callers give places in those.
                 unsafe {
-                    let point: [T; N] = array::from_fn(|column| *columns[column].add(at));
-                    (0..N).for_each(|column| *points.add(at * N + column) = point[column]);
+                    let point: [T; N] = array::from_fn(|coordinate| *places(at, coordinate)[0]);
+                    (0..N).for_each(|coordinate| *places(at, coordinate)[1] = point[coordinate]);
                 }
             }
         },

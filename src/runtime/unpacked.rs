@@ -104,6 +104,13 @@ impl<T: Real> Product<'_, T> {
         // SAFETY: `run` has checked that the sizes fit and that rows are contiguous. The callers keep
         // the tile inside the result, but for the lanes that `mask` leaves out.
         unsafe {
+            let load = {
+                #[inline(always)]
+                |start: *const T| match mask {
+                    Some(mask) => Vector::of(simd.mask_load_ptr_f32s(mask, start.cast())),
+                    None => Vector::of(start.cast::<S::f32s>().read_unaligned()),
+                }
+            };
             for [left, right] in self.terms {
                 let mut lefts: [*const T; ROWS] =
                     array::from_fn(|down| left.at(row + down, 0).cast_const());
@@ -111,7 +118,7 @@ impl<T: Real> Product<'_, T> {
                 for _ in 0..right.size().rows {
                     let mut factors = sums[0];
                     for (across, factor) in factors.iter_mut().enumerate() {
-                        *factor = Vector::load(simd, rights.wrapping_add(across * lanes), mask);
+                        *factor = load(rights.wrapping_add(across * lanes));
                     }
                     for (sums, number) in sums.iter_mut().zip(&mut lefts) {
                         let repeated = Vector::splat(simd, **number);
@@ -126,9 +133,14 @@ impl<T: Real> Product<'_, T> {
             for (down, sums) in sums.into_iter().enumerate() {
                 for (across, mut sum) in sums.into_iter().enumerate() {
                     if self.adds {
-                        sum = sum.add(simd, Vector::load(simd, place(down, across), mask));
+                        sum = sum.add(simd, load(place(down, across)));
                     }
-                    sum.store(simd, place(down, across), mask);
+                    match mask {
+                        Some(mask) => {
+                            simd.mask_store_ptr_f32s(mask, place(down, across).cast(), sum.0)
+                        }
+                        None => place(down, across).cast::<S::f32s>().write_unaligned(sum.0),
+                    }
                 }
             }
         }
@@ -199,32 +211,6 @@ impl<S: Simd, T: Real> Vector<S, T> {
         match Self::IS_SINGLE {
             true => Self::of(simd.mul_add_e_f32s(self.0, factor.0, sum.0)),
             false => Self::of(simd.mul_add_e_f64s(self.doubles(), factor.doubles(), sum.doubles())),
-        }
-    }
-
-    /// # Safety
-    /// The lanes that `mask` has may be read.
-    #[inline(always)]
-    unsafe fn load(simd: S, start: *const T, mask: Mask<S>) -> Self {
-        // SAFETY: as the caller promises.
-        Self::of(unsafe {
-            match mask {
-                Some(mask) => simd.mask_load_ptr_f32s(mask, start.cast()),
-                None => start.cast::<S::f32s>().read_unaligned(),
-            }
-        })
-    }
-
-    /// # Safety
-    /// The lanes that `mask` has may be written.
-    #[inline(always)]
-    unsafe fn store(self, simd: S, start: *mut T, mask: Mask<S>) {
-        // SAFETY: as the caller promises.
-        unsafe {
-            match mask {
-                Some(mask) => simd.mask_store_ptr_f32s(mask, start.cast(), self.0),
-                None => start.cast::<S::f32s>().write_unaligned(self.0),
-            }
         }
     }
 }

@@ -67,7 +67,7 @@ pub struct ScheduledGroup {
 
 pub enum ScheduledStep {
     Sweep(TiledSweep),
-    Matmul(Box<Matmul>),
+    Matmul(Matmul),
 }
 
 pub struct Matmul {

@@ -248,12 +248,12 @@ impl<'a> Scheduler<'a> {
             }
             Work::Matmul => {
                 memory.shared.extend(shared(&step.writes[0], &loops.writes[0], Route::Direct));
-                ScheduledStep::Matmul(Box::new(Matmul {
+                ScheduledStep::Matmul(Matmul {
                     terms: loops.reads.as_chunks().0.to_vec(),
                     product: loops.writes[0].path.clone(),
                     extents: loops.extents,
                     row_axis,
-                }))
+                })
             }
         })
     }

@@ -34,6 +34,13 @@ fn a_profile_follows_the_times_in_text_and_in_json() {
 }
 
 #[test]
+fn each_profile_of_a_sweep_names_its_order() {
+    let text = "grad(sin(x), x, order=k)";
+    let report = Folder::new().prints(&["bench", "-e", text, "x=1,2", "--orders=1,3", "--profile"]);
+    assert!(report.starts_with("order: 1\n") && report.contains("\norder: 3\n"), "{report}");
+}
+
+#[test]
 fn a_sweep_sets_the_order_in_the_text_and_n_in_the_shapes() {
     let report = report(&["grad(tanh(x), x, order = k)", "--orders=3,1", "--sizes=1k"]);
     let [first, third] = &report["sweep"].as_array().unwrap()[..] else { panic!("{report}") };

@@ -391,3 +391,12 @@ fn every_function_that_levels_off_has_its_limits_at_infinity() {
         .holds();
     }
 }
+
+#[test]
+fn a_logarithm_brings_back_the_slope_of_a_negative_power() {
+    let x = [1e8, 1e11, 1e12];
+    Case::new("grad(log(x**-3), x)")
+        .input("x", x)
+        .expect("out", x.map(|x| -3.0 / x), CLOSE)
+        .holds_in(F32);
+}

@@ -1,7 +1,7 @@
 //! Matmuls of every shape and layout, on whole numbers, so that each has one right result.
 
 use fastrand::Rng;
-use gradfuse::DType;
+use gradfuse::{DType, Options};
 
 use crate::common::*;
 use crate::generator::seeds;
@@ -95,4 +95,14 @@ fn deep_and_large_products_go_panel_by_panel() {
     assert_exact("transpose(a) @ b", &[("a", &[5000, 12]), ("b", &[5000, 19])]);
     assert_exact("a @ b + b @ a", &[("a", &[370, 370]), ("b", &[370, 370])]);
     assert_exact("a @ transpose(b)", &[("a", &[12, 1100]), ("b", &[130, 1100])]);
+}
+
+#[test]
+fn the_error_of_a_sum_over_a_long_batch_does_not_grow_with_it() {
+    let [a, b] = [0.1, 1.0].map(|value| Array::from_elem(vec![400, 500, 1, 1], value));
+    let case = Case::new("sum((a * c) @ (b * c), axis=(0, 1))").input("a", a).input("b", b);
+    let want = Array::from_elem(vec![10, 10], 2e6 * f64::from(0.1f32));
+    let case =
+        case.input("c", Array::ones(vec![10, 10])).expect("out", want, Within::Epsilons(128.0));
+    case.holds_on(&Options::default(), DType::F32);
 }

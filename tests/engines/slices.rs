@@ -98,8 +98,9 @@ fn ten_times_the_slices_take_about_ten_times_the_arithmetic() {
             let inputs = [("x", Input::placeholder::<f32>(&kind(0, count).1))];
             let program = Program::parse(&text).unwrap();
             let ir = program.dump(Stage::Ir, Format::Text, inputs).unwrap();
-            let arithmetic = ir.split_once("arithmetic").unwrap().1.split_whitespace().next();
-            arithmetic.unwrap().parse::<f64>().unwrap()
+            let (number, unit) = ir.split_once("arithmetic ").unwrap().1.split_once(' ').unwrap();
+            let prefix = ["FLOP", "k", "M", "G"].iter().position(|prefix| unit.starts_with(prefix));
+            number.parse::<f64>().unwrap() * 1000f64.powi(prefix.unwrap() as i32)
         };
         assert!(work(400) < 12.0 * work(40), "x[{}]", kind(1, 40).0);
     }

@@ -23,8 +23,9 @@ impl Point {
         let inputs: String =
             self.inputs.iter().map(|(name, form)| format!(" {name}={form}")).collect();
         let profile = self.profile.as_ref().map_or(String::new(), |it| format!("\n\n{it}"));
+        let order = self.order.map_or(String::new(), |order| format!("order: {order}\n"));
         format!(
-            "inputs:{inputs}\n{}\ncompile: {:.1?} from text to the end of the first call{profile}",
+            "{order}inputs:{inputs}\n{}\ncompile: {:.1?} from text to the end of the first call{profile}",
             self.benchmark, self.compile
         )
     }

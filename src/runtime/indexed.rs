@@ -1,7 +1,7 @@
 //! Moves a tile between scratch and the places that its indices name.
 //!
 //! Where one index stands for a run of elements, as in a table of points or of features, the run moves
-//! in vectors. Single numbers move one by one, since the CPU's own gathers are no faster.
+//! in vectors. Single numbers move one by one.
 
 use super::grid::{Grid, GridMut, Lattice};
 use super::totals::add_keeping_error;

@@ -154,7 +154,10 @@ fn many_rows_of_a_hessian_keep_no_array_each() {
 
 #[test]
 fn a_sum_over_a_stencil_sees_the_strips_at_its_edges_once() {
-    let text = "g = grad(sum(sin(u[1:, 2:] - u[:-1, :-2] * u[1:, 1:-1])), u); s = sum(g * g, axis=1); t = sum(g * u); return s, t";
+    let text = "g = grad(sum(sin(u[1:, 2:] - u[:-1, :-2] * u[1:, 1:-1])), u)
+        s = sum(g * g, axis=1)
+        t = sum(g * u)
+        return s, t";
     assert_matches_reference(text, &[("u", &[200, 150])]);
     assert_matches_reference(text, &[("u", &[40, 30, 12])]);
 }

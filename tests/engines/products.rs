@@ -71,7 +71,10 @@ fn factors_may_be_turned_sliced_reversed_or_repeated() {
 
 #[test]
 fn the_gradient_of_a_shared_weight_adds_up_over_the_batch() {
-    let text = "y = x[:, 1:] @ w + x[:, :-1] @ transpose(w)\ngw = grad(y, w, head=h)\ngx = grad(y, x, head=h)\nreturn y, gw, gx";
+    let text = "y = x[:, 1:] @ w + x[:, :-1] @ transpose(w)
+        gw = grad(y, w, head=h)
+        gx = grad(y, x, head=h)
+        return y, gw, gx";
     for [batch, rows, side] in [[3, 12, 16], [70, 33, 20], [2, 700, 32], [300, 4, 3]] {
         assert_exact(
             text,

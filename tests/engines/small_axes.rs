@@ -34,7 +34,10 @@ fn small_products_and_sums_take_one_kernel_and_no_matmul() {
 #[test]
 fn coordinates_are_copied_together_whatever_their_number() {
     for count in 2..=9 {
-        let text = "s = sum(p * p, axis=-1, keepdims=True)\nall = p * s\nsome = p[..., 1:] * s\nreturn all, some";
+        let text = "s = sum(p * p, axis=-1, keepdims=True)
+            all = p * s
+            some = p[..., 1:] * s
+            return all, some";
         for shape in [&[1100, count][..], &[13, 70, count]] {
             let case = case(text, &[("p", shape)]);
             DTYPES.into_iter().for_each(|dtype| case.as_reference(dtype).holds_compiled(dtype));
@@ -46,13 +49,19 @@ fn coordinates_are_copied_together_whatever_their_number() {
 fn nan_and_infinity_pass_through_unrolled_folds() {
     let rows = [[1.0, NAN, 2.0], [INF, 0.0, -1.0], [-INF, -INF, -INF], [3.0, 1.0, 2.0]];
     let repeated = |values: [f64; 4]| Array::from_shape_fn(vec![40], |at| values[at[0] % 4]);
-    Case::new("a = max(x, axis=1); b = min(x, axis=1); c = sum(x, axis=1); d = sum(x > 0, axis=1)\nreturn a, b, c, d")
-        .input("x", Array::from_shape_fn(vec![40, 3], |at| rows[at[0] % 4][at[1]]))
-        .exactly("a", repeated([NAN, INF, -INF, 3.0]))
-        .exactly("b", repeated([NAN, -1.0, -INF, 1.0]))
-        .exactly("c", repeated([NAN, INF, -INF, 6.0]))
-        .exactly("d", repeated([2.0, 1.0, 0.0, 3.0]))
-        .holds();
+    Case::new(
+        "a = max(x, axis=1)
+         b = min(x, axis=1)
+         c = sum(x, axis=1)
+         d = sum(x > 0, axis=1)
+         return a, b, c, d",
+    )
+    .input("x", Array::from_shape_fn(vec![40, 3], |at| rows[at[0] % 4][at[1]]))
+    .exactly("a", repeated([NAN, INF, -INF, 3.0]))
+    .exactly("b", repeated([NAN, -1.0, -INF, 1.0]))
+    .exactly("c", repeated([NAN, INF, -INF, 6.0]))
+    .exactly("d", repeated([2.0, 1.0, 0.0, 3.0]))
+    .holds();
 }
 
 #[test]

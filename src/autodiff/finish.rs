@@ -13,6 +13,10 @@ use crate::flat::{Builder, Flat, Id, Node, Op};
 use crate::graph::NodeId;
 use crate::limits;
 
+/// Writing out gates and factors multiplies the nodes by less than this. A tape within the limit is not
+/// refused for that, since all the work would be done by then. High partials of powers can grow more.
+const USUAL_GROWTH: usize = 3;
+
 /// One way to write the arithmetic of rules in plain operations.
 pub trait Finisher {
     fn graph(&mut self) -> &mut Builder;
@@ -38,10 +42,11 @@ pub fn finish(tape: &Tape, care: Care, outputs: &[Id], named: &[(Id, NodeId)]) -
         Care::Zeros => &mut Careful::new(Arithmetic::plain(graph)),
         Care::Full => &mut Careful::new(Arithmetic::extended(graph)),
     };
+    let most_nodes = limits::NODES.max(USUAL_GROWTH * tape.nodes.len());
     for (index, node) in tape.nodes.iter().enumerate().filter(|&(index, _)| needed[index]) {
         finisher.graph().origin = node.origin;
         finisher.write(Id(index as u32), node);
-        if finisher.graph().nodes.len() > limits::NODES {
+        if finisher.graph().nodes.len() > most_nodes {
             return Err(too_large());
         }
         cancel::after_nodes(1)?;

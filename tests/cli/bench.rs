@@ -57,6 +57,13 @@ fn a_sweep_that_would_change_nothing_is_refused() {
 }
 
 #[test]
+fn a_fault_names_the_inputs_that_were_made_up() {
+    for command in ["bench", "dump"] {
+        Folder::new().refuses(1, &[command, "-e", "take(x, i)", "x=1,2"], "not given (i)");
+    }
+}
+
+#[test]
 fn a_plot_has_a_mark_for_each_figure_and_keeps_the_program_as_text() {
     let folder = Folder::new();
     let text = "(x < 1) & (x > 0) # </svg>";

@@ -82,12 +82,12 @@ fn measure(
     let inputs = Inputs::gather(&arguments.job, &program, Need::Samples(size))?;
     let views = inputs.views();
     let start = Instant::now();
-    let outputs = program.run(&views)?;
+    let outputs = program.run(&views).map_err(|error| inputs.explain(error))?;
     let compile = parsing + start.elapsed();
     drop(outputs);
 
     if let Some(progress) = warn_over {
-        progress.suspend(|| inputs.warn(&program));
+        progress.suspend(|| inputs.warn(&program))?;
     }
     let benchmark = program.bench(&views)?;
     let profile = arguments.profile.then(|| program.profile(&views)).transpose()?;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use gradfuse::{Input, Program};
+use gradfuse::{ErrorKind, Input, Program};
 
 use crate::arguments::Job;
 use crate::array::{Array, Form, Kind};
@@ -41,13 +41,18 @@ impl Data {
     }
 }
 
-pub struct Inputs(Vec<(String, Data)>);
+#[derive(Default)]
+pub struct Inputs {
+    arrays: Vec<(String, Data)>,
+    /// The names of those that were not given.
+    made_up: Vec<String>,
+}
 
 impl Inputs {
     /// Names that are unknown, repeated or still missing are left for the program to refuse.
     pub fn gather(job: &Job, program: &Program, need: Need) -> Result<Inputs> {
         let cast = program.options().dtype.map(Kind::from);
-        let mut inputs = Inputs(Vec::new());
+        let mut inputs = Inputs::default();
         let mut typed = Vec::new();
         for (name, text) in job.assignments() {
             match parse_unless_file(name, text)? {
@@ -62,6 +67,7 @@ impl Inputs {
         } else if need != Need::Data {
             let length = inputs.shared_length(&typed, need);
             let vector = || Value { shape: vec![length], content: value::FILLER };
+            inputs.made_up = missing.iter().map(|&name| name.to_owned()).collect();
             typed.extend(missing.into_iter().map(|name| (name, vector())));
         }
         let floats = cast.unwrap_or_else(|| inputs.widest_float(&typed));
@@ -69,21 +75,32 @@ impl Inputs {
         for (name, value) in typed {
             let mut form = value.form(floats, size);
             form.kind = cast.filter(|_| form.kind.is_float()).unwrap_or(form.kind);
-            inputs.0.push((name.to_owned(), realise(name, &value.content, form, need)?));
+            inputs.arrays.push((name.to_owned(), realise(name, &value.content, form, need)?));
         }
         Ok(inputs)
     }
 
-    /// Prints the program's warnings. An error is left to the work that follows, which may not meet
-    /// it: a graph can be dumped as written although its shapes do not fit.
-    pub fn warn(&self, program: &Program) {
-        if let Ok(description) = program.describe(self.views()) {
-            description.warnings.iter().for_each(note);
+    /// Plans the call, and prints the program's warnings.
+    pub fn warn(&self, program: &Program) -> Result<()> {
+        let description = program.describe(self.views()).map_err(|error| self.explain(error))?;
+        description.warnings.iter().for_each(note);
+        Ok(())
+    }
+
+    /// The failure of a call, which says if an input that was made up may be to blame.
+    pub fn explain(&self, error: gradfuse::Error) -> Failure {
+        if self.made_up.is_empty() || error.kind() == ErrorKind::Limit {
+            return error.into();
         }
+        Failure::from(error).help(format!(
+            "vectors of floats stand in for the inputs that were not given ({}); give others as \
+             'w=f64[3, 4]' or 'i=randint(0, 10, [1000])'",
+            excerpt(&self.made_up.join(", "))
+        ))
     }
 
     pub fn views(&self) -> Vec<(&str, Input<'_>)> {
-        let views = self.0.iter().map(|(name, data)| match data {
+        let views = self.arrays.iter().map(|(name, data)| match data {
             Data::Array(array) => (name.as_str(), array.view()),
             Data::Absent(form) => (name.as_str(), form.placeholder()),
         });
@@ -91,11 +108,11 @@ impl Inputs {
     }
 
     pub fn forms(&self) -> impl Iterator<Item = (&str, &Form)> {
-        self.0.iter().map(|(name, data)| (name.as_str(), data.form()))
+        self.arrays.iter().map(|(name, data)| (name.as_str(), data.form()))
     }
 
     fn push(&mut self, name: &str, array: Array) {
-        self.0.push((name.to_owned(), Data::Array(array)));
+        self.arrays.push((name.to_owned(), Data::Array(array)));
     }
 
     fn read_archive(&mut self, path: &Path, wanted: &[&str], cast: Option<Kind>) -> Result<()> {

@@ -18,7 +18,7 @@ mod value;
 use std::process::ExitCode;
 
 use clap::Parser;
-use gradfuse::Options;
+use gradfuse::{Options, Stage};
 
 use arguments::{Arguments, Command, DumpArguments, Job};
 use console::{Failure, Result};
@@ -40,14 +40,16 @@ fn main() -> ExitCode {
 fn dump(arguments: &DumpArguments, options: &Options) -> Result<()> {
     let program = Source::read(&arguments.job)?.program(options)?;
     let inputs = Inputs::gather(&arguments.job, &program, Need::Shapes)?;
-    inputs.warn(&program);
-    console::print(program.dump(arguments.stage.into(), arguments.format.into(), inputs.views())?)
+    let stage = arguments.stage.into();
+    // A graph can be dumped as written although its shapes do not fit.
+    inputs.warn(&program).or_else(|fault| if stage == Stage::Graph { Ok(()) } else { Err(fault) })?;
+    console::print(program.dump(stage, arguments.format.into(), inputs.views())?)
 }
 
 fn check(job: &Job, options: &Options) -> Result<()> {
     let program = Source::read(job)?.program(options)?;
     let inputs = Inputs::gather(job, &program, Need::Data)?;
-    inputs.warn(&program);
+    inputs.warn(&program)?;
     let check = program.check(inputs.views())?;
     console::print(&check)?;
     if check.passed() { Ok(()) } else { Err(Failure::fault("the check failed")) }

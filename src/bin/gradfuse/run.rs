@@ -27,7 +27,7 @@ pub fn run(arguments: &RunArguments, options: &Options) -> Result<()> {
             .help("write to a .npz file"));
     }
     let inputs = Inputs::gather(job, &program, Need::Data)?;
-    inputs.warn(&program);
+    inputs.warn(&program)?;
     let outputs = program.run(inputs.views())?;
     if outputs.dtype() == DType::F32 {
         deliver::<f32>(names, &outputs, out)?;

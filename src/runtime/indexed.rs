@@ -35,8 +35,21 @@ pub struct Scatter<T> {
 /// What is done with each strip of a tile.
 trait Mover: Copy {
     /// Moves `N` columns from `column` on, which lie `spacing` apart in the tile.
-    fn strip<const N: usize>(self, column: usize, spacing: isize);
+    fn strip<const N: usize>(self, column: usize, spacing: isize, steps: Steps);
 }
+
+/// How far the table moves for each step of an index, and how far it, the indices and the tile move for
+/// each row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Steps {
+    index: isize,
+    table: isize,
+    indices: isize,
+    tile: isize,
+}
+
+/// A list of indices into a list of numbers. As constants, these steps spare half of the instructions.
+const LIST: Steps = Steps { index: 1, table: 0, indices: 1, tile: 1 };
 
 impl<T: Real> Lookup<T> {
     /// # Safety
@@ -69,6 +82,7 @@ impl<T: Real> Lookup<T> {
     fn move_all(self, mover: impl Mover) {
         let columns = self.tile.size().columns;
         let spacing = self.tile.column_stride;
+        let steps = self.steps();
         let mut column = 0;
         while column < columns {
             let left = if self.has_runs() { columns - column } else { 1 };
@@ -80,14 +94,26 @@ impl<T: Real> Lookup<T> {
             vectorised(
                 #[inline(always)]
                 move || match width {
-                    16 => mover.strip::<16>(column, 1),
-                    4 => mover.strip::<4>(column, 1),
-                    3 => mover.strip::<3>(column, spacing),
-                    2 => mover.strip::<2>(column, spacing),
-                    _ => mover.strip::<1>(column, spacing),
+                    16 => mover.strip::<16>(column, 1, steps),
+                    4 => mover.strip::<4>(column, 1, steps),
+                    3 => mover.strip::<3>(column, spacing, steps),
+                    2 => mover.strip::<2>(column, spacing, steps),
+                    _ if steps == LIST => mover.strip::<1>(column, spacing, LIST),
+                    _ => mover.strip::<1>(column, spacing, steps),
                 },
             );
             column += width;
+        }
+    }
+
+    #[inline(always)]
+    fn steps(self) -> Steps {
+        let Lookup { table, indices: Indices { grid, step }, tile } = self;
+        Steps {
+            index: step,
+            table: table.row_stride,
+            indices: grid.row_stride,
+            tile: tile.row_stride,
         }
     }
 
@@ -102,21 +128,24 @@ impl<T: Real> Lookup<T> {
         self,
         column: usize,
         spacing: isize,
+        steps: Steps,
     ) -> impl Iterator<Item = (isize, *mut T)> {
-        let Lookup { table, indices: Indices { grid, step }, tile } = self;
+        let Lookup { table, indices, tile } = self;
         assert!(column + N <= tile.size().columns && spacing == tile.column_stride);
-        assert!(N == 1 || self.has_runs());
-        let places = move |(row, index): (usize, u32)| {
-            (index as isize * step + table.offset(row, column), tile.at(row, column))
+        assert!(steps == self.steps() && (N == 1 || self.has_runs()));
+        let (first, place) = (table.offset(0, column), tile.at(0, column));
+        let places = move |(row, index): (isize, u32)| {
+            let offset = first + index as isize * steps.index + row * steps.table;
+            (offset, place.wrapping_offset(row * steps.tile))
         };
-        grid.column(column).enumerate().map(places)
+        (0..).zip(indices.grid.column(column)).map(places)
     }
 }
 
 impl<T: Real> Mover for Lookup<T> {
     #[inline(always)]
-    fn strip<const N: usize>(self, column: usize, spacing: isize) {
-        for (offset, place) in self.rows::<N>(column, spacing) {
+    fn strip<const N: usize>(self, column: usize, spacing: isize, steps: Steps) {
+        for (offset, place) in self.rows::<N>(column, spacing, steps) {
             // SAFETY: `rows` has checked the strip, and `new` vouches for the table.
             unsafe {
                 let values = *self.table.start.offset(offset).cast::<[T; N]>();
@@ -137,12 +166,12 @@ impl<T: Real> Mover for Scatter<T> {
     /// A run of equal indices, as in a sorted list, adds up in registers. Through memory, each term
     /// would wait for the store of the one before.
     #[inline(always)]
-    fn strip<const N: usize>(self, column: usize, spacing: isize) {
+    fn strip<const N: usize>(self, column: usize, spacing: isize, steps: Steps) {
         let at_offset =
             |start: *mut T, offset: isize| start.wrapping_offset(offset).cast::<[T; N]>();
         let mut latest = None;
         let [mut sum, mut error] = [[T::narrow(0.0); N]; 2];
-        for (offset, terms) in self.lookup.rows::<N>(column, spacing) {
+        for (offset, terms) in self.lookup.rows::<N>(column, spacing, steps) {
             let sums = at_offset(self.lookup.table.start, offset);
             let errors = at_offset(self.errors, offset);
             // SAFETY: `rows` has checked the strip, and `into_scatter` vouches for the sums and errors.

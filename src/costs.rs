@@ -49,7 +49,8 @@ pub mod products {
     /// A size. The depth that is taken at once without packing, so that a panel stays in cache.
     pub const UNPACKED_DEPTH: usize = 256;
     /// Tuned. A transposed right factor that is this many times as large as the left one and the result
-    /// is not copied. The transpose of the product is computed instead.
+    /// is not copied. The transpose of the product is computed instead. One that leaves the cache
+    /// only has to be larger than they are.
     pub const TURNED: usize = 4;
     /// A count: the lanes of the widest vector. A product with fewer columns leaves some idle.
     pub const WIDE: usize = 16;
@@ -86,6 +87,9 @@ pub mod storing {
     pub const IN_CACHE: Budget = Budget { limit: 3, load: 1 };
     pub const THROUGH_MEMORY: Budget = Budget { limit: 45, load: 15 };
     pub const OVERSIZED: Budget = Budget { limit: 2000, load: 1 };
+    /// Tuned, for a value that needs no full-size load. Stored, it would take far more of the cache
+    /// than what it is computed from.
+    pub const FROM_SMALLER: Budget = Budget { limit: 8, load: 9 };
 }
 
 /// The choice of the steps that run block by block. All are tuned.

@@ -6,7 +6,9 @@ use rustc_hash::FxHashSet;
 use super::position::Position;
 use super::writer::{Computed, StepWriter};
 use super::{Access, BufferId, Destination, Reason, Standing, Work, cost};
-use crate::costs::storing::{Budget, IN_CACHE, OUT_OF_CACHE, OVERSIZED, THROUGH_MEMORY};
+use crate::costs::storing::{
+    Budget, FROM_SMALLER, IN_CACHE, OUT_OF_CACHE, OVERSIZED, THROUGH_MEMORY,
+};
 use crate::flat::Id;
 
 impl StepWriter<'_> {
@@ -33,7 +35,7 @@ impl StepWriter<'_> {
         if let Some(buffer) = self.kept(id) {
             return Some(buffer);
         }
-        if self.is_within(id, self.budget(earlier.step)) {
+        if self.is_within(id, self.budget(earlier.step)) || self.is_within(id, &FROM_SMALLER) {
             return None;
         }
         let buffer = earlier.buffer.unwrap_or_else(|| self.store_in_earlier_sweep(id, earlier));

@@ -38,18 +38,27 @@ fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) 
     let rank = sweep.axes.len();
     let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
     (0..rank).for_each(|axis| ranges.push(first(axis)));
+    let mut repeats_along = None;
     loop {
-        let tile = Tile { sweep, block, ranges: &ranges };
+        let tile = Tile { sweep, block, ranges: &ranges, repeats_along };
         run_tile(&tile, code);
         let Size { rows, columns } = tile.kernel_size();
         if block.must_stop_after(rows * columns * sweep.kernels.len()) {
             return;
         }
-        let Some(axis) = (0..rank).rfind(|&axis| ranges[axis].end != tour(axis).1) else {
+        let mut fastest_first = sweep
+            .repeated
+            .into_iter()
+            .chain((0..rank).rev().filter(|&axis| Some(axis) != sweep.repeated));
+        let moved = fastest_first.find(|&axis| {
+            let is_done = ranges[axis].end == tour(axis).1;
+            ranges[axis] = if is_done { first(axis) } else { tile_from(axis, ranges[axis].end) };
+            !is_done
+        });
+        if moved.is_none() {
             return;
-        };
-        ranges[axis] = tile_from(axis, ranges[axis].end);
-        (axis + 1..rank).for_each(|inner| ranges[inner] = first(inner));
+        }
+        repeats_along = moved.filter(|_| moved == sweep.repeated);
     }
 }
 

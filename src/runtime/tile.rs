@@ -23,6 +23,8 @@ pub struct Tile<'a, T> {
     pub block: &'a Block<'a, T>,
     /// The positions that it covers along each axis. They lie in the block, and cross no border.
     pub ranges: &'a [Range<usize>],
+    /// The sweep's repeated axis, if the tile before differed from this one only along that.
+    pub repeats_along: Option<usize>,
 }
 
 /// The elements of a path that lie in a tile.
@@ -221,6 +223,9 @@ impl<T: Real> Tile<'_, T> {
             return patch.elements;
         };
         let staged = self.staged(staging);
+        if self.repeats_along.is_some_and(|axis| path.repeats(axis)) {
+            return **staged;
+        }
         let mut inside = staged;
         if [patch.rows, patch.columns] != [EVERY; 2] {
             fill(staged, T::narrow(0.0));

@@ -60,6 +60,11 @@ impl Path {
         self.strides[axis] != 0 || self.is_irregular(axis)
     }
 
+    /// Whether every position along `axis` sees the same element, or the same 0.
+    pub fn repeats(&self, axis: usize) -> bool {
+        !self.varies(axis) && self.windows.iter().all(|window| window.axis != axis)
+    }
+
     /// The same path over the axes `order` of its domain; `None` is a new axis of extent 1.
     pub fn reorder(&mut self, order: &[Option<usize>]) {
         let pick = |strides: &Strides| {

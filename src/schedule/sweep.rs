@@ -21,6 +21,9 @@ pub struct TiledSweep {
     pub split: Split,
     /// Whether a kernel takes a tile's rows end to end, as one long row.
     pub is_joined: bool,
+    /// An outer axis that is walked before the tile moves on. Staged reads that repeat along it are
+    /// copied once for all its positions.
+    pub repeated: Option<usize>,
     pub reads: Vec<TileRead>,
     pub writes: Vec<TileWrite>,
     /// Those that are copied to scratch together before the kernels, and from it after them.

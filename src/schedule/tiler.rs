@@ -87,6 +87,7 @@ impl Tiler<'_> {
             axes,
             split: split.unwrap_or(Split { axis: 0, scale: 1 }),
             is_joined: *is_joined,
+            repeated: self.repeated_axis(&reads),
             reads,
             writes,
             read_bundles,
@@ -100,6 +101,14 @@ impl Tiler<'_> {
         };
         sweep.direct = sweep.direct_operands(self.cuts.block_rows);
         sweep
+    }
+
+    fn repeated_axis(&self, reads: &[TileRead]) -> Option<usize> {
+        let spares_a_copy = |&axis: &usize| {
+            let is_copied = |read: &&TileRead| read.staging.is_some_and(|tile| !tile.is_bundled);
+            reads.iter().filter(is_copied).any(|read| read.path.repeats(axis))
+        };
+        (0..self.loops.tile_axes().rows).rfind(spares_a_copy)
     }
 
     fn scratch(&self, axes: &[TiledAxis], start: usize) -> SweepScratch {

@@ -84,3 +84,17 @@ fn the_gaps_of_a_strided_output_are_left_alone() {
         assert_eq!(buffer, want);
     }
 }
+
+#[test]
+fn a_tile_that_is_copied_once_serves_each_position_of_an_outer_axis() {
+    // The gradient of the slice repeats the transposed `t` along the first axis, inside a window only.
+    let text = "g = grad(x[1:3], x, head=transpose(t))
+        y = x * transpose(t) + g
+        return y, sum(y, axis=0), sum(y, axis=(0, 2))";
+    let mut rng = fastrand::Rng::with_seed(0);
+    let mut whole = |shape: &[usize]| Array::from_shape_simple_fn(shape, || rng.i8(-3..4).into());
+    let case = Case::new(text).input("x", whole(&[5, 70, 150])).input("t", whole(&[150, 70]));
+    let results = case.run(&reference(), DType::F64).into_iter();
+    let case = results.fold(case, |case, (name, want)| case.exactly(&name, want));
+    DTYPES.into_iter().for_each(|dtype| case.holds_compiled(dtype));
+}

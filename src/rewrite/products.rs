@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use crate::costs::products::{TURNED, WIDE};
+use crate::costs::products::{MOST_UNPACKED, TURNED, WIDE};
 use crate::diagnostic::Result;
 use crate::flat::{Builder, Flat, Folding, Id, Leaf, Move, Node, Op, Operands};
 use crate::graph::{Binary, Fold};
@@ -66,7 +66,8 @@ impl Arranger<'_> {
             return self.graph.reduce(Fold::Sum, product, &sum.shape);
         }
         let [left, right] = [0, 1].map(|side| matrix_size(&self.graph[sum.factors[side]].shape));
-        let is_copy_costly = right / TURNED > left + matrix_size(&sum.shape);
+        let ratio = if right > MOST_UNPACKED { 1 } else { TURNED };
+        let is_copy_costly = right / ratio > left + matrix_size(&sum.shape);
         let is_turned = is_copy_costly && !self.has_whole_rows(sum.factors[1]);
         if is_turned {
             self.transpose(&mut sum);

@@ -30,6 +30,14 @@ pub struct Grid<T> {
 #[derive(Clone, Copy)]
 pub struct GridMut<T>(Grid<T>);
 
+/// Grids of one size and layout, each a step after the one before. It derefs to the first.
+#[derive(Clone, Copy)]
+pub struct Stack<G> {
+    first: G,
+    step: isize,
+    height: usize,
+}
+
 impl Size {
     #[inline]
     pub fn transposed(self) -> Size {
@@ -147,6 +155,35 @@ impl<T: Copy> GridMut<T> {
         let row_stride = self.row_stride * period as isize;
         let lattice = Lattice { start: self.at(first, 0), row_stride, ..self.lattice };
         GridMut(Grid { lattice, size: Size { rows, ..self.size } })
+    }
+}
+
+impl<G> Stack<G> {
+    /// # Safety
+    /// Each of the grids keeps the promises that were made for the first.
+    #[inline]
+    pub unsafe fn new(first: G, step: isize, height: usize) -> Self {
+        Stack { first, step, height }
+    }
+
+    #[inline]
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// How far the elements of the grid at `level` lie from those of the first.
+    #[inline]
+    pub fn distance(&self, level: usize) -> isize {
+        level as isize * self.step
+    }
+}
+
+impl<G> Deref for Stack<G> {
+    type Target = G;
+
+    #[inline]
+    fn deref(&self) -> &G {
+        &self.first
     }
 }
 

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use smallvec::SmallVec;
 
 use super::frame::Block;
-use super::grid::{Grid, GridMut, Lattice, Size};
+use super::grid::{Grid, GridMut, Lattice, Size, Stack};
 use super::unpacked::{self, Product, Term};
 use crate::costs::products::{MOST_UNPACKED, UNPACKED_DEPTH};
 use crate::diagnostic::{Error, ErrorKind};
@@ -18,6 +18,8 @@ use crate::shape::Shape;
 /// The longest side of one call of `gemm`. That bounds the memory that it takes, and the time until a
 /// cancelled call can stop.
 const PANEL: usize = 1024;
+/// Small matrices of a batch are taken together, up to this many multiply-adds.
+const STACK_WORK: usize = 1 << 18;
 /// More than the buffer, as large as the second-level cache, that `gemm` keeps for each thread.
 const THREAD_BYTES: usize = 4 << 20;
 /// `gemm` rounds the sides that it packs up to its tiles, by less than this in all.
@@ -36,12 +38,14 @@ struct Sides {
     depth: usize,
 }
 
-/// The part of one matrix of a block's batch that is multiplied at once.
+/// The part of some matrices of a block's batch that is multiplied at once.
 struct Panel<'a, T> {
     matmul: &'a Matmul,
     block: &'a Block<'a, T>,
-    /// The matrix's position along the leading axes, counted from the block's first row.
+    /// The first matrix's position along the leading axes, counted from the block's first row.
     matrix: &'a [usize],
+    /// How many follow each other along the last of those axes.
+    height: usize,
     start: Sides,
     size: Sides,
 }
@@ -58,24 +62,39 @@ pub fn run<T: Real>(matmul: &Matmul, block: &Block<T>) {
     let depth = if vectors.is_some() { UNPACKED_DEPTH } else { PANEL };
     let most = Sides { rows: PANEL, columns: PANEL, depth };
     let mut terms = Terms::new();
-    for matrix in 0..batch.iter().product() {
-        let matrix = &index::unravel(matrix, batch);
+    for (matrix, height) in stacks(batch, STACK_WORK / (rows * columns).saturating_mul(whole.depth))
+    {
         for start in whole.panel_starts(most) {
             let size = whole.panel_from(start, most);
-            let product = Panel { matmul, block, matrix, start, size }.product(&mut terms);
+            let product =
+                Panel { matmul, block, matrix: &matrix, height, start, size }.product(&mut terms);
             match vectors.filter(|_| product.has_whole_rows()) {
                 Some(vectors) => product.run(vectors),
-                None if has_room::<T>(size) => by_gemm(product),
+                None if has_room::<T>(size) => {
+                    (0..height).for_each(|level| by_gemm(product, level))
+                }
                 None => {
                     let message = "cannot allocate the working memory of a matmul";
                     return block.frame.halt.fail(Error::new(ErrorKind::Memory, message));
                 }
             }
-            if block.must_stop_after(size.rows * size.columns * size.depth * terms.len()) {
+            if block.must_stop_after(height * size.rows * size.columns * size.depth * terms.len()) {
                 return;
             }
         }
     }
+}
+
+/// Cuts the last axis of a batch into stacks of up to `tallest` matrices, and gives the position and the
+/// height of each.
+fn stacks(batch: &[usize], tallest: usize) -> impl Iterator<Item = (Shape, usize)> {
+    let count: usize = batch.iter().product();
+    let length = batch.last().copied().unwrap_or(1);
+    let stack_from = move |first: usize| {
+        (first < count).then(|| (first, (length - first % length).min(tallest.max(1))))
+    };
+    std::iter::successors(stack_from(0), move |(first, height)| stack_from(first + height))
+        .map(|(first, height)| (index::unravel(first, batch), height))
 }
 
 impl<T: Real> Panel<'_, T> {
@@ -88,20 +107,25 @@ impl<T: Real> Panel<'_, T> {
         // SAFETY: the paths lie inside their buffers over the whole extents. The block has its part of
         // the product to itself, and that overlaps no factor.
         let result = unsafe {
+            let factor = |path: &Path, axes: [usize; 2], size: Size| {
+                Stack::new(Grid::new(self.lattice(path, axes), size), self.step(path), self.height)
+            };
             for [left, right] in &self.matmul.terms {
                 terms.push([
-                    Grid::new(self.lattice(left, m, k), Size { rows, columns: depth }),
-                    Grid::new(self.lattice(right, k, n), Size { rows: depth, columns }),
+                    factor(left, [m, k], Size { rows, columns: depth }),
+                    factor(right, [k, n], Size { rows: depth, columns }),
                 ]);
             }
-            GridMut::new(self.lattice(&self.matmul.product, m, n), Size { rows, columns })
+            let path = &self.matmul.product;
+            let first = GridMut::new(self.lattice(path, [m, n]), Size { rows, columns });
+            Stack::new(first, self.step(path), self.height)
         };
         Product { terms, result, adds: self.follows_another() }
     }
 
     /// Where it lies along a path, with these two axes of the domain as rows and columns.
     #[inline]
-    fn lattice(&self, path: &Path, rows: usize, columns: usize) -> Lattice<T> {
+    fn lattice(&self, path: &Path, [rows, columns]: [usize; 2]) -> Lattice<T> {
         let Path { address, offset, strides, .. } = path;
         let start = [self.start.rows, self.start.columns, self.start.depth];
         let position = self.matrix.iter().chain(&start);
@@ -109,6 +133,12 @@ impl<T: Real> Panel<'_, T> {
         let along_rows = self.block.rows.start as isize * strides[self.matmul.row_axis];
         let start = self.block.resolve(address).wrapping_offset(offset + along + along_rows);
         Lattice { start, row_stride: strides[rows], column_stride: strides[columns] }
+    }
+
+    /// How far a path moves from one matrix to the next.
+    #[inline]
+    fn step(&self, path: &Path) -> isize {
+        path.strides[..self.matrix.len()].last().copied().unwrap_or(0)
     }
 
     /// Whether an earlier panel, matrix or block of the chunk has written the same part of the result.
@@ -121,24 +151,24 @@ impl<T: Real> Panel<'_, T> {
     }
 }
 
-fn by_gemm<T: Real>(Product { terms, result, adds }: Product<T>) {
+fn by_gemm<T: Real>(product @ Product { terms, result, .. }: Product<T>, level: usize) {
     let one = T::narrow(1.0);
     let conjugate = false;
     for (count, [left, right]) in terms.iter().enumerate() {
-        // SAFETY: the three grids have the sizes of one product.
+        // SAFETY: the three stacks have this level, and the sizes of one product.
         unsafe {
             gemm::gemm(
                 result.size().rows,
                 result.size().columns,
                 left.size().columns,
-                result.start,
+                result.start.offset(result.distance(level)),
                 result.column_stride,
                 result.row_stride,
-                adds || count > 0,
-                left.start,
+                product.adds_at(level) || count > 0,
+                left.start.offset(left.distance(level)),
                 left.column_stride,
                 left.row_stride,
-                right.start,
+                right.start.offset(right.distance(level)),
                 right.column_stride,
                 right.row_stride,
                 one,

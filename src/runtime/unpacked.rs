@@ -8,18 +8,18 @@ use std::array;
 use gradfuse_jit::Width;
 use pulp::{Arch, MemMask, Simd, WithSimd};
 
-use super::grid::{Grid, GridMut};
+use super::grid::{Grid, GridMut, Stack};
 use crate::element::{ElementType, Real};
 
 /// The two factors of one product. The left may lie in any way.
-pub type Term<T> = [Grid<T>; 2];
+pub type Term<T> = [Stack<Grid<T>>; 2];
 
-/// A sum of products of one size, and where it goes.
+/// A sum of products of one size, and where it goes, for each level of a stack.
 #[derive(Clone, Copy)]
 pub struct Product<'a, T> {
     pub terms: &'a [Term<T>],
-    pub result: GridMut<T>,
-    /// It is added to what is there.
+    pub result: Stack<GridMut<T>>,
+    /// The first level is added to what is there.
     pub adds: bool,
 }
 
@@ -41,14 +41,58 @@ impl<T: Real> Product<'_, T> {
             && self.terms.iter().all(|[_, right]| right.column_stride == 1)
     }
 
+    /// Whether the product at `level` is added to what is in its place.
+    #[inline(always)]
+    pub fn adds_at(&self, level: usize) -> bool {
+        self.adds || (level > 0 && self.result.distance(level) == 0)
+    }
+
     pub fn run(self, arch: Arch) {
         let size = self.result.size();
         let fits = |[left, right]: &Term<T>| {
             (left.size().rows, left.size().columns, right.size().columns)
                 == (size.rows, right.size().rows, size.columns)
+                && [left.height(), right.height()] == [self.result.height(); 2]
         };
         assert!(self.has_whole_rows() && self.terms.iter().all(fits));
         arch.dispatch(self);
+    }
+}
+
+impl<T: Real> WithSimd for Product<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        for level in 0..self.result.height() {
+            Level { product: self, level }.multiply(simd);
+        }
+    }
+}
+
+/// One product of a stack.
+#[derive(Clone, Copy)]
+struct Level<'a, T> {
+    product: Product<'a, T>,
+    level: usize,
+}
+
+impl<T: Real> Level<'_, T> {
+    #[inline(always)]
+    fn multiply<S: Simd>(self, simd: S) {
+        let mut column = 0;
+        if S::REGISTER_COUNT >= 32 {
+            column = self.panels::<S, 6, 4>(simd, column);
+            column = self.panels::<S, 8, 2>(simd, column);
+        } else {
+            column = self.panels::<S, 6, 2>(simd, column);
+        }
+        column = self.panels::<S, 8, 1>(simd, column);
+        if let left @ 1.. = self.product.result.size().columns - column {
+            let words = left * size_of::<T>() / size_of::<f32>();
+            let mask = MemMask::new(simd.mask_between_m32s(0, words as u32).mask());
+            self.panel::<S, 8, 1>(simd, column, Some(mask));
+        }
     }
 
     /// Covers the columns from `column` on with panels of `VECTORS`, and gives the first that is left.
@@ -59,7 +103,7 @@ impl<T: Real> Product<'_, T> {
         mut column: usize,
     ) -> usize {
         let width = VECTORS * Vector::<S, T>::LANES;
-        while column + width <= self.result.size().columns {
+        while column + width <= self.product.result.size().columns {
             self.panel::<S, ROWS, VECTORS>(simd, column, None);
             column += width;
         }
@@ -75,8 +119,8 @@ impl<T: Real> Product<'_, T> {
         mask: Mask<S>,
     ) {
         let mut row = 0;
-        while row < self.result.size().rows {
-            row += match self.result.size().rows - row {
+        while row < self.product.result.size().rows {
+            row += match self.product.result.size().rows - row {
                 // Two tiles of four are better than one of six and one of two.
                 left if left >= ROWS && (left, ROWS) != (8, 6) => {
                     self.tile::<S, ROWS, VECTORS>(simd, row, column, mask)
@@ -98,8 +142,10 @@ impl<T: Real> Product<'_, T> {
         mask: Mask<S>,
     ) -> usize {
         let lanes = Vector::<S, T>::LANES;
-        let place =
-            |down: usize, across: usize| self.result.at(row + down, column + across * lanes);
+        let Level { product: product @ Product { terms, result, .. }, level } = self;
+        let place = |down: usize, across: usize| {
+            result.at(row + down, column + across * lanes).wrapping_offset(result.distance(level))
+        };
         let mut sums = [[Vector::<S, T>::splat(simd, T::narrow(0.0)); VECTORS]; ROWS];
         // SAFETY: `run` has checked that the sizes fit and that rows are contiguous. The callers keep
         // the tile inside the result, but for the lanes that `mask` leaves out.
@@ -111,10 +157,12 @@ impl<T: Real> Product<'_, T> {
                     None => Vector::of(start.cast::<S::f32s>().read_unaligned()),
                 }
             };
-            for [left, right] in self.terms {
-                let mut lefts: [*const T; ROWS] =
-                    array::from_fn(|down| left.at(row + down, 0).cast_const());
-                let mut rights = right.at(0, column).cast_const();
+            for [left, right] in terms {
+                let mut lefts: [*const T; ROWS] = array::from_fn(|down| {
+                    left.at(row + down, 0).wrapping_offset(left.distance(level)).cast_const()
+                });
+                let mut rights =
+                    right.at(0, column).wrapping_offset(right.distance(level)).cast_const();
                 for _ in 0..right.size().rows {
                     let mut factors = sums[0];
                     for (across, factor) in factors.iter_mut().enumerate() {
@@ -132,7 +180,7 @@ impl<T: Real> Product<'_, T> {
             }
             for (down, sums) in sums.into_iter().enumerate() {
                 for (across, mut sum) in sums.into_iter().enumerate() {
-                    if self.adds {
+                    if product.adds_at(level) {
                         sum = sum.add(simd, load(place(down, across)));
                     }
                     match mask {
@@ -145,27 +193,6 @@ impl<T: Real> Product<'_, T> {
             }
         }
         ROWS
-    }
-}
-
-impl<T: Real> WithSimd for Product<'_, T> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let mut column = 0;
-        if S::REGISTER_COUNT >= 32 {
-            column = self.panels::<S, 6, 4>(simd, column);
-            column = self.panels::<S, 8, 2>(simd, column);
-        } else {
-            column = self.panels::<S, 6, 2>(simd, column);
-        }
-        column = self.panels::<S, 8, 1>(simd, column);
-        if let left @ 1.. = self.result.size().columns - column {
-            let words = left * size_of::<T>() / size_of::<f32>();
-            let mask = MemMask::new(simd.mask_between_m32s(0, words as u32).mask());
-            self.panel::<S, 8, 1>(simd, column, Some(mask));
-        }
     }
 }
 

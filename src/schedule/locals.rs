@@ -1,10 +1,10 @@
 //! Places the buffers that exist only one block at a time in a thread's scratch.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::memory::{Address, Arena, Base, Placed};
 use crate::costs::tiles::SHORT_ROW;
-use crate::fusion::{BufferId, Group, Plan, Rows, StepId, StorageId, Work};
+use crate::fusion::{BufferId, Group, Plan, Rows, Step, StepId, StorageId, Work};
 use crate::shape::{self, Strides};
 
 #[derive(Default)]
@@ -31,8 +31,9 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     for &step in &group.steps {
         last_use.extend(locals_of(step).map(|local| (plan[local.buffer].storage, step)));
     }
-    let in_whole_rows = in_whole_rows(plan, group);
-    let has_rows_inside = group.has_rows_inside && in_whole_rows.is_empty();
+    let required = required_by_matmuls(plan, group);
+    let has_rows_inside =
+        group.has_rows_inside && required.values().all(|&axis| axis == RowAxis::Innermost);
     let mut placed = FxHashMap::default();
     let mut allocations = FxHashMap::default();
     let mut arena = Arena::default();
@@ -42,10 +43,9 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
             let row = Row::of(plan, local);
             let length = row.length;
             let is_short = length <= SHORT_ROW.max(lanes * 3 / 4) && block_rows >= lanes;
-            let is_inside = length > 1
-                && (has_rows_inside || is_short)
-                && !in_whole_rows.contains(&buffer.storage);
-            let row_axis = if is_inside { RowAxis::Innermost } else { RowAxis::Outermost };
+            let is_inside = length > 1 && (has_rows_inside || is_short);
+            let preferred = if is_inside { RowAxis::Innermost } else { RowAxis::Outermost };
+            let row_axis = required.get(&buffer.storage).copied().unwrap_or(preferred);
             let mut block = row.lay_out(local.axis, block_rows, row_axis);
             let (offset, _) = allocations
                 .entry(buffer.storage)
@@ -64,13 +64,17 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     Locals { placed, size: arena.size }
 }
 
-/// The right factors and the results of a group's matmuls, which run their vectors along those rows.
-fn in_whole_rows(plan: &Plan, group: &Group) -> FxHashSet<StorageId> {
-    let steps = group.steps.iter().map(|&step| &plan[step]);
-    let matmuls = steps.filter(|step| matches!(step.work, Work::Matmul));
-    let accesses = matmuls
-        .flat_map(|step| step.reads.iter().skip(1).step_by(2).chain([&step.writes[0].access]));
-    accesses.map(|access| plan[access.buffer].storage).collect()
+/// The right factors and the results of a group's matmuls, which run their vectors along the columns.
+fn required_by_matmuls(plan: &Plan, group: &Group) -> FxHashMap<StorageId, RowAxis> {
+    let mut required = FxHashMap::default();
+    for (&step, &axis) in group.steps.iter().zip(&group.row_axes) {
+        let Step { work: Work::Matmul, domain, reads, writes, .. } = &plan[step] else { continue };
+        let is_cut_into_columns = axis + 2 == domain.len();
+        let row_axis = if is_cut_into_columns { RowAxis::Innermost } else { RowAxis::Outermost };
+        let accesses = reads.iter().skip(1).step_by(2).chain([&writes[0].access]);
+        required.extend(accesses.map(|access| (plan[access.buffer].storage, row_axis)));
+    }
+    required
 }
 
 /// Where the elements of one row of a local lie, if the row has a run of memory to itself.

@@ -94,10 +94,26 @@ fn a_sum_over_some_leading_axes_keeps_the_others() {
 }
 
 #[test]
+fn small_matrices_of_a_long_batch_go_in_stacks() {
+    for text in ["a @ b", "sum(a @ b, axis=1)", "a[:, ::-1] @ b[:1, :1]", "a @ b[..., ::2]"] {
+        assert_exact(text, &[("a", &[3, 250, 10, 12]), ("b", &[3, 250, 12, 22])]);
+    }
+}
+
+#[test]
+fn a_batch_may_lie_along_the_columns() {
+    let text = "v @ abs(w @ abs(transpose(x)) + 1) * 2";
+    for batch in [8, 50, 3000] {
+        assert_exact(text, &[("v", &[11, 40]), ("w", &[40, 30]), ("x", &[batch, 30])]);
+    }
+}
+
+#[test]
 fn deep_and_large_products_go_panel_by_panel() {
     assert_exact("transpose(a) @ b", &[("a", &[5000, 12]), ("b", &[5000, 19])]);
     assert_exact("a @ b + b @ a", &[("a", &[370, 370]), ("b", &[370, 370])]);
     assert_exact("a @ transpose(b)", &[("a", &[12, 1100]), ("b", &[130, 1100])]);
+    assert_exact("a @ transpose(b)", &[("a", &[100, 370]), ("b", &[370, 370])]);
 }
 
 #[test]

@@ -42,7 +42,9 @@ fn dump(arguments: &DumpArguments, options: &Options) -> Result<()> {
     let inputs = Inputs::gather(&arguments.job, &program, Need::Shapes)?;
     let stage = arguments.stage.into();
     // A graph can be dumped as written although its shapes do not fit.
-    inputs.warn(&program).or_else(|fault| if stage == Stage::Graph { Ok(()) } else { Err(fault) })?;
+    inputs
+        .warn(&program)
+        .or_else(|fault| if stage == Stage::Graph { Ok(()) } else { Err(fault) })?;
     console::print(program.dump(stage, arguments.format.into(), inputs.views())?)
 }
 

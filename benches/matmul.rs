@@ -13,7 +13,7 @@ const RIGHT_TURNED: &str = "a @ transpose(b)";
 type Case = (&'static str, &'static str, &'static [usize], &'static [usize], usize);
 
 /// The first is the measure of the rest.
-const CASES: [Case; 14] = [
+const CASES: [Case; 16] = [
     ("large", PLAIN, &[1024, 1024], &[1024, 1024], 1024),
     ("large, transposed", RIGHT_TURNED, &[256, 1024], &[1024, 1024], 1024),
     ("large, transposed", LEFT_TURNED, &[256, 1024], &[256, 1024], 256),
@@ -27,6 +27,8 @@ const CASES: [Case; 14] = [
     ("narrow, transposed", LEFT_TURNED, &[4096, 16], &[4096, 16], 4096),
     ("narrower than a vector", PLAIN, &[4096, 64], &[64, 10], 64),
     ("repeated", PLAIN, &[64, 32, 32], &[64, 32, 32], 32),
+    ("repeated, narrow", PLAIN, &[512, 16, 16], &[512, 16, 16], 16),
+    ("repeated, narrower than a vector", PLAIN, &[1024, 12, 12], &[1024, 12, 12], 12),
     ("repeated, one weight", PLAIN, &[64, 50, 32], &[32, 48], 32),
 ];
 

@@ -62,8 +62,7 @@ pub fn run<T: Real>(matmul: &Matmul, block: &Block<T>) {
     let depth = if vectors.is_some() { UNPACKED_DEPTH } else { PANEL };
     let most = Sides { rows: PANEL, columns: PANEL, depth };
     let mut terms = Terms::new();
-    for (matrix, height) in stacks(batch, STACK_WORK / (rows * columns).saturating_mul(whole.depth))
-    {
+    for (matrix, height) in stacks(batch, STACK_WORK / whole.work()) {
         for start in whole.panel_starts(most) {
             let size = whole.panel_from(start, most);
             let product =
@@ -78,7 +77,7 @@ pub fn run<T: Real>(matmul: &Matmul, block: &Block<T>) {
                     return block.frame.halt.fail(Error::new(ErrorKind::Memory, message));
                 }
             }
-            if block.must_stop_after(height * size.rows * size.columns * size.depth * terms.len()) {
+            if block.must_stop_after(height * size.work() * terms.len()) {
                 return;
             }
         }
@@ -183,6 +182,11 @@ fn by_gemm<T: Real>(product @ Product { terms, result, .. }: Product<T>, level: 
 }
 
 impl Sides {
+    /// The multiply-adds of a product with these extents.
+    fn work(self) -> usize {
+        (self.rows * self.columns).saturating_mul(self.depth)
+    }
+
     /// Where each panel starts. The panels that add to one part of the product follow each other.
     fn panel_starts(self, most: Sides) -> impl Iterator<Item = Sides> {
         let first = Sides { rows: 0, columns: 0, depth: 0 };

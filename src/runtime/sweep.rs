@@ -29,15 +29,8 @@ pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
 
 #[inline(never)]
 fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
-    let tile_from = |axis: usize, start: usize| {
-        let end = sweep.positions(axis, &block.rows).end;
-        sweep.axes[axis].first_tile(if start == end { 0 } else { start }..end)
-    };
-    let tour = |axis: usize| sweep.tour(axis, &block.rows);
-    let first = |axis: usize| tile_from(axis, tour(axis).0);
-    let rank = sweep.axes.len();
     let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
-    (0..rank).for_each(|axis| ranges.push(first(axis)));
+    (0..sweep.axes.len()).for_each(|axis| ranges.push(sweep.first_tile(axis, &block.rows)));
     let mut repeats_along = None;
     loop {
         let tile = Tile { sweep, block, ranges: &ranges, repeats_along };
@@ -46,19 +39,8 @@ fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) 
         if block.must_stop_after(rows * columns * sweep.kernels.len()) {
             return;
         }
-        let mut fastest_first = sweep
-            .repeated
-            .into_iter()
-            .chain((0..rank).rev().filter(|&axis| Some(axis) != sweep.repeated));
-        let moved = fastest_first.find(|&axis| {
-            let is_done = ranges[axis].end == tour(axis).1;
-            ranges[axis] = if is_done { first(axis) } else { tile_from(axis, ranges[axis].end) };
-            !is_done
-        });
-        if moved.is_none() {
-            return;
-        }
-        repeats_along = moved.filter(|_| moved == sweep.repeated);
+        let Some(axis) = sweep.next_tile(&mut ranges, &block.rows) else { return };
+        repeats_along = sweep.repeated.filter(|&repeated| repeated == axis);
     }
 }
 

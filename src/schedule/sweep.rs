@@ -149,6 +149,32 @@ impl TiledSweep {
         }
     }
 
+    /// The positions along `axis` of the first of those tiles.
+    #[inline]
+    pub fn first_tile(&self, axis: usize, rows: &Range<usize>) -> Range<usize> {
+        self.tile_from(axis, self.tour(axis, rows).0, rows)
+    }
+
+    #[inline]
+    fn tile_from(&self, axis: usize, start: usize, rows: &Range<usize>) -> Range<usize> {
+        let end = self.positions(axis, rows).end;
+        self.axes[axis].first_tile(if start == end { 0 } else { start }..end)
+    }
+
+    /// Moves `tile` on, and gives the axis along which it went forward, unless it was the last.
+    #[inline]
+    pub fn next_tile(&self, tile: &mut [Range<usize>], rows: &Range<usize>) -> Option<usize> {
+        let others = (0..tile.len()).rev().filter(|&axis| Some(axis) != self.repeated);
+        for axis in self.repeated.into_iter().chain(others) {
+            if tile[axis].end != self.tour(axis, rows).1 {
+                tile[axis] = self.tile_from(axis, tile[axis].end, rows);
+                return Some(axis);
+            }
+            tile[axis] = self.first_tile(axis, rows);
+        }
+        None
+    }
+
     /// Every slot, in the order of the sweep's table.
     pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
         let reads = (0..self.reads.len()).map(Slot::Read);

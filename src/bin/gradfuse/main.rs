@@ -41,10 +41,11 @@ fn dump(arguments: &DumpArguments, options: &Options) -> Result<()> {
     let program = Source::read(&arguments.job)?.program(options)?;
     let inputs = Inputs::gather(&arguments.job, &program, Need::Shapes)?;
     let stage = arguments.stage.into();
+    let planned = inputs.warn(&program);
     // A graph can be dumped as written although its shapes do not fit.
-    inputs
-        .warn(&program)
-        .or_else(|fault| if stage == Stage::Graph { Ok(()) } else { Err(fault) })?;
+    if stage != Stage::Graph {
+        planned?;
+    }
     console::print(program.dump(stage, arguments.format.into(), inputs.views())?)
 }
 

@@ -155,6 +155,8 @@ pub mod tiles {
     pub const ACCUMULATED_COLUMNS: usize = 1024;
     /// A size. Outputs of this many bytes would only push the inputs out of the cache.
     pub const BYPASS_BYTES: usize = 12 << 20;
+    /// A size. An array of this many bytes is in no core's own cache. Prefetching a smaller one only costs.
+    pub const PREFETCHED_BYTES: usize = 4 << 20;
     /// Tuned. In a block, rows up to this long would leave too many lanes idle, and lie across.
     pub const SHORT_ROW: usize = 7;
     /// Tuned. The most lane operations in one kernel, and the most instructions.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use gradfuse_jit::Width;
-use gradfuse_jit::ir::{Instruction, Sink};
+use gradfuse_jit::ir::{Instruction, Layout, Sink};
 use rustc_hash::FxHashSet;
 
 use super::facts::{self, Facts};
@@ -349,8 +349,14 @@ fn passage(sweep: &TiledSweep, slot: Slot) -> Option<&'static str> {
         let mut writes = bound.writes.iter().zip(&bound.kernel.writes);
         writes.any(|(&written, write)| written == slot && write.sink == Sink::Stream)
     };
+    let prefetches = |bound: &BoundKernel| {
+        let mut reads = bound.reads.iter().zip(&bound.kernel.reads);
+        reads.any(|(&read, &layout)| read == slot && layout == Layout::Stream)
+    };
     if is_copied {
         Some("copied through a tile")
+    } else if sweep.kernels.iter().any(prefetches) {
+        Some("streamed from memory")
     } else {
         sweep.kernels.iter().any(bypasses).then_some("past the cache")
     }

@@ -14,8 +14,8 @@ use super::memory::{ALIGNMENT, Address, Arena, Base, LINE, Partials};
 use super::path::Path;
 use super::sweep::{MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledAxis, TiledSweep};
 use crate::costs::tiles::{
-    ACCUMULATED_COLUMNS, LEAST_BUNDLED_COLUMNS, LEAST_ELEMENTS, REPAYING_ELEMENTS,
-    SPILLED_STAGING_BYTES, STAGING_BYTES,
+    ACCUMULATED_COLUMNS, LEAST_BUNDLED_COLUMNS, LEAST_ELEMENTS, PREFETCHED_BYTES,
+    REPAYING_ELEMENTS, SPILLED_STAGING_BYTES, STAGING_BYTES,
 };
 use crate::fusion::Expression;
 use crate::graph::Fold;
@@ -136,7 +136,20 @@ impl Tiler<'_> {
     }
 
     fn layout(&self, path: &Path) -> Layout {
-        if self.variation(path).is_wide { Layout::Contiguous } else { Layout::Uniform }
+        if !self.variation(path).is_wide {
+            Layout::Uniform
+        } else if self.comes_from_memory(path) && !self.is_staged(path) {
+            Layout::Stream
+        } else {
+            Layout::Contiguous
+        }
+    }
+
+    fn comes_from_memory(&self, path: &Path) -> bool {
+        let extents = self.loops.extents.iter().enumerate();
+        let crossed = extents.filter(|&(axis, _)| path.varies(axis)).map(|(_, &extent)| extent);
+        let bytes = crossed.fold(self.vectors.float.bytes(), usize::saturating_mul);
+        path.address.base != Base::Scratch && bytes >= PREFETCHED_BYTES
     }
 
     fn is_staged(&self, path: &Path) -> bool {

@@ -151,3 +151,15 @@ fn the_environment_asks_an_embedding_program_for_one_dump_of_each_new_plan() {
         .map(|part| printed.matches(part).count());
     assert!(output.status.success() && counts == [2, 2, 1], "{printed}");
 }
+
+#[test]
+fn only_an_array_too_large_for_the_cache_is_streamed() {
+    let streamed = |rows: usize| {
+        let shapes: Shapes = &[("x", &[rows, 1024]), ("w", &[1024]), ("b", &[rows, 1])];
+        let ir = dump("y = x * w + b", Stage::Ir, Format::Text, shapes);
+        let lines = ir.lines().filter(|line| line.ends_with("streamed from memory"));
+        Vec::from_iter(lines.map(|line| line.trim().to_owned()))
+    };
+    assert_eq!(streamed(64), [""; 0]);
+    assert_eq!(streamed(4096), ["reads  x[i, j]: streamed from memory"]);
+}

@@ -69,6 +69,8 @@ pub enum Instruction {
 pub enum Layout {
     /// One element for each column, adjacent in memory.
     Contiguous,
+    /// As `Contiguous`, but not in cache yet, so what lies ahead may be prefetched.
+    Stream,
     /// One element for the whole row.
     Uniform,
 }

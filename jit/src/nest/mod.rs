@@ -121,6 +121,8 @@ pub struct Nest {
     pub float: Float,
     /// The numbers in a vector.
     pub lanes: usize,
+    /// The operands that are read as a stream.
+    pub prefetched: Vec<u32>,
     pub cells: Vec<Content>,
     pub row_start: Vec<Statement>,
     /// Between them they cover every column.

@@ -41,7 +41,7 @@ pub fn varying(body: &Body) -> Vec<bool> {
     let mut varies: Vec<bool> = Vec::with_capacity(body.ops.len());
     for op in &body.ops {
         varies.push(match *op {
-            Op::Read(read) => body.reads[read as usize] == Layout::Contiguous,
+            Op::Read(read) => body.reads[read as usize] != Layout::Uniform,
             op => op.operands().iter().any(|operand| varies[operand.index()]),
         });
     }

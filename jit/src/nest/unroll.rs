@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::order::Order;
 use super::{Cell, ColumnLoop, Content, Nest, Statement, Turn, VectorAccess};
-use crate::ir::{Comparison, Float, Fold, Sink};
+use crate::ir::{Comparison, Float, Fold, Layout, Sink};
 use crate::lanes::{Body, Op, VectorId};
 
 /// One value for each interleaved vector.
@@ -56,9 +56,11 @@ pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize
         turn,
         statements: ListWriter::new(&outline).columns(order, turn),
     };
+    let streams = (0..).zip(&body.reads).filter(|&(_, &layout)| layout == Layout::Stream);
     Nest {
         float: body.float,
         lanes,
+        prefetched: streams.map(|(read, _)| read).collect(),
         cells,
         row_start: ListWriter::new(&outline).row_start(),
         column_loops: turns.iter().map(column_loop).collect(),

@@ -288,6 +288,13 @@ impl Assembler {
         emit!(self, code, self.address(target), self.register(class, number));
     }
 
+    /// Asks for the cache line this many bytes past `memory`. That never faults, wherever it lies.
+    pub fn prefetch(&mut self, memory: Memory, bytes: i32) {
+        let address = self.address(memory);
+        let ahead = EffectiveAddress { offset: address.offset + bytes, ..address };
+        emit!(self, Code::Prefetcht0_m8, ahead);
+    }
+
     /// The mask of the lanes inside the row, in the vector `copy` past the current column.
     pub fn active(&mut self, target: Register, copy: u8) {
         let VectorType { avx512, float } = self.vector_type;

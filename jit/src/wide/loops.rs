@@ -9,7 +9,7 @@ use super::opcodes::VectorType;
 use super::stubs::{self, Stubs};
 use super::{allocate, select};
 use crate::limits::FRAME_LIMIT;
-use crate::nest::{Nest, Statement, Turn};
+use crate::nest::{Nest, Statement, Turn, VectorAccess};
 use crate::pages::Image;
 use crate::rescue::Rescuers;
 use crate::{Error, Operand, Registers};
@@ -21,6 +21,9 @@ const POINTERS: [Register; 8] = {
 };
 const VOLATILE: usize = 3;
 const PAGE: i32 = 4096;
+const CACHE_LINE: usize = 64;
+/// Tuned, in bytes. The CPU's own prefetching falls behind in a long loop body, and at each new page.
+const PREFETCH_DISTANCE: i32 = 3072;
 
 #[derive(Clone, Copy)]
 enum Room {
@@ -157,6 +160,7 @@ impl Routine<'_> {
                 self.jump_if(Room::Lacking, column_loop.turn, after);
             }
             self.assembler.bind(top);
+            self.prefetch(&column_loop.statements);
             self.statements(&column_loop.statements);
             let columns = column_loop.turn.columns(self.nest.lanes) as i32;
             emit!(self.assembler, Code::Add_rm64_imm32, COLUMN, columns);
@@ -173,6 +177,19 @@ impl Routine<'_> {
         self.next_row();
         self.assembler.jump(Code::Jmp_rel32_64, row);
         self.assembler.bind(done);
+    }
+
+    /// Asks ahead for each cache line of a stream that a turn loads.
+    fn prefetch(&mut self, statements: &[Statement]) {
+        let bytes = self.assembler.vector_type.bytes();
+        for statement in statements {
+            if let Statement::Load(VectorAccess { operand, copy, .. }) = *statement
+                && self.nest.prefetched.contains(&operand)
+                && (usize::from(copy) * bytes).is_multiple_of(CACHE_LINE)
+            {
+                self.assembler.prefetch(Memory::Vector { operand, copy }, PREFETCH_DISTANCE);
+            }
+        }
     }
 
     /// Jumps if the rest of the row has this `room` for a turn.

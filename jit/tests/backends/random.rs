@@ -33,8 +33,8 @@ impl Recipe {
         let rng = Rng::with_seed(seed);
         let reach = self.reach;
         let mut maker = Maker { rng, float, reach, ops: vec![], numbers: vec![], masks: vec![] };
-        let layout = |uniform| if uniform { Layout::Uniform } else { Layout::Contiguous };
-        let reads = (0..self.reads).map(|_| layout(maker.rng.u8(..3) == 0)).collect();
+        let layouts = [Layout::Uniform, Layout::Contiguous, Layout::Stream];
+        let reads = (0..self.reads).map(|_| maker.pick(&layouts)).collect();
         let first = maker.constant();
         maker.numbers.push(first);
         for read in 0..self.reads {

@@ -261,7 +261,7 @@ fn check_rows(sweep: &TiledSweep, bound: &BoundKernel) -> Verdict {
     let is_whole = bound.reads.len() == bound.kernel.reads.len()
         && bound.writes.len() == bound.kernel.writes.len();
     require!(is_whole, "a kernel lacks an operand");
-    let reads = bound.kernel.reads.iter().map(|&layout| layout == Layout::Contiguous);
+    let reads = bound.kernel.reads.iter().map(|&layout| layout != Layout::Uniform);
     let writes = bound.kernel.writes.iter().map(|write| !matches!(write.sink, Sink::FoldRow(_)));
     for (slot, uses_whole_rows) in bound.slots().zip(reads.chain(writes)) {
         require!(!uses_whole_rows || has_whole_rows(sweep, slot), "the rows of {slot:?} have gaps");

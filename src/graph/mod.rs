@@ -5,6 +5,7 @@
 mod draft;
 mod function;
 mod prune;
+mod reduction;
 
 use std::sync::Arc;
 
@@ -12,8 +13,9 @@ use smallvec::SmallVec;
 
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Warning};
 pub use draft::{Draft, too_large};
-pub use function::{Derived, Reduction};
+pub use function::Derived;
 pub use gradfuse_jit::ir::{Binary, Comparison, Fold, Unary};
+pub use reduction::Reduction;
 
 /// A node of a [`Source`] graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

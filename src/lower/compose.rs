@@ -4,7 +4,8 @@ use super::{Marker, Primitives};
 use crate::flat::{Id, Map, Op};
 use crate::graph::{Binary, Comparison, Derived, Unary};
 
-pub fn derived(graph: &mut Primitives, function: Derived, x: Id) -> Id {
+pub fn derived(graph: &mut Primitives, function: Derived, operands: &[Id]) -> Id {
+    let x = operands[0];
     match function {
         Derived::Reciprocal => {
             let one = graph.constant(1.0);

@@ -26,7 +26,14 @@ pub fn lower(
     }
     if matches!(
         node.op,
-        Op::Binary(_) | Op::Compare(_) | Op::And | Op::Or | Op::Where | Op::Clip | Op::Custom
+        Op::Derived(_)
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::And
+            | Op::Or
+            | Op::Where
+            | Op::Clip
+            | Op::Custom
     ) {
         broadcast_shape(graph, x)?;
     }
@@ -38,7 +45,7 @@ pub fn lower(
         Op::Constant(value) => graph.constant(value),
         Op::Copy => x[0],
         Op::Unary(function) => compose::unary(graph, function, x[0]),
-        Op::Derived(function) => compose::derived(graph, function, x[0]),
+        Op::Derived(function) => compose::derived(graph, function, x),
         Op::Binary(function) => compose::binary(graph, function, x[0], x[1]),
         Op::Compare(comparison) => graph.map(Map::Compare(comparison), x),
         Op::And => graph.map(Map::And, x),

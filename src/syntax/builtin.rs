@@ -83,7 +83,7 @@ const SYNONYMS: &[(&str, &str)] = &[
 static BY_NAME: LazyLock<FxHashMap<&str, Builtin>> = LazyLock::new(|| {
     let is_operator = |f| matches!(f, Binary::Add | Binary::Sub | Binary::Mul | Binary::Div);
     let unary = Unary::ALL.iter().filter(|f| !f.is_internal());
-    let binary = Binary::ALL.iter().filter(|&&f| !is_operator(f));
+    let binary = Binary::ALL.iter().filter(|&&f| !is_operator(f) && !f.is_internal());
     let mut table = FxHashMap::default();
     table.extend(unary.map(|&f| (f.name(), Builtin::Unary(f))));
     table.extend(binary.map(|&f| (f.name(), Builtin::Binary(f))));
@@ -121,7 +121,8 @@ impl Builtin {
     pub fn signature(self) -> (&'static [&'static str], usize) {
         use Builtin as B;
         match self {
-            B::Unary(_) | B::Derived(_) => (&["x"], 1),
+            B::Unary(_) => (&["x"], 1),
+            B::Derived(function) => (function.parameters(), function.parameters().len()),
             B::ZerosLike | B::OnesLike | B::StopGradient => (&["x"], 1),
             B::Binary(Binary::Arctan2) => (&["y", "x"], 2),
             B::Binary(Binary::Maximum | Binary::Minimum) | B::Matmul => (&["a", "b"], 2),
@@ -178,7 +179,7 @@ impl Writer<'_> {
         // The operation, and which arguments are its operands.
         let (op, operands): (Op, &[usize]) = match builtin {
             Builtin::Unary(function) => (Op::Unary(function), &[0]),
-            Builtin::Derived(function) => (Op::Derived(function), &[0]),
+            Builtin::Derived(function) => (Op::Derived(function), &[0, 1][..given.len()]),
             Builtin::Binary(function) => (Op::Binary(function), &[0, 1]),
             Builtin::Reduce(reduction) => (self.reduction(reduction, &args)?, &[0]),
             Builtin::Polygamma => {

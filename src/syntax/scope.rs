@@ -10,10 +10,18 @@ use crate::diagnostic::{Error, Result};
 /// The prefixes that text copied from Python may carry.
 pub const MODULES: &[&str] = &["np", "numpy", "jnp", "torch", "math"];
 
-/// Functions whose names people also give to data, as in `(x - mean) / scale`.
-const NOUNS: &[&str] = &[
-    "cat", "ceil", "clip", "degrees", "floor", "grad", "max", "maximum", "mean", "min", "minimum",
-    "negative", "power", "radians", "round", "sign", "square", "stack", "sum",
+/// The functions whose names cannot name an input, so that `exp * 2` is caught as a slip. Any other name
+/// is a legal input in a released program, so this list can never grow.
+#[rustfmt::skip]
+const RESERVED: &[&str] = &[
+    "abs", "absolute", "acos", "acosh", "amax", "amin", "arccos", "arccosh", "arcsin", "arcsinh",
+    "arctan", "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "broadcast_like",
+    "cbrt", "clamp", "concat", "concatenate", "cos", "cosh", "digamma", "erf", "erfc", "exp",
+    "exp2", "expit", "expm1", "fabs", "gammaln", "gelu", "hypot", "index_add", "isfinite", "isnan",
+    "jvp", "lgamma", "ln", "log", "log10", "log1p", "log2", "log_sigmoid", "logaddexp", "logsumexp",
+    "matmul", "ones_like", "partials", "polygamma", "pow", "rcbrt", "reciprocal", "relu", "reshape",
+    "rsqrt", "sigmoid", "silu", "sin", "sinh", "softmax", "softplus", "sqrt", "stop_gradient",
+    "take", "tan", "tanh", "transpose", "trunc", "where", "zeros_like",
 ];
 
 #[derive(Default)]
@@ -72,9 +80,7 @@ impl<'t> Scope<'t> {
         if let Some(slot) = self.slot(name) {
             return Ok(Action::Load(slot));
         }
-        if self.functions.contains_key(name)
-            || Builtin::named(name).is_some() && !NOUNS.contains(&name)
-        {
+        if self.functions.contains_key(name) || RESERVED.contains(&name) {
             return Err(not_a_value(file, span));
         }
         Ok(constant(name).map_or(Action::Input, Action::Number))

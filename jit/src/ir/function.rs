@@ -107,6 +107,13 @@ named! {
     }
 }
 
+impl Binary {
+    /// Whether only the compiler uses it, so that programs cannot name it.
+    pub fn is_internal(self) -> bool {
+        false
+    }
+}
+
 named! {
     /// An IEEE comparison: only `NotEqual` holds where an operand is NaN. `a > b` is `b < a`.
     Comparison {

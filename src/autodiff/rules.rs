@@ -72,7 +72,8 @@ fn unary<'t>(
     // Not from x², which would overflow long before a result underflows.
     let length = || x.constant(1.0).hypot(x);
     Some(match function {
-        Sign | Floor | Ceil | Round | Trunc => return None,
+        Sign | Floor | Ceil | Round | Trunc | ToWhole | FromWhole => return None,
+        ToDouble | ToSingle | ToHalf | ToBrain => g,
         Negative => -g,
         Abs => g * x.sign(),
         Sqrt => g / (2.0 * y),
@@ -143,6 +144,7 @@ impl<'t> Rule<'t> {
         let [a, b] = [operands[0], operands[1]];
         let is_first = side == 0;
         Some(match function {
+            WholeAdd | WholeSub | WholeMul | WholeFloorDiv | WholeOrder => return None,
             Add => g,
             Sub if is_first => g,
             Sub => -g,

@@ -68,13 +68,14 @@ impl Node<Calculus> {
     /// The positions of the operands that a derivative can come from.
     pub fn differentiable(&self) -> Range<usize> {
         use Calculus::*;
-        use Unary::{Ceil, Floor, Round, Sign, Trunc};
+        use Unary::{Ceil, Floor, FromWhole, Round, Sign, ToWhole, Trunc};
         let count = self.operands.len();
         match self.op {
             Op::Leaf(_)
-            | Op::Map(Map::Unary(Sign | Floor | Ceil | Round | Trunc))
+            | Op::Map(Map::Unary(Sign | Floor | Ceil | Round | Trunc | ToWhole | FromWhole))
             | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
             | Op::Calculus(Stop | Nonzero) => 0..0,
+            Op::Map(Map::Binary(function)) if function.is_whole() => 0..0,
             Op::Calculus(Times | Over) => 0..2,
             Op::Map(Map::Select) | Op::Calculus(Alias | Custom(_) | Gate) => 1..count,
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => 0..1,

@@ -2,11 +2,13 @@
 //!
 //! Constant folding and the reference interpreter use these. They share no code with the kernels.
 
+mod conversion;
 mod gamma;
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
 
 use crate::graph::{Binary, Comparison, Fold, Unary};
+use conversion::{carrier, whole};
 
 pub fn unary(function: Unary, x: f64) -> f64 {
     match function {
@@ -58,6 +60,12 @@ pub fn unary(function: Unary, x: f64) -> f64 {
         Unary::SigmoidSlope => sigmoid_slope(x),
         Unary::HalfTanh => (0.5 * x).tanh(),
         Unary::Gaussian => gaussian(x),
+        Unary::ToWhole => carrier(conversion::truncate(x)),
+        Unary::FromWhole => whole(x) as f64,
+        Unary::ToDouble => x,
+        Unary::ToSingle => f64::from(x as f32),
+        Unary::ToHalf => conversion::narrow(x, 10, 15),
+        Unary::ToBrain => conversion::narrow(x, 7, 127),
     }
 }
 
@@ -76,6 +84,11 @@ pub fn binary(function: Binary, a: f64, b: f64) -> f64 {
         // Equal infinities have no difference.
         Binary::Logaddexp if a == b => a + LN_2,
         Binary::Logaddexp => a.max(b) + (-(a - b).abs()).exp().ln_1p(),
+        Binary::WholeAdd => carrier(whole(a).wrapping_add(whole(b))),
+        Binary::WholeSub => carrier(whole(a).wrapping_sub(whole(b))),
+        Binary::WholeMul => carrier(whole(a).wrapping_mul(whole(b))),
+        Binary::WholeFloorDiv => carrier(conversion::floor_divide(whole(a), whole(b))),
+        Binary::WholeOrder => f64::from(whole(a).cmp(&whole(b)) as i8),
     }
 }
 

@@ -15,9 +15,10 @@ static DATA: LazyLock<Value> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../tests/data/functions.json")).unwrap()
 });
 
+/// Conversions and arithmetic on wholes are exact, and `jit/tests/conversions.rs` checks them.
 fn primitives() -> impl Iterator<Item = &'static str> {
-    let unary = Unary::ALL.iter().map(|function| function.name());
-    let binary = Binary::ALL.iter().map(|function| function.name());
+    let unary = Unary::ALL.iter().filter(|it| !it.is_conversion()).map(|function| function.name());
+    let binary = Binary::ALL.iter().filter(|it| !it.is_whole()).map(|function| function.name());
     unary.chain(binary).chain(Comparison::ALL.iter().map(|comparison| comparison.name()))
 }
 
@@ -118,7 +119,7 @@ fn each_reference_uses_the_function_that_it_is_for() {
             text(name)
         );
     }
-    for function in Unary::ALL.iter().filter(|function| function.is_internal()) {
+    for function in Unary::ALL.iter().filter(|it| it.is_internal() && !it.is_conversion()) {
         let program = Program::parse(text(function.name())).unwrap();
         let dump = with_inputs(&program, |inputs| program.dump(Stage::Grad, Format::Text, inputs));
         assert!(dump.unwrap().contains(function.name()), "no reference uses {function:?}");

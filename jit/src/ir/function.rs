@@ -1,4 +1,6 @@
 //! The one list of primitive functions and folds, which graphs and kernels share.
+//!
+//! A *whole* is an `i64` whose bits are carried in an `f64`. Only f64 kernels have them.
 
 /// Declares an enum whose variants have names, which are those of program text where it has them.
 #[macro_export]
@@ -78,13 +80,32 @@ named! {
         HalfTanh = "half_tanh",
         /// `exp(-x²)`, which can share an exponential with `erfc(x)`.
         Gaussian = "gaussian",
+        /// Truncates to a whole. NaN, and whatever is out of range, gives `i64::MIN`.
+        ToWhole = "to_whole",
+        /// The number nearest to a whole.
+        FromWhole = "from_whole",
+        /// The identity, which marks a change of precision.
+        ToDouble = "to_double",
+        /// The nearest value of `f32`.
+        ToSingle = "to_single",
+        /// The nearest value of IEEE half precision.
+        ToHalf = "to_half",
+        /// The nearest value of bfloat16.
+        ToBrain = "to_brain",
     }
 }
 
 impl Unary {
-    /// Whether only derivative rules use it, so that programs cannot name it.
+    /// Whether only the compiler uses it, so that programs cannot name it.
     pub fn is_internal(self) -> bool {
         matches!(self, Unary::Sech2 | Unary::SigmoidSlope | Unary::HalfTanh | Unary::Gaussian)
+            || self.is_conversion()
+    }
+
+    /// Whether it changes the type or the precision of a number.
+    pub fn is_conversion(self) -> bool {
+        use Unary::*;
+        matches!(self, ToWhole | FromWhole | ToDouble | ToSingle | ToHalf | ToBrain)
     }
 }
 
@@ -104,13 +125,29 @@ named! {
         /// The operands are `y`, then `x`.
         Arctan2 = "arctan2",
         Logaddexp = "logaddexp",
+        /// The wrapping sum of wholes.
+        WholeAdd = "whole_add",
+        /// The wrapping difference of wholes.
+        WholeSub = "whole_sub",
+        /// The wrapping product of wholes.
+        WholeMul = "whole_mul",
+        /// The wrapping quotient of wholes, rounded down. Division by 0 gives 0.
+        WholeFloorDiv = "whole_floor_divide",
+        /// The number -1, 0 or 1, as the first whole is below, at or above the second.
+        WholeOrder = "whole_order",
     }
 }
 
 impl Binary {
     /// Whether only the compiler uses it, so that programs cannot name it.
     pub fn is_internal(self) -> bool {
-        false
+        self.is_whole()
+    }
+
+    /// Whether its operands are wholes.
+    pub fn is_whole(self) -> bool {
+        use Binary::*;
+        matches!(self, WholeAdd | WholeSub | WholeMul | WholeFloorDiv | WholeOrder)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Instruction, Kernel, Value};
+use super::{Float, Instruction, Kernel, Unary, Value};
 use crate::Error;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,8 +59,14 @@ fn check(earlier: &[Instruction], value: Value, expected: Type) -> Result<(), St
     }
 }
 
+fn uses_wholes(instruction: Instruction) -> bool {
+    matches!(instruction, Instruction::Unary(Unary::ToWhole | Unary::FromWhole, _))
+        || matches!(instruction, Instruction::Binary(function, ..) if function.is_whole())
+}
+
 impl Kernel {
-    /// Checks that operands come first, that reads exist, and that masks and numbers are not mixed.
+    /// Checks that operands come first, that reads exist, that masks and numbers are not mixed, and
+    /// that wholes fit their lanes.
     pub fn verify(&self) -> Result<(), Error> {
         for (position, &instruction) in self.body.iter().enumerate() {
             let blame = |fault| Error::Malformed(format!("instruction {position} {fault}"));
@@ -68,6 +74,9 @@ impl Kernel {
                 && read as usize >= self.reads.len()
             {
                 return Err(blame(format!("uses read {read} of {}", self.reads.len())));
+            }
+            if self.float == Float::F32 && uses_wholes(instruction) {
+                return Err(blame("uses wholes in an f32 kernel".into()));
             }
             for (value, expected) in typed_operands(instruction) {
                 check(&self.body[..position], value, expected).map_err(blame)?;

@@ -27,6 +27,10 @@ fn unary(function: Unary) -> (u32, u32) {
     use Unary::*;
     match function {
         Negative | Abs | Floor | Ceil | Round | Trunc => (1, 1),
+        ToDouble => (0, 0),
+        ToSingle => (0, 13),
+        ToHalf | ToBrain => (13, 13),
+        ToWhole | FromWhole => (9, 9),
         Sign => (4, 4),
         Sqrt => (6, 6),
         Rsqrt => (12, 12),
@@ -46,11 +50,14 @@ fn unary(function: Unary) -> (u32, u32) {
 /// The cost in f32 and in f64.
 fn binary(function: Binary) -> (u32, u32) {
     match function {
-        Binary::Add | Binary::Sub | Binary::Mul => (1, 1),
+        Binary::Add | Binary::Sub | Binary::Mul | Binary::WholeAdd | Binary::WholeSub => (1, 1),
         Binary::Maximum | Binary::Minimum => (3, 3),
         Binary::Div => (6, 6),
         Binary::Hypot => (22, 22),
         Binary::Arctan2 | Binary::Logaddexp => (32, 43),
         Binary::Pow => (63, 81),
+        Binary::WholeOrder => (17, 17),
+        Binary::WholeMul => (31, 31),
+        Binary::WholeFloorDiv => (115, 115),
     }
 }

@@ -81,7 +81,7 @@ impl<'c> Power<'c> {
 }
 
 impl Number<'_> {
-    fn fraction_bits(self) -> u8 {
+    pub fn fraction_bits(self) -> u8 {
         self.by_type(23, 52)
     }
 

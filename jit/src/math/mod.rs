@@ -11,10 +11,12 @@ mod exponential;
 mod format;
 mod gamma;
 mod logarithm;
+mod narrow;
 mod number;
 mod power;
 mod sigmoid;
 mod trigonometry;
+mod whole;
 
 use std::cell::RefCell;
 
@@ -107,6 +109,12 @@ fn unary(function: Unary, x: Number) -> Number {
         Unary::Lgamma => gamma::lgamma(x),
         Unary::Polygamma(0) => gamma::digamma(x),
         Unary::Polygamma(order) => gamma::polygamma(order, x),
+        Unary::ToWhole => whole::to_whole(x),
+        Unary::FromWhole => whole::from_whole(x),
+        Unary::ToDouble => x,
+        Unary::ToSingle => narrow::round(x, narrow::SINGLE),
+        Unary::ToHalf => narrow::round(x, narrow::HALF),
+        Unary::ToBrain => narrow::round(x, narrow::BRAIN),
     }
 }
 
@@ -122,6 +130,11 @@ fn binary<'c>(function: Binary, a: Number<'c>, b: Number<'c>) -> Number<'c> {
         Binary::Hypot => power::hypot(a, b),
         Binary::Arctan2 => trigonometry::arctan2(a, b),
         Binary::Logaddexp => sigmoid::logaddexp(a, b),
+        Binary::WholeAdd => a.integer_add(b),
+        Binary::WholeSub => a.integer_sub(b),
+        Binary::WholeMul => whole::multiply(a, b),
+        Binary::WholeFloorDiv => whole::floor_divide(a, b),
+        Binary::WholeOrder => whole::order(a, b),
     }
 }
 

@@ -128,7 +128,7 @@ fn unary(function: Unary, x: f64) -> Option<f64> {
         Unary::Sech2 => x.cosh().powi(-2),
         Unary::SigmoidSlope => sigmoid(x) * sigmoid(-x),
         Unary::HalfTanh => (x / 2.0).tanh(),
-        Unary::Lgamma | Unary::Polygamma(_) => return None,
+        _ => return None,
     })
 }
 

@@ -13,7 +13,7 @@ pub struct Mending {
     /// The usual results going in, and the mended ones coming out.
     pub values: [u8; 64],
     pub arguments: [u8; 64],
-    pub function: fn(f64, u32) -> f64,
+    pub function: fn(f64, f64, u32) -> f64,
     /// A bit for each lane to mend.
     pub lanes: u32,
     pub parameter: u32,
@@ -76,7 +76,8 @@ macro_rules! server {
                 let lanes = (*mending).lanes;
                 for lane in (0..64 / size_of::<$float>()).filter(|lane| lanes >> lane & 1 == 1) {
                     let argument = f64::from(arguments.add(lane).read());
-                    let result = ((*mending).function)(argument, (*mending).parameter);
+                    let usual = f64::from(values.add(lane).read());
+                    let result = ((*mending).function)(argument, usual, (*mending).parameter);
                     values.add(lane).write(result as $float);
                 }
             }

@@ -179,6 +179,23 @@ fn whole_powers_of_whole_numbers_are_exact() {
 }
 
 #[test]
+fn fmod_is_exact() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for float in FLOATS {
+        let fmod = Expanded::new(&Function::Binary(Binary::Fmod).kernel(float));
+        let values = special_values(float);
+        let special = values.iter().flat_map(|&a| values.iter().map(move |&b| (a, b)));
+        let near_multiples = (0..20_000).map(|_| {
+            let b = round(float, random.f64() - 0.5);
+            (round(float, b * (60.0 * random.f64()).exp2().round()), b)
+        });
+        for (a, b) in special.chain(near_multiples) {
+            assert!(same(fmod.at(a, b), a % b), "{float:?} at {a:e}, {b:e}");
+        }
+    }
+}
+
+#[test]
 fn whole_results_are_exact() {
     for float in FLOATS {
         let [log2, log10, exp2, cbrt] =
@@ -231,7 +248,7 @@ fn padding_and_nan_need_no_rescue() {
         let mut body = expand(&function.kernel(Float::F32), Width::Bits128);
         for op in &mut body.ops {
             if let Op::Rescue { rescuer, .. } = op {
-                rescuer.function = |x, _| panic!("{x} was rescued");
+                rescuer.function = |x, _, _| panic!("{x} was rescued");
             }
         }
         evaluate(&body, &[0.0, 0.0]);

@@ -224,6 +224,7 @@ impl Tape {
             }
             Op::Leaf(_)
             | Op::Map(Map::Unary(_) | Map::Binary(Arctan2 | Logaddexp) | Map::MulAdd)
+            | Op::Map(Map::Binary(Fmod | Copysign))
             | Op::Map(Map::Binary(WholeAdd | WholeSub | WholeMul | WholeFloorDiv | WholeOrder))
             | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
             | Op::Calculus(Target(_) | Stop | Alias | Custom(_) | Plus)

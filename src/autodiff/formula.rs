@@ -103,6 +103,27 @@ impl<'t> Formula<'t> {
         self.with(|tape| tape.binary(Binary::Hypot, a, b))
     }
 
+    /// -1 or 1, even for a zero.
+    pub fn sign_bit(self) -> Self {
+        let x = self.argument();
+        self.with(|tape| {
+            let unit = tape.with_number(Binary::Copysign, 1.0, x);
+            // This says that it has no derivative.
+            tape.unary(Unary::Sign, unit)
+        })
+    }
+
+    /// How often `fmod` takes `divisor` away. The plain quotient may round up to one more.
+    pub fn whole_quotient(self, divisor: Self) -> Self {
+        let [a, b] = [self, divisor].map(Formula::argument);
+        self.with(|tape| {
+            let rest = tape.binary(Binary::Fmod, a, b);
+            let multiple = tape.binary(Binary::Sub, a, rest);
+            let quotient = tape.binary(Binary::Div, multiple, b);
+            tape.unary(Unary::Round, quotient)
+        })
+    }
+
     /// `self / hypot(self, other)`.
     pub fn cosine(self, other: Self) -> Self {
         let operands = [self, other].map(Formula::argument);

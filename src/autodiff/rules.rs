@@ -164,6 +164,10 @@ impl<'t> Rule<'t> {
             Arctan2 => -a.cosine(b) * (g / a.hypot(b)),
             Logaddexp if is_first => g * a.gap(b).sigmoid(),
             Logaddexp => g * (-a.gap(b)).sigmoid(),
+            Fmod if is_first => g,
+            Fmod => -g * a.whole_quotient(b),
+            Copysign if is_first => g * (a.sign() * b.sign_bit()),
+            Copysign => return None,
         })
     }
 

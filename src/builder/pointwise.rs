@@ -120,6 +120,10 @@ impl<'g> Value<'g> {
     of_two! {
         maximum(other) = Op::Binary(Binary::Maximum), "The greater of the two, or NaN if either is.";
         minimum(other) = Op::Binary(Binary::Minimum), "The lesser of the two, or NaN if either is.";
+        copysign(sign) = Op::Binary(Binary::Copysign), "This magnitude, with the sign of `sign`.";
+        floor_divide(divisor) = Op::Derived(Derived::FloorDivide), "The exact quotient, rounded down.";
+        remainder(divisor) = Op::Derived(Derived::Remainder), "What `floor_divide` leaves. It has the divisor's sign.";
+        fmod(divisor) = Op::Binary(Binary::Fmod), "The remainder that has this value's sign.";
         less(other) = Op::Compare(Comparison::Less), "The mask `self < other`.";
         less_equal(other) = Op::Compare(Comparison::LessEqual), "The mask `self <= other`.";
         equal(other) = Op::Compare(Comparison::Equal), "The mask `self == other`.";

@@ -84,6 +84,8 @@ pub fn binary(function: Binary, a: f64, b: f64) -> f64 {
         // Equal infinities have no difference.
         Binary::Logaddexp if a == b => a + LN_2,
         Binary::Logaddexp => a.max(b) + (-(a - b).abs()).exp().ln_1p(),
+        Binary::Fmod => a % b,
+        Binary::Copysign => a.copysign(b),
         Binary::WholeAdd => carrier(whole(a).wrapping_add(whole(b))),
         Binary::WholeSub => carrier(whole(a).wrapping_sub(whole(b))),
         Binary::WholeMul => carrier(whole(a).wrapping_mul(whole(b))),

@@ -12,12 +12,18 @@ named! {
         Relu = "relu",
         IsNan = "isnan",
         IsFinite = "isfinite",
+        Remainder = "remainder",
+        FloorDivide = "floor_divide",
     }
 }
 
 impl Derived {
     /// The name of each operand.
     pub fn parameters(self) -> &'static [&'static str] {
-        &["x"]
+        use Derived::*;
+        match self {
+            Reciprocal | Square | Degrees | Radians | Relu | IsNan | IsFinite => &["x"],
+            Remainder | FloorDivide => &["x", "y"],
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The written pointwise functions that are compositions, or that are differentiated in another form.
 
+use super::special::{self, of_two};
 use super::{Marker, Primitives};
 use crate::flat::{Id, Map, Op};
 use crate::graph::{Binary, Comparison, Derived, Unary};
@@ -21,6 +22,8 @@ pub fn derived(graph: &mut Primitives, function: Derived, operands: &[Id]) -> Id
         }
         Derived::IsNan => graph.compare(Comparison::NotEqual, x, x),
         Derived::IsFinite => graph.is_finite(x),
+        Derived::Remainder => of_two(graph, operands, special::remainder),
+        Derived::FloorDivide => of_two(graph, operands, special::floor_divide),
     }
 }
 

@@ -10,6 +10,7 @@ mod matmul;
 mod nodes;
 mod reductions;
 mod softmax;
+mod special;
 
 use crate::cancel;
 use crate::diagnostic::{Result, Warning};

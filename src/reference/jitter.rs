@@ -71,7 +71,7 @@ fn freedom(op: &Op) -> Freedom {
     use {Binary::*, Unary::*};
     match op {
         Op::Map(Map::Unary(Negative | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt))
-        | Op::Map(Map::Binary(Add | Sub | Mul | Div | Maximum | Minimum))
+        | Op::Map(Map::Binary(Add | Sub | Mul | Div | Maximum | Minimum | Fmod | Copysign))
         | Op::Map(Map::MulAdd | Map::Compare(_) | Map::And | Map::Or | Map::Not | Map::Select)
         | Op::Fold(Folding::Reduce(Fold::Max | Fold::Min))
         | Op::Leaf(_)

@@ -69,6 +69,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("acosh", "arccosh"),
     ("atanh", "arctanh"),
     ("power", "pow"),
+    ("mod", "remainder"),
     ("fabs", "abs"),
     ("absolute", "abs"),
     ("gammaln", "lgamma"),

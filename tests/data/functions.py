@@ -107,6 +107,10 @@ BINARY = {
 OTHERS: dict[str, tuple[str, Reference]] = {
     "arccosh": ("arccosh(x + 1)", lambda x, y: each(mp.acosh, x + 1)),
     "polygamma": ("polygamma(2, x)", lambda x, y: each(lambda t: mp.psi(2, t), x)),
+    "copysign": ("copysign(x, y - 1)", lambda x, y: x * each(mp.sign, y - 1)),
+    "floor_divide": ("floor_divide(7 * x - 3, y)", lambda x, y: each(mp.floor, (7 * x - 3) / y)),
+    "remainder": ("remainder(7 * x - 3, y)", lambda x, y: (7 * x - 3) % y),
+    "fmod": ("fmod(7 * x - 3, y)", lambda x, y: 7 * x - 3 - y * each(int, (7 * x - 3) / y)),
     "isnan": ("isnan(sqrt(x - y))", lambda x, y: x < y),
     "isfinite": ("isfinite(sqrt(x - y))", lambda x, y: x > y),
     "clip": ("clip(x, 0.25, y)", lambda x, y: each(lambda a, b: min(max(a, 0.25), b), x, y)),
@@ -165,6 +169,7 @@ SYNONYMS = {
     "arccosh": ["acosh"],
     "arctanh": ["atanh"],
     "pow": ["power"],
+    "remainder": ["mod"],
     "abs": ["fabs", "absolute"],
     "lgamma": ["gammaln"],
     "sigmoid": ["expit"],

@@ -21,6 +21,7 @@ mod products;
 mod random;
 mod slices;
 mod small_axes;
+mod special;
 mod tensors;
 mod threads;
 mod warnings;

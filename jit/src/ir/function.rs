@@ -125,6 +125,9 @@ named! {
         /// The operands are `y`, then `x`.
         Arctan2 = "arctan2",
         Logaddexp = "logaddexp",
+        /// The remainder that has the sign of the dividend.
+        Fmod = "fmod",
+        Copysign = "copysign",
         /// The wrapping sum of wholes.
         WholeAdd = "whole_add",
         /// The wrapping difference of wholes.

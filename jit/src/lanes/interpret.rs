@@ -84,7 +84,7 @@ pub(super) fn apply(float: Float, op: Op, bits: impl Fn(VectorId) -> u64, reads:
         Op::Select(mask, a, b) => pick(bits(mask) == 1, a, b),
         Op::Rescue { mask, usual, argument, rescuer, parameter } => match bits(mask) {
             0 => bits(usual),
-            _ => round((rescuer.function)(number(argument), parameter)),
+            _ => round((rescuer.function)(number(argument), number(usual), parameter)),
         },
     }
 }

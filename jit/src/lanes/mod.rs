@@ -29,14 +29,15 @@ pub enum Rounding {
     TowardZero,
 }
 
-/// Scalar maths for arguments too rare to be worth vector code. It gets a lane widened to `f64`
-/// and the `parameter` of its [`Op::Rescue`], and its result is rounded to the kernel's type.
+/// Scalar maths for arguments too rare to be worth vector code. It gets a lane of the `argument`
+/// and of the `usual` value of its [`Op::Rescue`], widened to `f64`, and the `parameter`. Its result is
+/// rounded to the kernel's type.
 #[derive(Clone, Copy, Debug)]
 pub struct Rescuer {
     /// What dumps call it. Two rescuers with one name are the same.
     pub name: &'static str,
     /// The function, which must not panic.
-    pub function: fn(f64, u32) -> f64,
+    pub function: fn(f64, f64, u32) -> f64,
 }
 
 impl PartialEq for Rescuer {
@@ -101,7 +102,7 @@ pub enum Op {
     MaskNot(VectorId),
     /// A mask, the number where it holds, and the number where it does not.
     Select(VectorId, VectorId, VectorId),
-    /// `mask ? rescuer(argument, parameter) : usual`, off the hot path when no lane needs it.
+    /// `mask ? rescuer(argument, usual, parameter) : usual`, off the hot path when no lane needs it.
     Rescue {
         mask: VectorId,
         usual: VectorId,

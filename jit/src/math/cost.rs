@@ -52,7 +52,9 @@ fn binary(function: Binary) -> (u32, u32) {
     match function {
         Binary::Add | Binary::Sub | Binary::Mul | Binary::WholeAdd | Binary::WholeSub => (1, 1),
         Binary::Maximum | Binary::Minimum => (3, 3),
+        Binary::Copysign => (1, 1),
         Binary::Div => (6, 6),
+        Binary::Fmod => (19, 19),
         Binary::Hypot => (22, 22),
         Binary::Arctan2 | Binary::Logaddexp => (32, 43),
         Binary::Pow => (63, 81),

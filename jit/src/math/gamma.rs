@@ -22,10 +22,12 @@ const SCALAR_TERMS: u32 = 12;
 
 const NEGATIVE_LGAMMA: Rescuer = Rescuer {
     name: "lgamma",
-    function: |x, _| if x == f64::NEG_INFINITY { x } else { libm::lgamma(x) },
+    function: |x, _, _| if x == f64::NEG_INFINITY { x } else { libm::lgamma(x) },
 };
-const NEGATIVE_DIGAMMA: Rescuer = Rescuer { name: "digamma", function: |x, _| reflect_digamma(x) };
-const NEGATIVE_POLYGAMMA: Rescuer = Rescuer { name: "polygamma", function: reflect_polygamma };
+const NEGATIVE_DIGAMMA: Rescuer =
+    Rescuer { name: "digamma", function: |x, _, _| reflect_digamma(x) };
+const NEGATIVE_POLYGAMMA: Rescuer =
+    Rescuer { name: "polygamma", function: |x, _, order| reflect_polygamma(x, order) };
 
 pub fn lgamma(x: Number) -> Number {
     let small = x.less(1.0);

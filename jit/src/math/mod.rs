@@ -14,6 +14,7 @@ mod logarithm;
 mod narrow;
 mod number;
 mod power;
+mod remainder;
 mod sigmoid;
 mod trigonometry;
 mod whole;
@@ -130,6 +131,8 @@ fn binary<'c>(function: Binary, a: Number<'c>, b: Number<'c>) -> Number<'c> {
         Binary::Hypot => power::hypot(a, b),
         Binary::Arctan2 => trigonometry::arctan2(a, b),
         Binary::Logaddexp => sigmoid::logaddexp(a, b),
+        Binary::Fmod => remainder::fmod(a, b),
+        Binary::Copysign => a.with_sign_of(b),
         Binary::WholeAdd => a.integer_add(b),
         Binary::WholeSub => a.integer_sub(b),
         Binary::WholeMul => whole::multiply(a, b),

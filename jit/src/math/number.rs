@@ -226,7 +226,7 @@ impl<'c> Number<'c> {
         (self.polynomial(&rational.numerator), self.polynomial(&rational.denominator))
     }
 
-    /// `self`, but `rescuer(argument, parameter)` where `mask` holds.
+    /// `self`, but `rescuer(argument, self, parameter)` where `mask` holds.
     pub fn rescue(self, mask: Mask<'c>, rescuer: Rescuer, argument: Self, parameter: u32) -> Self {
         let mask = mask.id;
         let usual = self.id;

@@ -12,9 +12,9 @@ const QUARTER_TURN_SINGLE: [f64; 3] =
 /// π/2 as a sum of three f64, positive too.
 const QUARTER_TURN_DOUBLE: [f64; 3] = [FRAC_PI_2, 6.123233995736765e-17, 1.082856673921914e-32];
 
-const HUGE_SIN: Rescuer = Rescuer { name: "sin", function: |x, _| libm::sin(x) };
-const HUGE_COS: Rescuer = Rescuer { name: "cos", function: |x, _| libm::cos(x) };
-const HUGE_TAN: Rescuer = Rescuer { name: "tan", function: |x, _| libm::tan(x) };
+const HUGE_SIN: Rescuer = Rescuer { name: "sin", function: |x, _, _| libm::sin(x) };
+const HUGE_COS: Rescuer = Rescuer { name: "cos", function: |x, _, _| libm::cos(x) };
+const HUGE_TAN: Rescuer = Rescuer { name: "tan", function: |x, _, _| libm::tan(x) };
 
 /// The sine and cosine of `x` less whole half turns, and a sign bit set if their number is odd.
 fn rotation(x: Number) -> (Number, Number, Number) {

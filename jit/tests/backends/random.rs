@@ -6,8 +6,8 @@ use gradfuse_jit::lanes::interpret::encode;
 use gradfuse_jit::lanes::{Body, Op, Rescuer, Rounding, VectorId};
 
 pub const RESCUERS: [Rescuer; 2] = [
-    Rescuer { name: "wave", function: |x, shift| libm::sin(x) + f64::from(shift % 7) },
-    Rescuer { name: "slope", function: |x, shift| x.atan() - f64::from(shift % 5) },
+    Rescuer { name: "wave", function: |x, _, shift| libm::sin(x) + f64::from(shift % 7) },
+    Rescuer { name: "slope", function: |x, usual, shift| x.atan() + usual - f64::from(shift % 5) },
 ];
 
 #[derive(Clone, Copy)]

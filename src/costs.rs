@@ -33,6 +33,8 @@ pub mod unrolling {
     /// than `MOST_NODES`.
     pub const SMALL_EXTENTS: [usize; 3] = [9, 4, 2];
     pub const MOST_NODES: usize = 40_000;
+    /// The same for the rows of a matrix that is factored or solved with.
+    pub const SMALL_MATRIX_ROWS: [usize; 2] = [8, 4];
     /// The most parts of one value.
     pub const MOST_PARTS: usize = 81;
     /// The fewest elements of a part that are worth the longer code.
@@ -153,6 +155,8 @@ pub mod tiles {
     pub const TRANSPOSED_ROWS: usize = 64;
     /// A size. The most columns that are folded down at once, so that their sums stay in cache.
     pub const ACCUMULATED_COLUMNS: usize = 1024;
+    /// Tuned. An input of floats with fewer elements is converted once, and not tile by tile.
+    pub const LEAST_CONVERTED_IN_PLACE: usize = 1024;
     /// A size. Outputs of this many bytes would only push the inputs out of the cache.
     pub const BYPASS_BYTES: usize = 12 << 20;
     /// A size. An array of this many bytes is in no core's own cache. Prefetching a smaller one only costs.
@@ -178,6 +182,10 @@ pub mod chunks {
     pub const TURNED_BYTE_TIME: f64 = 0.08;
     /// Tuned. The instructions for each vector of a matmul's domain.
     pub const MATMUL_INSTRUCTIONS: usize = 2;
+    /// Tuned. The instructions for each vector of a routine's largest operand, and as many again for each
+    /// `ROUTINE_ROWS` rows of its matrices.
+    pub const ROUTINE_INSTRUCTIONS: usize = 64;
+    pub const ROUTINE_ROWS: usize = 32;
     /// Tuned. Clearing and combining one element of a partial result.
     pub const PARTIAL_TIME: f64 = 0.5;
     /// Tuned. The share of all time that partial results may take.

@@ -48,6 +48,7 @@ mod rewrite;
 mod runtime;
 mod schedule;
 mod shape;
+mod stored;
 #[expect(
     clippy::wildcard_enum_match_arm,
     reason = "a parser expects a few tokens, and refuses the rest"
@@ -55,12 +56,14 @@ mod shape;
 mod syntax;
 
 pub use array::{BorrowedOutput, Input, Output, OwnedOutput};
-pub use builder::{Axes, Graph, Operand, Value};
+pub use builder::{Axes, Graph, Index, Operand, Triangle, Value};
 pub use cancel::cancellable;
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
 pub use dump::{Format, Stage};
-pub use element::{DType, Element, Float};
-pub use graph::Subscript;
+pub use element::{DType, Element, ElementType, Float};
+pub use graph::{Padding, Subscript};
+/// The version of half whose `f16` and `bf16` are elements.
+pub use half;
 pub use inspect::{Benchmark, Check, Profile, ProfiledStep, Timing};
 /// The version of ndarray whose arrays convert to inputs and outputs.
 pub use ndarray;

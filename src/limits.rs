@@ -17,3 +17,5 @@ pub const INDEXED_EXTENT: usize = u32::MAX as usize;
 /// The most nodes that a graph may have while it is differentiated, and still be run again with care.
 /// That can take twenty times as many.
 pub const CAREFUL_NODES: usize = 100_000;
+/// The most arrays in one `einsum`.
+pub const EINSUM_OPERANDS: usize = 64;

@@ -6,14 +6,14 @@ use gradfuse_jit::Width;
 
 use crate::autodiff::{self, Care, Expanded};
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
-use crate::element::DType;
+use crate::element::{DType, ElementType};
 use crate::flat::Flat;
 use crate::fusion::{self, Fusing};
 use crate::graph::Source;
 use crate::lower::{InputType, lower};
 use crate::rewrite::rewrite;
 use crate::runtime::Executable;
-use crate::schedule::{InputLayout, Layouts, OutputLayout, Vectors, schedule};
+use crate::schedule::{InputLayout, Layouts, OutputLayout, schedule};
 
 /// All that the result depends on besides the graph.
 pub struct Signature<'a> {
@@ -55,16 +55,13 @@ pub fn compile(source: &Source, signature: &Signature) -> Result<Compiled> {
     };
 
     let request = layouts.request(fusing);
-    let planned = match fusing {
-        Fusing::WhereItPays => rewrite(flat.clone(), &request.input_strides)?,
-        Fusing::Never => flat.clone(),
-    };
+    let planned = rewrite(flat.clone(), &request)?;
     debug_check(|| planned.verify())?;
 
     let plan = fusion::plan(&planned, &request)?;
     debug_check(|| plan.verify(&planned))?;
 
-    let schedule = schedule(&planned, &plan, &layouts, Vectors::new(signature.dtype, width))?;
+    let schedule = schedule(&planned, &plan, &layouts, width)?;
     debug_check(|| schedule.verify(&plan, &layouts))?;
 
     let executable = Executable::new(planned, plan, schedule);
@@ -86,28 +83,33 @@ impl Signature<'_> {
     fn layouts(&self, source: &Source, flat: &Flat) -> Result<Layouts<'_>> {
         let mut outputs = Vec::new();
         for (position, ((name, _), &id)) in source.outputs.iter().zip(&flat.outputs).enumerate() {
-            let shape = &flat[id].shape;
+            let own = OutputLayout::fresh(flat.output_element(position), &flat[id].shape);
             outputs.push(match self.outputs.get(position) {
-                Some(given) => self.check_output(name, shape, given).map(|()| given.clone())?,
-                None => OutputLayout::fresh(self.dtype, shape),
+                Some(given) => self.check_output(name, &own, given).map(|()| given.clone())?,
+                None => own,
             });
         }
         if flat.has_alarm {
-            outputs
-                .push(OutputLayout { is_aligned: false, ..OutputLayout::fresh(self.dtype, &[]) });
+            let alarm = OutputLayout::fresh(flat.output_element(outputs.len()), &[]);
+            outputs.push(OutputLayout { is_aligned: false, ..alarm });
         }
-        Ok(Layouts { dtype: self.dtype, inputs: self.inputs, outputs })
+        Ok(Layouts { typing: flat.typing.clone(), inputs: self.inputs, outputs })
     }
 
-    fn check_output(&self, name: &str, shape: &[usize], given: &OutputLayout) -> Result<()> {
-        if given.dtype != self.dtype {
+    fn check_output(&self, name: &str, own: &OutputLayout, given: &OutputLayout) -> Result<()> {
+        let OutputLayout { element, shape, .. } = own;
+        if given.element != *element {
             let message =
-                format!("the output `{name}` is {}, but its array is {}", self.dtype, given.dtype);
-            return Err(Error::new(ErrorKind::Argument, message).help(
-                "a call is f32 where it has float arrays and all are f32, or where the options say so",
-            ));
+                format!("the output `{name}` is {element}, but its array is {}", given.element);
+            let are_dtypes = [*element, given.element]
+                .iter()
+                .all(|it| matches!(it, ElementType::F32 | ElementType::F64));
+            return Err(Error::new(ErrorKind::Argument, message).help(match are_dtypes {
+                true => "a call is f32 where it has float arrays and none is f64, or where the options say so",
+                false => "`astype` gives an output another type",
+            }));
         }
-        if *given.shape != *shape {
+        if given.shape != *shape {
             let message = format!(
                 "the output `{name}` has shape {shape:?}, but its array has shape {:?}",
                 given.shape

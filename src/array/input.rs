@@ -9,11 +9,12 @@ use super::{ByteLayout, Walk, per_axis};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::{Element, ElementType};
 use crate::shape::{self, Shape, Strides};
+use crate::stored::Stored;
 
 /// A borrowed array of any layout, or a number. [`inputs!`](crate::inputs) makes these with `into`.
 ///
-/// An array of the call's dtype is read in place. Any other is converted first. A number takes the
-/// call's dtype, and never decides it.
+/// An array of the call's dtype is read in place, as is a large one in half precision. Any other is
+/// converted first. A number takes the call's dtype, and never decides it.
 ///
 /// ```
 /// use gradfuse::Input;
@@ -126,6 +127,11 @@ impl<'a> Input<'a> {
 
     /// A row-major copy.
     pub(crate) fn to_f64(&self) -> Result<ArrayD<f64>> {
+        self.converted()
+    }
+
+    /// A row-major copy in f64 or i64.
+    pub(crate) fn converted<T: Stored>(&self) -> Result<ArrayD<T>> {
         let data = self
             .pointer()
             .ok_or_else(|| Error::new(ErrorKind::Argument, "a placeholder has no data"))?;

@@ -6,15 +6,15 @@ use std::marker::PhantomData;
 use ndarray::{ArrayBase, ArrayRef, ArrayViewMut, DataMut, Dimension};
 
 use super::{ByteLayout, per_axis};
-use crate::element::{DType, Float};
+use crate::element::{Element, ElementType};
 use crate::shape::{Shape, Strides};
 
 /// A mutably borrowed array of any layout, or a number. [`outputs!`](crate::outputs) makes these.
 ///
-/// It must have the output's own shape and the call's dtype.
+/// It must have the output's own shape and element type.
 pub struct Output<'a> {
     pub(crate) pointer: *mut u8,
-    pub(crate) dtype: DType,
+    pub(crate) element: ElementType,
     pub(crate) shape: Shape,
     pub(crate) strides: Strides,
     /// No borrow vouches that it is aligned and overlaps nothing.
@@ -29,12 +29,12 @@ unsafe impl Sync for Output<'_> {}
 
 impl Output<'_> {
     #[inline]
-    fn new<T: Float>(data: *mut T, shape: &[usize], strides: &[isize]) -> Self {
+    fn new<T: Element>(data: *mut T, shape: &[usize], strides: &[isize]) -> Self {
         let shape = per_axis(shape);
         let strides = per_axis(strides);
         Output {
             pointer: data.cast(),
-            dtype: T::DTYPE,
+            element: T::TYPE,
             shape,
             strides,
             is_raw: false,
@@ -59,7 +59,7 @@ impl Output<'_> {
     /// assert_eq!(points, [2.0, 0.0, 4.0, 0.0]);
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
-    pub unsafe fn from_raw_parts<T: Float>(
+    pub unsafe fn from_raw_parts<T: Element>(
         data: *mut T,
         shape: &[usize],
         strides: &[isize],
@@ -70,7 +70,7 @@ impl Output<'_> {
     pub(crate) fn span(&self) -> ByteLayout<'_> {
         ByteLayout {
             address: self.pointer.addr(),
-            bytes: self.dtype.bytes(),
+            bytes: self.element.bytes(),
             shape: &self.shape,
             strides: &self.strides,
         }
@@ -79,25 +79,25 @@ impl Output<'_> {
 
 impl fmt::Debug for Output<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Output({}{:?})", self.dtype, self.shape)
+        write!(f, "Output({}{:?})", self.element, self.shape)
     }
 }
 
-impl<'a, T: Float, D: Dimension> From<ArrayViewMut<'a, T, D>> for Output<'a> {
+impl<'a, T: Element, D: Dimension> From<ArrayViewMut<'a, T, D>> for Output<'a> {
     #[inline]
     fn from(mut view: ArrayViewMut<'a, T, D>) -> Self {
         Output::new(view.as_mut_ptr(), view.shape(), view.strides())
     }
 }
 
-impl<'a, T: Float, D: Dimension> From<&'a mut ArrayRef<T, D>> for Output<'a> {
+impl<'a, T: Element, D: Dimension> From<&'a mut ArrayRef<T, D>> for Output<'a> {
     #[inline]
     fn from(array: &'a mut ArrayRef<T, D>) -> Self {
         array.view_mut().into()
     }
 }
 
-impl<'a, T: Float, S: DataMut<Elem = T>, D: Dimension> From<&'a mut ArrayBase<S, D>>
+impl<'a, T: Element, S: DataMut<Elem = T>, D: Dimension> From<&'a mut ArrayBase<S, D>>
     for Output<'a>
 {
     #[inline]
@@ -106,28 +106,28 @@ impl<'a, T: Float, S: DataMut<Elem = T>, D: Dimension> From<&'a mut ArrayBase<S,
     }
 }
 
-impl<'a, T: Float> From<&'a mut [T]> for Output<'a> {
+impl<'a, T: Element> From<&'a mut [T]> for Output<'a> {
     #[inline]
     fn from(slice: &'a mut [T]) -> Self {
         Output::new(slice.as_mut_ptr(), &[slice.len()], &[1])
     }
 }
 
-impl<'a, T: Float, const N: usize> From<&'a mut [T; N]> for Output<'a> {
+impl<'a, T: Element, const N: usize> From<&'a mut [T; N]> for Output<'a> {
     #[inline]
     fn from(array: &'a mut [T; N]) -> Self {
         array.as_mut_slice().into()
     }
 }
 
-impl<'a, T: Float> From<&'a mut Vec<T>> for Output<'a> {
+impl<'a, T: Element> From<&'a mut Vec<T>> for Output<'a> {
     #[inline]
     fn from(vector: &'a mut Vec<T>) -> Self {
         vector.as_mut_slice().into()
     }
 }
 
-impl<'a, T: Float> From<&'a mut T> for Output<'a> {
+impl<'a, T: Element> From<&'a mut T> for Output<'a> {
     #[inline]
     fn from(number: &'a mut T) -> Self {
         Output::new(std::ptr::from_mut(number), &[], &[])

@@ -2,7 +2,7 @@
 
 use ndarray::{Array, Array1, ArrayView, ArrayViewD, Dimension, s};
 
-use crate::element::Float;
+use crate::element::Element;
 
 /// What [`Outputs::get`](crate::Outputs::get) can give: an `ndarray::ArrayView`, a slice of all the
 /// elements in row-major order, or the number in an output that has just one.
@@ -15,56 +15,60 @@ pub trait OwnedOutput: sealed::Owned {}
 mod sealed {
     pub trait Borrowed<'a>: Sized {
         #[doc(hidden)]
-        type Float: super::Float;
+        type Element: super::Element;
         #[doc(hidden)]
-        fn borrow(elements: &'a [Self::Float], shape: &[usize]) -> Option<Self>;
+        fn borrow(elements: &'a [Self::Element], shape: &[usize]) -> Option<Self>;
     }
 
     pub trait Owned: Sized {
         #[doc(hidden)]
-        type Float: super::Float;
+        type Element: super::Element;
         #[doc(hidden)]
         const RANK: Option<usize>;
         /// The output is what follows the first `lead` elements.
         #[doc(hidden)]
-        fn from_elements(elements: Vec<Self::Float>, lead: usize, shape: &[usize]) -> Option<Self>;
+        fn from_elements(
+            elements: Vec<Self::Element>,
+            lead: usize,
+            shape: &[usize],
+        ) -> Option<Self>;
     }
 }
 
-impl<'a, T: Float, D: Dimension> BorrowedOutput<'a> for ArrayView<'a, T, D> {}
+impl<'a, T: Element, D: Dimension> BorrowedOutput<'a> for ArrayView<'a, T, D> {}
 
-impl<'a, T: Float, D: Dimension> sealed::Borrowed<'a> for ArrayView<'a, T, D> {
-    type Float = T;
+impl<'a, T: Element, D: Dimension> sealed::Borrowed<'a> for ArrayView<'a, T, D> {
+    type Element = T;
 
     fn borrow(elements: &'a [T], shape: &[usize]) -> Option<Self> {
         ArrayViewD::from_shape(shape, elements).ok()?.into_dimensionality().ok()
     }
 }
 
-impl<'a, T: Float> BorrowedOutput<'a> for &'a [T] {}
+impl<'a, T: Element> BorrowedOutput<'a> for &'a [T] {}
 
-impl<'a, T: Float> sealed::Borrowed<'a> for &'a [T] {
-    type Float = T;
+impl<'a, T: Element> sealed::Borrowed<'a> for &'a [T] {
+    type Element = T;
 
     fn borrow(elements: &'a [T], _: &[usize]) -> Option<Self> {
         Some(elements)
     }
 }
 
-impl<T: Float> BorrowedOutput<'_> for T {}
+impl<T: Element> BorrowedOutput<'_> for T {}
 
-impl<T: Float> sealed::Borrowed<'_> for T {
-    type Float = T;
+impl<T: Element> sealed::Borrowed<'_> for T {
+    type Element = T;
 
     fn borrow(elements: &[T], _: &[usize]) -> Option<Self> {
         <[T; 1]>::try_from(elements).ok().map(|[only]| only)
     }
 }
 
-impl<T: Float, D: Dimension> OwnedOutput for Array<T, D> {}
+impl<T: Element, D: Dimension> OwnedOutput for Array<T, D> {}
 
-impl<T: Float, D: Dimension> sealed::Owned for Array<T, D> {
-    type Float = T;
+impl<T: Element, D: Dimension> sealed::Owned for Array<T, D> {
+    type Element = T;
     const RANK: Option<usize> = D::NDIM;
 
     fn from_elements(elements: Vec<T>, lead: usize, shape: &[usize]) -> Option<Self> {
@@ -73,10 +77,10 @@ impl<T: Float, D: Dimension> sealed::Owned for Array<T, D> {
     }
 }
 
-impl<T: Float> OwnedOutput for Vec<T> {}
+impl<T: Element> OwnedOutput for Vec<T> {}
 
-impl<T: Float> sealed::Owned for Vec<T> {
-    type Float = T;
+impl<T: Element> sealed::Owned for Vec<T> {
+    type Element = T;
     const RANK: Option<usize> = None;
 
     fn from_elements(mut elements: Vec<T>, lead: usize, _: &[usize]) -> Option<Self> {

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use crate::element::{ElementType, Real, with_element};
+use crate::element::{ElementType, with_element};
 use crate::shape::{self, Shape, Strides};
+use crate::stored::Stored;
 
 /// A layout in which neighbouring axes that are evenly spaced have been merged.
 #[derive(Clone, Debug)]
@@ -68,12 +69,11 @@ impl Walk {
         }
     }
 
-    /// Copies the elements at these row-major positions to `to`, as numbers of its type.
+    /// Copies the elements at these row-major positions to `to`, as its type: f32, f64 or i64.
     ///
     /// # Safety
     /// `data` is the first element of an array with this layout and type, and `to` has room for them all.
-    #[allow(clippy::unnecessary_cast, reason = "the type is `f64` in only one arm")]
-    pub unsafe fn convert<T: Real>(
+    pub unsafe fn convert<T: Stored>(
         &self,
         data: *const u8,
         element: ElementType,
@@ -81,15 +81,8 @@ impl Walk {
         to: *mut T,
     ) {
         // SAFETY: as the caller promises.
-        unsafe {
-            let write = |at: usize, value: f64| to.add(at).write(T::narrow(value));
-            if element == ElementType::Bool {
-                self.each(data, positions, |at, byte| write(at, f64::from(byte != 0)));
-            } else {
-                with_element!(element, S => {
-                    self.each(data.cast::<S>(), positions, |at, value| write(at, value as f64));
-                });
-            }
-        }
+        with_element!(element, S => unsafe {
+            self.each(data.cast::<S>(), positions, |at, value| to.add(at).write(T::from_other(value)))
+        })
     }
 }

@@ -39,7 +39,8 @@ impl Careful {
         let x = &node.operands;
         let shape = &node.shape;
         match node.op {
-            Op::Leaf(leaf) => self.plain(Op::Leaf(leaf), node),
+            Op::Leaf(ref leaf) => self.plain(Op::Leaf(leaf.clone()), node),
+            Op::Routine(routine) => self.plain(Op::Routine(routine), node),
             Op::Map(Map::Binary(Binary::Pow)) => self.power(Partial::VALUE, node),
             Op::Map(map) => self.plain(Op::Map(map), node),
             Op::Move(Move::Take { axis }) => {
@@ -67,7 +68,7 @@ impl Careful {
 
     /// `op` on the values of the operands of `node`, which are rounded into the range here.
     fn plain(&mut self, op: Op, node: &Node<Calculus>) -> Extended {
-        let operands: Operands = node.operands.iter().map(|&id| self.value(id)).collect();
+        let operands: Operands = node.evaluated().iter().map(|&id| self.value(id)).collect();
         Extended::plain(self.graph().apply(op, &operands, &node.shape))
     }
 

@@ -68,7 +68,8 @@ impl<'a> Fast<'a> {
         let shape = &node.shape;
         let operand = |side: usize| &self.terms[&node.operands[side]];
         match node.op {
-            Op::Leaf(leaf) => self.plain(Op::Leaf(leaf), node),
+            Op::Leaf(ref leaf) => self.plain(Op::Leaf(leaf.clone()), node),
+            Op::Routine(routine) => self.plain(Op::Routine(routine), node),
             Op::Map(Map::Binary(Binary::Pow)) => {
                 self.calculus(Calculus::Power(Partial::VALUE), id, node)
             }
@@ -105,7 +106,7 @@ impl<'a> Fast<'a> {
 
     /// `op` on the values of the operands of `node`. Their gates and factors stop here.
     fn plain(&mut self, op: Op, node: &Node<Calculus>) -> Term {
-        let operands: Operands = node.operands.iter().map(|&id| self.argument(id)).collect();
+        let operands: Operands = node.evaluated().iter().map(|&id| self.argument(id)).collect();
         Term::plain(self.graph.apply(op, &operands, &node.shape))
     }
 

@@ -9,7 +9,7 @@ use super::fast::Fast;
 use super::tape::{Calculus, Tape, too_large};
 use crate::cancel;
 use crate::diagnostic::Result;
-use crate::flat::{Builder, Flat, Id, Node, Op};
+use crate::flat::{Builder, Flat, Id, Node, Op, Routine};
 use crate::graph::NodeId;
 use crate::limits;
 
@@ -71,11 +71,21 @@ fn needed(tape: &Tape, outputs: &[Id]) -> Vec<bool> {
     outputs.iter().for_each(|id| needed[id.index()] = true);
     for (index, node) in tape.nodes.iter().enumerate().rev() {
         if needed[index] {
-            let equals_first =
-                matches!(node.op, Op::Calculus(Calculus::Alias | Calculus::Custom(_)));
-            let evaluated = if equals_first { &node.operands[..1] } else { &node.operands };
-            evaluated.iter().for_each(|id| needed[id.index()] = true);
+            node.evaluated().iter().for_each(|id| needed[id.index()] = true);
         }
     }
     needed
+}
+
+impl Node<Calculus> {
+    /// The operands that its value comes from. The others serve only its derivatives.
+    pub(super) fn evaluated(&self) -> &[Id] {
+        if matches!(self.op, Op::Calculus(Calculus::Alias | Calculus::Custom(_))) {
+            &self.operands[..1]
+        } else if matches!(self.op, Op::Routine(Routine::Solve { .. })) {
+            &self.operands[..2]
+        } else {
+            &self.operands
+        }
+    }
 }

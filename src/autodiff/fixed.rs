@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::patches;
 use super::tape::{Calculus, Tape, Targets};
-use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands};
+use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands, Routine};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 
 /// Past this many masks, all the targets of a reverse pass are taken to move at once. Until then each
@@ -238,6 +238,7 @@ impl Tape {
                     None => self.reduce(Fold::Max, varies, &shape),
                 }
             }
+            Op::Routine(routine) => self.routine_variation(routine, y),
             Op::Move(_) | Op::Fold(Folding::Scatter { .. }) => {
                 let mut operands = x;
                 for side in self[y].differentiable() {
@@ -254,6 +255,25 @@ impl Tape {
                 self.any_term([a, in_b], [in_a, b])
             }
         }
+    }
+
+    /// A running sum varies from its first varying term on, and a matrix where any element of an operand does.
+    fn routine_variation(&mut self, routine: Routine, y: Id) -> Id {
+        let mut to = self.shape(y);
+        let mut some_varies = self.constant(0.0);
+        for operand in Operands::from_slice(self.differentiable_operands(y)) {
+            let varies = self.in_full(operand, Tape::varies);
+            let spread = if let Some(everywhere) = self.as_constant(varies) {
+                self.constant(everywhere)
+            } else if let Routine::Cumsum { .. } = routine {
+                self.routine(routine, &[varies], &to)
+            } else {
+                routine.core(to.len()).for_each(|axis| to[axis] = 1);
+                self.reduce(Fold::Max, varies, &to)
+            };
+            some_varies = self.either(some_varies, spread);
+        }
+        some_varies
     }
 
     /// Whose `jet` this is, if it is to moving targets alone.

@@ -11,7 +11,7 @@ use super::orders::{Along, Direction, Orders, merge, shares, subtract};
 use super::tape::{Calculus, Tape, too_large};
 use super::{linear, mixing};
 use crate::diagnostic::Result;
-use crate::flat::{Folding, Id, Map, Op};
+use crate::flat::{Folding, Id, Map, Op, Routine};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 use crate::limits;
 
@@ -192,11 +192,13 @@ impl Jets {
             | Op::Fold(
                 Folding::Reduce(Fold::Sum | Fold::Max | Fold::Min) | Folding::Scatter { .. },
             )
+            | Op::Routine(Routine::Cumsum { .. })
             | Op::Calculus(Alias | Gate | Plus) => {
                 let tangents = self.operand_jets(tape, y, orders)?;
                 linear::push(tape, y, &tangents)
             }
             Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd)
+            | Op::Routine(_)
             | Op::Calculus(Stop | Custom(_) | Power(_) | SmoothPower | Cosine | Nonzero) => {
                 self.chain(tape, y, orders)?
             }

@@ -3,8 +3,8 @@
 
 use smallvec::smallvec;
 
-use super::rules;
 use super::tape::Tape;
+use super::{routines, rules};
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands};
 use crate::graph::{Comparison, Fold};
 use crate::shape::{self, Pick, Picks, Shape};
@@ -21,6 +21,7 @@ pub fn pull(tape: &mut Tape, y: Id, side: usize, g: Id) -> Option<Id> {
         Op::Leaf(_) => return None,
         Op::Map(map) => {
             let term = rules::of_map(tape, map, y, side, g)?;
+            let term = if map.is_typed() { in_float_of(tape, term, operands[side]) } else { term };
             summed_back(tape, term)
         }
         Op::Calculus(op) => {
@@ -46,6 +47,7 @@ pub fn pull(tape: &mut Tape, y: Id, side: usize, g: Id) -> Option<Id> {
             let share = tape.over(g, count);
             tape.gate(winners, share)
         }
+        Op::Routine(routine) => routines::pull(tape, routine, y, side, g)?,
         Op::Matmul => {
             let other = tape.matrix_transpose(operands[1 - side]);
             if side == 0 { tape.matrix_product(g, other) } else { tape.matrix_product(other, g) }
@@ -65,7 +67,8 @@ pub fn push(tape: &mut Tape, y: Id, tangents: &[Option<Id>]) -> Option<Id> {
     match op {
         Op::Leaf(_) => None,
         Op::Map(map) => sum_over_operands(tape, tangents, &shape, |tape, side, tangent| {
-            rules::of_map(tape, map, y, side, tangent)
+            let term = rules::of_map(tape, map, y, side, tangent)?;
+            Some(if map.is_typed() { in_float_of(tape, term, y) } else { term })
         }),
         Op::Calculus(op) => sum_over_operands(tape, tangents, &shape, |tape, side, tangent| {
             rules::of_calculus(tape, op, y, side, tangent)
@@ -89,11 +92,18 @@ pub fn push(tape: &mut Tape, y: Id, tangents: &[Option<Id>]) -> Option<Id> {
             let sum = tape.reduce(Fold::Sum, chosen, &shape);
             Some(tape.over(sum, count))
         }
+        Op::Routine(routine) => routines::push(tape, routine, y, tangents),
         Op::Matmul => sum_over_operands(tape, tangents, &shape, |tape, side, tangent| {
             let [a, b] = if side == 0 { [tangent, operands[1]] } else { [operands[0], tangent] };
             Some(tape.matrix_product(a, b))
         }),
     }
+}
+
+/// A derivative that has passed a cast, in the dtype of the value that it belongs to.
+fn in_float_of(tape: &mut Tape, derivative: Id, value: Id) -> Id {
+    let float = tape.float_of(value);
+    tape.in_float(derivative, float)
 }
 
 /// Adds up the `term` of each operand that has a tangent, in this `shape`.

@@ -167,7 +167,7 @@ fn carry(tape: &Tape, id: Id, side: usize, pick: Pick, extent: usize) -> Option<
             let place = Pick { axis: Some(axis), start, step };
             spread(pick, place, tape[id].shape[axis], extent)
         }
-        AxisUse::Regrouped | AxisUse::Folded | AxisUse::Indexed => None,
+        AxisUse::Regrouped | AxisUse::Folded | AxisUse::Indexed | AxisUse::Ordered => None,
     }
 }
 

@@ -23,6 +23,7 @@ mod patches;
 mod power;
 mod reverse;
 mod risk;
+mod routines;
 mod rules;
 mod table;
 mod tape;
@@ -32,8 +33,9 @@ mod tests;
 mod watch;
 
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
-use crate::flat::{Flat, Id, Node, Op, Operands};
-use crate::graph::NodeId;
+use crate::element::DType;
+use crate::flat::{Flat, Id, Node, Op, Operands, Typing};
+use crate::graph::{NodeId, Unary};
 use crate::lower::{Lowered, Marker};
 pub use care::Care;
 use derivatives::{Derivatives, Strategy};
@@ -56,7 +58,7 @@ fn expand_by(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expand
     let mut recorder = Recorder {
         values: &lowered.values,
         forecast: Forecast::new(source),
-        tape: Tape::new(lowered.typing.clone(), care),
+        tape: Tape::new(typing(lowered, care), care),
         derivatives: Derivatives::new(lowered, strategy),
         recorded: Vec::with_capacity(lowered.nodes.len()),
     };
@@ -64,11 +66,24 @@ fn expand_by(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expand
         recorder.record(node).map_err(|error| error.at(&source[node.origin.node].place))?;
     }
     let on_tape = |id: NodeId| Some(recorder.recorded[lowered.values[id.index()]?.index()]);
-    let outputs: Vec<Id> = source.outputs.iter().filter_map(|&(_, id)| on_tape(id)).collect();
+    let outputs: Vec<Id> = lowered.outputs.iter().map(|id| recorder.recorded[id.index()]).collect();
     let named = (0..source.nodes.len() as u32).map(NodeId).filter(|&id| source[id].name.is_some());
     let named: Vec<(Id, NodeId)> = named.filter_map(|id| Some((on_tape(id)?, id))).collect();
-    let flat = finish::finish(&recorder.tape, care, &outputs, &named)?;
+    let mut flat = finish::finish(&recorder.tape, care, &outputs, &named)?;
+    if flat.is_mixed() {
+        flat = flat.widened()?;
+    }
     Ok(Expanded { flat, warnings: recorder.derivatives.warnings })
+}
+
+/// Care is taken of one range of exponents, so a call that computes anything in f64 then computes all in it.
+fn typing(lowered: &Lowered, care: Care) -> Typing {
+    let is_double = |node: &Node<Marker>| node.op == Op::unary(Unary::ToDouble);
+    let float = match care != Care::Fast && lowered.nodes.iter().any(is_double) {
+        true => DType::F64,
+        false => lowered.typing.float,
+    };
+    Typing { float, ..lowered.typing.clone() }
 }
 
 struct Recorder<'a> {
@@ -110,6 +125,7 @@ impl Recorder<'_> {
         Ok(match marker {
             Marker::Target(number) => tape.label(Calculus::Target(number), x[0]),
             Marker::Stop => tape.label(Calculus::Stop, x[0]),
+            Marker::Whole(_) => x[0],
             Marker::Alias => tape.alias(x[0], x[1]),
             // Its partials need not repeat where its arguments do.
             Marker::Custom(call) => tape.pointwise_in_full(Calculus::Custom(call), x),
@@ -119,10 +135,14 @@ impl Recorder<'_> {
                 Id(0)
             }
             Marker::Grad { written, order } => {
-                self.derivatives.grad(tape, written, order, x, &self.recorded)?
+                let gradient = self.derivatives.grad(tape, written, order, x, &self.recorded)?;
+                let float = tape.float_of(x[0]);
+                tape.in_float(gradient, float)
             }
             Marker::Jvp { written, order } => {
-                self.derivatives.jvp(tape, written, order, [x[0], x[1], x[2]])?
+                let slope = self.derivatives.jvp(tape, written, order, [x[0], x[1], x[2]])?;
+                let float = tape.float_of(x[1]);
+                tape.in_float(slope, float)
             }
         })
     }

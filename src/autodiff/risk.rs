@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::care::{exponent_limit, power_of_two};
 use super::tape::{Calculus, Partial, Tape};
+use crate::element::DType;
 use crate::flat::{Folding, Id, Map, Move, Node, Op};
 use crate::graph::{Fold, Unary};
 use crate::limits;
@@ -117,12 +118,7 @@ impl<'a> Risks<'a> {
     }
 
     pub fn has_large_constant(&self, node: &Node<Calculus>) -> bool {
-        self.has_constant(node, |size| size >= power_of_two(self.large_exponent()))
-    }
-
-    /// A factor is large from 2 to this power: 4e9 in f32.
-    pub fn large_exponent(&self) -> i32 {
-        exponent_limit(self.tape.typing.float) / 4
+        self.has_constant(node, |size| size >= power_of_two(large_exponent(node.dtype.float)))
     }
 
     /// Whether the partial of a power can underflow, to be brought back by other slopes: those of its
@@ -171,6 +167,11 @@ impl Product {
     }
 }
 
+/// A factor is large from 2 to this power: 4e9 in f32.
+pub fn large_exponent(float: DType) -> i32 {
+    exponent_limit(float) / 4
+}
+
 /// Whether the node is never far above 1, unless it is NaN.
 fn is_bounded(node: &Node<Calculus>) -> bool {
     use Unary::*;
@@ -192,6 +193,7 @@ impl Node<Calculus> {
         match self.op {
             Op::Leaf(_)
             | Op::Map(_)
+            | Op::Routine(_)
             | Op::Fold(Folding::Reduce(Fold::Max | Fold::Min))
             | Op::Calculus(Power(_) | SmoothPower | Cosine | Nonzero) => 0..0,
             Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape | Move::Take { .. })

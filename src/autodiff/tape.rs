@@ -10,7 +10,9 @@ use super::fixed::Variation;
 use super::mixing::Dependences;
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::{Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Typing};
+use crate::flat::{
+    Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Routine, Typing,
+};
 use crate::graph::{Binary, NodeId, Unary};
 use crate::limits;
 
@@ -76,6 +78,12 @@ impl Node<Calculus> {
             | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
             | Op::Calculus(Stop | Nonzero) => 0..0,
             Op::Map(Map::Binary(function)) if function.is_whole() => 0..0,
+            Op::Routine(Routine::Cumsum { .. } | Routine::Cholesky) => 0..1,
+            Op::Routine(Routine::Solve { .. }) => 1..count,
+            Op::Routine(
+                Routine::Argsort { .. } | Routine::Search { .. } | Routine::Check { .. },
+            )
+            | Op::Routine(Routine::Last | Routine::Lu) => 0..0,
             Op::Calculus(Times | Over) => 0..2,
             Op::Map(Map::Select) | Op::Calculus(Alias | Custom(_) | Gate) => 1..count,
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => 0..1,

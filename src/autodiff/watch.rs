@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::care::{exponent_limit, power_of_two};
-use super::risk::Risks;
+use super::risk::{Risks, large_exponent};
 use super::tape::Tape;
+use crate::element::DType;
 use crate::flat::{Builder, Id, Map, Move, Node, Op};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 use crate::shape::Shape;
@@ -51,14 +52,10 @@ impl<'a> Watch<'a> {
             self.factors.push(value);
             return value;
         }
-        let scaled = graph.with_number(Binary::Mul, self.overflowing_scale(), value);
+        let scaled =
+            graph.with_number(Binary::Mul, overflowing_scale(graph.float_of(value)), value);
         let zero = graph.constant(0.0);
         graph.map(Map::MulAdd, &[scaled, zero, value])
-    }
-
-    /// A factor times this overflows just where it is large, and 0 times infinity is NaN.
-    fn overflowing_scale(&self) -> f64 {
-        power_of_two(exponent_limit(self.tape.typing.float) - self.risks.large_exponent())
     }
 
     /// `power`, which is a power of `base` in the partial `id`, with NaN where a large base has made it
@@ -102,8 +99,8 @@ impl<'a> Watch<'a> {
         let (watched, separate): (Vec<Id>, Vec<Id>) =
             pieces(graph, &self.watched).into_iter().partition(|id| outputs.contains(id));
         let mut shared = Sums::default();
-        let scale = graph.constant(self.overflowing_scale());
         for factor in self.distinct_factors(graph) {
+            let scale = graph.constant(overflowing_scale(graph.float_of(factor)));
             shared.add(graph, factor, scale);
         }
         // A sum of many factors could overflow where none does, so only their infinities go on.
@@ -125,21 +122,27 @@ impl<'a> Watch<'a> {
     }
 }
 
-/// A running sum for each shape.
+/// A factor times this overflows just where it is large, and 0 times infinity is NaN.
+fn overflowing_scale(float: DType) -> f64 {
+    power_of_two(exponent_limit(float) - large_exponent(float))
+}
+
+/// A running sum for each shape and dtype.
 #[derive(Default)]
-struct Sums(BTreeMap<Shape, Id>);
+struct Sums(BTreeMap<(Shape, bool), Id>);
 
 impl Sums {
     fn add(&mut self, graph: &mut Builder, value: Id, scale: Id) {
         graph.origin = graph[value].origin;
-        let sum = match self.0.get(&graph[value].shape) {
+        let key = (graph.shape(value), graph[value].dtype.is_wide());
+        let sum = match self.0.get(&key) {
             Some(&earlier) if graph.as_constant(scale) == Some(1.0) => {
                 graph.binary(Binary::Add, value, earlier)
             }
             Some(&earlier) => graph.map(Map::MulAdd, &[value, scale, earlier]),
             None => graph.binary(Binary::Mul, value, scale),
         };
-        self.0.insert(graph.shape(value), sum);
+        self.0.insert(key, sum);
     }
 }
 
@@ -157,7 +160,7 @@ fn unshrunk(graph: &Builder, id: Id) -> Option<Id> {
 /// Where `x` is subnormal or 0.
 fn is_subnormal(graph: &mut Builder, x: Id) -> Id {
     let magnitude = graph.unary(Unary::Abs, x);
-    let least = graph.constant(graph.typing.float.least_normal());
+    let least = graph.constant(graph.float_of(x).least_normal());
     graph.compare(Comparison::Less, magnitude, least)
 }
 

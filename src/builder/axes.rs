@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-use crate::graph::{Op, Reduction, Subscript};
+use crate::graph::{Op, Reduction, Statistic, Subscript};
 
 /// The axes that a reduction runs over: `..` for all, one axis, or several.
 ///
@@ -32,6 +32,14 @@ impl Axes {
     /// These axes, which stay in the result with extent 1: `keepdims=True` in text.
     pub fn keep(axes: impl Into<Axes>) -> Axes {
         Axes { keepdims: true, ..axes.into() }
+    }
+
+    pub(super) fn into_list(self) -> Option<Vec<isize>> {
+        self.axes
+    }
+
+    pub(super) fn statistic(self, statistic: Statistic) -> Op {
+        Op::Statistic { statistic, axes: self.axes, keepdims: self.keepdims }
     }
 
     pub(super) fn op(self, reduction: Reduction) -> Op {

@@ -1,6 +1,11 @@
 //! Programs built by calls from Rust.
 
+mod arranging;
 mod axes;
+mod indexing;
+mod lines;
+mod making;
+mod matrices;
 mod operators;
 mod pointwise;
 mod value;
@@ -14,6 +19,8 @@ use crate::diagnostic::{Error, ErrorKind, Place, Result};
 use crate::graph::{Draft, NodeId, Op};
 use crate::program::Program;
 pub use axes::Axes;
+pub use indexing::Index;
+pub use matrices::Triangle;
 pub use value::{Operand, Value};
 
 /// A computation under construction, from which [`Program`]s are made.
@@ -216,6 +223,21 @@ impl Graph {
     #[track_caller]
     fn apply(&self, op: Op, operands: &[Value<'_>]) -> Value<'_> {
         self.build(operands, |draft, operands, place| draft.push(op, operands, place))
+    }
+
+    /// Applies `op` to the `first` operands, and then to a run of numbers and values.
+    #[track_caller]
+    fn apply_to_run<'g>(
+        &'g self,
+        op: Op,
+        first: &[Value<'g>],
+        run: impl IntoIterator<Item = impl Operand<'g>>,
+    ) -> Value<'g> {
+        let mut operands = first.to_vec();
+        for operand in run {
+            operands.push(operand.into_value(self));
+        }
+        self.apply(op, &operands)
     }
 
     /// Adds to the draft, unless an operand is faulty: then so is the result.

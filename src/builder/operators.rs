@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::value::{Operand, Value};
-use crate::graph::{Binary, Op, Unary};
+use crate::graph::{Binary, Derived, Op, Unary};
 
 macro_rules! infix {
     ($operator:ident::$method:ident, $update:ident::$update_method:ident, $op:expr) => {
@@ -42,6 +42,7 @@ infix!(Add::add, AddAssign::add_assign, Op::Binary(Binary::Add));
 infix!(Sub::sub, SubAssign::sub_assign, Op::Binary(Binary::Sub));
 infix!(Mul::mul, MulAssign::mul_assign, Op::Binary(Binary::Mul));
 infix!(Div::div, DivAssign::div_assign, Op::Binary(Binary::Div));
+infix!(Rem::rem, RemAssign::rem_assign, Op::Derived(Derived::Remainder));
 infix!(BitAnd::bitand, BitAndAssign::bitand_assign, Op::And);
 infix!(BitOr::bitor, BitOrAssign::bitor_assign, Op::Or);
 

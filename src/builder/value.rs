@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use super::{Axes, FaultId, Graph};
-use crate::graph::{NodeId, Op, Reduction, Subscript};
+use super::{FaultId, Graph};
+use crate::element::ElementType;
+use crate::graph::{NodeId, Op};
 
 /// An array in a [`Graph`], whose shape and elements are known when a program runs.
 ///
-/// Values take `+ - * /` and, as masks, `& | !`, with an `f64` or `i32` on either side. They
-/// broadcast as in NumPy. Each function of program text is a method, with the same meaning.
+/// Values take `+ - * / %` and, as masks, `& | !`, with an `f64` or `i32` on either side. They
+/// broadcast as in NumPy, and `%` has the sign of the divisor, as there. Each function of program text is a method, with the same meaning.
 /// A negative axis counts from the last.
 ///
 /// ```
@@ -57,6 +58,29 @@ impl<'g> Value<'g> {
     #[track_caller]
     pub fn identity(self) -> Self {
         self.apply(Op::Copy)
+    }
+
+    /// This value rounded to a type, which an output that is this value then has.
+    ///
+    /// The type is one of `Bool`, `U8`, `I32`, `I64`, `F16`, `BF16`, `F32` and `F64`. What follows from a
+    /// cast to `F64` is computed in f64. A float that is cast to an integer loses its fraction and its slope.
+    ///
+    /// ```
+    /// use gradfuse::half::bf16;
+    /// use gradfuse::{ElementType, Graph, inputs};
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input("x");
+    /// let program = graph.program([("twice", (2 * x).astype(ElementType::BF16)), ("best", x.argmax(0))])?;
+    ///
+    /// let outputs = program.run(inputs! { "x" => &[1.5, 4.0].map(bf16::from_f32) })?;
+    /// assert_eq!(outputs.get::<&[bf16]>("twice")?, [3.0, 8.0].map(bf16::from_f32));
+    /// assert_eq!(outputs.get::<i64>("best")?, 1);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn astype(self, element: ElementType) -> Self {
+        self.apply(Op::Cast(element))
     }
 
     #[track_caller]
@@ -139,112 +163,6 @@ impl<'g> Value<'g> {
     #[track_caller]
     pub fn stop_gradient(self) -> Self {
         self.apply(Op::StopGradient)
-    }
-}
-
-/// Reductions. [`Axes`] shows how to say over what.
-impl Value<'_> {
-    /// The sum, as accurate as a pairwise one. That of no elements is 0.
-    #[track_caller]
-    pub fn sum(self, axes: impl Into<Axes>) -> Self {
-        self.apply(axes.into().op(Reduction::Sum))
-    }
-
-    /// The arithmetic mean.
-    #[track_caller]
-    pub fn mean(self, axes: impl Into<Axes>) -> Self {
-        self.apply(axes.into().op(Reduction::Mean))
-    }
-
-    /// The greatest element. For the greater of two values see [`maximum`](Self::maximum).
-    #[track_caller]
-    pub fn max(self, axes: impl Into<Axes>) -> Self {
-        self.apply(axes.into().op(Reduction::Max))
-    }
-
-    /// The least element. For the lesser of two values see [`minimum`](Self::minimum).
-    #[track_caller]
-    pub fn min(self, axes: impl Into<Axes>) -> Self {
-        self.apply(axes.into().op(Reduction::Min))
-    }
-
-    /// `log(sum(exp(x)))`, without overflow.
-    #[track_caller]
-    pub fn logsumexp(self, axes: impl Into<Axes>) -> Self {
-        self.apply(axes.into().op(Reduction::Logsumexp))
-    }
-
-    /// `exp(x)`, scaled to sum to 1 along `axis`.
-    #[track_caller]
-    pub fn softmax(self, axis: isize) -> Self {
-        self.apply(Op::Softmax { axis })
-    }
-}
-
-/// Shapes, indexing and matrix products.
-impl<'g> Value<'g> {
-    /// The same elements, in row-major order, in another shape. One extent may be -1.
-    #[track_caller]
-    pub fn reshape(self, shape: impl AsRef<[isize]>) -> Self {
-        self.apply(Op::Reshape(shape.as_ref().to_vec()))
-    }
-
-    /// The array with its axes in reverse order.
-    #[track_caller]
-    pub fn transpose(self) -> Self {
-        self.apply(Op::Transpose(None))
-    }
-
-    /// The array with its axes in this order: `transpose(x, axes)` in text.
-    #[track_caller]
-    pub fn permute(self, axes: impl AsRef<[isize]>) -> Self {
-        self.apply(Op::Transpose(Some(axes.as_ref().to_vec())))
-    }
-
-    /// `x[...]` in text. [`subscripts!`](crate::subscripts) has an example.
-    #[track_caller]
-    pub fn slice(self, subscripts: impl AsRef<[Subscript]>) -> Self {
-        self.apply(Op::Subscript(subscripts.as_ref().to_vec()))
-    }
-
-    /// This value broadcast to the shape of `like`.
-    #[track_caller]
-    pub fn broadcast_like(self, like: Self) -> Self {
-        self.combine(Op::BroadcastLike, like)
-    }
-
-    /// Zeros in this value's shape.
-    #[track_caller]
-    pub fn zeros_like(self) -> Self {
-        self.apply(Op::FullLike(0.0))
-    }
-
-    /// Ones in this value's shape.
-    #[track_caller]
-    pub fn ones_like(self) -> Self {
-        self.apply(Op::FullLike(1.0))
-    }
-
-    /// The matrix product, broadcast over leading axes: `a @ b` in text.
-    #[track_caller]
-    pub fn matmul(self, other: Self) -> Self {
-        self.combine(Op::Matmul, other)
-    }
-
-    /// The elements at `index` along `axis`.
-    ///
-    /// `index` is an integer input, or a slice or reshape of one. A negative index counts from the
-    /// end, and one out of range is an error when the program runs.
-    #[track_caller]
-    pub fn take(self, index: Self, axis: isize) -> Self {
-        self.combine(Op::Take { axis }, index)
-    }
-
-    /// This array with `values` added at `index` along `axis`. Repeated indices add up.
-    /// `index` is as for [`take`](Self::take).
-    #[track_caller]
-    pub fn index_add(self, index: Self, values: impl Operand<'g>, axis: isize) -> Self {
-        self.combine_two(Op::IndexAdd { axis }, index, values)
     }
 }
 

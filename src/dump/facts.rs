@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gradfuse_jit::ir::Instruction;
+use gradfuse_jit::ir::{Float, Instruction};
 use rustc_hash::FxHashMap;
 
 use super::names::plain;
@@ -17,7 +17,7 @@ use crate::schedule::{self, ScheduledStep};
 const MOST_RUNS: usize = 6;
 
 pub struct Facts {
-    /// `kernel 2`, `kernels 2 to 4` if it was split, or `matmul 1`.
+    /// `kernel 2`, `kernels 2 to 4` if it was split, `matmul 1`, or a routine such as `cumsum 0`.
     pub name: String,
     /// How many kernels run before it.
     pub first_kernel: usize,
@@ -28,6 +28,7 @@ pub struct Facts {
     /// What it reads and writes, apart from what stays in a block's scratch.
     pub bytes: f64,
     /// Two for each multiply-add of a matmul, and one for each lane of any instruction of a kernel.
+    /// For a routine it is a rough count.
     pub flops: f64,
 }
 
@@ -49,7 +50,7 @@ pub fn of_steps(executable: &Executable, source: &Source) -> Vec<Vec<Facts>> {
                 lines: lines.into_iter().collect(),
                 origin: origin(&places),
                 bytes: bytes(executable, group, step),
-                flops: flops(executable, step),
+                flops: flops(step, scheduled.vectors.float),
             }
         };
         group.steps.iter().zip(&scheduled.steps).map(of_step).collect()
@@ -60,21 +61,27 @@ pub fn of_steps(executable: &Executable, source: &Source) -> Vec<Vec<Facts>> {
 #[derive(Default)]
 struct Counts {
     kernels: usize,
-    matmuls: usize,
+    /// The steps of each other kind.
+    others: FxHashMap<&'static str, usize>,
 }
 
 impl Counts {
     fn name(&mut self, step: &ScheduledStep) -> String {
-        let first = self.kernels;
-        self.kernels += step.kernels().len();
-        match step.kernels().len() {
-            0 => {
-                self.matmuls += 1;
-                format!("matmul {}", self.matmuls - 1)
+        let kind = match step {
+            ScheduledStep::Sweep(sweep) => {
+                let first = self.kernels;
+                self.kernels += sweep.kernels.len();
+                return match sweep.kernels.len() {
+                    1 => format!("kernel {first}"),
+                    _ => format!("kernels {first} to {}", self.kernels - 1),
+                };
             }
-            1 => format!("kernel {first}"),
-            _ => format!("kernels {first} to {}", self.kernels - 1),
-        }
+            ScheduledStep::Matmul(_) => "matmul",
+            ScheduledStep::Routine(call) => call.routine.name(),
+        };
+        let count = self.others.entry(kind).or_default();
+        *count += 1;
+        format!("{kind} {}", *count - 1)
     }
 }
 
@@ -82,7 +89,7 @@ impl Counts {
 fn nodes<'a>(executable: &'a Executable, step: &'a Step) -> impl Iterator<Item = Id> + 'a {
     let expression = match &step.work {
         Work::Sweep(expression) => Some(expression),
-        Work::Matmul => None,
+        Work::Matmul | Work::Routine { .. } => None,
     };
     let computed = expression.into_iter().flat_map(|it| it.instructions.iter().zip(&it.nodes));
     let computed =
@@ -115,16 +122,21 @@ fn bytes(executable: &Executable, group: &Group, step: &Step) -> f64 {
     for access in step.accesses().filter(|access| group.local_axis(access.buffer).is_none()) {
         *elements.entry(access.buffer).or_insert(0.0) += step.size() as f64;
     }
-    let distinct =
-        |(buffer, visits): (BufferId, f64)| visits.min(executable.plan[buffer].size() as f64);
-    let float = executable.schedule().vectors.float;
-    elements.into_iter().map(distinct).fold(0.0, |sum, count| sum + count) * float.bytes() as f64
+    let plan = &executable.plan;
+    let distinct = |(buffer, visits): (BufferId, f64)| {
+        visits.min(plan[buffer].size() as f64) * plan.element_bytes(buffer, step) as f64
+    };
+    elements.into_iter().map(distinct).fold(0.0, |sum, bytes| sum + bytes)
 }
 
-fn flops(executable: &Executable, step: &Step) -> f64 {
-    let each = match step.work {
-        Work::Sweep(_) => schedule::instructions(step, executable.schedule().vectors.float),
+fn flops(step: &Step, float: Float) -> f64 {
+    let each = match &step.work {
+        Work::Sweep(_) => schedule::instructions(step, float),
         Work::Matmul => step.reads.len(),
+        Work::Routine { routine, cores, .. } if routine.is_on_matrices() => {
+            step.domain[cores[0].start]
+        }
+        Work::Routine { .. } => 1,
     };
     each as f64 * step.size() as f64
 }

@@ -7,9 +7,9 @@ use gradfuse_jit::ir::{Instruction, Layout, Sink};
 use rustc_hash::FxHashSet;
 
 use super::facts::{self, Facts};
-use super::names::{Names, axis_name, counted, plain, subscript_with};
+use super::names::{Names, axis_name, counted, flag, plain, subscript_with};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window};
+use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window, Work};
 use crate::runtime::Executable;
 use crate::schedule::{BoundKernel, Route, ScheduledGroup, ScheduledStep, Slot, TiledSweep};
 
@@ -62,6 +62,8 @@ fn explanation(reason: Reason) -> &'static str {
         Reason::Output => "an output",
         Reason::Reduced => "complete only when the sweep ends",
         Reason::Matmul => "a matmul reads or writes it",
+        Reason::Routine => "a routine reads or writes it",
+        Reason::Converted => "a kernel of another dtype reads it",
         Reason::Indexed => "`take` picks from it",
         Reason::Reshaped => "reshaped in a way that strides cannot express",
         Reason::Joined => "joined from parts that are too many or too costly to compute in place",
@@ -79,14 +81,15 @@ impl<'a> Listing<'a> {
 
     pub fn title(&self, stage: &str) -> String {
         let dtype = self.names.flat.typing.float;
-        let width = self.executable.schedule().vectors.width;
+        let width = self.executable.schedule().width;
         let kernels = counted(self.executable.schedule().kernels().count(), "kernel");
-        let steps = self.executable.schedule().groups.iter().flat_map(|group| &group.steps);
-        let matmuls = match steps.filter(|step| step.kernels().is_empty()).count() {
-            0 => String::new(),
-            count => format!(", {}", counted(count, "matmul")),
+        let others = |noun: &str, is_one: fn(&Work) -> bool| {
+            let count = self.executable.plan.steps.iter().filter(|step| is_one(&step.work)).count();
+            flag(count > 0, &counted(count, noun))
         };
-        format!("{stage}: {dtype}, {}-bit vectors, {kernels}{matmuls}", width.bytes() * 8)
+        let matmuls = others("matmul", |work| matches!(work, Work::Matmul));
+        let routines = others("routine", |work| matches!(work, Work::Routine { .. }));
+        format!("{stage}: {dtype}, {}-bit vectors, {kernels}{matmuls}{routines}", width.bytes() * 8)
     }
 
     pub fn ir(&self) -> String {
@@ -105,7 +108,11 @@ impl<'a> Listing<'a> {
                 let threads =
                     if is_blocked { String::new() } else { format!(", {}", threading(scheduled)) };
                 let Facts { name, domain, origin, .. } = facts;
-                let heading = format!("\n{name}: over {domain:?}{threads}, from {origin}\n");
+                let dtype = flag(
+                    plan[id].float != self.names.flat.typing.float,
+                    &format!("in {}", plan[id].float),
+                );
+                let heading = format!("\n{name}: over {domain:?}{dtype}{threads}, from {origin}\n");
                 let body = self.step(group, &plan[id], scheduled_step, facts.first_kernel);
                 for line in (heading + &body).lines() {
                     let indent = if is_blocked && !line.is_empty() { "  " } else { "" };
@@ -118,7 +125,7 @@ impl<'a> Listing<'a> {
 
     pub fn clif(&self) -> Result<String> {
         let mut text = self.title("clif") + "\n";
-        if self.executable.schedule().vectors.width != Width::Bits128 {
+        if self.executable.schedule().width != Width::Bits128 {
             text += "Wide loops, encoded from the same expressions, run in place of these functions.\n\
                      To run exactly this, use `--simd 128` (`Simd::Bits128`).\n";
         }
@@ -169,7 +176,7 @@ impl<'a> Listing<'a> {
         let mut text = String::new();
         let sweep = match scheduled_step {
             ScheduledStep::Sweep(sweep) => Some(sweep),
-            ScheduledStep::Matmul(_) => None,
+            ScheduledStep::Matmul(_) | ScheduledStep::Routine(_) => None,
         };
         if let Some(sweep) = sweep {
             let _ = writeln!(text, "  loops  {}", loops(sweep));
@@ -353,7 +360,9 @@ fn passage(sweep: &TiledSweep, slot: Slot) -> Option<&'static str> {
         let mut reads = bound.reads.iter().zip(&bound.kernel.reads);
         reads.any(|(&read, &layout)| read == slot && layout == Layout::Stream)
     };
-    if is_copied {
+    if sweep.path(slot).is_some_and(|path| path.is_foreign) {
+        Some("converted through a tile")
+    } else if is_copied {
         Some("copied through a tile")
     } else if sweep.kernels.iter().any(prefetches) {
         Some("streamed from memory")

@@ -6,6 +6,7 @@ mod graphs;
 mod kernels;
 pub mod names;
 mod table;
+mod written;
 
 use std::fmt;
 use std::io::Write;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Place, printable};
 use crate::element::DType;
-use crate::flat::{Flat, Folding, Id, Leaf, Map, Move, Op};
+use crate::flat::{Factors, Flat, Folding, Id, Leaf, Map, Move, Op, Reading, Routine};
 use crate::graph::{self, NodeId, Source, Unary};
 use crate::shape::Pick;
 
@@ -63,6 +63,34 @@ pub fn unary(function: Unary, operand: &str) -> String {
     format!("{name} {operand}")
 }
 
+/// A constant array by its first numbers: `table 1, 2.5, ...`.
+pub fn table(mut numbers: impl Iterator<Item = f64>) -> String {
+    const SHOWN: usize = 6;
+    let mut words: Vec<_> = numbers.by_ref().take(SHOWN).map(|it| number(it, DType::F64)).collect();
+    words.extend(numbers.next().map(|_| "...".to_owned()));
+    format!("table {}", words.join(", "))
+}
+
+/// `, word` where it holds.
+pub fn flag(holds: bool, word: &str) -> String {
+    if holds { format!(", {word}") } else { String::new() }
+}
+
+fn settings(routine: Routine) -> String {
+    match routine {
+        Routine::Cumsum { axis, is_reversed } => {
+            format!(", axis={axis}{}", flag(is_reversed, "reversed"))
+        }
+        Routine::Argsort { axis } => format!(", axis={axis}"),
+        Routine::Search { is_right } => flag(is_right, "right"),
+        Routine::Check { extent, .. } => format!(", extent={extent}"),
+        Routine::Solve { factors, is_transposed } => {
+            flag(factors == Factors::Lower, "lower") + &flag(is_transposed, "transposed")
+        }
+        Routine::Last | Routine::Lu | Routine::Cholesky => String::new(),
+    }
+}
+
 /// `line 3` of program text, or the file and line of a call in Rust.
 pub fn line(place: &Place) -> String {
     match place {
@@ -102,8 +130,13 @@ impl<'a> Names<'a> {
         let inputs: Vec<_> = source.inputs.iter().map(|name| labeller.label(Some(name))).collect();
         let mut labels: Vec<_> = (flat.nodes.iter())
             .map(|node| {
-                if let Op::Leaf(Leaf::Input(position)) = node.op {
-                    return Some(inputs[position].clone());
+                if let Some(Reading { input, is_wide }) = node.op.reading() {
+                    let is_twin = is_wide
+                        && flat
+                            .nodes
+                            .iter()
+                            .any(|it| it.op.reading() == Some(Reading { input, is_wide: false }));
+                    return Some(inputs[input].clone() + if is_twin { ".wide" } else { "" });
                 }
                 node.op.filling().map(|value| number(value, dtype))
             })
@@ -126,6 +159,9 @@ impl<'a> Names<'a> {
         match node.op {
             Op::Leaf(Leaf::Input(_)) => "input".to_owned(),
             Op::Leaf(Leaf::Constant(_)) | Op::Leaf(Leaf::Parameter(_)) => self[id].to_owned(),
+            Op::Leaf(Leaf::Table(ref numbers)) => table(numbers.iter().map(|it| it.get())),
+            Op::Leaf(Leaf::Positions) => "positions".to_owned(),
+            Op::Routine(routine) => format!("{} {operands}{}", routine.name(), settings(routine)),
             Op::Map(Map::Unary(function)) => unary(function, &operands),
             Op::Map(Map::Binary(function)) => format!("{} {operands}", function.name()),
             Op::Map(Map::MulAdd) => format!("mul_add {operands}"),

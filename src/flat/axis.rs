@@ -18,6 +18,8 @@ pub enum AxisUse {
     Folded,
     /// An array of indices decides.
     Indexed,
+    /// Any may see it, in a way that depends on the order.
+    Ordered,
 }
 
 impl<X> Node<X> {
@@ -64,6 +66,10 @@ impl<X> Node<X> {
                 0 if axis >= indexed + shape_at(1).len() => counted_from_end(),
                 _ => AxisUse::Indexed,
             },
+            Op::Routine(routine) => {
+                let is_core = routine.operand_core(side, from.len()).contains(&axis);
+                kept_unless(is_core, AxisUse::Ordered)
+            }
             Op::Matmul => {
                 let is_depth = axis == from.len() - 1 - side % 2;
                 kept_unless(is_depth || self.shape[axis] != from[axis], AxisUse::Folded)

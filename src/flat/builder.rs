@@ -4,12 +4,14 @@
 
 use std::convert::Infallible;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::smallvec;
 
 use super::{
-    Extension, Folding, Id, Leaf, Map, Move, Node, Number, Op, Operands, Origin, Typing, scalar,
+    Extension, Folding, Id, Leaf, Map, Move, Node, Number, Op, Operands, Origin, Role, Routine,
+    Typing,
 };
 use crate::graph::{Binary, Comparison, NodeId, Unary};
 use crate::shape::{self, Shape};
@@ -54,7 +56,7 @@ impl<X: Extension> Builder<X> {
         if let Some(equal) = self.find_or_enter(id, &op, &operands, &shape) {
             return equal;
         }
-        let dtype = self.typing.dtype(&op, operands.first().map(|&first| self[first].dtype));
+        let dtype = self.typing.dtype(&op, operands.iter().map(|&id| self[id].dtype));
         self.nodes.push(Node { op, operands, dtype, shape, origin: self.origin });
         id
     }
@@ -97,9 +99,10 @@ impl<X: Extension> Builder<X> {
             Op::Move(Move::Concat { axis }) => self.concat(operands, axis),
             Op::Fold(Folding::Reduce(fold)) => self.reduce(fold, operands[0], shape),
             Op::Matmul => self.matmul(operands[0], operands[1]),
-            Op::Leaf(_) | Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => {
-                self.node(op, operands.into(), shape.into())
-            }
+            Op::Leaf(_)
+            | Op::Move(Move::Take { .. })
+            | Op::Fold(Folding::Scatter { .. })
+            | Op::Routine(_) => self.node(op, operands.into(), shape.into()),
         }
     }
 
@@ -118,6 +121,30 @@ impl<X: Extension> Builder<X> {
 
     pub fn parameter(&mut self, value: f64) -> Id {
         self.node(Op::Leaf(Leaf::Parameter(Number::new(value))), smallvec![], smallvec![])
+    }
+
+    /// 0, 1, 2, … along `axis` of an array of this `rank`, whose other axes have extent 1.
+    pub fn positions(&mut self, count: usize, axis: usize, rank: usize) -> Id {
+        let mut to = Shape::from_elem(1, rank);
+        to[axis] = count;
+        if count <= 1 {
+            return self.full(0.0, &to);
+        }
+        let line = self.node(Op::Leaf(Leaf::Positions), smallvec![], smallvec![count]);
+        self.reshape(line, &to)
+    }
+
+    /// An array of these `numbers`, in row-major order.
+    pub fn table(&mut self, numbers: Arc<[Number]>, shape: &[usize]) -> Id {
+        match *numbers {
+            [] => self.full(0.0, shape),
+            [only] => self.full(only.get(), shape),
+            _ => self.node(Op::Leaf(Leaf::Table(numbers)), smallvec![], shape.into()),
+        }
+    }
+
+    pub fn routine(&mut self, routine: Routine, operands: &[Id], shape: &[usize]) -> Id {
+        self.node(Op::Routine(routine), operands.into(), shape.into())
     }
 
     pub fn as_constant(&self, id: Id) -> Option<f64> {
@@ -199,6 +226,7 @@ impl<X: Extension> Builder<X> {
         let mut operands: Operands = operands.iter().map(|&id| self.unbroadcast(id)).collect();
         let mut narrow = None;
         if let Op::Map(map) = op {
+            self.test_wide_masks(&op, &mut operands);
             if map.commutes() {
                 operands.sort_unstable();
             }
@@ -209,6 +237,16 @@ impl<X: Extension> Builder<X> {
             self.node(op, operands, shape)
         });
         self.broadcast(narrow, &shape)
+    }
+
+    /// An f64 that stands for a mask is compared with 0 in f64, since f32 may round it to that.
+    fn test_wide_masks(&mut self, op: &Op<X>, operands: &mut [Id]) {
+        for (side, x) in operands.iter_mut().enumerate() {
+            if op.role(side) == Role::Mask && self.float_of(*x) != self.typing.float {
+                let zero = self.constant(0.0);
+                *x = self.compare(Comparison::NotEqual, *x, zero);
+            }
+        }
     }
 
     /// Applies `op` at the whole shape of its operands, though they may repeat along some axes.
@@ -243,15 +281,9 @@ impl<X: Extension> Builder<X> {
         for (value, &id) in x.iter_mut().zip(operands) {
             *value = self[id].op.filling()?;
         }
-        let value = match map {
-            Map::Unary(function) => scalar::unary(function, x[0]),
-            Map::Binary(function) => scalar::binary(function, x[0], x[1]),
-            Map::Compare(comparison) => f64::from(scalar::compare(comparison, x[0], x[1])),
-            Map::And => f64::from(x[0] != 0.0 && x[1] != 0.0),
-            Map::Or => f64::from(x[0] != 0.0 || x[1] != 0.0),
-            Map::Not => f64::from(x[0] == 0.0),
-            Map::MulAdd | Map::Select => return None,
-        };
+        // A selection by a constant is one of its operands, which may be a constant beside a parameter.
+        let is_chosen = map == Map::Select && self.as_constant(operands[0]).is_some();
+        let value = map.of_numbers(x).filter(|_| !is_chosen)?;
         let is_constant = operands.iter().all(|&id| self.as_constant(id).is_some());
         Some(if is_constant { self.constant(value) } else { self.parameter(value) })
     }
@@ -281,7 +313,8 @@ impl<X: Extension> Builder<X> {
                 Some(self.select(self[mask].operands[0], b, a))
             }
             (Map::Select, &[mask, a, b]) => {
-                self.as_constant(mask).map(|mask| if mask != 0.0 { a } else { b })
+                let chosen = if self.as_constant(mask)? != 0.0 { a } else { b };
+                Some(self.promoted(chosen, &[a, b]))
             }
             _ => None,
         }

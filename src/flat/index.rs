@@ -1,6 +1,6 @@
 //! Positions in arrays, and the error for an index that is out of range.
 
-use super::{Flat, Folding, Id, Leaf, Move, Op};
+use super::{Flat, Folding, Id, Move, Op};
 use crate::diagnostic::{Error, ErrorKind};
 use crate::graph::Source;
 use crate::shape::{Pick, Shape};
@@ -70,21 +70,31 @@ pub fn out_of_range(
     value: i64,
 ) -> Error {
     let node = &flat[user];
-    let Some(IndexedAxis { axis, extent }) = flat.indexed_axis(user) else {
+    let Some(indexed) = flat.indexed_axis(user) else {
         return Error::new(ErrorKind::Internal, "an index of an operation that takes none");
     };
     let (holder, position) = beneath_views(flat, node.operands[1], position);
-    let name = if let Op::Leaf(Leaf::Input(input)) = flat[holder].op {
-        &source.inputs[input]
-    } else {
-        "index"
-    };
+    let name = flat[holder].op.reading().map_or("index", |reading| &source.inputs[reading.input]);
     let element = if position.is_empty() { name.to_owned() } else { format!("{name}{position:?}") };
-    let message =
-        format!("`{element}` is {value}, which is out of range for axis {axis} of extent {extent}");
-    let error = Error::new(ErrorKind::Index, message).at(&source[node.origin.node].place);
-    match extent {
-        0 => error.help("an empty axis has no element to index"),
-        _ => error.help(format!("an index here runs from -{extent} to {}", extent - 1)),
+    indexed.refusal(&format!("`{element}`"), &value.to_string()).at(&source[node.origin.node].place)
+}
+
+impl IndexedAxis {
+    /// The error for a computed index, which is `None` if it is no whole number of 64 bits.
+    pub fn refusal_of_computed(self, value: Option<i64>) -> Error {
+        // A cast gives the least integer for all that is out of its range.
+        let value = value.filter(|&value| value != i64::MIN);
+        self.refusal("an index", &value.map_or("NaN or huge".to_owned(), |value| value.to_string()))
+    }
+
+    fn refusal(self, what: &str, value: &str) -> Error {
+        let IndexedAxis { axis, extent } = self;
+        let message =
+            format!("{what} is {value}, which is out of range for axis {axis} of extent {extent}");
+        let error = Error::new(ErrorKind::Index, message);
+        match extent {
+            0 => error.help("an empty axis has no element to index"),
+            _ => error.help(format!("an index here runs from -{extent} to {}", extent - 1)),
+        }
     }
 }

@@ -10,21 +10,23 @@ pub mod index;
 mod op;
 mod rearrange;
 mod rebuild;
+mod routine;
 pub mod scalar;
 mod typing;
 mod verify;
+mod widen;
 
 use std::convert::Infallible;
 
 use smallvec::SmallVec;
 
-use crate::element::ElementType;
 use crate::graph::NodeId;
 use crate::shape::Shape;
 pub use axis::AxisUse;
 pub use builder::Builder;
-pub use op::{Extension, Folding, Leaf, Map, Move, Number, Op, Role};
-pub use typing::Typing;
+pub use op::{Extension, Folding, Leaf, Map, Move, Number, Op, Reading, Role};
+pub use routine::{Factors, Routine};
+pub use typing::{Kind, Type, Typing};
 pub use verify::verify_nodes;
 
 pub type Operands = SmallVec<[Id; 3]>;
@@ -52,8 +54,7 @@ pub struct Origin {
 pub struct Node<X = Infallible> {
     pub op: Op<X>,
     pub operands: Operands,
-    /// See [`Typing`].
-    pub dtype: ElementType,
+    pub dtype: Type,
     pub shape: Shape,
     pub origin: Origin,
 }

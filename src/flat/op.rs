@@ -3,7 +3,9 @@
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::hash::Hash;
+use std::sync::Arc;
 
+use super::{Routine, scalar};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 use crate::shape::Picks;
 
@@ -34,19 +36,32 @@ pub enum Op<X = Infallible> {
     /// After `rewrite` it may have more such pairs of operands, of the same shapes, and extent 1 along
     /// leading axes where they have more. It is then the sum of all those products.
     Matmul,
+    Routine(Routine),
     /// An operation that exists only until derivatives have been expanded.
     Calculus(X),
 }
 
 /// An operation with no operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Leaf {
-    /// The program's input at this position.
-    Input(usize),
-    /// One number, rounded to the call's dtype, in every element.
+    Input(Reading),
+    /// One number in every element.
     Constant(Number),
     /// A constant that comes from a shape, such as the count of a mean, and so stays out of code.
     Parameter(Number),
+    /// These numbers, in row-major order.
+    Table(Arc<[Number]>),
+    /// 0, 1, 2, … along its one axis.
+    Positions,
+}
+
+/// One of the two ways to read an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reading {
+    /// Its position among the program's inputs.
+    pub input: usize,
+    /// It is read in 64 bits, as whole numbers if it holds integers, and not in the call's dtype.
+    pub is_wide: bool,
 }
 
 /// An operation element by element. Its operands broadcast as in NumPy.
@@ -77,8 +92,8 @@ pub enum Move {
     Reshape,
     /// Two or more parts, none empty.
     Concat { axis: usize },
-    /// `[x, index]`, as NumPy's `take`. A negative index counts from the end, and one out of range is
-    /// an error.
+    /// `[x, index]`, as NumPy's `take`. The index is a view or reshape of an input, which is checked
+    /// before anything runs, or else a [`Routine::Check`].
     Take { axis: usize },
 }
 
@@ -107,11 +122,11 @@ impl Extension for Infallible {
 /// What an operation takes an operand as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// An integer is rounded to the call's dtype, and a mask becomes 0 or 1.
+    /// An exact number is rounded to the operation's dtype, and a mask becomes 0 or 1.
     Number,
     /// A number holds where it is not 0.
     Mask,
-    /// It must be an integer.
+    /// It must be whole, or checked.
     Index,
 }
 
@@ -127,6 +142,12 @@ impl<X> Op<X> {
     /// Whether it is an input or a constant.
     pub fn is_leaf(&self) -> bool {
         matches!(self, Op::Leaf(_))
+    }
+
+    /// How it reads an input, if it is one.
+    pub fn reading(&self) -> Option<Reading> {
+        let Op::Leaf(Leaf::Input(reading)) = *self else { return None };
+        Some(reading)
     }
 
     /// The number in every element of a constant or a parameter.
@@ -145,11 +166,13 @@ impl<X> Op<X> {
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => {
                 [Role::Number, Role::Index][side]
             }
+            Op::Routine(Routine::Last) => Role::Index,
             Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd | Map::Compare(_))
             | Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape | Move::Concat { .. })
             | Op::Fold(Folding::Reduce(_))
             | Op::Leaf(_)
             | Op::Matmul
+            | Op::Routine(_)
             | Op::Calculus(_) => Role::Number,
         }
     }
@@ -157,11 +180,12 @@ impl<X> Op<X> {
     /// The same operation for a graph with other extensions, or else the extension that it is.
     pub fn carried_over<Y>(&self) -> Result<Op<Y>, &X> {
         match self {
-            Op::Leaf(leaf) => Ok(Op::Leaf(*leaf)),
+            Op::Leaf(leaf) => Ok(Op::Leaf(leaf.clone())),
             Op::Map(map) => Ok(Op::Map(*map)),
             Op::Move(movement) => Ok(Op::Move(movement.clone())),
             Op::Fold(folding) => Ok(Op::Fold(*folding)),
             Op::Matmul => Ok(Op::Matmul),
+            Op::Routine(routine) => Ok(Op::Routine(*routine)),
             Op::Calculus(extension) => Err(extension),
         }
     }
@@ -175,6 +199,27 @@ impl Map {
             Map::Binary(_) | Map::Compare(_) | Map::And | Map::Or => 2,
             Map::MulAdd | Map::Select => 3,
         }
+    }
+
+    /// Whether it changes how a number is held, or works on the bits of whole numbers.
+    pub fn is_typed(self) -> bool {
+        matches!(self, Map::Unary(function) if function.is_conversion())
+            || matches!(self, Map::Binary(function) if function.is_whole())
+    }
+
+    /// Its value in f64 for the first of the numbers `x`, unless that depends on the dtype.
+    pub fn of_numbers(self, x: [f64; 3]) -> Option<f64> {
+        Some(match self {
+            _ if self.is_typed() => return None,
+            Map::Unary(function) => scalar::unary(function, x[0]),
+            Map::Binary(function) => scalar::binary(function, x[0], x[1]),
+            Map::Compare(comparison) => f64::from(scalar::compare(comparison, x[0], x[1])),
+            Map::And => f64::from(x[0] != 0.0 && x[1] != 0.0),
+            Map::Or => f64::from(x[0] != 0.0 || x[1] != 0.0),
+            Map::Not => f64::from(x[0] == 0.0),
+            Map::Select => x[if x[0] != 0.0 { 1 } else { 2 }],
+            Map::MulAdd => return None,
+        })
     }
 
     /// Whether the order of its operands changes no bit of the result.

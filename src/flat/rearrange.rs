@@ -4,7 +4,7 @@
 
 use smallvec::smallvec;
 
-use super::{Builder, Extension, Folding, Id, Move, Op, Operands};
+use super::{Builder, Extension, Folding, Id, Leaf, Move, Op, Operands, index};
 use crate::graph::Fold;
 use crate::shape::{self, Pick, Picks, Shape};
 
@@ -27,10 +27,27 @@ impl<X: Extension> Builder<X> {
         if let Some(filled) = self.refill(x, to) {
             return filled;
         }
+        if let Some(number) = self.fixed_element(x, &picks) {
+            return self.full(number, to);
+        }
         if shape::is_same(&self[x].shape, to) && picks == shape::aligned(to, to.len()) {
             return x;
         }
         self.node(Op::Move(Move::View(picks)), smallvec![x], to.into())
+    }
+
+    /// The one number that these picks show, if `x` is a constant array.
+    fn fixed_element(&self, x: Id, picks: &[Pick]) -> Option<f64> {
+        let Op::Leaf(leaf) = &self[x].op else { return None };
+        if picks.iter().any(|pick| pick.axis.is_some()) {
+            return None;
+        }
+        let offset = index::ravel(&index::picked(picks, &[]), &self[x].shape);
+        match leaf {
+            Leaf::Table(numbers) => Some(numbers[offset].get()),
+            Leaf::Positions => Some(offset as f64),
+            Leaf::Input(_) | Leaf::Constant(_) | Leaf::Parameter(_) => None,
+        }
     }
 
     /// The operand of `x` that a view of shape `to` really looks at, if one is. Rewrites its `picks`.
@@ -56,10 +73,22 @@ impl<X: Extension> Builder<X> {
 
     /// The part of `x` from `start`, `length` long, along `axis`.
     pub fn part(&mut self, x: Id, axis: usize, start: usize, length: usize) -> Id {
+        self.stepped_part(x, axis, start, 1, length)
+    }
+
+    /// The same, with its positions `step` apart.
+    pub fn stepped_part(
+        &mut self,
+        x: Id,
+        axis: usize,
+        start: usize,
+        step: isize,
+        length: usize,
+    ) -> Id {
         let mut to = self.shape(x);
         let mut picks: Picks = (0..to.len()).map(Pick::whole).collect();
         to[axis] = length;
-        picks[axis].start = start as isize;
+        picks[axis] = Pick { axis: Some(axis), start: start as isize, step };
         self.view(x, picks, &to)
     }
 
@@ -81,7 +110,8 @@ impl<X: Extension> Builder<X> {
         self.transpose(x, &axes)
     }
 
-    pub fn embed(&mut self, x: Id, picks: Picks, to: &[usize]) -> Id {
+    pub fn embed(&mut self, x: Id, mut picks: Picks, to: &[usize]) -> Id {
+        drop_unit_picks(&mut picks, &self[x].shape);
         if self[x].size() != to.iter().product::<usize>() {
             return self.node(Op::Move(Move::Embed(picks)), smallvec![x], to.into());
         }
@@ -101,6 +131,9 @@ impl<X: Extension> Builder<X> {
         }
         if shape::squeeze(&self[x].shape) == shape::squeeze(to) {
             return self.view(x, shape::unit_axes(&self[x].shape, to), to);
+        }
+        if let Op::Leaf(Leaf::Table(numbers)) = &self[x].op {
+            return self.table(numbers.clone(), to);
         }
         self.refill(x, to)
             .unwrap_or_else(|| self.node(Op::Move(Move::Reshape), smallvec![x], to.into()))
@@ -131,8 +164,11 @@ impl<X: Extension> Builder<X> {
     pub fn concat(&mut self, parts: &[Id], axis: usize) -> Id {
         let mut shape = self.shape(parts[0]);
         shape[axis] = parts.iter().map(|&part| self[part].shape[axis]).sum();
-        let parts: Operands =
+        // A view may come to look at one part alone, which must then have the dtype of the whole.
+        let widest = parts.iter().copied().find(|&part| self[part].dtype.is_wide());
+        let mut parts: Operands =
             parts.iter().copied().filter(|&part| self[part].shape[axis] > 0).collect();
+        parts.iter_mut().for_each(|part| *part = self.promoted(*part, widest.as_slice()));
         match *parts {
             [only] => only,
             _ => self.node(Op::Move(Move::Concat { axis }), parts, shape),

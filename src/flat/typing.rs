@@ -1,20 +1,67 @@
-//! The dtype of each node.
+//! The type of each node.
 
 use std::sync::Arc;
 
-use super::{Extension, Folding, Leaf, Map, Move, Op};
+use super::{Builder, Extension, Flat, Id, Leaf, Map, Move, Node, Op, Reading, Role};
 use crate::element::{DType, ElementType};
+use crate::graph::{Binary, Unary};
 
-/// What the dtypes of a graph follow from.
-///
-/// A node holds the call's floats, a mask, or the integers of an input. An operation converts each
-/// operand to the [`Role`](super::Role) that it takes it in, so no conversion is a node.
+/// What the types of a graph follow from.
 #[derive(Clone, Debug)]
 pub struct Typing {
     /// What the call computes in.
     pub float: DType,
     /// What each input holds as it is given.
     pub inputs: Arc<[ElementType]>,
+    /// What each output is converted to as it is written.
+    pub outputs: Arc<[ElementType]>,
+}
+
+/// An operation converts each operand to the [`Role`] that it takes it in, and to its own `float`. So
+/// only a change that the program asks for is a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Type {
+    pub kind: Kind,
+    /// The dtype of the kernels that compute it: the call's, or f64 if it follows from 64-bit numbers.
+    pub float: DType,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Float,
+    Mask,
+    /// Constants and positions. No kernel has rounded them, so each reader has them in its own dtype.
+    Exact,
+    /// An `i64`, whose bits f64 kernels carry. Only moves, selections and the functions of whole numbers
+    /// take one. The constant 0 has the same bits, and may stand for it.
+    Whole,
+}
+
+impl Type {
+    const DOUBLE: Type = Type { kind: Kind::Float, float: DType::F64 };
+    const WHOLE: Type = Type { kind: Kind::Whole, float: DType::F64 };
+
+    pub fn is_whole(self) -> bool {
+        self.kind == Kind::Whole
+    }
+
+    /// Whether arithmetic on it is done in 64 bits.
+    pub fn is_wide(self) -> bool {
+        self == Type::DOUBLE || self == Type::WHOLE
+    }
+
+    /// What a kernel reads or writes it as.
+    pub fn element(self) -> ElementType {
+        if self.is_whole() { ElementType::I64 } else { self.float.element() }
+    }
+}
+
+impl<X> Node<X> {
+    /// What a temporary array of it holds.
+    pub fn element(&self) -> ElementType {
+        let is_positions = matches!(self.op, Op::Routine(routine) if routine.gives_positions());
+        if is_positions { ElementType::U32 } else { self.dtype.element() }
+    }
 }
 
 impl<X: Extension> Op<X> {
@@ -27,29 +74,87 @@ impl<X: Extension> Op<X> {
             | Op::Leaf(_)
             | Op::Map(_)
             | Op::Fold(_)
-            | Op::Matmul => false,
+            | Op::Matmul
+            | Op::Routine(_) => false,
         }
     }
 }
 
 impl Typing {
-    /// The dtype of a node, given that of its first operand if it has any.
-    pub fn dtype<X: Extension>(&self, op: &Op<X>, first: Option<ElementType>) -> ElementType {
-        let float = self.float.element();
-        match op {
-            Op::Leaf(Leaf::Input(position)) => {
-                let given = self.inputs[*position];
-                if given.is_integer() || given == ElementType::Bool { given } else { float }
+    /// The type of a node, given those of its operands.
+    pub fn dtype<X: Extension>(&self, op: &Op<X>, operands: impl Iterator<Item = Type>) -> Type {
+        let plain = |kind| Type { kind, float: self.float };
+        let mut first = None;
+        let mut widest = plain(Kind::Float);
+        for (side, operand) in operands.enumerate() {
+            first.get_or_insert(operand);
+            if operand.is_wide() && !widest.is_whole() && op.role(side) == Role::Number {
+                widest = operand;
             }
-            Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not) => ElementType::Bool,
-            _ if op.keeps_dtype() => first.unwrap_or(float),
-            // Kernels compute the rest, and a kernel has one float type.
-            Op::Leaf(Leaf::Constant(_) | Leaf::Parameter(_))
-            | Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd | Map::Select)
-            | Op::Move(_)
-            | Op::Fold(Folding::Reduce(_) | Folding::Scatter { .. })
-            | Op::Matmul
-            | Op::Calculus(_) => float,
         }
+        match *op {
+            Op::Leaf(Leaf::Input(reading)) => self.of_input(reading),
+            Op::Leaf(_) => plain(Kind::Exact),
+            Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not) => {
+                Type { kind: Kind::Mask, ..widest }
+            }
+            Op::Map(Map::Unary(Unary::ToWhole)) => Type::WHOLE,
+            Op::Map(Map::Unary(Unary::FromWhole) | Map::Binary(Binary::WholeOrder)) => Type::DOUBLE,
+            Op::Map(Map::Binary(function)) if function.is_whole() => Type::WHOLE,
+            Op::Map(Map::Unary(Unary::ToDouble)) => Type { float: DType::F64, ..widest },
+            Op::Map(Map::Unary(Unary::ToSingle)) => plain(Kind::Float),
+            Op::Routine(routine) if routine.gives_positions() => {
+                Type { kind: Kind::Exact, ..widest }
+            }
+            // It may be a copy, which a kernel has rounded.
+            Op::Move(Move::Reshape) if first.is_some_and(|it| it.kind == Kind::Exact) => widest,
+            _ if op.keeps_dtype() => first.unwrap_or(widest),
+            Op::Map(_)
+            | Op::Move(_)
+            | Op::Fold(_)
+            | Op::Matmul
+            | Op::Routine(_)
+            | Op::Calculus(_) => widest,
+        }
+    }
+
+    pub fn of_input(&self, Reading { input, is_wide }: Reading) -> Type {
+        match (self.inputs[input], is_wide) {
+            (given, true) if given.is_integer() => Type::WHOLE,
+            (_, true) => Type::DOUBLE,
+            (ElementType::Bool, false) => Type { kind: Kind::Mask, float: self.float },
+            (_, false) => Type { kind: Kind::Float, float: self.float },
+        }
+    }
+}
+
+impl Flat {
+    /// What the output at `position` is written as. The alarm has the dtype of the arithmetic.
+    pub fn output_element(&self, position: usize) -> ElementType {
+        self.typing.outputs.get(position).copied().unwrap_or(self.typing.float.element())
+    }
+}
+
+impl<X: Extension> Builder<X> {
+    /// The dtype of arithmetic on `x`.
+    pub fn float_of(&self, x: Id) -> DType {
+        if self[x].dtype.is_wide() { DType::F64 } else { self.typing.float }
+    }
+
+    /// `x`, such that arithmetic on it is done in `float`, or in the call's dtype if that is wider.
+    pub fn in_float(&mut self, x: Id, float: DType) -> Id {
+        match (self.float_of(x), float) {
+            (DType::F32, DType::F64) => self.unary(Unary::ToDouble, x),
+            (DType::F64, DType::F32) if self.typing.float == float => {
+                self.unary(Unary::ToSingle, x)
+            }
+            _ => x,
+        }
+    }
+
+    /// `x` in the dtype of arithmetic on it and the `others`.
+    pub fn promoted(&mut self, x: Id, others: &[Id]) -> Id {
+        let has_double = others.iter().any(|&other| self[other].dtype == Type::DOUBLE);
+        if has_double { self.in_float(x, DType::F64) } else { x }
     }
 }

@@ -1,6 +1,6 @@
 //! The rules that a flat graph must keep. Debug builds check them after each pass that makes one.
 
-use super::{AxisUse, Extension, Flat, Folding, Leaf, Move, Node, Op, Role, Typing};
+use super::{AxisUse, Extension, Flat, Folding, Leaf, Move, Node, Op, Role, Routine, Typing};
 use crate::diagnostic::{Error, Verdict, require};
 use crate::shape::{self, Pick, Shape};
 
@@ -65,7 +65,7 @@ impl<X: Extension> NodeCheck<'_, X> {
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => count == 2,
             Op::Matmul => count >= 2 && count.is_multiple_of(2),
             Op::Move(Move::Concat { .. }) => count >= 2,
-            Op::Calculus(_) => true,
+            Op::Routine(_) | Op::Calculus(_) => true,
         };
         require!(has_enough, "has {count} operands");
         for id in &self.node.operands {
@@ -78,15 +78,16 @@ impl<X: Extension> NodeCheck<'_, X> {
 
     fn dtypes(&self) -> Verdict {
         let Node { op, operands, dtype, .. } = self.node;
-        if let Op::Leaf(Leaf::Input(position)) = *op {
-            require!(position < self.typing.inputs.len(), "is no input of the program");
+        if let Some(reading) = op.reading() {
+            require!(reading.input < self.typing.inputs.len(), "is no input of the program");
         }
-        let first = operands.first().map(|_| self.operand(0).dtype);
-        let expected = self.typing.dtype(op, first);
+        let types = (0..operands.len()).map(|side| self.operand(side).dtype);
+        let expected = self.typing.dtype(op, types);
         require!(*dtype == expected, "has the dtype {dtype:?}, but gives {expected:?}");
         for side in (0..operands.len()).filter(|&side| op.role(side) == Role::Index) {
-            let found = self.operand(side).dtype;
-            require!(found.is_integer(), "has an index of the dtype {found:?}");
+            let Node { op, dtype: found, .. } = self.operand(side);
+            let is_checked = matches!(op, Op::Routine(Routine::Check { .. }));
+            require!(found.is_whole() || is_checked, "has an index of the dtype {found:?}");
         }
         Ok(())
     }
@@ -95,8 +96,10 @@ impl<X: Extension> NodeCheck<'_, X> {
         let from = self.shapes();
         let to = &*self.node.shape;
         match self.node.op {
+            Op::Leaf(Leaf::Table(ref numbers)) => numbers.len() == self.node.size(),
             // The pass that has an extension gives it its shape.
             Op::Leaf(_) | Op::Calculus(_) => true,
+            Op::Routine(routine) => routine.fits(&from, to),
             Op::Map(_) => {
                 let widen = |common: Shape, next: &&[usize]| shape::broadcast(&common, next);
                 from.iter().try_fold(Shape::new(), widen).as_deref() == Some(to)
@@ -175,7 +178,7 @@ fn is_folded(from: &[usize], to: &[usize]) -> bool {
 mod tests {
     use super::*;
     use crate::element::{DType, ElementType};
-    use crate::flat::{Builder, Id, Map};
+    use crate::flat::{Builder, Id, Kind, Map, Reading};
     use crate::graph::{Fold, Unary};
 
     const VIEW: usize = 2;
@@ -183,12 +186,16 @@ mod tests {
     const EXP: usize = 4;
     const SUM: usize = 5;
 
+    fn input(input: usize, is_wide: bool) -> Leaf {
+        Leaf::Input(Reading { input, is_wide })
+    }
+
     /// `sum(exp(take(x[1:], i)), axis=1)`, where `x` is `[5, 3]` and `i` is `[7]`.
     fn graph() -> Flat {
         let inputs = [ElementType::F32, ElementType::I64].into();
-        let mut graph = Builder::new(Typing { float: DType::F32, inputs });
-        let x = graph.apply(Op::Leaf(Leaf::Input(0)), &[], &[5, 3]);
-        let index = graph.apply(Op::Leaf(Leaf::Input(1)), &[], &[7]);
+        let mut graph = Builder::new(Typing { float: DType::F32, inputs, outputs: [].into() });
+        let x = graph.apply(Op::Leaf(input(0, false)), &[], &[5, 3]);
+        let index = graph.apply(Op::Leaf(input(1, true)), &[], &[7]);
         let rest = graph.part(x, 0, 1, 4);
         let taken = graph.apply(Op::Move(Move::Take { axis: 0 }), &[rest, index], &[7, 3]);
         let exponential = graph.unary(Unary::Exp, taken);
@@ -214,13 +221,13 @@ mod tests {
     fn faulty_operands_are_caught() {
         assert_caught(|flat| flat.nodes[EXP].operands[0] = Id(5), "stands after it");
         assert_caught(|flat| flat.nodes[EXP].op = Op::Map(Map::MulAdd), "has 1 operands");
-        assert_caught(|flat| flat.nodes[0].op = Op::Leaf(Leaf::Input(2)), "is no input");
+        assert_caught(|flat| flat.nodes[0].op = Op::Leaf(input(2, false)), "is no input");
     }
 
     #[test]
     fn faulty_dtypes_are_caught() {
-        assert_caught(|flat| flat.nodes[EXP].dtype = ElementType::Bool, "but gives F32");
-        assert_caught(|flat| flat.nodes[TAKE].operands[1] = Id(0), "an index of the dtype F32");
+        assert_caught(|flat| flat.nodes[EXP].dtype.kind = Kind::Mask, "but gives");
+        assert_caught(|flat| flat.nodes[TAKE].operands[1] = Id(0), "an index of the dtype");
     }
 
     #[test]

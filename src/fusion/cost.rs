@@ -16,11 +16,12 @@ pub fn of_operation(op: &Op) -> u32 {
         }
         Op::Leaf(Leaf::Constant(_) | Leaf::Parameter(_)) | Op::Move(Move::View(_)) => 0,
         Op::Move(Move::Take { .. }) => TAKE,
-        Op::Leaf(Leaf::Input(_))
+        Op::Leaf(Leaf::Input(_) | Leaf::Table(_) | Leaf::Positions)
         | Op::Map(Map::MulAdd | Map::Compare(_) | Map::And | Map::Or | Map::Not | Map::Select)
         | Op::Move(Move::Embed(_) | Move::Reshape | Move::Concat { .. })
         | Op::Fold(_)
         | Op::Matmul
+        | Op::Routine(_)
         | Op::Calculus(_) => 1,
     }
 }
@@ -35,6 +36,7 @@ pub fn operands_in_place(node: &Node) -> &[Id] {
         | Op::Move(Move::Reshape | Move::Take { .. })
         | Op::Fold(_)
         | Op::Matmul
+        | Op::Routine(_)
         | Op::Calculus(_) => &[],
     }
 }
@@ -44,7 +46,11 @@ pub fn of_nodes(flat: &Flat) -> Vec<u32> {
     let mut costs: Vec<u32> = Vec::with_capacity(flat.nodes.len());
     for node in &flat.nodes {
         let operands = operands_in_place(node).iter().map(|id| costs[id.index()]);
-        costs.push(operands.fold(of_operation(&node.op), u32::saturating_add));
+        // A kernel converts a constant once, before its loop.
+        let is_constant = matches!(*node.operands, [x] if flat[x].op.filling().is_some());
+        let own =
+            if is_constant && matches!(node.op, Op::Map(_)) { 0 } else { of_operation(&node.op) };
+        costs.push(operands.fold(own, u32::saturating_add));
     }
     costs
 }

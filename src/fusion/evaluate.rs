@@ -78,10 +78,11 @@ impl StepWriter<'_> {
             Op::Move(Move::Concat { axis }) => {
                 self.patchwork(id, at, self.joined_parts(id, axis), Gaps::None)
             }
-            Op::Leaf(Leaf::Input(_))
+            Op::Leaf(Leaf::Input(_) | Leaf::Table(_) | Leaf::Positions)
             | Op::Move(Move::Reshape)
             | Op::Fold(_)
             | Op::Matmul
+            | Op::Routine(_)
             | Op::Calculus(_) => unreachable!("{:?} is always in memory", node.op),
         }
     }

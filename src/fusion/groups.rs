@@ -21,7 +21,8 @@ pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
     let mut groups = Vec::new();
     while let Some(first) = left.pop() {
         cancel::after_nodes(LOOKAHEAD)?;
-        let axes = (0..plan[first].domain.len())
+        let axes = plan[first]
+            .independent_axes()
             .filter(|&axis| fusing == Fusing::WhereItPays && can_split(plan, &plan[first], axis));
         let attempts = axes.map(|axis| Attempt::grow(plan, first, axis, &left));
         let best = attempts
@@ -62,7 +63,7 @@ fn can_split(plan: &Plan, step: &Step, axis: usize) -> bool {
             .writes
             .iter()
             .any(|write| write.access.index.is_some() && write.access.follows(axis)),
-        Work::Matmul => true,
+        Work::Matmul | Work::Routine { .. } => true,
     };
     is_legal
         && !needs_large_partials(plan, step, axis)
@@ -132,7 +133,7 @@ impl Attempt {
         let mut misses = 0;
         for &id in left.iter().rev() {
             attempt.examined += 1;
-            match (0..plan[id].domain.len()).find(|&axis| attempt.admits(plan, &plan[id], axis)) {
+            match plan[id].independent_axes().find(|&axis| attempt.admits(plan, &plan[id], axis)) {
                 Some(axis) => {
                     attempt.join(plan, id, axis);
                     misses = 0;
@@ -169,10 +170,19 @@ impl Attempt {
         matches!(step.work, Work::Sweep(_))
             && step.size() <= MOST_MOVED_AHEAD
             && step.accesses().all(is_apart)
+            && self.has_indices_for(plan, step)
+    }
+
+    /// Whether all the indices that a step uses have been checked before the group starts.
+    fn has_indices_for(&self, plan: &Plan, step: &Step) -> bool {
+        plan.index_buffers(step).all(|buffer| !self.written.contains_key(&plan[buffer].storage))
     }
 
     fn admits(&self, plan: &Plan, step: &Step, axis: usize) -> bool {
         if step.domain[axis] != self.rows || !can_split(plan, step, axis) {
+            return false;
+        }
+        if step.float != plan[self.group.steps[0]].float || !self.has_indices_for(plan, step) {
             return false;
         }
         let mut uses_group = false;
@@ -220,7 +230,7 @@ impl Attempt {
 fn footprint(step: &Step) -> usize {
     match (&step.work, &*step.domain) {
         (Work::Matmul, &[.., m, n, k]) => step.size() / m.min(n).min(k),
-        (Work::Matmul | Work::Sweep(_), _) => step.size(),
+        (Work::Matmul | Work::Sweep(_) | Work::Routine { .. }, _) => step.size(),
     }
 }
 
@@ -233,8 +243,10 @@ fn keep_private_locals(plan: &Plan, groups: &mut [Group]) {
         }
     }
     for (position, group) in groups.iter_mut().enumerate() {
+        let float = plan[group.steps[0]].float;
         let private = |&rows: &Rows| -> Option<Vec<Rows>> {
-            let storage = plan[rows.buffer].storage;
+            // Scratch has the group's dtype. That leaves out indices, whose users are not listed.
+            let storage = Some(&plan[rows.buffer]).filter(|it| float.carries(it.element))?.storage;
             let Storage::Temporary(_) = plan.storages[storage.0] else { return None };
             let as_local = |&(user, other): &(usize, BufferId)| {
                 same_rows(plan, rows, other).filter(|_| user == position)

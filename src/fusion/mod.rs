@@ -15,12 +15,15 @@ mod sweep;
 mod verify;
 mod writer;
 
+use std::ops::Range;
+
 use gradfuse_jit::ir;
 use smallvec::SmallVec;
 
 use crate::costs::storing::OUT_OF_CACHE;
 use crate::diagnostic::Result;
-use crate::flat::{Flat, Id};
+use crate::element::{DType, ElementType};
+use crate::flat::{Flat, Id, Reading, Routine};
 use crate::graph::Fold;
 use crate::shape::{Picks, Shape, Strides};
 pub use position::Window;
@@ -35,9 +38,23 @@ pub enum Fusing {
 
 /// The layouts of a call's arrays as kernels see them, and how much to fuse.
 pub struct Request {
-    pub input_strides: Vec<Strides>,
+    /// Each input as it is read in the call's dtype, and as it is read wide.
+    pub inputs: Vec<[Given; 2]>,
     pub output_strides: Vec<Strides>,
     pub fusing: Fusing,
+}
+
+/// An input, or the copy of it that steps read.
+#[derive(Clone)]
+pub struct Given {
+    pub element: ElementType,
+    pub strides: Strides,
+}
+
+impl Request {
+    pub fn input(&self, reading: Reading) -> &Given {
+        &self.inputs[reading.input][usize::from(reading.is_wide)]
+    }
 }
 
 /// What a first attempt has shown about a step.
@@ -75,10 +92,12 @@ pub struct StepId(pub usize);
 /// A piece of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
-    Input(usize),
+    Input(Reading),
     Output(usize),
-    /// [`Plan::constants`]
+    /// [`Plan::constants`], which each step has in its own dtype.
     Constants,
+    /// It takes no memory: each of these many elements is its own offset.
+    Positions(usize),
     /// This many elements, which live for part of a call.
     Temporary(usize),
 }
@@ -93,6 +112,10 @@ pub enum Reason {
     Reduced,
     /// A matmul reads or writes it.
     Matmul,
+    /// A routine reads or writes it.
+    Routine,
+    /// A kernel of another dtype reads it.
+    Converted,
     /// `take` picks from it.
     Indexed,
     /// It is reshaped in a way that strides cannot express.
@@ -113,6 +136,7 @@ pub enum Reason {
 #[derive(Clone, Debug)]
 pub struct Buffer {
     pub storage: StorageId,
+    pub element: ElementType,
     pub shape: Shape,
     /// In elements, as the strides are.
     pub offset: isize,
@@ -141,7 +165,7 @@ pub struct Indexing {
     pub picks: Picks,
 }
 
-/// An array of indices, which is checked and made row-major before any step runs.
+/// An array of indices, which is checked and made row-major before the group of any step that uses it.
 #[derive(Clone, Debug)]
 pub struct IndexArray {
     /// A `Take` or `Scatter` that uses it.
@@ -149,6 +173,8 @@ pub struct IndexArray {
     pub node: Id,
     /// The extent of the axis that it indexes.
     pub extent: usize,
+    /// Where a step leaves it, unless it is an input.
+    pub buffer: Option<BufferId>,
 }
 
 #[derive(Clone, Debug)]
@@ -175,11 +201,20 @@ pub enum Work {
     /// The domain is the leading axes, then `m`, `n` and `k`. Each two reads are a product, and the one
     /// write is the sum of those.
     Matmul,
+    /// The domain is the `batch`, of two or more axes, and then the `cores` of the reads and of the one
+    /// write, which share no axis.
+    Routine {
+        routine: Routine,
+        batch: usize,
+        cores: Vec<Range<usize>>,
+    },
 }
 
 /// One pass over an index space.
 #[derive(Clone, Debug)]
 pub struct Step {
+    /// What it computes in. A sweep converts the buffers that hold anything else.
+    pub float: DType,
     pub domain: Shape,
     pub reads: Vec<Access>,
     pub writes: Vec<Destination>,
@@ -193,7 +228,7 @@ pub struct Rows {
     pub axis: usize,
 }
 
-/// Steps that a thread takes one block of rows through, before it starts on the next block.
+/// Steps of one dtype that a thread takes one block of rows through, before it starts on the next block.
 #[derive(Clone, Debug, Default)]
 pub struct Group {
     pub steps: Vec<StepId>,
@@ -220,8 +255,22 @@ pub struct Plan {
 }
 
 impl Step {
+    /// The positions that it visits. For a routine, those of its largest operand.
     pub fn size(&self) -> usize {
-        self.domain.iter().product()
+        let Work::Routine { batch, cores, .. } = &self.work else {
+            return self.domain.iter().product();
+        };
+        let size = |axes: Range<usize>| self.domain[axes].iter().product::<usize>();
+        size(0..*batch).saturating_mul(cores.iter().cloned().map(size).max().unwrap_or(1))
+    }
+
+    /// The axes that its positions may be cut along.
+    pub fn independent_axes(&self) -> Range<usize> {
+        match self.work {
+            // Neither needs its positions in any order.
+            Work::Sweep(_) | Work::Matmul => 0..self.domain.len(),
+            Work::Routine { batch, .. } => 0..batch,
+        }
     }
 
     /// The reads, then the writes.
@@ -280,6 +329,22 @@ impl Plan {
         let is_cut =
             self.storages[storage.0] == Storage::Temporary(length.checked_mul(shape[axis])?);
         is_cut.then_some(length)
+    }
+
+    /// The memory that `step` moves for each element of a buffer.
+    pub fn element_bytes(&self, id: BufferId, step: &Step) -> usize {
+        match self.storages[self[id].storage.0] {
+            Storage::Positions(_) => 0,
+            Storage::Constants => step.float.bytes(),
+            Storage::Input(_) | Storage::Output(_) | Storage::Temporary(_) => {
+                self[id].element.bytes()
+            }
+        }
+    }
+
+    /// The computed indices that a step uses.
+    pub fn index_buffers(&self, step: &Step) -> impl Iterator<Item = BufferId> {
+        step.accesses().filter_map(|access| self.indices[access.index.as_ref()?.array].buffer)
     }
 
     /// Whether any step reads each storage.

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use super::placement::Placement;
+use super::placement::{Duplicate, Placement};
 use super::{BufferId, Fusing, Reason};
 use crate::cancel;
 use crate::diagnostic::Result;
-use crate::flat::{Flat, Folding, Id, Move, Op};
+use crate::element::DType;
+use crate::flat::{Flat, Folding, Id, Kind, Move, Op, Routine};
 use crate::shape::{self, Shape};
 
 /// A value to write to memory.
@@ -18,6 +19,8 @@ pub struct Store {
     pub node: Id,
     pub buffer: BufferId,
     pub job: Job,
+    /// The dtype of its step.
+    pub float: DType,
 }
 
 /// How a store gets its value.
@@ -30,6 +33,7 @@ pub enum Job {
     /// A sweep over its first operand folds that.
     Fold(Folding),
     Matmul,
+    Routine(Routine),
 }
 
 impl Store {
@@ -46,20 +50,34 @@ impl Store {
             }
             Op::Fold(folding) => Job::Fold(folding),
             Op::Matmul => Job::Matmul,
+            Op::Routine(routine) => Job::Routine(routine),
         };
-        Some(Store { node, buffer, job })
+        Some(Store { node, buffer, job, float: flat[node].dtype.float })
+    }
+
+    fn of_duplicate(flat: &Flat, placement: &Placement, duplicate: &Duplicate) -> Store {
+        let Duplicate { node, buffer, .. } = *duplicate;
+        let dtype = flat[node].dtype;
+        let keeps_digits =
+            dtype.kind == Kind::Exact && DType::F64.carries(placement.plan[buffer].element);
+        Store {
+            node,
+            buffer,
+            job: Job::Duplicate,
+            float: if keeps_digits { DType::F64 } else { dtype.float },
+        }
     }
 
     /// The value whose positions its sweep visits.
     pub fn swept(self, flat: &Flat) -> Id {
         match self.job {
             Job::Fold(_) => flat[self.node].operands[0],
-            Job::Compute | Job::Duplicate | Job::Matmul => self.node,
+            Job::Compute | Job::Duplicate | Job::Matmul | Job::Routine(_) => self.node,
         }
     }
 }
 
-/// The stores of one step: a matmul, or any number that share a domain.
+/// The stores of one step: a matmul, a routine, or any number that share a domain and a dtype.
 pub struct Batch {
     pub domain: Shape,
     pub stores: Vec<Store>,
@@ -76,10 +94,10 @@ pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Vec
         let Some(priority) = queue.ready.keys().next().cloned() else { return Ok(batches) };
         let stores = match (&priority, fusing) {
             (Priority::Sweep { .. }, Fusing::WhereItPays) => queue.take_sweep(&priority),
-            (Priority::Matmul, _) | (_, Fusing::Never) => queue.take_one(&priority),
+            (Priority::Alone, _) | (_, Fusing::Never) => queue.take_one(&priority),
         };
         let domain = match priority {
-            Priority::Matmul => Shape::new(),
+            Priority::Alone => Shape::new(),
             Priority::Sweep { domain, .. } => domain,
         };
         batches.push(Batch { domain, stores });
@@ -89,8 +107,13 @@ pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Vec
 /// Of the stores that are ready, the least go first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
-    Matmul,
-    Sweep { size: usize, domain: Shape },
+    /// A matmul or a routine.
+    Alone,
+    Sweep {
+        size: usize,
+        domain: Shape,
+        is_double: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -114,9 +137,8 @@ struct Queue<'a> {
 impl<'a> Queue<'a> {
     fn new(flat: &'a Flat, placement: &Placement) -> Self {
         let originals = flat.ids().map(|node| Store::of_node(flat, placement, node));
-        let duplicates = placement.duplicates.iter().map(|duplicate| {
-            Some(Store { node: duplicate.node, buffer: duplicate.buffer, job: Job::Duplicate })
-        });
+        let duplicates = placement.duplicates.iter();
+        let duplicates = duplicates.map(|it| Some(Store::of_duplicate(flat, placement, it)));
         let stores: Vec<Option<Store>> = originals.chain(duplicates).collect();
         let mut users = vec![Vec::new(); stores.len()];
         // Every item starts with one release to come, which wakes those that wait for nothing.
@@ -160,10 +182,15 @@ impl<'a> Queue<'a> {
 
     fn priority(&self, store: Store) -> Priority {
         match store.job {
-            Job::Matmul => Priority::Matmul,
+            Job::Matmul | Job::Routine(_) => Priority::Alone,
             Job::Compute | Job::Duplicate | Job::Fold(_) => {
                 let swept = &self.flat[store.swept(self.flat)];
-                Priority::Sweep { size: swept.size(), domain: shape::squeeze(&swept.shape) }
+                let is_double = store.float == DType::F64;
+                Priority::Sweep {
+                    size: swept.size(),
+                    domain: shape::squeeze(&swept.shape),
+                    is_double,
+                }
             }
         }
     }
@@ -187,7 +214,7 @@ impl<'a> Queue<'a> {
             while let Some(item) = available.pop() {
                 let is_complete_only_after =
                     self.stores[item].is_some_and(|store| match store.job {
-                        Job::Fold(_) | Job::Matmul => true,
+                        Job::Fold(_) | Job::Matmul | Job::Routine(_) => true,
                         Job::Compute | Job::Duplicate => false,
                     });
                 for user in std::mem::take(&mut self.users[item]) {
@@ -214,6 +241,7 @@ fn is_aligned(flat: &Flat, id: Id, side: usize) -> bool {
         Op::Leaf(_)
         | Op::Move(Move::Embed(_) | Move::Reshape | Move::Concat { .. } | Move::Take { .. })
         | Op::Matmul
+        | Op::Routine(_)
         | Op::Calculus(_) => false,
     }
 }

@@ -1,13 +1,14 @@
 //! Picks the values that must be in memory, and gives each a buffer. The rest are computed in place.
 
-use super::{Buffer, BufferId, Fusing, Plan, Reason, Request, Storage, StorageId, cost};
+use super::{Buffer, BufferId, Fusing, Given, Plan, Reason, Request, Storage, StorageId, cost};
 use crate::cancel;
 use crate::costs::storing::{
     CHEAP, CHEAP_WHEN_OVERSIZED, LEAST_OVERSIZED, MOST_PARTS_IN_PLACE, TRIVIAL,
 };
 use crate::diagnostic::Result;
-use crate::flat::{Flat, Id, Leaf, Move, Op};
-use crate::shape::{self, Shape, Strides};
+use crate::element::ElementType;
+use crate::flat::{Flat, Id, Kind, Leaf, Move, Op, Role};
+use crate::shape;
 
 pub struct Placement {
     /// The storages and buffers so far.
@@ -60,6 +61,7 @@ pub fn place(flat: &Flat, request: &Request) -> Result<Placement> {
         let storage = placer.placement.plan.add_storage(Storage::Output(position));
         let buffer = Buffer {
             storage,
+            element: flat.output_element(position),
             shape: flat[id].shape.clone(),
             offset: 0,
             strides: request.output_strides[position].clone(),
@@ -86,25 +88,30 @@ impl Plan {
         BufferId(self.buffers.len() - 1)
     }
 
-    pub(super) fn add_temporary(&mut self, node: Id, shape: &Shape, reason: Reason) -> BufferId {
-        let storage = self.add_storage(Storage::Temporary(shape.iter().product()));
-        let strides = shape::standard_strides(shape);
-        let shape = shape.clone();
-        self.add_buffer(Buffer { storage, shape, offset: 0, strides, node: Some(node), reason })
+    pub(super) fn add_temporary(&mut self, flat: &Flat, id: Id, reason: Reason) -> BufferId {
+        let storage = self.add_storage(Storage::Temporary(flat[id].size()));
+        let buffer = Buffer::row_major(storage, flat[id].element(), &flat[id].shape);
+        self.add_buffer(Buffer { node: Some(id), reason, ..buffer })
     }
 
     /// A buffer with no axes that holds `value`.
     pub(super) fn add_constant(&mut self, node: Option<Id>, value: f64) -> BufferId {
+        let buffer = self.hold_constants([value], &[]);
+        self.add_buffer(Buffer { node, ..buffer })
+    }
+
+    fn hold_constants(&mut self, values: impl IntoIterator<Item = f64>, shape: &[usize]) -> Buffer {
         let offset = self.constants.len() as isize;
-        self.constants.push(value);
-        self.add_buffer(Buffer {
-            storage: StorageId(0),
-            shape: Shape::new(),
-            offset,
-            strides: Strides::new(),
-            node,
-            reason: Reason::Given,
-        })
+        self.constants.extend(values);
+        Buffer { offset, ..Buffer::row_major(StorageId(0), ElementType::F64, shape) }
+    }
+}
+
+impl Buffer {
+    fn row_major(storage: StorageId, element: ElementType, shape: &[usize]) -> Buffer {
+        let strides = shape::standard_strides(shape);
+        let shape = shape.into();
+        Buffer { storage, element, shape, offset: 0, strides, node: None, reason: Reason::Given }
     }
 }
 
@@ -119,33 +126,48 @@ struct Placer<'a> {
 }
 
 impl Placer<'_> {
-    /// Gives a buffer to an input, and to a reshape of one that its strides can express.
+    /// Gives a buffer to an input or a constant array, and to a reshape of an input that its strides can
+    /// express.
     fn place_given(&mut self, id: Id, request: &Request) {
         let node = &self.flat[id];
-        let buffer = if let Op::Leaf(Leaf::Input(position)) = node.op {
-            Some(Buffer {
-                storage: self.placement.plan.add_storage(Storage::Input(position)),
-                shape: node.shape.clone(),
-                offset: 0,
-                strides: request.input_strides[position].clone(),
-                node: Some(id),
-                reason: Reason::Given,
-            })
+        let buffer = if let Op::Leaf(leaf) = &node.op {
+            self.leaf_buffer(leaf, &node.shape, request)
         } else if node.op == Op::Move(Move::Reshape) {
             self.reshaped_in_place(id)
         } else {
             None
         };
-        self.placement.buffer_of[id.index()] =
-            buffer.map(|buffer| self.placement.plan.add_buffer(buffer));
+        self.placement.buffer_of[id.index()] = buffer
+            .map(|buffer| self.placement.plan.add_buffer(Buffer { node: Some(id), ..buffer }));
+    }
+
+    fn leaf_buffer(&mut self, leaf: &Leaf, shape: &[usize], request: &Request) -> Option<Buffer> {
+        let plan = &mut self.placement.plan;
+        match *leaf {
+            Leaf::Input(reading) => {
+                let Given { element, strides } = request.input(reading).clone();
+                let storage = plan.add_storage(Storage::Input(reading));
+                Some(Buffer { strides, ..Buffer::row_major(storage, element, shape) })
+            }
+            Leaf::Table(ref numbers) => {
+                Some(plan.hold_constants(numbers.iter().map(|number| number.get()), shape))
+            }
+            Leaf::Positions => {
+                let storage = plan.add_storage(Storage::Positions(shape[0]));
+                Some(Buffer::row_major(storage, ElementType::U8, shape))
+            }
+            Leaf::Constant(_) | Leaf::Parameter(_) => None,
+        }
     }
 
     /// The reshape `id` as a buffer in the storage of its operand, if that is given and strides allow.
     fn reshaped_in_place(&self, id: Id) -> Option<Buffer> {
         let shape = self.flat[id].shape.clone();
-        let from = self.given(self.flat[id].operands[0])?;
+        let operand = self.flat[id].operands[0];
+        // The reshape of exact numbers is rounded, in every engine.
+        let from = self.given(operand).filter(|_| self.flat[operand].dtype.kind != Kind::Exact)?;
         let strides = shape::reshape_strides(&from.shape, &from.strides, &shape)?;
-        Some(Buffer { shape, strides, node: Some(id), ..from })
+        Some(Buffer { shape, strides, ..from })
     }
 
     /// Where `id` lies, if it has a buffer already or is a view of a value that has.
@@ -168,8 +190,9 @@ impl Placer<'_> {
         }
         let fits = match self.flat[id].op {
             Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Calculus(_) => false,
+            _ if buffer.element != self.flat[id].element() => false,
             // Partial results are combined as dense arrays.
-            Op::Fold(_) | Op::Matmul | Op::Move(Move::Reshape) => {
+            Op::Fold(_) | Op::Matmul | Op::Routine(_) | Op::Move(Move::Reshape) => {
                 shape::is_standard(&buffer.shape, &buffer.strides)
             }
             Op::Map(_) | Op::Move(Move::Embed(_) | Move::Concat { .. } | Move::Take { .. }) => true,
@@ -210,6 +233,7 @@ impl Placer<'_> {
             Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Calculus(_) => None,
             Op::Fold(_) => Some(Reason::Reduced),
             Op::Matmul => Some(Reason::Matmul),
+            Op::Routine(_) => Some(Reason::Routine),
             Op::Move(Move::Reshape) => Some(Reason::Reshaped),
             _ if fusing == Fusing::Never => Some(Reason::Unfused),
             Op::Move(Move::Concat { .. })
@@ -234,10 +258,11 @@ impl Placer<'_> {
             return;
         }
         if let (None, Some(reason)) = (buffer, self.reason_to_store(id, fusing)) {
-            buffer = Some(self.placement.plan.add_temporary(id, &node.shape, reason));
+            buffer = Some(self.placement.plan.add_temporary(self.flat, id, reason));
             self.placement.buffer_of[id.index()] = buffer;
         }
         let buffer = buffer.map(|buffer| self.placement.plan[buffer].clone());
+        self.want_for_other_kernels(id);
         match (&node.op, buffer) {
             (Op::Leaf(_) | Op::Calculus(_), _)
             | (_, Some(Buffer { reason: Reason::Given, .. })) => {}
@@ -256,10 +281,29 @@ impl Placer<'_> {
             (Op::Matmul, _) => {
                 node.operands.iter().for_each(|&operand| self.want(operand, Reason::Matmul))
             }
+            (Op::Routine(_), _) => {
+                node.operands.iter().for_each(|&operand| self.want(operand, Reason::Routine))
+            }
             (Op::Move(Move::Take { .. }), _) => self.want(node.operands[0], Reason::Indexed),
             (Op::Fold(_), _) => self.read(node.operands[0], Context::Aligned),
             (Op::Map(_) | Op::Move(_), Some(_)) => self.read_operands(id, Context::Aligned),
             (Op::Map(_) | Op::Move(_), None) => self.read_operands(id, self.contexts[id.index()]),
+        }
+    }
+
+    /// Asks for the operands of `id` that its own kernel cannot compute: checked indices, and values of
+    /// another dtype.
+    fn want_for_other_kernels(&mut self, id: Id) {
+        let node = &self.flat[id];
+        for (side, &operand) in node.operands.iter().enumerate() {
+            let dtype = self.flat[operand].dtype;
+            if node.op.role(side) == Role::Index {
+                if dtype.kind == Kind::Exact {
+                    self.want(operand, Reason::Routine);
+                }
+            } else if dtype.float != node.dtype.float {
+                self.want(operand, Reason::Converted);
+            }
         }
     }
 
@@ -300,6 +344,7 @@ impl Placer<'_> {
             | Op::Move(Move::Reshape | Move::Take { .. })
             | Op::Fold(_)
             | Op::Matmul
+            | Op::Routine(_)
             | Op::Calculus(_) => false,
         }
     }

@@ -76,7 +76,7 @@ impl StepWriter<'_> {
 
     fn store_in_earlier_sweep(&mut self, id: Id, earlier: Computed) -> BufferId {
         let shape = &self.flat[id].shape;
-        let buffer = self.plan.add_temporary(id, shape, Reason::Reused);
+        let buffer = self.plan.add_temporary(self.flat, id, Reason::Reused);
         let step = &mut self.plan.steps[earlier.step];
         step.writes.push(Destination {
             access: Access::plain(buffer, Position::identity(shape).picks),

@@ -1,5 +1,7 @@
 //! Writes each batch as a step: its domain, its reads and where its results go.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::order::{Batch, Job, Store};
@@ -9,9 +11,9 @@ use super::sweep::OpenSweep;
 use super::writer::StepWriter;
 use super::{Access, Destination, Plan, Standing, Step, Work};
 use crate::diagnostic::Result;
-use crate::flat::{AxisUse, Flat, Folding, Id};
+use crate::flat::{AxisUse, Flat, Folding, Id, Routine};
 use crate::graph::Fold;
-use crate::shape::{self, Pick, Picks};
+use crate::shape::{self, Pick, Picks, Shape};
 
 /// The `standings` are those of the steps in an earlier attempt, if there was one.
 pub fn write(
@@ -24,6 +26,7 @@ pub fn write(
     for batch in batches {
         let step = match batch.stores[0].job {
             Job::Matmul => writer.matmul(batch.stores[0]),
+            Job::Routine(routine) => writer.routine(routine, batch.stores[0]),
             Job::Compute | Job::Duplicate | Job::Fold(_) => writer.sweep(batch)?,
         };
         writer.plan.steps.push(step);
@@ -45,7 +48,40 @@ impl StepWriter<'_> {
         let reads = node.operands.iter().enumerate().map(read).collect();
         let access = Access::plain(store.buffer, shape::aligned(&node.shape, rank));
         let writes = vec![Destination { access, fold: Some(Fold::Sum) }];
-        Step { domain, reads, writes, work: Work::Matmul }
+        Step { float: node.dtype.float, domain, reads, writes, work: Work::Matmul }
+    }
+
+    fn routine(&mut self, routine: Routine, store: Store) -> Step {
+        let node = &self.flat[store.node];
+        let core = routine.core(node.shape.len());
+        let batch_axes: Shape =
+            shape::long_axes(&node.shape).filter(|axis| !core.contains(axis)).collect();
+        let mut domain = Shape::from_elem(1, 2usize.saturating_sub(batch_axes.len()));
+        domain.extend(batch_axes.iter().map(|&axis| node.shape[axis]));
+        let batch = domain.len();
+        let mut cores = Vec::new();
+        let mut picks_of = |shape: &[usize], core: Range<usize>| -> Picks {
+            let first = domain.len();
+            domain.extend_from_slice(&shape[core.clone()]);
+            cores.push(first..domain.len());
+            let pick = |axis: usize| match batch_axes.iter().rev().position(|&known| known == axis)
+            {
+                _ if core.contains(&axis) => Pick::whole(first + axis - core.start),
+                Some(from_end) => Pick::whole(batch - 1 - from_end),
+                None => Pick::fixed(0),
+            };
+            (0..shape.len()).map(pick).collect()
+        };
+        let read = |(side, &operand): (usize, &Id)| {
+            let shape = &self.flat[operand].shape;
+            let picks = picks_of(shape, routine.operand_core(side, shape.len()));
+            self.access(operand, &Position { picks, windows: SmallVec::new() })
+        };
+        let reads = node.operands.iter().enumerate().map(read).collect();
+        let access = Access::plain(store.buffer, picks_of(&node.shape, core));
+        let writes = vec![Destination { access, fold: None }];
+        let work = Work::Routine { routine, batch, cores };
+        Step { float: node.dtype.float, domain, reads, writes, work }
     }
 
     fn sweep(&mut self, batch: &Batch) -> Result<Step> {
@@ -60,12 +96,13 @@ impl StepWriter<'_> {
             self.sweep.expression.results.push(number);
         }
         let OpenSweep { domain, reads, expression, .. } = std::mem::take(&mut self.sweep);
-        Ok(Step { domain, reads, writes, work: Work::Sweep(expression) })
+        let float = batch.stores[0].float;
+        Ok(Step { float, domain, reads, writes, work: Work::Sweep(expression) })
     }
 
     /// Where each position of the swept value goes.
     fn destination(&mut self, store: Store) -> Destination {
-        let Store { node, buffer, job } = store;
+        let Store { node, buffer, job, .. } = store;
         let position = Position::identity(&self.flat[store.swept(self.flat)].shape);
         match job {
             Job::Fold(Folding::Reduce(fold)) => {
@@ -78,7 +115,7 @@ impl StepWriter<'_> {
                 let access = Access { index: Some(index), ..Access::plain(buffer, table.picks) };
                 Destination { access, fold: Some(Fold::Sum) }
             }
-            Job::Compute | Job::Duplicate | Job::Matmul => {
+            Job::Compute | Job::Duplicate | Job::Matmul | Job::Routine(_) => {
                 Destination { access: Access::plain(buffer, position.picks), fold: None }
             }
         }
@@ -97,6 +134,7 @@ impl StepWriter<'_> {
                 AxisUse::Picked(_)
                 | AxisUse::Placed { .. }
                 | AxisUse::Regrouped
+                | AxisUse::Ordered
                 | AxisUse::Indexed => {
                     unreachable!("a reduction keeps or folds each axis")
                 }

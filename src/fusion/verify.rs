@@ -19,8 +19,9 @@ impl Plan {
     }
 
     fn check_steps(&self, flat: &Flat) -> Verdict {
-        let is_given =
-            |storage: &Storage| matches!(storage, Storage::Input(_) | Storage::Constants);
+        let is_given = |storage: &Storage| {
+            matches!(storage, Storage::Input(_) | Storage::Constants | Storage::Positions(_))
+        };
         let mut is_written: Vec<bool> = self.storages.iter().map(is_given).collect();
         let mut runs = vec![0; self.steps.len()];
         for &id in self.groups.iter().flat_map(|group| &group.steps) {
@@ -43,10 +44,13 @@ impl Plan {
                     && !expression.instructions.iter().any(is_missing)
             }
             Work::Matmul => step.reads.len().is_multiple_of(2) && step.writes.len() == 1,
+            Work::Routine { cores, .. } => {
+                cores.len() == step.reads.len() + 1 && step.writes.len() == 1
+            }
         };
         require!(has_operands, "lacks an operand");
         let read: FxHashSet<BufferId> = step.reads.iter().map(|read| read.buffer).collect();
-        for &buffer in &read {
+        for buffer in read.iter().copied().chain(self.index_buffers(step)) {
             require!(is_written[self[buffer].storage.0], "reads {buffer:?} before it is written");
         }
         for buffer in step.writes.iter().map(|write| write.access.buffer) {
@@ -81,6 +85,13 @@ impl Plan {
         let mut written: FxHashMap<StorageId, Vec<_>> = FxHashMap::default();
         for (&id, &axis) in group.steps.iter().zip(&group.row_axes) {
             let step = &self[id];
+            require!(step.float == self[group.steps[0]].float, "step {} has another dtype", id.0);
+            let is_checked = |buffer: BufferId| !written.contains_key(&self[buffer].storage);
+            require!(
+                self.index_buffers(step).all(is_checked),
+                "step {} is early for its indices",
+                id.0
+            );
             for read in &step.reads {
                 let read_rows = self.rows_of(step, read, axis);
                 let is_same = |&(buffer, rows): &(BufferId, Option<usize>)| {
@@ -153,8 +164,9 @@ mod tests {
         let strides = vec![shape::standard_strides(&shape)];
         let lowered = lower(&source, &[InputType { element: ElementType::F32, shape }], DType::F32);
         let flat = autodiff::expand(&lowered.unwrap(), autodiff::Care::Fast).unwrap().flat;
+        let given = fusion::Given { element: ElementType::F32, strides: strides[0].clone() };
         let request = Request {
-            input_strides: strides.clone(),
+            inputs: vec![[given.clone(), given]],
             output_strides: strides,
             fusing: Fusing::WhereItPays,
         };

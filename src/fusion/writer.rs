@@ -60,17 +60,23 @@ impl<'a> StepWriter<'a> {
         extent: usize,
         position: &Position,
     ) -> (Position, Indexing) {
-        let node = self.flat[user].operands[1];
+        let mut node = self.flat[user].operands[1];
+        let mut table = position.clone();
+        let indexed = Pick::whole(self.sweep.domain.len());
+        let mut picks: Picks =
+            table.picks.splice(axis..axis + self.flat[node].shape.len(), [indexed]).collect();
+        let is_computed = !self.flat[node].dtype.is_whole();
+        if let (Op::Move(Move::View(viewed)), true) = (&self.flat[node].op, is_computed) {
+            picks = viewed.iter().map(|pick| pick.through(&picks)).collect();
+            node = self.flat[node].operands[0];
+        }
+        let buffer = self.placement.buffer_of[node.index()].filter(|_| is_computed);
         let indices = &mut self.plan.indices;
         let known = indices.iter().position(|known| known.node == node && known.extent == extent);
         let array = known.unwrap_or_else(|| {
-            indices.push(IndexArray { user, node, extent });
+            indices.push(IndexArray { user, node, extent, buffer });
             indices.len() - 1
         });
-        let mut table = position.clone();
-        let indexed = Pick::whole(self.sweep.domain.len());
-        let picks =
-            table.picks.splice(axis..axis + self.flat[node].shape.len(), [indexed]).collect();
         (table, Indexing { array, picks })
     }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Node, NodeId, Op, Source, Subscript, Unary};
+use super::{Making, Node, NodeId, Op, Selector, Source, Subscript, Unary};
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Warning};
+use crate::element::ElementType::{I8, I16, U16, U32, U64};
 use crate::limits;
 
 /// A [`Source`] that has no outputs yet.
@@ -138,12 +139,23 @@ impl std::ops::Deref for Draft {
 #[expect(clippy::wildcard_enum_match_arm, reason = "lowering checks the rest, with shapes")]
 fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
     let malformed = |message| Err(Error::new(ErrorKind::Program, message));
-    let stands_still = |item: &Subscript| matches!(item, Subscript::Slice { step: 0, .. });
+    let stands_still =
+        |item: &Selector| matches!(item, Selector::Constant(Subscript::Slice { step: 0, .. }));
     match op {
         Op::Grad { .. } if operands.len() == 1 => {
             malformed("a gradient needs at least one value to differentiate")
         }
         Op::Grad { order } | Op::Jvp { order } => check_order("the order", *order),
+        Op::Cast(I8 | I16 | U16 | U32 | U64) => {
+            malformed("an integer that is cast to must be `U8`, `I32` or `I64`")
+        }
+        Op::Make(Making::Table { numbers, shape })
+            if shape.iter().try_fold(1, |size: usize, &extent| size.checked_mul(extent))
+                != Some(numbers.len()) =>
+        {
+            malformed("the numbers of an array do not fill its shape")
+        }
+        Op::Diff { order, .. } => check_order("the order of `diff`", *order),
         Op::Unary(Unary::Polygamma(order)) => {
             check_order("the order of `polygamma`", *order as usize)
         }
@@ -154,7 +166,7 @@ fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
                 format!("{} axes are past the rank limit of {}", axes.len(), limits::RANK);
             Err(Error::new(ErrorKind::Limit, message))
         }
-        Op::Subscript(items) if items.iter().any(stands_still) => {
+        Op::Subscript(items) | Op::Update(items) if items.iter().any(stands_still) => {
             malformed("the step of a slice cannot be 0")
         }
         Op::Concat { .. } if operands.is_empty() => malformed("`concat` needs at least one array"),

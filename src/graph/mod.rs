@@ -2,16 +2,20 @@
 //!
 //! Equal expressions are not merged here, because a derivative to one must not reach the other.
 
+mod arrays;
 mod draft;
 mod function;
 mod prune;
 mod reduction;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Warning};
+use crate::element::ElementType;
+pub use arrays::{Along, Arranging, Making, MatrixOp, Measure, Padding, Selector, Statistic};
 pub use draft::{Draft, too_large};
 pub use function::Derived;
 pub use gradfuse_jit::ir::{Binary, Comparison, Fold, Unary};
@@ -78,12 +82,42 @@ pub enum Op {
         axes: Option<Vec<isize>>,
         keepdims: bool,
     },
+    /// Over all axes where `axes` is `None`.
+    Statistic {
+        statistic: Statistic,
+        axes: Option<Vec<isize>>,
+        keepdims: bool,
+    },
     Softmax {
         axis: isize,
     },
+    LogSoftmax {
+        axis: isize,
+    },
+    /// Along the flattened array where `axis` is `None`.
+    Along {
+        function: Along,
+        axis: Option<isize>,
+    },
+    Diff {
+        order: usize,
+        axis: isize,
+    },
+    /// `[sorted, x]`
+    Searchsorted {
+        is_right: bool,
+    },
+    Cast(ElementType),
+    Make(Making),
+    Measure(Measure),
+    Arrange(Arranging),
+    Matrix(MatrixOp),
     Reshape(Vec<isize>),
     Transpose(Option<Vec<isize>>),
-    Subscript(Vec<Subscript>),
+    /// `[x]`, and then the operands of each selector.
+    Subscript(Vec<Selector>),
+    /// `[x, values]`, and then the operands of each selector: `x` with `values` in the place of that part.
+    Update(Vec<Selector>),
     /// `[x, like]`
     BroadcastLike,
     /// This number in the shape of the operand.
@@ -99,6 +133,10 @@ pub enum Op {
     Matmul,
     /// `[x, index]`
     Take {
+        axis: isize,
+    },
+    /// `[x, index]`
+    TakeAlongAxis {
         axis: isize,
     },
     /// `[x, index, values]`
@@ -141,6 +179,24 @@ pub struct Node {
     /// What the user called it, if anything.
     pub name: Option<Arc<str>>,
     pub place: Place,
+}
+
+impl Node {
+    /// The operands that say only where elements go: indices, extents, counts and offsets.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "most operations have none")]
+    pub fn placing_operands(&self) -> Range<usize> {
+        use MatrixOp::{Diag, Diagonal, Trace, Tril, Triu};
+        let first = match self.op {
+            Op::Take { .. } | Op::TakeAlongAxis { .. } | Op::IndexAdd { .. } => return 1..2,
+            Op::Make(Making::Arange | Making::Eye | Making::Extents) => 0,
+            Op::Arrange(Arranging::Pad(_)) => 3,
+            Op::Update(_) | Op::Make(Making::Linspace { .. }) => 2,
+            Op::Subscript(_) | Op::Arrange(_) | Op::Make(Making::Full) => 1,
+            Op::Matrix(Diag | Diagonal(..) | Trace(..) | Tril | Triu) => 1,
+            _ => self.operands.len(),
+        };
+        first..self.operands.len()
+    }
 }
 
 /// A whole program.

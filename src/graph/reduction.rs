@@ -12,6 +12,11 @@ named! {
         Max = "max",
         Min = "min",
         Logsumexp = "logsumexp",
+        Prod = "prod",
+        Any = "any",
+        All = "all",
+        Argmax = "argmax",
+        Argmin = "argmin",
     }
 }
 
@@ -21,7 +26,14 @@ impl Reduction {
         match self {
             Reduction::Max => error.help("the greater of two values is `maximum(a, b)`"),
             Reduction::Min => error.help("the lesser of two values is `minimum(a, b)`"),
-            Reduction::Sum | Reduction::Mean | Reduction::Logsumexp => error,
+            Reduction::Sum
+            | Reduction::Mean
+            | Reduction::Logsumexp
+            | Reduction::Prod
+            | Reduction::Any
+            | Reduction::All
+            | Reduction::Argmax
+            | Reduction::Argmin => error,
         }
     }
 }

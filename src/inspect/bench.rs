@@ -5,10 +5,10 @@ use std::fs;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::ArrayD;
 
 use super::data::Inputs;
-use crate::{DType, Description, Engine, Error, ErrorKind, Float, Input, Outputs, Program, Result};
+use crate::{DType, Description, Engine, Error, ErrorKind, Input, Outputs, Program, Result};
 
 const WARM_UP: Duration = Duration::from_millis(100);
 const MEASURE: Duration = Duration::from_millis(400);
@@ -116,10 +116,7 @@ fn baseline(
     if available_memory().is_some_and(|available| needed > available / 4 * 3) {
         return Ok(None);
     }
-    match description.dtype {
-        DType::F32 => agree::<f32>(fused, unfused, inputs, f32::EPSILON.into())?,
-        DType::F64 => agree::<f64>(fused, unfused, inputs, f64::EPSILON)?,
-    }
+    agree(fused, unfused, inputs, description.dtype)?;
     Ok(Some(Timing::of(sample(unfused, inputs)?, &description)))
 }
 
@@ -168,12 +165,7 @@ fn sample(program: &Program, inputs: &Inputs) -> Result<Vec<Duration>> {
 }
 
 /// Fails if an output differs between the engines by more than rounding explains.
-fn agree<T: Float + Into<f64>>(
-    fused: &Program,
-    unfused: &Program,
-    inputs: &Inputs,
-    epsilon: f64,
-) -> Result<()> {
+fn agree(fused: &Program, unfused: &Program, inputs: &Inputs, dtype: DType) -> Result<()> {
     /// In units of the rounding of an output's largest element.
     const TOLERANCE: f64 = 1024.0;
     /// In units of what rounding the inputs differently does to an output.
@@ -183,10 +175,11 @@ fn agree<T: Float + Into<f64>>(
     let expected = unfused.run(inputs)?;
     let got = fused.run(inputs)?;
     let mut suspects = Vec::new();
-    for name in fused.outputs() {
-        let gap = Gap::between::<T>(&got, &expected, name)?;
-        if gap.unlike || gap.widest > TOLERANCE * epsilon * gap.magnitude {
-            suspects.push((name, gap));
+    for (position, element) in got.types().iter().enumerate() {
+        let gap = Gap::between(&got, &expected, position);
+        let share = (TOLERANCE * dtype.epsilon()).max(element.epsilon_in(dtype));
+        if gap.unlike || gap.widest > share * gap.magnitude {
+            suspects.push((position, gap));
         }
     }
     // A sum that cancels is all rounding, and its magnitude says nothing. It then moves as much
@@ -195,15 +188,16 @@ fn agree<T: Float + Into<f64>>(
         if suspects.is_empty() {
             break;
         }
-        let nudged = run_nudged(unfused, inputs, T::DTYPE, epsilon, seed)?;
-        for (name, gap) in std::mem::take(&mut suspects) {
-            let noise = Gap::between::<T>(&nudged, &expected, name)?;
+        let nudged = run_nudged(unfused, inputs, dtype, seed)?;
+        for (position, gap) in std::mem::take(&mut suspects) {
+            let noise = Gap::between(&nudged, &expected, position);
             if gap.unlike || gap.widest > NOISE_TOLERANCE * noise.widest {
-                suspects.push((name, gap));
+                suspects.push((position, gap));
             }
         }
     }
-    let Some((name, gap)) = suspects.first() else { return Ok(()) };
+    let Some((position, gap)) = suspects.first() else { return Ok(()) };
+    let name = &fused.outputs()[*position];
     let how = if gap.unlike {
         "one has a NaN or an infinity where the other does not".to_owned()
     } else {
@@ -214,18 +208,12 @@ fn agree<T: Float + Into<f64>>(
 }
 
 /// Runs with each float element moved by a few units in the last place.
-fn run_nudged(
-    program: &Program,
-    inputs: &Inputs,
-    dtype: DType,
-    epsilon: f64,
-    seed: u64,
-) -> Result<Outputs> {
+fn run_nudged(program: &Program, inputs: &Inputs, dtype: DType, seed: u64) -> Result<Outputs> {
     let mut state = seed;
     let mut nudge = |value: f64| {
         // Knuth's linear congruential generator, whose top three bits pick -4 to 3.
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        value * (1.0 + epsilon * (state.cast_signed() >> 61) as f64)
+        value * (1.0 + dtype.epsilon() * (state.cast_signed() >> 61) as f64)
     };
     let mut copies: Vec<Option<ArrayD<f64>>> = Vec::new();
     for (_, input) in inputs {
@@ -250,10 +238,8 @@ struct Gap {
 }
 
 impl Gap {
-    fn between<T: Float + Into<f64>>(got: &Outputs, expected: &Outputs, name: &str) -> Result<Gap> {
-        let got = got.get::<ArrayViewD<T>>(name)?;
-        let expected = expected.get::<ArrayViewD<T>>(name)?;
-        Ok(Gap::over(got.iter().zip(&expected).map(|(&a, &b)| (a.into(), b.into()))))
+    fn between(got: &Outputs, expected: &Outputs, position: usize) -> Gap {
+        Gap::over(got.numbers(position).zip(expected.numbers(position)))
     }
 
     fn over(pairs: impl Iterator<Item = (f64, f64)>) -> Gap {

@@ -2,28 +2,32 @@
 
 use std::sync::Arc;
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::ArrayD;
 
 use crate::autodiff::Care;
 use crate::flat::Flat;
-use crate::reference;
-use crate::{DType, Input, Program, Result};
+use crate::reference::{self, Given};
+use crate::{Input, Program, Result};
 
 pub type Inputs<'a> = [(&'a str, Input<'a>)];
 
 /// The inputs, in the order of [`Program::inputs`].
-pub fn widen(program: &Program, inputs: &Inputs) -> Result<Vec<ArrayD<f64>>> {
-    program.bind(inputs)?.into_iter().map(Input::to_f64).collect()
+pub fn widen(program: &Program, inputs: &Inputs) -> Result<Vec<Given>> {
+    program.bind(inputs)?.into_iter().map(Given::new).collect()
 }
 
 /// The outputs, in the order of [`Program::outputs`] and in standard layout.
 pub fn run(program: &Program, inputs: &Inputs) -> Result<Vec<ArrayD<f64>>> {
-    let mut outputs = program.run(inputs)?;
-    let widened = |name: &String| match outputs.dtype() {
-        DType::F32 => Input::from(outputs.get::<ArrayViewD<f32>>(name)?).to_f64(),
-        DType::F64 => outputs.take(name),
+    let outputs = program.run(inputs)?;
+    let widened = |position: usize| {
+        let mut array = reference::full(outputs.shape(position), 0.0)?;
+        array
+            .iter_mut()
+            .zip(outputs.numbers(position))
+            .for_each(|(element, number)| *element = number);
+        Ok(array)
     };
-    program.outputs().iter().map(widened).collect()
+    (0..program.outputs().len()).map(widened).collect()
 }
 
 /// The flat graph that decides the outputs for these inputs: the fast one, or if that raises its alarm,
@@ -33,9 +37,7 @@ pub fn deciding_flat(program: &Program, inputs: &Inputs, care: Care) -> Result<A
     if !flat.has_alarm {
         return Ok(flat);
     }
-    let arrays = widen(program, inputs)?;
-    let views: Vec<_> = arrays.iter().map(|array| array.view()).collect();
-    let outputs = reference::run(&flat, program.source(), &views)?;
+    let outputs = reference::run(&flat, program.source(), &widen(program, inputs)?)?;
     let is_raised = outputs.last().is_some_and(|alarm| !alarm.sum().is_finite());
     if is_raised { program.flat_with(inputs, care) } else { Ok(flat) }
 }

@@ -1,16 +1,17 @@
 //! Follows a NaN or an infinity from an output back to the operation that made it.
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::ArrayD;
 
 use super::data::{self, Inputs};
 use crate::autodiff::Care;
 use crate::diagnostic::note;
 use crate::dump::names::{self, Names, element, plain};
 use crate::flat::index::{picked, ravel, unravel};
-use crate::flat::{Folding, Id, Leaf, Map, Move, Op};
+use crate::flat::{Folding, Id, Leaf, Map, Move, Op, Routine};
 use crate::graph::{Binary, Fold};
 use crate::reference::{self, Trace};
 use crate::shape::{Pick, Shape};
+use crate::stored::whole_in;
 use crate::{Input, Program, Result};
 
 /// The most causes that are told in full.
@@ -50,9 +51,8 @@ impl Program {
         let flat = data::deciding_flat(self, inputs, Care::Zeros)?;
         let dtype = flat.typing.float;
         let arrays = data::widen(self, inputs)?;
-        let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
         let tracer = Tracer {
-            trace: reference::trace(&flat, self.source(), &views)?,
+            trace: reference::trace(&flat, self.source(), &arrays)?,
             names: Names::new(&flat, self.source(), dtype),
         };
         tracer.explain(&outputs).map(Some)
@@ -104,7 +104,8 @@ impl Tracer<'_> {
     }
 
     fn value(&self, element: &Entry) -> f64 {
-        self.trace.value(element.id)[&element.position[..]]
+        let lane = self.trace.value(element.id)[&element.position[..]];
+        if self.names.flat[element.id].dtype.is_whole() { whole_in(lane) as f64 } else { lane }
     }
 
     /// The elements that are not finite, from `start` back to the first.
@@ -189,6 +190,19 @@ impl Tracer<'_> {
                     (place == at[axis]).then(|| operand(0, position()))
                 }))
             }
+            Op::Routine(routine) => Box::new((0..node.operands.len()).flat_map(move |side| {
+                let (at, core) = (at.clone(), routine.operand_core(side, shape(side).len()));
+                let extents = &shape(side)[core.clone()];
+                let in_core = (0..extents.iter().product()).map(|offset| unravel(offset, extents));
+                let own = at[core.clone()].first().copied();
+                let is_seen = move |inner: &Shape| {
+                    let Routine::Cumsum { is_reversed, .. } = routine else { return true };
+                    own == Some(inner[0]) || (own < Some(inner[0])) == is_reversed
+                };
+                in_core
+                    .filter(is_seen)
+                    .map(move |inner| operand(side, splice(&at, core.clone(), &inner)))
+            })),
             Op::Calculus(never) => match never {},
         })
     }

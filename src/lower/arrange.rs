@@ -1,11 +1,129 @@
 //! The written operations that rearrange elements.
 
-use super::Primitives;
-use super::checks::{axes_of, axis_of, checked, from_either_end, shape_error};
-use crate::diagnostic::{Error, ErrorKind, Result};
+use super::checks::{
+    axes_of, axis_of, broadcast, checked, from_either_end, line_axis, shape_error,
+};
+use super::{Primitives, Wholes, fixed, repeating};
+use crate::diagnostic::Result;
 use crate::flat::Id;
-use crate::graph::Subscript;
-use crate::shape::{Pick, Picks, Shape};
+use crate::graph::Arranging;
+use crate::shape::{self, Shape};
+
+pub fn arrange(
+    graph: &mut Primitives,
+    wholes: &mut Wholes,
+    arranging: &Arranging,
+    operands: &[Id],
+) -> Result<Id> {
+    let (x, rest) = (operands[0], &operands[1..]);
+    let from = graph.shape(x);
+    match *arranging {
+        Arranging::Reshape => reshape(graph, x, &fixed::wholes(graph, rest, "an extent")?),
+        Arranging::BroadcastTo => {
+            broadcast(graph, x, "the array", &fixed::shape(graph, rest)?, "the result")
+        }
+        Arranging::Flip(ref axes) => {
+            let axes =
+                axes.as_ref().map_or(Ok((0..from.len()).collect()), |axes| axes_of(axes, &from))?;
+            Ok(axes.into_iter().fold(x, |x, axis| flip(graph, x, axis)))
+        }
+        Arranging::Roll(ref axes) => {
+            roll(graph, x, &fixed::wholes(graph, rest, "a shift")?, axes.as_deref())
+        }
+        Arranging::Pad(padding) => {
+            let widths = fixed::counts(graph, &rest[2..], "the width of padding")?;
+            repeating::pad(graph, x, padding, [rest[0], rest[1]], &widths)
+        }
+        Arranging::Tile => {
+            repeating::tile(graph, x, &fixed::counts(graph, rest, "a count of tiles")?)
+        }
+        Arranging::Repeat(axis) => {
+            let (x, axis) = line_axis(graph, x, axis)?;
+            repeating::repeat(
+                graph,
+                wholes,
+                x,
+                &fixed::counts(graph, rest, "a count of repeats")?,
+                axis,
+            )
+        }
+        Arranging::Squeeze(None) => Ok(graph.reshape(x, &shape::squeeze(&from))),
+        Arranging::Squeeze(Some(ref axes)) => squeeze(graph, x, axes),
+        Arranging::ExpandDims(ref axes) => expand_dims(graph, x, axes),
+        Arranging::Swapaxes(a, b) => {
+            let mut order: Shape = (0..from.len()).collect();
+            order.swap(axis_of(a, &from)?, axis_of(b, &from)?);
+            Ok(graph.transpose(x, &order))
+        }
+        Arranging::Moveaxis { ref from, ref to } => moveaxis(graph, x, from, to),
+        Arranging::Unpack { count, .. } if from.first() != Some(&count) => Err(shape_error(
+            format!("cannot unpack an array of shape {from:?} into {count} values"),
+        )),
+        Arranging::Unpack { position, .. } => {
+            let part = graph.part(x, 0, position, 1);
+            Ok(graph.reshape(part, &from[1..]))
+        }
+    }
+}
+
+pub fn flip(graph: &mut Primitives, x: Id, axis: usize) -> Id {
+    let extent = graph[x].shape[axis];
+    graph.stepped_part(x, axis, extent.saturating_sub(1), -1, extent)
+}
+
+fn roll(graph: &mut Primitives, mut x: Id, shifts: &[isize], axes: Option<&[isize]>) -> Result<Id> {
+    let Some(axes) = axes else {
+        let (line, _) = line_axis(graph, x, None)?;
+        let rolled = roll(graph, line, shifts, Some(&[0]))?;
+        return Ok(graph.reshape(rolled, &graph.shape(x)));
+    };
+    let misfit = || shape_error(format!("{} shifts do not fit {} axes", shifts.len(), axes.len()));
+    let count = shape::broadcast(&[shifts.len()], &[axes.len()]).ok_or_else(misfit)?[0];
+    for (&shift, &axis) in shifts.iter().cycle().zip(axes.iter().cycle()).take(count) {
+        let axis = axis_of(axis, &graph[x].shape)?;
+        let extent = graph[x].shape[axis];
+        let moved = shift.checked_rem_euclid(extent as isize).unwrap_or(0) as usize;
+        let parts =
+            [graph.part(x, axis, extent - moved, moved), graph.part(x, axis, 0, extent - moved)];
+        x = graph.concat(&parts, axis);
+    }
+    Ok(x)
+}
+
+fn squeeze(graph: &mut Primitives, x: Id, axes: &[isize]) -> Result<Id> {
+    let from = graph.shape(x);
+    let axes = axes_of(axes, &from)?;
+    if let Some(long) = axes.iter().find(|&&axis| from[axis] != 1) {
+        return Err(shape_error(format!(
+            "axis {long} of shape {from:?} cannot be squeezed, as its extent is not 1"
+        )));
+    }
+    let kept: Shape =
+        (0..from.len()).filter(|axis| !axes.contains(axis)).map(|axis| from[axis]).collect();
+    Ok(graph.reshape(x, &kept))
+}
+
+fn expand_dims(graph: &mut Primitives, x: Id, axes: &[isize]) -> Result<Id> {
+    let mut to = graph.shape(x);
+    let widened = checked([&to[..], &vec![1; axes.len()]].concat().into())?;
+    let mut axes = axes_of(axes, &widened)?;
+    axes.sort_unstable();
+    axes.into_iter().for_each(|axis| to.insert(axis, 1));
+    Ok(graph.reshape(x, &to))
+}
+
+pub fn moveaxis(graph: &mut Primitives, x: Id, from: &[isize], to: &[isize]) -> Result<Id> {
+    let shape = graph.shape(x);
+    let (from, to) = (axes_of(from, &shape)?, axes_of(to, &shape)?);
+    if from.len() != to.len() {
+        return Err(shape_error(format!("cannot move {} axes to {} places", from.len(), to.len())));
+    }
+    let mut order: Vec<usize> = (0..shape.len()).filter(|axis| !from.contains(axis)).collect();
+    let mut moves: Vec<(usize, usize)> = to.into_iter().zip(from).collect();
+    moves.sort_unstable();
+    moves.into_iter().for_each(|(place, axis)| order.insert(place, axis));
+    Ok(graph.transpose(x, &order))
+}
 
 pub fn reshape(graph: &mut Primitives, x: Id, extents: &[isize]) -> Result<Id> {
     let from = graph.shape(x);
@@ -38,64 +156,6 @@ pub fn transpose(graph: &mut Primitives, x: Id, axes: Option<&[isize]>) -> Resul
         }
     };
     Ok(graph.transpose(x, &order))
-}
-
-pub fn subscript(graph: &mut Primitives, x: Id, items: &[Subscript]) -> Result<Id> {
-    let from = graph.shape(x);
-    let used = items
-        .iter()
-        .filter(|item| !matches!(item, Subscript::NewAxis | Subscript::Ellipsis))
-        .count();
-    let ellipses = items.iter().filter(|&&item| item == Subscript::Ellipsis).count();
-    if used > from.len() {
-        return Err(shape_error(format!("{used} subscripts are too many for shape {from:?}")));
-    }
-    if ellipses > 1 {
-        return Err(Error::new(ErrorKind::Program, "a subscript can hold only one `...`"));
-    }
-    let mut picks = Picks::new();
-    let mut to = Shape::new();
-    let implied: &[Subscript] = if ellipses == 0 { &[Subscript::Ellipsis] } else { &[] };
-    for &item in items.iter().chain(implied) {
-        let axis = picks.len();
-        match item {
-            Subscript::NewAxis => to.push(1),
-            Subscript::Ellipsis => {
-                for &extent in &from[axis..][..from.len() - used] {
-                    picks.push(Pick::whole(to.len()));
-                    to.push(extent);
-                }
-            }
-            Subscript::Element(position) => picks.push(element(position, axis, &from)?),
-            Subscript::Slice { start, stop, step } => {
-                let (start, length) = slice(start, stop, step, from[axis]);
-                let step = if length > 1 { step } else { 1 };
-                picks.push(Pick { axis: Some(to.len()), start, step });
-                to.push(length);
-            }
-        }
-    }
-    Ok(graph.view(x, picks, &checked(to)?))
-}
-
-fn element(position: isize, axis: usize, shape: &[usize]) -> Result<Pick> {
-    let Some(found) = from_either_end(position, shape[axis]) else {
-        let message =
-            format!("index {position} is out of range for axis {axis} of shape {shape:?}");
-        return Err(shape_error(message));
-    };
-    Ok(Pick::fixed(found as isize))
-}
-
-/// The start and length of a slice of an axis, as Python clamps them. `step` is not 0.
-fn slice(start: Option<isize>, stop: Option<isize>, step: isize, extent: usize) -> (isize, usize) {
-    let extent = extent as isize;
-    let (low, high) = if step > 0 { (0, extent) } else { (-1, extent - 1) };
-    let clamp = |bound: isize| (if bound < 0 { bound + extent } else { bound }).clamp(low, high);
-    let start = start.map_or(if step > 0 { low } else { high }, clamp);
-    let stop = stop.map_or(if step > 0 { high } else { low }, clamp);
-    let span = ((stop - start) * step.signum()).max(0) as usize;
-    (start, span.div_ceil(step.unsigned_abs()))
 }
 
 pub fn concat(graph: &mut Primitives, parts: &[Id], axis: isize) -> Result<Id> {

@@ -2,8 +2,7 @@
 
 use super::Primitives;
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
-use crate::element::ElementType;
-use crate::flat::Id;
+use crate::flat::{Id, Kind};
 use crate::graph;
 use crate::limits;
 use crate::shape::{self, Shape};
@@ -51,6 +50,26 @@ pub fn axes_of(axes: &[isize], shape: &[usize]) -> Result<Vec<usize>> {
     Ok(found)
 }
 
+/// `x` and its `axis`, or with no axis all its elements in one line.
+pub fn line_axis(graph: &mut Primitives, x: Id, axis: Option<isize>) -> Result<(Id, usize)> {
+    match axis {
+        Some(axis) => Ok((x, axis_of(axis, &graph[x].shape)?)),
+        None => Ok((graph.reshape(x, &[graph[x].size()]), 0)),
+    }
+}
+
+/// Refuses an axis whose positions do not fit 32 bits.
+pub fn check_indexed_extent(extent: usize) -> Result<()> {
+    if extent > limits::INDEXED_EXTENT {
+        let message = format!(
+            "an indexed axis is limited to {} elements, not {extent}",
+            limits::INDEXED_EXTENT
+        );
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(())
+}
+
 /// The shape that the operands broadcast to.
 pub fn broadcast_shape(graph: &Primitives, operands: &[Id]) -> Result<Shape> {
     let mut common = Shape::new();
@@ -83,7 +102,7 @@ pub fn broadcast(
 
 /// The warning for a written `node` that raises one mask to the power of another, as `a ^ b` does.
 pub fn power_of_masks(graph: &Primitives, node: &graph::Node, x: &[Id]) -> Option<Warning> {
-    let is_mask = |&id: &Id| graph[id].dtype == ElementType::Bool;
+    let is_mask = |&id: &Id| graph[id].dtype.kind == Kind::Mask;
     (node.op == graph::Op::Binary(graph::Binary::Pow) && x.iter().all(is_mask)).then(|| {
         Warning::new(
             "this raises a mask to the power of another: `^` means `**`, not exclusive or",

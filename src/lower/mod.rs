@@ -2,15 +2,26 @@
 //!
 //! Every error of shape is found here, and all sugar ends here. Derivatives stay unexpanded.
 
+mod along;
 mod arrange;
+mod casts;
 mod checks;
 mod compose;
+mod einsum;
+mod fixed;
 mod indexing;
+mod making;
 mod matmul;
+mod matrices;
 mod nodes;
 mod reductions;
+mod repeating;
 mod softmax;
+mod solving;
 mod special;
+mod statistics;
+mod subscripts;
+mod wholes;
 
 use crate::cancel;
 use crate::diagnostic::{Result, Warning};
@@ -18,6 +29,7 @@ use crate::element::{DType, ElementType};
 use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
 use crate::graph::{NodeId, Source};
 use crate::shape::Shape;
+use wholes::Wholes;
 
 pub struct InputType {
     pub element: ElementType,
@@ -32,6 +44,8 @@ pub enum Marker {
     Target(u32),
     /// Equals its operand, and passes no derivative.
     Stop,
+    /// Equals its operand, but is numbered, so that lowering can know more of it than of equal numbers.
+    Whole(u32),
     /// `[value, twin]`: equals `value`, and is differentiated as `twin`.
     Alias,
     /// `[value, arguments...]`: the user's function that this written node calls.
@@ -46,7 +60,7 @@ pub enum Marker {
 
 impl Extension for Marker {
     fn is_label(&self) -> bool {
-        matches!(self, Marker::Target(_) | Marker::Stop)
+        matches!(self, Marker::Target(_) | Marker::Stop | Marker::Whole(_))
     }
 }
 
@@ -61,6 +75,8 @@ pub struct Lowered<'a> {
     pub nodes: Vec<Node<Marker>>,
     /// For each written node that an output needs, the node that equals it.
     pub values: Vec<Option<Id>>,
+    /// What is written to each of the program's outputs.
+    pub outputs: Vec<Id>,
     pub warnings: Vec<Warning>,
 }
 
@@ -72,8 +88,9 @@ impl Lowered<'_> {
 
 /// Lowers the nodes that the outputs need, for a call that computes in `float`.
 pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Result<Lowered<'a>> {
-    let typing = Typing { float, inputs: inputs.iter().map(|input| input.element).collect() };
-    let mut graph = Primitives::new(typing);
+    let elements = inputs.iter().map(|input| input.element).collect();
+    let mut graph = Primitives::new(Typing { float, inputs: elements, outputs: [].into() });
+    let mut wholes = Wholes::default();
     let live = live_nodes(source);
     let is_variable = variables(source, &live);
     let mut values = vec![None; source.nodes.len()];
@@ -85,7 +102,7 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
         graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
         let x: flat::Operands = node.operands.iter().filter_map(|id| values[id.index()]).collect();
         warnings.extend(checks::power_of_masks(&graph, node, &x));
-        let value = nodes::lower(&mut graph, source, inputs, id, &x);
+        let value = nodes::lower(&mut graph, &mut wholes, source, inputs, id, &x);
         let mut value = value.map_err(|error| error.at(&node.place))?;
         if is_variable[id.index()] {
             value = graph.label(Marker::Target(targets), value);
@@ -93,7 +110,10 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
         }
         values[id.index()] = Some(value);
     }
-    Ok(Lowered { source, typing: graph.typing, nodes: graph.nodes, values, warnings })
+    let (outputs, elements): (_, Vec<_>) =
+        casts::outputs(&mut graph, &mut wholes, source, &values).into_iter().unzip();
+    let typing = Typing { outputs: elements.into(), ..graph.typing };
+    Ok(Lowered { source, typing, nodes: graph.nodes, values, outputs, warnings })
 }
 
 /// The nodes that the outputs need, in order.

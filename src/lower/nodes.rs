@@ -2,16 +2,18 @@
 
 use super::checks::{broadcast, broadcast_shape, checked};
 use super::{
-    InputType, Marker, Primitives, arrange, compose, indexing, matmul, reductions, softmax,
+    InputType, Marker, Primitives, Wholes, along, arrange, casts, compose, indexing, making,
+    matmul, matrices, reductions, softmax, statistics, subscripts,
 };
 use crate::diagnostic::Result;
-use crate::flat::{self, Id, Leaf, Map, Operands};
+use crate::flat::{self, Id, Leaf, Map, Operands, Reading};
 use crate::graph::{NodeId, Op, Source, too_large};
 use crate::limits;
 
 /// Lowers the written node `id`, whose operands have been lowered to `x`.
 pub fn lower(
     graph: &mut Primitives,
+    wholes: &mut Wholes,
     source: &Source,
     inputs: &[InputType],
     id: NodeId,
@@ -21,8 +23,8 @@ pub fn lower(
     if graph.nodes.len() > limits::NODES {
         return Err(too_large("this operation"));
     }
-    if matches!(node.op, Op::Take { .. } | Op::IndexAdd { .. }) {
-        indexing::check_index(graph, x[1], &source.inputs)?;
+    if matches!(node.op, Op::Take { .. } | Op::TakeAlongAxis { .. } | Op::IndexAdd { .. }) {
+        indexing::check_index(graph, wholes, x[1], &source.inputs)?;
     }
     if matches!(
         node.op,
@@ -40,26 +42,46 @@ pub fn lower(
     Ok(match node.op {
         Op::Input(position) => {
             let shape = checked(inputs[position].shape.clone())?;
-            graph.apply(flat::Op::Leaf(Leaf::Input(position)), &[], &shape)
+            let reading = Reading { input: position, is_wide: false };
+            graph.apply(flat::Op::Leaf(Leaf::Input(reading)), &[], &shape)
         }
         Op::Constant(value) => graph.constant(value),
         Op::Copy => x[0],
         Op::Unary(function) => compose::unary(graph, function, x[0]),
-        Op::Derived(function) => compose::derived(graph, function, x),
-        Op::Binary(function) => compose::binary(graph, function, x[0], x[1]),
-        Op::Compare(comparison) => graph.map(Map::Compare(comparison), x),
+        Op::Derived(function) => {
+            let number = compose::derived(graph, function, x);
+            wholes.divided(graph, function, x, number)
+        }
+        Op::Binary(function) => {
+            let number = compose::binary(graph, function, x[0], x[1]);
+            wholes.folded(graph, function, [x[0], x[1]], number)
+        }
+        Op::Compare(comparison) => wholes.compare(graph, comparison, x[0], x[1]),
         Op::And => graph.map(Map::And, x),
         Op::Or => graph.map(Map::Or, x),
         Op::Not => graph.map(Map::Not, x),
         Op::Where => graph.map(Map::Select, x),
         Op::Clip => compose::clip(graph, x[0], x[1], x[2]),
         Op::Reduce { reduction, ref axes, keepdims } => {
-            reductions::reduction(graph, reduction, x[0], axes.as_deref(), keepdims)?
+            reductions::reduction(graph, wholes, reduction, x[0], axes.as_deref(), keepdims)?
+        }
+        Op::Statistic { statistic, ref axes, keepdims } => {
+            statistics::statistic(graph, statistic, x, axes.as_deref(), keepdims)?
         }
         Op::Softmax { axis } => softmax::softmax(graph, x[0], axis)?,
+        Op::LogSoftmax { axis } => softmax::log_softmax(graph, x[0], axis)?,
+        Op::Along { function, axis } => along::along(graph, wholes, function, x[0], axis)?,
+        Op::Diff { order, axis } => along::diff(graph, x[0], order, axis)?,
+        Op::Searchsorted { is_right } => along::searchsorted(graph, wholes, x[0], x[1], is_right)?,
+        Op::Cast(element) => casts::cast(graph, wholes, x[0], element),
+        Op::Make(ref making) => making::make(graph, wholes, making, x)?,
+        Op::Measure(measure) => making::measure(graph, measure, x[0])?,
+        Op::Arrange(ref arranging) => arrange::arrange(graph, wholes, arranging, x)?,
+        Op::Matrix(ref op) => matrices::lower(graph, wholes, op, x)?,
         Op::Reshape(ref extents) => arrange::reshape(graph, x[0], extents)?,
         Op::Transpose(ref axes) => arrange::transpose(graph, x[0], axes.as_deref())?,
-        Op::Subscript(ref items) => arrange::subscript(graph, x[0], items)?,
+        Op::Subscript(ref items) => subscripts::read(graph, wholes, items, x, &source.inputs)?,
+        Op::Update(ref items) => subscripts::update(graph, wholes, items, x, &source.inputs)?,
         Op::BroadcastLike => {
             broadcast(graph, x[0], "the first argument", &graph.shape(x[1]), "the second")?
         }
@@ -67,8 +89,9 @@ pub fn lower(
         Op::Concat { axis } => arrange::concat(graph, x, axis)?,
         Op::Stack { axis } => arrange::stack(graph, x, axis)?,
         Op::Matmul => matmul::matmul(graph, x[0], x[1])?,
-        Op::Take { axis } => indexing::take(graph, x[0], x[1], axis)?,
-        Op::IndexAdd { axis } => indexing::index_add(graph, x[0], x[1], x[2], axis)?,
+        Op::Take { axis } => indexing::take(graph, wholes, x[0], x[1], axis)?,
+        Op::TakeAlongAxis { axis } => indexing::take_along_axis(graph, wholes, x[0], x[1], axis)?,
+        Op::IndexAdd { axis } => indexing::index_add(graph, wholes, [x[0], x[1], x[2]], axis)?,
         Op::Grad { order } => grad(graph, Marker::Grad { written: id, order }, x)?,
         Op::Jvp { order } => jvp(graph, Marker::Jvp { written: id, order }, [x[0], x[1], x[2]])?,
         Op::StopGradient => graph.label(Marker::Stop, x[0]),
@@ -82,12 +105,14 @@ fn grad(graph: &mut Primitives, marker: Marker, written: &[Id]) -> Result<Id> {
     for [y, head] in operands[1..].as_chunks_mut().0 {
         *head = broadcast(graph, *head, "the head", &graph.shape(*y), "what is differentiated")?;
     }
-    Ok(graph.node(flat::Op::Calculus(marker), operands, graph.shape(written[0])))
+    let gradient = graph.node(flat::Op::Calculus(marker), operands, graph.shape(written[0]));
+    Ok(graph.in_float(gradient, graph.float_of(written[0])))
 }
 
 fn jvp(graph: &mut Primitives, marker: Marker, [x, y, direction]: [Id; 3]) -> Result<Id> {
     let direction = broadcast(graph, direction, "the direction", &graph.shape(x), "the variable")?;
-    Ok(graph.node(flat::Op::Calculus(marker), [x, y, direction].into(), graph.shape(y)))
+    let slope = graph.node(flat::Op::Calculus(marker), [x, y, direction].into(), graph.shape(y));
+    Ok(graph.in_float(slope, graph.float_of(y)))
 }
 
 fn define(graph: &mut Primitives, marker: Marker, function: Id, partials: &[Id]) -> Result<Id> {

@@ -73,11 +73,13 @@ impl Weights {
     }
 }
 
-/// It is differentiated as a sum of terms, one for each element, whose slopes are the `softmax`.
-///
-/// No such term is a function by itself: its mixed derivatives depend on their order, and only their sum
-/// does not. So each also takes the sum of its row, with no slope, which keeps jets from taking it alone.
+/// Its slopes are the `softmax`.
 pub fn logsumexp(graph: &mut Primitives, x: Id, kept: &[usize]) -> Id {
+    logsumexp_in_parts(graph, x, kept)[0]
+}
+
+/// `logsumexp`, and the two parts that it is the sum of: the maximum, and what the rest adds to that.
+fn logsumexp_in_parts(graph: &mut Primitives, x: Id, kept: &[usize]) -> [Id; 3] {
     let weights = Weights::new(graph, x, kept, |graph, x, maximum| {
         let difference = graph.binary(Binary::Sub, x, maximum);
         // Equal infinities have no difference.
@@ -89,12 +91,30 @@ pub fn logsumexp(graph: &mut Primitives, x: Id, kept: &[usize]) -> Id {
     let logarithm = graph.unary(Unary::Log1p, rest);
     let value = graph.binary(Binary::Add, logarithm, weights.maximum);
     let slopes = weights.shares(graph);
-    let function = graph.origin.node;
+    [with_slopes(graph, value, x, slopes), weights.maximum, logarithm]
+}
+
+/// `value`, which folds some axes of `x`, and has these `slopes` to its elements.
+///
+/// It is differentiated as a sum of terms, one for each element. No such term is a function by itself: its
+/// mixed derivatives depend on their order, and only their sum does not. So each also takes the sum of its
+/// row, with no slope, which keeps jets from taking it alone.
+pub fn with_slopes(graph: &mut Primitives, value: Id, x: Id, slopes: Id) -> Id {
+    let (function, kept) = (graph.origin.node, graph.shape(value));
     graph.node(Op::Calculus(Marker::Define(function)), smallvec![slopes], graph.shape(x));
-    let row = graph.reduce(Fold::Sum, x, kept);
+    let row = graph.reduce(Fold::Sum, x, &kept);
     let terms = graph.pointwise_in_full(Marker::Custom(function), &[x, x, row]);
-    let twin = graph.reduce(Fold::Sum, terms, kept);
+    let twin = graph.reduce(Fold::Sum, terms, &kept);
     alias(graph, value, twin)
+}
+
+/// The maximum is taken away first, since its sum with the rest would lose the digits of that.
+pub fn log_softmax(graph: &mut Primitives, x: Id, axis: isize) -> Result<Id> {
+    let kept = with_unit_axes(&graph[x].shape, &[axis_of(axis, &graph[x].shape)?]);
+    let [total, maximum, rest] = logsumexp_in_parts(graph, x, &kept);
+    let gap = graph.binary(Binary::Sub, x, maximum);
+    let rest = alias(graph, rest, total);
+    Ok(graph.binary(Binary::Sub, gap, rest))
 }
 
 pub fn softmax(graph: &mut Primitives, x: Id, axis: isize) -> Result<Id> {

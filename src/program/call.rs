@@ -11,15 +11,16 @@ use super::raw::{Reaches, check_raw};
 use super::{Outputs, Program};
 use crate::array::{Input, Output};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::element::{DType, Real};
+use crate::element::{DType, ElementType, with_element};
 use crate::float_mode::StandardFloatMode;
-use crate::reference;
+use crate::reference::{self, Given};
 use crate::runtime::{Arrays, Lease};
 use crate::shape;
+use crate::stored::Stored;
 
 /// A program that keeps its last plan and its workspace, for an inner loop.
 ///
-/// While the shapes and layouts stay the same, a call that is serial and has no matmul allocates
+/// While the shapes and layouts stay the same, a call that is serial and has no matmul, solve or sort allocates
 /// nothing. When they change, it plans again.
 ///
 /// ```
@@ -58,7 +59,7 @@ struct Memory {
 
 struct Workspace {
     lease: Lease,
-    /// The elements that it has room for.
+    /// The bytes that it has room for.
     size: usize,
 }
 
@@ -94,7 +95,7 @@ impl Program {
 
     /// Computes every output into an array of the caller's, which may have any layout.
     /// See [`outputs!`](crate::outputs). After an error none has been written to, unless the call was
-    /// cancelled or ran out of memory on the way.
+    /// cancelled, ran out of memory or computed an index that is out of range on the way.
     #[inline]
     pub fn run_into<'a>(
         &self,
@@ -197,7 +198,7 @@ impl Program {
             Some(kept) if kept.size >= size => kept,
             Some(_) | None => {
                 let lease =
-                    Lease::new(instance.dtype, size).ok_or_else(|| no_workspace(instance))?;
+                    Lease::new(ElementType::U8, size).ok_or_else(|| no_workspace(instance))?;
                 workspace.insert(Workspace { lease, size })
             }
         };
@@ -209,9 +210,8 @@ impl Program {
 
     #[cold]
     unsafe fn interpret(&self, instance: &Instance, call: Call, outputs: &[*mut u8]) -> Result<()> {
-        let inputs = call.inputs.iter().map(|input| input.to_f64()).collect::<Result<Vec<_>>>()?;
-        let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
-        let results = reference::run(&instance.flat, self.source(), &views)?;
+        let inputs = call.inputs.iter().map(Given::new).collect::<Result<Vec<_>>>()?;
+        let results = reference::run_to_lanes(&instance.flat, self.source(), &inputs)?;
         for (position, (result, &start)) in results.iter().zip(outputs).enumerate() {
             let given = call.outputs.get(position).map(|output| output.strides.clone());
             let strides = given.unwrap_or_else(|| shape::standard_strides(result.shape()));
@@ -221,13 +221,10 @@ impl Program {
                     .enumerate()
                     .map(|(axis, stride)| index[axis] as isize * stride)
                     .sum();
-                // SAFETY: the output has the result's shape, these strides and the instance's dtype.
-                unsafe {
-                    match instance.dtype {
-                        DType::F32 => start.cast::<f32>().offset(offset).write(f32::narrow(value)),
-                        DType::F64 => start.cast::<f64>().offset(offset).write(value),
-                    }
-                }
+                // SAFETY: the output has the result's shape, these strides and this type.
+                with_element!(instance.flat.output_element(position), S => unsafe {
+                    start.cast::<S>().offset(offset).write(S::from_lane(value))
+                });
             }
         }
         Ok(())
@@ -237,13 +234,9 @@ impl Program {
 #[cold]
 fn no_workspace(instance: &Instance) -> Error {
     let buffers = instance.executable.iter().flat_map(|executable| &executable.plan.buffers);
-    let largest = buffers
-        .max_by_key(|buffer| buffer.size())
-        .map(|buffer| buffer.shape.clone())
-        .unwrap_or_default();
-    let message = format!(
-        "cannot allocate the intermediate arrays, of which the largest is {}{largest:?}",
-        instance.dtype
-    );
+    let largest = buffers.max_by_key(|buffer| buffer.size());
+    let largest = largest.map_or(String::new(), |it| format!("{}{:?}", it.element, it.shape));
+    let message =
+        format!("cannot allocate the intermediate arrays, of which the largest is {largest}");
     Error::new(ErrorKind::Memory, message)
 }

@@ -4,7 +4,7 @@ use super::Program;
 use crate::array::Input;
 use crate::diagnostic::{Result, Warning};
 use crate::dump::{self, Format, Stage};
-use crate::element::DType;
+use crate::element::{DType, ElementType};
 use crate::flat::Flat;
 use crate::fusion::Plan;
 use crate::runtime::Executable;
@@ -13,13 +13,15 @@ use crate::runtime::Executable;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Description {
-    /// The dtype of every output.
+    /// The dtype of the call. Every output has it, unless the program gives it another type.
     pub dtype: DType,
+    /// In the order of [`Program::outputs`].
+    pub output_types: Vec<ElementType>,
     /// In the order of [`Program::outputs`].
     pub output_shapes: Vec<Vec<usize>>,
     /// The operations in the differentiated, simplified graph. Inputs and constants are none.
     pub operations: usize,
-    /// The compiled kernels that run; a matmul is none. It is 0 for the reference engine.
+    /// The compiled kernels that run; a matmul, a sort or a solve is none. It is 0 for the reference engine.
     pub kernels: usize,
     /// The bytes read and written, apart from those that stay in a block's scratch.
     pub bytes_moved: u64,
@@ -47,23 +49,19 @@ impl Program {
         let instance = self.instance(inputs.as_ref())?;
         let flat = &instance.flat;
         let executable = instance.executable.as_ref();
-        let bytes =
-            |elements: usize| (elements as u64).saturating_mul(instance.dtype.bytes() as u64);
+        let outputs = flat.results().iter().zip(&*flat.typing.outputs);
+        let outputs = outputs.map(|(&id, &element)| bytes(flat[id].size(), element.bytes()));
         let workspace = executable.map_or(0, |executable| executable.workspace(1));
         Ok(Description {
             dtype: instance.dtype,
+            output_types: flat.typing.outputs.to_vec(),
             output_shapes: flat.results().iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
             kernels: executable.map_or(0, |executable| executable.schedule().kernels().count()),
             bytes_moved: executable.map_or(0, |Executable { plan, flat, .. }| {
-                bytes(elements_moved(plan)).saturating_add(index_bytes(plan, flat))
+                bytes_moved(plan).saturating_add(index_bytes(plan, flat))
             }),
-            bytes_allocated: bytes(
-                flat.results()
-                    .iter()
-                    .map(|&id| flat[id].size())
-                    .fold(workspace, usize::saturating_add),
-            ),
+            bytes_allocated: outputs.fold(workspace as u64, u64::saturating_add),
             warnings: instance.warnings.clone(),
         })
     }
@@ -100,21 +98,26 @@ impl Program {
     }
 }
 
+fn bytes(count: usize, each: usize) -> u64 {
+    (count as u64).saturating_mul(each as u64)
+}
+
 /// Each group moves each buffer that it uses once, or the largest part of it that one step sweeps.
-fn elements_moved(plan: &Plan) -> usize {
-    let mut total = 0usize;
+fn bytes_moved(plan: &Plan) -> u64 {
+    let mut total = 0;
     for group in &plan.groups {
         let mut moved = rustc_hash::FxHashMap::default();
         for step in group.steps.iter().map(|&step| &plan[step]) {
             for access in step.accesses() {
+                let count = plan[access.buffer].size().min(step.size());
                 let known = moved.entry(access.buffer).or_insert(0);
-                *known = plan[access.buffer].size().min(step.size()).max(*known);
+                *known = bytes(count, plan.element_bytes(access.buffer, step)).max(*known);
             }
         }
         for local in &group.locals {
             moved.remove(&local.buffer);
         }
-        total = moved.into_values().fold(total, usize::saturating_add);
+        total = moved.into_values().fold(total, u64::saturating_add);
     }
     total
 }

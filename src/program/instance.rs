@@ -51,7 +51,7 @@ impl Call<'_> {
             holds(word(input.element, input.shape.len()) | flags, &input.shape, &input.strides)
         }) && self.outputs.iter().all(|output| {
             let flags = isize::from(is_worth_aligning(output));
-            let word = word(output.dtype.element(), output.shape.len());
+            let word = word(output.element, output.shape.len());
             holds(word | flags, &output.shape, &output.strides)
         })
     }
@@ -69,13 +69,14 @@ impl Call<'_> {
     }
 
     fn dtype(&self) -> DType {
-        let has = |element| {
-            self.inputs.iter().any(|input| input.element == element && !input.is_number())
-        };
-        match (has(ElementType::F32), has(ElementType::F64)) {
-            (true, false) => DType::F32,
-            (false, false) => self.outputs.get(0).map_or(DType::F64, |output| output.dtype),
-            (_, true) => DType::F64,
+        let arrays = self.inputs.iter().filter(|input| !input.is_number());
+        let floats = arrays.map(|input| input.element).filter(|element| element.is_float());
+        let mut outputs = self.outputs.iter().map(|output| output.element);
+        let is_dtype =
+            |element: &ElementType| matches!(element, ElementType::F32 | ElementType::F64);
+        match floats.max_by_key(|element| element.bytes()).or_else(|| outputs.find(is_dtype)) {
+            Some(ElementType::F64) | None => DType::F64,
+            Some(_) => DType::F32,
         }
     }
 }
@@ -168,7 +169,7 @@ fn input_layout(input: &Input) -> InputLayout {
 
 fn output_layout(output: &Output) -> OutputLayout {
     OutputLayout {
-        dtype: output.dtype,
+        element: output.element,
         shape: output.shape.clone(),
         strides: output.strides.clone(),
         is_aligned: is_worth_aligning(output),

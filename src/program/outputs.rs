@@ -9,8 +9,9 @@ use super::binding::{argument, list};
 use super::instance::Instance;
 use crate::array::{BorrowedOutput, OwnedOutput};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::element::{DType, Float};
+use crate::element::{DType, Element, ElementType, with_element};
 use crate::runtime::Lease;
+use crate::stored::Stored;
 
 /// The results of a call, by name and in row-major order. Dropping them lets a later call reuse the memory.
 ///
@@ -41,15 +42,14 @@ impl Outputs {
         let mut leases = SmallVec::new();
         for (position, name) in instance.output_names.iter().enumerate() {
             let shape = instance.output_shape(position);
-            leases.push(Some(Lease::new(instance.dtype, shape.iter().product()).ok_or_else(
-                || {
-                    let message = format!(
-                        "cannot allocate the output `{name}`, of {}{shape:?}",
-                        instance.dtype
-                    );
-                    Error::new(ErrorKind::Memory, message)
-                },
-            )?));
+            let element = instance.flat.output_element(position);
+            let lease = Lease::new(element, shape.iter().product()).ok_or_else(|| {
+                Error::new(
+                    ErrorKind::Memory,
+                    format!("cannot allocate the output `{name}`, of {element}{shape:?}"),
+                )
+            })?;
+            leases.push(Some(lease));
         }
         Ok(Outputs { instance, first: 0, leases })
     }
@@ -59,9 +59,14 @@ impl Outputs {
         self.leases.iter().flatten().map(Lease::pointer)
     }
 
-    /// The dtype of every output.
+    /// The dtype of the call. Every output has it, unless the program gives it another type.
     pub fn dtype(&self) -> DType {
         self.instance.dtype
+    }
+
+    /// The type of each output, in the order of [`names`](Outputs::names).
+    pub fn types(&self) -> &[ElementType] {
+        &self.instance.flat.typing.outputs[self.first..][..self.leases.len()]
     }
 
     /// The names, in the program's order.
@@ -82,18 +87,27 @@ impl Outputs {
         (first..).zip(leases).map(alone)
     }
 
-    fn shape(&self, position: usize) -> &[usize] {
+    pub(crate) fn shape(&self, position: usize) -> &[usize] {
         self.instance.output_shape(self.first + position)
+    }
+
+    /// The elements of the output at `position` as numbers, unless it has been taken.
+    pub(crate) fn numbers(&self, position: usize) -> impl Iterator<Item = f64> {
+        let (element, size) = (self.types()[position], self.shape(position).iter().product());
+        self.leases[position].iter().flat_map(move |lease| {
+            // SAFETY: the lease holds that many initialised elements of that type.
+            (0..size).map(move |at| with_element!(element, S => unsafe { *lease.pointer().cast::<S>().add(at) }.to_number()))
+        })
     }
 
     /// Borrows an output as an ndarray view of any rank or of a fixed one, as a slice, or as a number.
     ///
-    /// It is an error if there is no output of that name, or if its dtype or shape does not fit.
+    /// It is an error if there is no output of that name, or if its type or shape does not fit.
     pub fn get<'a, V: BorrowedOutput<'a>>(&'a self, name: &str) -> Result<V> {
-        let position = self.position::<V::Float>(name)?;
+        let position = self.position::<V::Element>(name)?;
         let lease = self.leases[position].as_ref().ok_or_else(|| taken(name))?;
         let shape = self.shape(position);
-        // SAFETY: the lease holds that many initialised elements of the dtype, and lives as long as `self`.
+        // SAFETY: the lease holds that many initialised elements of that type, and lives as long as `self`.
         let elements =
             unsafe { std::slice::from_raw_parts(lease.pointer().cast(), shape.iter().product()) };
         V::borrow(elements, shape).ok_or_else(|| misfit::<V>(name, shape))
@@ -101,27 +115,29 @@ impl Outputs {
 
     /// Moves an output out as an ndarray array, without copying it, or as a `Vec`.
     pub fn take<A: OwnedOutput>(&mut self, name: &str) -> Result<A> {
-        let position = self.position::<A::Float>(name)?;
+        let position = self.position::<A::Element>(name)?;
         let shape = self.instance.output_shape(self.first + position);
         if A::RANK.is_some_and(|rank| rank != shape.len()) {
             return Err(misfit::<A>(name, shape));
         }
         let lease = self.leases[position].take().ok_or_else(|| taken(name))?;
-        // SAFETY: the lease holds that many initialised elements of the dtype.
+        // SAFETY: the lease holds that many initialised elements of that type.
         let (elements, lead) = unsafe { lease.into_vec(shape.iter().product()) };
         A::from_elements(elements, lead, shape).ok_or_else(|| misfit::<A>(name, shape))
     }
 
-    fn position<T: Float>(&self, name: &str) -> Result<usize> {
+    fn position<T: Element>(&self, name: &str) -> Result<usize> {
         let names = || self.names().iter().map(String::as_str);
         match names().position(|known_name| known_name == name) {
             None => {
                 let error = argument(format!("the program has no output `{name}`"));
                 Err(error.help(format!("its outputs are {}", list(names()))).suggest(name, names()))
             }
-            Some(_) if T::DTYPE != self.dtype() => {
-                Err(argument(format!("the output `{name}` is {}, not {}", self.dtype(), T::DTYPE)))
-            }
+            Some(position) if T::TYPE != self.types()[position] => Err(argument(format!(
+                "the output `{name}` is {}, not {}",
+                self.types()[position],
+                T::TYPE
+            ))),
             Some(position) => Ok(position),
         }
     }

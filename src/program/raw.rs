@@ -22,7 +22,7 @@ pub fn check_raw(
         if !span.address.is_multiple_of(span.bytes) && !span.shape.contains(&0) {
             return Err(argument(format!(
                 "the output `{name}` is not aligned for {}",
-                output.dtype
+                output.element
             )));
         }
         if output.is_raw && span.overlaps_itself() {

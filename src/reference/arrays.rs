@@ -29,7 +29,7 @@ pub fn full(shape: &[usize], value: f64) -> Result<Array> {
     Array::from_shape_vec(shape, vector).map_err(|_| too_large(shape))
 }
 
-fn size(shape: &[usize]) -> usize {
+pub fn size(shape: &[usize]) -> usize {
     shape.iter().fold(1, |size, &extent| size.saturating_mul(extent))
 }
 
@@ -37,7 +37,7 @@ pub fn elements(array: &Array) -> &[f64] {
     array.as_slice().expect("values are in standard layout")
 }
 
-fn elements_mut(array: &mut Array) -> &mut [f64] {
+pub fn elements_mut(array: &mut Array) -> &mut [f64] {
     array.as_slice_mut().expect("values are in standard layout")
 }
 
@@ -48,6 +48,11 @@ fn build(shape: &[usize], fill: impl FnOnce(&mut [f64])) -> Result<Array> {
         fill(elements_mut(&mut out));
     }
     Ok(out)
+}
+
+/// An array with what `element` gives for each row-major position.
+pub fn from_fn(shape: &[usize], element: impl Fn(usize) -> f64) -> Result<Array> {
+    build(shape, |out| out.iter_mut().enumerate().for_each(|(at, out)| *out = element(at)))
 }
 
 pub fn map1(shape: &[usize], x: &[&Array], f: impl Fn(f64) -> f64) -> Result<Array> {

@@ -5,7 +5,7 @@ use ndarray::ArrayD;
 use super::{Trace, arrays};
 use crate::diagnostic::Result;
 use crate::element::DType;
-use crate::flat::{Folding, Id, Map, Op};
+use crate::flat::{Factors, Folding, Id, Map, Op, Routine};
 use crate::graph::{Binary, Fold, Unary};
 
 /// The bound on the error of a function, in epsilons.
@@ -65,11 +65,25 @@ enum Freedom {
     Result,
     /// The error is relative to the terms, or to what rounding the argument does.
     OperandAndResult,
+    /// The result is that of a slightly different operand.
+    Operand,
 }
 
 fn freedom(op: &Op) -> Freedom {
     use {Binary::*, Unary::*};
     match op {
+        Op::Map(map) if map.is_typed() => Freedom::None,
+        Op::Routine(routine) => match routine {
+            Routine::Lu | Routine::Cholesky => Freedom::Operand,
+            Routine::Solve { factors: Factors::Lu, .. } => Freedom::Result,
+            Routine::Solve { factors: Factors::Lower, .. } | Routine::Cumsum { .. } => {
+                Freedom::OperandAndResult
+            }
+            Routine::Argsort { .. }
+            | Routine::Search { .. }
+            | Routine::Check { .. }
+            | Routine::Last => Freedom::None,
+        },
         Op::Map(Map::Unary(Negative | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt))
         | Op::Map(Map::Binary(Add | Sub | Mul | Div | Maximum | Minimum | Fmod | Copysign))
         | Op::Map(Map::MulAdd | Map::Compare(_) | Map::And | Map::Or | Map::Not | Map::Select)
@@ -92,13 +106,17 @@ impl Trace<'_> {
         jitter: &mut Jitter,
     ) -> Result<ArrayD<f64>> {
         let node = &self.flat[id];
-        let dtype = self.flat.typing.float;
+        let dtype = node.dtype.float;
         let mut spares_exact = jitter.spares_exact;
         let is_rounded_in_rule = node.origin.derivative.is_some() && is_arithmetic(&node.op);
         let result = match freedom(&node.op) {
             Freedom::None if jitter.is_in_rules && is_rounded_in_rule => self.evaluate(id, x)?,
             Freedom::None => return self.evaluate(id, x),
             Freedom::Result => self.evaluate(id, x)?,
+            Freedom::Operand => {
+                let first = arrays::reshape(&x[0].view(), x[0].shape())?;
+                return self.evaluate(id, &[&jitter.shake(first, dtype, false)]);
+            }
             Freedom::OperandAndResult => {
                 let first = arrays::reshape(&x[0].view(), x[0].shape())?;
                 let first = jitter.shake(first, dtype, spares_exact);

@@ -5,32 +5,59 @@
 
 mod arrays;
 mod jitter;
+pub mod matrices;
+mod routines;
 
 use std::borrow::Cow;
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::ArrayD;
 
+use crate::array::Input;
 use crate::cancel;
 use crate::diagnostic::Result;
-use crate::element::{DType, ElementType};
-use crate::flat::{Flat, Folding, Id, Leaf, Map, Move, Op, Role, index, scalar};
+use crate::element::{DType, with_element};
+use crate::flat::{Flat, Folding, Id, Kind, Leaf, Map, Move, Op, Reading, Role, index, scalar};
 use crate::graph::Source;
+use crate::stored::{Stored, lane_of, whole_in};
+pub use arrays::full;
 use arrays::{elements, map1, map2, map3};
 pub use jitter::{Jitter, Random};
 
-/// The program's outputs, in standard layout. Integer inputs come as `f64` too.
-pub fn run(flat: &Flat, source: &Source, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
-    outputs(Trace::new(flat, source, inputs))
+/// An input of the interpreter.
+#[derive(Clone)]
+pub struct Given {
+    pub numbers: ArrayD<f64>,
+    /// The same, with all their digits, if they are integers.
+    pub wholes: Option<ArrayD<i64>>,
+}
+
+impl Given {
+    pub fn new(input: &Input) -> Result<Given> {
+        let wholes = input.is_integer().then(|| input.converted()).transpose()?;
+        Ok(Given { numbers: input.to_f64()?, wholes })
+    }
+}
+
+/// The program's outputs as numbers, in standard layout.
+pub fn run(flat: &Flat, source: &Source, inputs: &[Given]) -> Result<Vec<ArrayD<f64>>> {
+    run_jittered(flat, source, inputs, None)
 }
 
 /// As [`run`], but with the errors of any `jitter`.
 pub fn run_jittered(
     flat: &Flat,
     source: &Source,
-    inputs: &[ArrayViewD<f64>],
+    inputs: &[Given],
     jitter: Option<Jitter>,
 ) -> Result<Vec<ArrayD<f64>>> {
-    outputs(Trace { jitter, ..Trace::new(flat, source, inputs) })
+    let lanes = outputs(Trace { jitter, ..Trace::new(flat, source, inputs) })?;
+    let as_stored = |(position, lanes): (usize, ArrayD<f64>)| with_element!(flat.output_element(position), S => lanes.mapv_into(|lane| S::from_lane(lane).to_number()));
+    Ok(lanes.into_iter().enumerate().map(as_stored).collect())
+}
+
+/// As [`run`], but gives what a kernel would have before it stores each element.
+pub fn run_to_lanes(flat: &Flat, source: &Source, inputs: &[Given]) -> Result<Vec<ArrayD<f64>>> {
+    outputs(Trace::new(flat, source, inputs))
 }
 
 /// Runs a new trace to its end, freeing each value after its last use.
@@ -50,23 +77,15 @@ fn outputs(mut trace: Trace) -> Result<Vec<ArrayD<f64>>> {
             release(&mut trace, operand);
         }
     }
-    let output = |&id: &Id| {
-        let value = match release(&mut trace, id) {
-            Some(value) => value,
-            None => arrays::reshape(&trace.value(id).view(), &flat[id].shape)?,
-        };
-        // Every output has the call's dtype, even one that only shows an input of integers.
-        Ok(if trace.is_f32 { value.mapv_into(round_to_f32) } else { value })
+    let output = |&id: &Id| match release(&mut trace, id) {
+        Some(value) => Ok(value),
+        None => arrays::reshape(&trace.value(id).view(), &flat[id].shape),
     };
     flat.outputs.iter().map(output).collect()
 }
 
 /// As [`run`], but keeps the value of every node.
-pub fn trace<'a>(
-    flat: &'a Flat,
-    source: &'a Source,
-    inputs: &'a [ArrayViewD<f64>],
-) -> Result<Trace<'a>> {
+pub fn trace<'a>(flat: &'a Flat, source: &'a Source, inputs: &'a [Given]) -> Result<Trace<'a>> {
     let mut trace = Trace::new(flat, source, inputs);
     flat.ids().try_for_each(|id| trace.compute(id))?;
     Ok(trace)
@@ -76,19 +95,17 @@ pub fn trace<'a>(
 pub struct Trace<'a> {
     flat: &'a Flat,
     source: &'a Source,
-    is_f32: bool,
-    inputs: Vec<ArrayViewD<'a, f64>>,
+    inputs: &'a [Given],
     values: Vec<Option<ArrayD<f64>>>,
     jitter: Option<Jitter>,
 }
 
 impl<'a> Trace<'a> {
-    fn new(flat: &'a Flat, source: &'a Source, inputs: &'a [ArrayViewD<f64>]) -> Self {
-        let inputs = inputs.iter().map(|input| input.view()).collect();
-        let is_f32 = flat.typing.float == DType::F32;
-        Trace { flat, source, is_f32, inputs, values: Vec::new(), jitter: None }
+    fn new(flat: &'a Flat, source: &'a Source, inputs: &'a [Given]) -> Self {
+        Trace { flat, source, inputs, values: Vec::new(), jitter: None }
     }
 
+    /// For a node of whole numbers, these are the lanes that carry them.
     pub fn value(&self, id: Id) -> &ArrayD<f64> {
         self.values[id.index()].as_ref().expect("a value is kept until its last use")
     }
@@ -96,26 +113,34 @@ impl<'a> Trace<'a> {
     /// The places along its axis that a `Take` or `Scatter` uses, in row-major order.
     pub fn indices(&self, user: Id, extent: usize) -> Result<Vec<usize>> {
         let index = self.value(self.flat[user].operands[1]);
+        let is_whole = self.flat[self.flat[user].operands[1]].dtype.is_whole();
         let mut places = arrays::reserve(index.shape())?;
-        for (offset, &value) in elements(index).iter().enumerate() {
-            let place = if value < 0.0 { value + extent as f64 } else { value };
-            if !(0.0..extent as f64).contains(&place) {
+        for (offset, &lane) in elements(index).iter().enumerate() {
+            let value = if is_whole { whole_in(lane) } else { lane as i64 };
+            places.push(routines::place(value, extent).ok_or_else(|| {
                 let position = index::unravel(offset, index.shape());
-                let value = value as i64;
-                return Err(index::out_of_range(self.flat, self.source, user, &position, value));
-            }
-            places.push(place as usize);
+                index::out_of_range(self.flat, self.source, user, &position, value)
+            })?);
         }
         Ok(places)
     }
 
-    /// The value of `id` in the call's dtype. Only integers are held more exactly than that.
-    fn numbers(&self, id: Id) -> Result<Cow<'_, ArrayD<f64>>> {
+    /// The value of `id` as arithmetic in `float` takes it.
+    fn numbers(&self, id: Id, float: DType) -> Result<Cow<'_, ArrayD<f64>>> {
         let value = self.value(id);
-        if !(self.is_f32 && self.flat[id].dtype.is_integer()) {
+        if (float, self.flat[id].dtype.kind) != (DType::F32, Kind::Exact) {
             return Ok(Cow::Borrowed(value));
         }
         Ok(Cow::Owned(arrays::reshape(&value.view(), value.shape())?.mapv_into(round_to_f32)))
+    }
+
+    fn input(&self, reading: Reading, shape: &[usize]) -> Result<ArrayD<f64>> {
+        let Given { numbers, wholes } = &self.inputs[reading.input];
+        let mut lanes = arrays::reshape(&numbers.view(), shape)?;
+        if let Some(wholes) = wholes.as_ref().filter(|_| reading.is_wide) {
+            lanes.iter_mut().zip(wholes).for_each(|(lane, &whole)| *lane = lane_of(whole));
+        }
+        Ok(lanes)
     }
 
     fn compute(&mut self, id: Id) -> Result<()> {
@@ -131,7 +156,7 @@ impl<'a> Trace<'a> {
         });
         self.jitter = jitter;
         let mut value = value.map_err(|error| error.at(&self.source[node.origin.node].place))?;
-        if node.dtype == ElementType::F32 {
+        if (node.dtype.float, node.dtype.kind) == (DType::F32, Kind::Float) {
             value.mapv_inplace(round_to_f32);
         }
         self.values.push(Some(value));
@@ -141,7 +166,7 @@ impl<'a> Trace<'a> {
     fn operands(&self, id: Id) -> Result<Vec<Cow<'_, ArrayD<f64>>>> {
         let node = &self.flat[id];
         let operand = |(side, &operand): (usize, &Id)| match node.op.role(side) {
-            Role::Number if !node.op.keeps_dtype() => self.numbers(operand),
+            Role::Number if !node.op.keeps_dtype() => self.numbers(operand, node.dtype.float),
             Role::Number | Role::Mask | Role::Index => Ok(Cow::Borrowed(self.value(operand))),
         };
         node.operands.iter().enumerate().map(operand).collect()
@@ -150,11 +175,13 @@ impl<'a> Trace<'a> {
     fn evaluate(&self, id: Id, x: &[&ArrayD<f64>]) -> Result<ArrayD<f64>> {
         let shape = &self.flat[id].shape[..];
         match self.flat[id].op {
-            Op::Leaf(Leaf::Input(input)) => arrays::reshape(&self.inputs[input], shape),
+            Op::Leaf(Leaf::Input(reading)) => self.input(reading, shape),
+            Op::Leaf(Leaf::Table(ref numbers)) => arrays::from_fn(shape, |at| numbers[at].get()),
+            Op::Leaf(Leaf::Positions) => arrays::from_fn(shape, |at| at as f64),
             Op::Leaf(Leaf::Constant(value) | Leaf::Parameter(value)) => {
                 arrays::full(shape, value.get())
             }
-            Op::Map(map) => self.map(map, x, shape),
+            Op::Map(map) => map_in(self.flat[id].dtype.float, map, x, shape),
             Op::Move(Move::View(ref picks)) => arrays::view(picks, x[0], shape),
             Op::Move(Move::Embed(ref picks)) => arrays::embed(picks, x[0], shape),
             Op::Move(Move::Reshape) => arrays::reshape(&x[0].view(), shape),
@@ -167,26 +194,31 @@ impl<'a> Trace<'a> {
                 arrays::scatter(axis, x[0], &self.indices(id, shape[axis])?, shape)
             }
             Op::Matmul => arrays::matmul(x[0], x[1], shape),
+            Op::Routine(routine) => {
+                let mut operands = self.flat[id].operands.iter();
+                let is_whole = operands.any(|&operand| self.flat[operand].dtype.is_whole());
+                routines::run(routine, x, is_whole, shape)
+            }
             Op::Calculus(never) => match never {},
         }
     }
+}
 
-    fn map(&self, map: Map, x: &[&ArrayD<f64>], shape: &[usize]) -> Result<ArrayD<f64>> {
-        let number = |holds: bool| f64::from(u8::from(holds));
-        match map {
-            Map::Unary(function) => map1(shape, x, |a| scalar::unary(function, a)),
-            Map::Binary(function) => map2(shape, x, |a, b| scalar::binary(function, a, b)),
-            // Going through f64 would round twice.
-            Map::MulAdd if self.is_f32 => {
-                map3(shape, x, |a, b, c| f64::from((a as f32).mul_add(b as f32, c as f32)))
-            }
-            Map::MulAdd => map3(shape, x, f64::mul_add),
-            Map::Compare(test) => map2(shape, x, |a, b| number(scalar::compare(test, a, b))),
-            Map::And => map2(shape, x, |a, b| number(a != 0.0 && b != 0.0)),
-            Map::Or => map2(shape, x, |a, b| number(a != 0.0 || b != 0.0)),
-            Map::Not => map1(shape, x, |a| number(a == 0.0)),
-            Map::Select => map3(shape, x, |mask, a, b| if mask != 0.0 { a } else { b }),
+fn map_in(float: DType, map: Map, x: &[&ArrayD<f64>], shape: &[usize]) -> Result<ArrayD<f64>> {
+    let number = |holds: bool| f64::from(u8::from(holds));
+    match map {
+        Map::Unary(function) => map1(shape, x, |a| scalar::unary(function, a)),
+        Map::Binary(function) => map2(shape, x, |a, b| scalar::binary(function, a, b)),
+        // Going through f64 would round twice.
+        Map::MulAdd if float == DType::F32 => {
+            map3(shape, x, |a, b, c| f64::from((a as f32).mul_add(b as f32, c as f32)))
         }
+        Map::MulAdd => map3(shape, x, f64::mul_add),
+        Map::Compare(test) => map2(shape, x, |a, b| number(scalar::compare(test, a, b))),
+        Map::And => map2(shape, x, |a, b| number(a != 0.0 && b != 0.0)),
+        Map::Or => map2(shape, x, |a, b| number(a != 0.0 || b != 0.0)),
+        Map::Not => map1(shape, x, |a| number(a == 0.0)),
+        Map::Select => map3(shape, x, |mask, a, b| if mask != 0.0 { a } else { b }),
     }
 }
 

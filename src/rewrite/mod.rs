@@ -3,23 +3,31 @@
 //! Each element keeps its arithmetic. Only the order in which a sum takes its terms may change.
 
 mod borders;
+mod native;
 mod products;
 mod small_axes;
+mod small_matrices;
 mod unroll;
 
 use std::sync::Arc;
 
 use crate::diagnostic::Result;
 use crate::flat::Flat;
-use crate::shape::Strides;
+use crate::fusion::{Fusing, Request};
 
-/// `input_strides` are those that kernels see.
-pub fn rewrite(mut flat: Arc<Flat>, input_strides: &[Strides]) -> Result<Arc<Flat>> {
+pub fn rewrite(mut flat: Arc<Flat>, request: &Request) -> Result<Arc<Flat>> {
+    if request.fusing == Fusing::Never {
+        return native::convert_operands(flat, request);
+    }
+    if let Some(most_rows) = small_matrices::choose(&flat) {
+        flat = Arc::new(small_matrices::write_out(&flat, most_rows)?);
+    }
     if let Some(axes) = small_axes::choose(&flat)? {
         flat = Arc::new(unroll::unroll(&flat, &axes)?);
     }
+    flat = native::convert_operands(flat, request)?;
     if products::has_any(&flat) {
-        flat = Arc::new(products::arrange(&flat, input_strides)?);
+        flat = Arc::new(products::arrange(&flat, request)?);
     }
     if borders::has_any(&flat) {
         flat = Arc::new(borders::add(&flat)?);

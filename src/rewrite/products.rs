@@ -6,6 +6,7 @@ use smallvec::smallvec;
 use crate::costs::products::{MOST_UNPACKED, TURNED, WIDE};
 use crate::diagnostic::Result;
 use crate::flat::{Builder, Flat, Folding, Id, Leaf, Move, Node, Op, Operands};
+use crate::fusion::Request;
 use crate::graph::{Binary, Fold};
 use crate::shape::{self, Pick, Picks, Shape, Strides};
 
@@ -18,12 +19,12 @@ pub fn has_any(flat: &Flat) -> bool {
     flat.nodes.iter().any(|node| node.op == Op::Matmul)
 }
 
-pub fn arrange(flat: &Flat, input_strides: &[Strides]) -> Result<Flat> {
+pub fn arrange(flat: &Flat, request: &Request) -> Result<Flat> {
     let uses = flat.use_counts();
     // For each matmul so far that has one user, which may take it over.
     let mut sums = FxHashMap::default();
     flat.rebuild(|graph, id, operands| {
-        let mut arranger = Arranger { flat, input_strides, graph };
+        let mut arranger = Arranger { flat, request, graph };
         let sum = arranger.as_sum(&flat[id], operands, &mut sums)?;
         let product = arranger.multiply(sum.clone());
         if graph[product].size() > flat[id].size() {
@@ -53,7 +54,7 @@ struct Sum {
 
 struct Arranger<'a> {
     flat: &'a Flat,
-    input_strides: &'a [Strides],
+    request: &'a Request,
     graph: &'a mut Builder,
 }
 
@@ -102,8 +103,10 @@ impl Arranger<'_> {
         if node.op == Op::binary(Binary::Add) {
             let other = operand(1)?;
             let shapes = |sum: &Sum| (self.graph.shape(sum.factors[0]), sum.shape.clone());
-            let is_alike =
-                shapes(&sum) == shapes(&other) && *from == self.flat[node.operands[1]].shape;
+            let floats = |side: usize| self.flat[node.operands[side]].dtype.float;
+            let is_alike = floats(0) == floats(1)
+                && shapes(&sum) == shapes(&other)
+                && *from == self.flat[node.operands[1]].shape;
             sum.factors.extend(other.factors);
             (is_alike && sum.factors.len() <= 2 * MOST_PRODUCTS).then_some(sum)
         } else if node.op == Op::Fold(Folding::Reduce(Fold::Sum)) {
@@ -186,8 +189,8 @@ impl Arranger<'_> {
     /// How a value will lie in memory.
     fn strides(&self, id: Id) -> Strides {
         let node = &self.graph[id];
-        if let Op::Leaf(Leaf::Input(position)) = node.op {
-            self.input_strides[position].clone()
+        if let Op::Leaf(Leaf::Input(reading)) = node.op {
+            self.request.input(reading).strides.clone()
         } else if let Op::Move(Move::View(picks)) = &node.op {
             shape::view_strides(&self.strides(node.operands[0]), picks, node.shape.len()).1
         } else if node.op.filling().is_some() {

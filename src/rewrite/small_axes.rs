@@ -123,7 +123,9 @@ impl<'a> Families<'a> {
                 let becomes = match node.axis_use(&flat.nodes, side, axis) {
                     AxisUse::Kept(axis) | AxisUse::Placed { axis, .. } => Some(axis),
                     AxisUse::Picked(pick) => pick.axis,
-                    AxisUse::Regrouped | AxisUse::Folded | AxisUse::Indexed => None,
+                    AxisUse::Regrouped | AxisUse::Folded | AxisUse::Indexed | AxisUse::Ordered => {
+                        None
+                    }
                 };
                 if let Some(own) = becomes.filter(|&own| node.shape[own] <= self.most_extent) {
                     self.unite((operand, axis), (id, own));
@@ -148,7 +150,12 @@ impl<'a> Families<'a> {
                 self.vote_for(node.operands[0], |axis| node.shape[axis] == 1 && is_inner(axis));
             }
             Op::Matmul => self.judge_matmul(id),
-            Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Fold(_) | Op::Calculus(_) => {}
+            Op::Leaf(_)
+            | Op::Map(_)
+            | Op::Move(_)
+            | Op::Fold(_)
+            | Op::Routine(_)
+            | Op::Calculus(_) => {}
         }
     }
 
@@ -219,6 +226,7 @@ pub fn can_unroll(op: &Op) -> bool {
         Op::Leaf(_)
         | Op::Move(Move::Reshape | Move::Take { .. })
         | Op::Fold(Folding::Scatter { .. })
+        | Op::Routine(_)
         | Op::Calculus(_) => false,
     }
 }

@@ -6,9 +6,8 @@ use super::products::product;
 use super::small_axes::{Unrolled, can_unroll};
 use crate::cancel;
 use crate::diagnostic::Result;
-use crate::element::ElementType;
 use crate::flat::index::{ravel, unravel};
-use crate::flat::{Builder, Flat, Folding, Id, Map, Move, Node, Op, Operands};
+use crate::flat::{Builder, Flat, Folding, Id, Kind, Map, Move, Node, Op, Operands};
 use crate::graph::{Binary, Fold};
 use crate::shape::{self, Pick, Picks, Shape};
 
@@ -134,7 +133,13 @@ impl Unroller<'_> {
             Op::Leaf(_)
             | Op::Move(Move::Reshape | Move::Take { .. })
             | Op::Fold(Folding::Scatter { .. })
+            | Op::Routine(_)
             | Op::Calculus(_) => unreachable!("{:?} is never unrolled", node.op),
+        };
+        // A part that is a constant, or a part of a narrower operand, must not narrow what follows.
+        let part = match node.dtype.kind {
+            Kind::Float => self.graph.in_float(part, node.dtype.float),
+            Kind::Mask | Kind::Exact | Kind::Whole => part,
         };
         self.graph.broadcast(part, &to)
     }
@@ -166,7 +171,7 @@ impl Unroller<'_> {
             (Map::And, _) if number == 0.0 => Some(self.graph.constant(0.0)),
             (Map::Or, _) if number != 0.0 => Some(self.graph.constant(1.0)),
             (Map::And | Map::Or, _) => {
-                Some(x[1 - side]).filter(|&other| self.graph[other].dtype == ElementType::Bool)
+                Some(x[1 - side]).filter(|&other| self.graph[other].dtype.kind == Kind::Mask)
             }
             _ => None,
         }

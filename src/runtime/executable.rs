@@ -3,16 +3,16 @@
 use std::sync::{Arc, OnceLock};
 
 use gradfuse_jit::Code;
-use gradfuse_jit::ir::{Float, Kernel};
+use gradfuse_jit::ir::Kernel;
 
 use super::clock::{Clock, Clocks, Lap};
-use super::frame::{Arrays, Frame};
+use super::frame::{Arrays, Constants, Frame};
 use super::halt::Halt;
 use super::indices::IndexCheck;
 use super::{cache, group, threads};
 use crate::costs::tiles::PARALLEL_COMPILATION;
 use crate::diagnostic::Result;
-use crate::element::Real;
+use crate::element::{DType, ElementType, Real};
 use crate::flat::Flat;
 use crate::fusion::Plan;
 use crate::graph::Source;
@@ -27,7 +27,7 @@ pub struct Executable {
     pub plan: Plan,
     schedule: Schedule,
     is_parallel: bool,
-    narrow_constants: Vec<f32>,
+    constants: Constants,
     /// For each of the schedule's kernels, once a call has needed it.
     code: OnceLock<Vec<Arc<Code>>>,
     /// Only a profile starts them.
@@ -38,7 +38,7 @@ impl Executable {
     pub fn new(flat: Arc<Flat>, plan: Plan, schedule: Schedule) -> Executable {
         Executable {
             is_parallel: schedule.is_parallel(),
-            narrow_constants: plan.constants.iter().map(|&constant| constant as f32).collect(),
+            constants: Constants::new(&plan.constants),
             code: OnceLock::new(),
             clocks: OnceLock::new(),
             flat,
@@ -65,7 +65,7 @@ impl Executable {
         if self.is_parallel { threads::count(wanted) } else { 1 }
     }
 
-    /// The elements of workspace that a call on so many threads needs, their scratch included.
+    /// The bytes of workspace that a call on so many threads needs, their scratch included.
     #[inline]
     pub fn workspace(&self, threads: usize) -> usize {
         self.schedule.workspace.saturating_add(self.schedule.scratch.saturating_mul(threads))
@@ -93,7 +93,7 @@ impl Executable {
                 if halt.is_due_after(thread, usize::MAX) {
                     return;
                 }
-                code.get_or_init(|| cache::code(kernel, self.schedule.vectors.width));
+                code.get_or_init(|| cache::code(kernel, self.schedule.width));
             }
         });
         halt.outcome()?;
@@ -102,69 +102,71 @@ impl Executable {
 
     /// # Safety
     /// The arrays have the layouts that the schedule was made for, and no output overlaps another array.
-    /// The workspace starts on a cache line and has room for `self.workspace(threads)` elements. `code`
+    /// The workspace starts on a cache line and has room for `self.workspace(threads)` bytes. `code`
     /// is this executable's own.
     #[inline]
     pub unsafe fn run(
         &self,
         source: &Source,
-        code: &[Arc<Code>],
+        mut code: &[Arc<Code>],
         arrays: Arrays,
         threads: usize,
     ) -> Result<()> {
-        let schedule = &self.schedule;
-        // SAFETY: the caller vouches for the arrays, and each arm gives the constants of its own type.
-        unsafe {
-            match schedule.vectors.float {
-                Float::F32 => self.run_in(
-                    &Frame::new(schedule, arrays, &self.narrow_constants),
-                    source,
-                    code,
-                    threads,
-                ),
-                Float::F64 => self.run_in(
-                    &Frame::new(schedule, arrays, &self.plan.constants),
-                    source,
-                    code,
-                    threads,
-                ),
-            }
-        }
-    }
-
-    fn run_in<T: Real>(
-        &self,
-        frame: &Frame<T>,
-        source: &Source,
-        mut code: &[Arc<Code>],
-        threads: usize,
-    ) -> Result<()> {
+        // SAFETY: the caller vouches for the arrays, and the constants are those of the plan.
+        let frame = &unsafe { Frame::new(&self.schedule, arrays, &self.constants, source) };
         let clocks = self.clocks.get();
-        let rest = || clocks.map(|clocks| Lap::new(&clocks.rest));
-        let copying = rest();
+        let copying = clocks.map(|clocks| Lap::new(&clocks.rest));
         for copy in &self.schedule.indices {
-            IndexCheck { copy, flat: &self.flat, frame }.run(source, threads)?;
+            IndexCheck { copy, flat: &self.flat, frame }.run(threads)?;
         }
-        for Conversion { input, element, walk, offset } in &self.schedule.conversions {
-            threads::for_each_copy_chunk(walk.size(), threads, &frame.halt, &|positions| {
-                let copy = frame.workspace(*offset);
-                // SAFETY: the walk was made from this input's layout, the workspace has room for it, and
-                // no other chunk has these positions.
-                unsafe { walk.convert(frame.input(*input), *element, positions, copy) };
-            })?;
+        for conversion in &self.schedule.conversions {
+            convert_input(conversion, frame, threads)?;
         }
         drop(copying);
-        for (position, scheduled) in self.schedule.groups.iter().enumerate() {
-            let step_clocks = clocks.map_or(&[][..], |clocks| &clocks.steps[position]);
-            group::run(scheduled, code, step_clocks, frame, threads);
-            frame.halt.outcome()?;
-            let _combining = rest();
-            for shared in &scheduled.shared {
-                group::combine(shared, frame, scheduled.cuts.chunks(), threads);
+        for (position, group) in self.schedule.groups.iter().enumerate() {
+            let clocks = clocks.map(|clocks| (&*clocks.steps[position], &clocks.rest));
+            match group.vectors.dtype {
+                DType::F32 => run_group::<f32>(group, code, clocks, frame, threads)?,
+                DType::F64 => run_group::<f64>(group, code, clocks, frame, threads)?,
             }
-            frame.halt.outcome()?;
-            code = &code[scheduled.steps.iter().map(|step| step.kernels().len()).sum()..];
+            code = &code[group.steps.iter().map(|step| step.kernels().len()).sum()..];
         }
         Ok(())
     }
+}
+
+fn convert_input(conversion: &Conversion, frame: &Frame, threads: usize) -> Result<()> {
+    let &Conversion { reading, element, ref walk, to } = conversion;
+    threads::for_each_copy_chunk(walk.size(), threads, &frame.halt, &|positions| {
+        let (from, offset) = (frame.input(reading.input), to.offset as usize);
+        // SAFETY: the walk was made from this input's layout, the workspace has room for it, and no other
+        // chunk has these positions.
+        unsafe {
+            if to.element == ElementType::F32 {
+                walk.convert(from, element, positions, frame.workspace::<f32>(offset));
+            } else if to.element == ElementType::F64 {
+                walk.convert(from, element, positions, frame.workspace::<f64>(offset));
+            } else {
+                walk.convert(from, element, positions, frame.workspace::<i64>(offset));
+            }
+        }
+    })
+}
+
+/// Any `clocks` are those of the group's steps, and the one for all else.
+#[inline]
+fn run_group<T: Real>(
+    group: &ScheduledGroup,
+    code: &[Arc<Code>],
+    clocks: Option<(&[Clock], &Clock)>,
+    frame: &Frame,
+    threads: usize,
+) -> Result<()> {
+    group::run::<T>(group, code, clocks.map_or(&[], |(steps, _)| steps), frame, threads);
+    frame.halt.outcome()?;
+    let _combining = clocks.map(|(_, rest)| Lap::new(rest));
+    for shared in &group.shared {
+        group::combine::<T>(shared, frame, group.cuts.chunks(), threads);
+    }
+    frame.halt.outcome()
 }

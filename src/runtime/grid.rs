@@ -62,6 +62,16 @@ impl<T> Lattice<T> {
         row as isize * self.row_stride + column as isize * self.column_stride
     }
 
+    /// The same places, for a type of the same size.
+    #[inline]
+    pub fn cast<E>(self) -> Lattice<E> {
+        Lattice {
+            start: self.start.cast(),
+            row_stride: self.row_stride,
+            column_stride: self.column_stride,
+        }
+    }
+
     #[inline]
     pub fn advance(&mut self, elements: isize) {
         self.start = self.start.wrapping_offset(elements);
@@ -116,6 +126,16 @@ impl<T: Copy> Grid<T> {
         Grid { lattice: Lattice { start: self.at(row, column), ..self.lattice }, size }
     }
 
+    /// Each row from its end to its start.
+    #[inline]
+    pub fn mirrored(self) -> Self {
+        let start = self.at(0, self.size.columns.saturating_sub(1));
+        Grid {
+            lattice: Lattice { start, column_stride: -self.column_stride, ..self.lattice },
+            ..self
+        }
+    }
+
     /// Whether its rows lie end to end.
     #[inline]
     pub fn is_dense(&self) -> bool {
@@ -141,11 +161,24 @@ impl<T: Copy> GridMut<T> {
         GridMut(self.0.part(row, column, size))
     }
 
+    #[inline]
+    pub fn set(&self, row: usize, column: usize, value: T) {
+        assert!(row < self.size.rows && column < self.size.columns);
+        // SAFETY: the position has just been checked against the size.
+        unsafe { self.at(row, column).write(value) }
+    }
+
     /// A dense grid as one row.
     #[inline]
     pub fn joined(self) -> Self {
         assert!(self.is_dense());
         GridMut(Grid { size: self.size.joined(), ..self.0 })
+    }
+
+    /// Each row from its end to its start.
+    #[inline]
+    pub fn mirrored(self) -> Self {
+        GridMut(self.0.mirrored())
     }
 
     /// Every `period`th row, from the row `first` on.

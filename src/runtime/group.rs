@@ -9,7 +9,7 @@ use super::frame::{Block, Frame};
 use super::grid::{GridMut, Lattice, Size, fill};
 use super::halt::CALLER;
 use super::totals::Totals;
-use super::{matmul, sweep, threads};
+use super::{matmul, routine, sweep, threads};
 use crate::costs::chunks::COPIED_ELEMENTS;
 use crate::element::Real;
 use crate::schedule::{Address, ScheduledGroup, ScheduledStep, SharedResult, copy_chunks};
@@ -21,13 +21,13 @@ pub fn run<T: Real>(
     group: &ScheduledGroup,
     code: &[Arc<Code>],
     clocks: &[Clock],
-    frame: &Frame<T>,
+    frame: &Frame,
     threads: usize,
 ) {
     let run_chunk = |chunk: usize, thread: usize| {
         let start = chunk * group.cuts.chunk_rows;
         let end = group.cuts.rows.min(start + group.cuts.chunk_rows);
-        let scratch = frame.scratch(thread);
+        let scratch = frame.scratch::<T>(thread);
         let block =
             Block { frame, thread, scratch, chunk, chunk_rows: start..end, rows: start..start };
         run_blocks(group, code, clocks, block);
@@ -63,6 +63,7 @@ fn run_blocks<T: Real>(
             match step {
                 ScheduledStep::Sweep(tiled) => sweep::run(tiled, code, &block),
                 ScheduledStep::Matmul(product) => matmul::run(product, &block),
+                ScheduledStep::Routine(call) => routine::run(call, &block),
             }
             if block.frame.halt.is_due() {
                 return;
@@ -96,14 +97,14 @@ fn chunk_copy<T: Real>(shared: &SharedResult, address: &Address, block: &Block<T
 }
 
 /// Once every chunk has ended, folds their copies into the first, pairwise and always in one order.
-pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame<T>, chunks: usize, threads: usize) {
+pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame, chunks: usize, threads: usize) {
     let pieces = copy_chunks(shared.size.saturating_mul(chunks - 1));
     threads::for_each(pieces, threads, &frame.halt, &|piece, thread| {
         let length = shared.size.div_ceil(pieces);
         let start = shared.size.min(piece * length);
         let size = Size { rows: 1, columns: length.min(shared.size - start) };
         let copy = |chunk| {
-            let scratch = frame.scratch(thread);
+            let scratch = frame.scratch::<T>(thread);
             let block = Block { frame, thread, scratch, chunk, chunk_rows: 0..0, rows: 0..0 };
             chunk_copy(shared, &shared.address, &block).part(0, start, size)
         };

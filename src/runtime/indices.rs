@@ -11,18 +11,18 @@ use super::vectors::vectorised;
 use crate::diagnostic::{Error, Result};
 use crate::element::with_element;
 use crate::flat::{Flat, index};
-use crate::graph::Source;
 use crate::schedule::IndexCopy;
+use crate::stored::Stored;
 
 /// One of the schedule's index arrays, during a call.
-pub struct IndexCheck<'a, T> {
+pub struct IndexCheck<'a> {
     pub copy: &'a IndexCopy,
     pub flat: &'a Flat,
-    pub frame: &'a Frame<'a, T>,
+    pub frame: &'a Frame<'a>,
 }
 
-impl<T> IndexCheck<'_, T> {
-    pub fn run(&self, source: &Source, threads: usize) -> Result<()> {
+impl IndexCheck<'_> {
+    pub fn run(&self, threads: usize) -> Result<()> {
         let failed = AtomicBool::new(false);
         threads::for_each_copy_chunk(self.copy.size, threads, &self.frame.halt, &|positions| {
             let failed = &failed;
@@ -31,14 +31,14 @@ impl<T> IndexCheck<'_, T> {
                 move || _ = failed.fetch_or(!self.copy_in_range(positions), Ordering::Relaxed),
             );
         })?;
-        if failed.into_inner() { Err(self.first_fault(source)) } else { Ok(()) }
+        if failed.into_inner() { Err(self.first_fault()) } else { Ok(()) }
     }
 
     /// Copies the indices at these positions, and says whether all are in range.
     #[inline(always)]
     fn copy_in_range(&self, positions: Range<usize>) -> bool {
         let extent = self.copy.array.extent;
-        let target = self.frame.workspace(self.copy.offset).cast::<u32>();
+        let target = self.frame.workspace::<u32>(self.copy.offset);
         let mut largest = 0;
         self.each(positions, |at, index| {
             largest = largest.max(wrap(index, extent));
@@ -49,7 +49,7 @@ impl<T> IndexCheck<'_, T> {
     }
 
     #[cold]
-    fn first_fault(&self, source: &Source) -> Error {
+    fn first_fault(&self) -> Error {
         let array = &self.copy.array;
         let mut first = None;
         self.each(0..self.copy.size, |at, index| {
@@ -59,16 +59,14 @@ impl<T> IndexCheck<'_, T> {
         });
         let (at, index) = first.unwrap_or_default();
         let position = index::unravel(at, &self.flat[array.node].shape);
-        index::out_of_range(self.flat, source, array.user, &position, index)
+        index::out_of_range(self.flat, self.frame.source, array.user, &position, index)
     }
 
     /// Calls `visit` with each of these row-major positions in the array, and with its index.
     #[inline(always)]
-    #[allow(clippy::unnecessary_cast, reason = "the type differs between arms")]
     fn each(&self, positions: Range<usize>, mut visit: impl FnMut(usize, i64)) {
         with_element!(self.copy.element, S => {
-            // Saturating, so that a huge unsigned index does not pass for a negative one.
-            let mut visit = |at: usize, index: S| visit(at, i64::try_from(index as i128).unwrap_or(i64::MAX));
+            let mut visit = |at: usize, index: S| visit(at, index.to_whole());
             let data = self.frame.input(self.copy.input).cast::<S>();
             // SAFETY: the array is a view of this input, so its walk and its offsets lie inside that.
             unsafe {
@@ -95,6 +93,6 @@ impl<T> IndexCheck<'_, T> {
 
 /// Counts a negative index from the end. One that is too negative comes out huge.
 #[inline(always)]
-fn wrap(index: i64, extent: usize) -> u64 {
+pub fn wrap(index: i64, extent: usize) -> u64 {
     (index + (index >> 63 & extent as i64)) as u64
 }

@@ -130,7 +130,7 @@ impl<T: Real> Panel<'_, T> {
         let position = self.matrix.iter().chain(&start);
         let along: isize = position.zip(strides).map(|(&at, stride)| at as isize * stride).sum();
         let along_rows = self.block.rows.start as isize * strides[self.matmul.row_axis];
-        let start = self.block.resolve(address).wrapping_offset(offset + along + along_rows);
+        let start = self.block.resolve::<T>(address).wrapping_offset(offset + along + along_rows);
         Lattice { start, row_stride: strides[rows], column_stride: strides[columns] }
     }
 

@@ -4,8 +4,11 @@
 //! keeps each path inside that frame and each chunk apart from the others. From those two, `tile` and
 //! `group` make `Grid`s, which know their size, so the routines that move numbers are safe to call.
 
+#[cfg(feature = "faer")]
+mod blocked;
 mod cache;
 mod clock;
+mod convert;
 mod executable;
 mod frame;
 mod grid;
@@ -13,9 +16,12 @@ mod group;
 mod halt;
 mod indexed;
 mod indices;
+mod lines;
 mod matmul;
+mod matrices;
 mod pool;
 mod repeat;
+mod routine;
 mod sweep;
 mod threads;
 mod tile;

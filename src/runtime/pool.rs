@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::element::{DType, Float};
+use crate::element::{Element, ElementType};
 use crate::schedule::ALIGNMENT;
 
 /// The system allocator reuses smaller allocations by itself.
@@ -19,7 +19,7 @@ const MOST_BYTES: usize = 2 << 30;
 /// What the pool may keep when a request finds nothing of its size there.
 const KEPT_AFTER_MISS: usize = 32 << 20;
 
-/// Uninitialised room for elements of one dtype, which starts on a cache line.
+/// Uninitialised room for elements of one type, which starts on a cache line.
 pub struct Lease {
     /// It is taken only as the lease ends.
     allocation: Option<Allocation>,
@@ -27,7 +27,7 @@ pub struct Lease {
     lead: usize,
 }
 
-/// Memory that a `Vec` of the dtype could own.
+/// Memory that a `Vec` of that type could own.
 struct Allocation {
     start: NonNull<u8>,
     layout: Layout,
@@ -41,12 +41,12 @@ unsafe impl Sync for Allocation {}
 impl Lease {
     /// `None` if the memory cannot be had.
     #[inline]
-    pub fn new(dtype: DType, elements: usize) -> Option<Lease> {
-        let bytes = elements.checked_mul(dtype.bytes())?;
+    pub fn new(element: ElementType, elements: usize) -> Option<Lease> {
+        let bytes = elements.checked_mul(element.bytes())?;
         let is_large = bytes >= POOLED_FROM;
         let stagger = if is_large { next_stagger() } else { 0 };
         let size = bytes.checked_add(if is_large { 64 * ALIGNMENT } else { ALIGNMENT })?;
-        let layout = Layout::from_size_align(size, dtype.bytes()).ok()?;
+        let layout = Layout::from_size_align(size, element.bytes()).ok()?;
         let allocation =
             if is_large { reuse_or_allocate(layout)? } else { Allocation::new(layout)? };
         let lead = allocation.start.addr().get().wrapping_neg() % ALIGNMENT + stagger;
@@ -63,7 +63,7 @@ impl Lease {
     ///
     /// # Safety
     /// The lease was made for at least `elements` of `T`, and those are initialised.
-    pub unsafe fn into_vec<T: Float>(mut self, elements: usize) -> (Vec<T>, usize) {
+    pub unsafe fn into_vec<T: Element>(mut self, elements: usize) -> (Vec<T>, usize) {
         let Some(allocation) = self.allocation.take().map(ManuallyDrop::new) else {
             return (Vec::new(), 0);
         };

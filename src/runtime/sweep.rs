@@ -18,7 +18,7 @@ pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
     let Some(direct) = &sweep.direct else { return run_tiles(sweep, code, block) };
     let operands = direct.iter().map(|&DirectOperand { ref address, offset, step, row_stride }| {
         let start =
-            block.resolve(address).wrapping_offset(offset + block.rows.start as isize * step);
+            block.resolve::<T>(address).wrapping_offset(offset + block.rows.start as isize * step);
         operand(start, row_stride)
     });
     let rows = sweep.positions(0, &block.rows).len();

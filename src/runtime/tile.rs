@@ -4,15 +4,17 @@ use std::ops::Range;
 
 use gradfuse_jit::Operand;
 
+use super::convert::{self, Position};
 use super::frame::Block;
 use super::grid::{Grid, GridMut, Lattice, Size, fill};
 use super::indexed::{Indices, Lookup};
 use super::totals::{Totals, combine};
 use super::transfer;
-use crate::element::Real;
+use crate::element::{Real, with_element};
 use crate::graph::Fold;
 use crate::schedule::{
-    Address, Bundle, MOST_COLUMNS, Path, Route, Slot, Staging, TileRead, TileWrite, TiledSweep,
+    Address, Base, Bundle, MOST_COLUMNS, Path, Route, Slot, Staging, TileRead, TileWrite,
+    TiledSweep,
 };
 
 /// What a read sees outside its windows.
@@ -145,8 +147,11 @@ impl<T: Real> Tile<'_, T> {
 
     /// Where the tile lies along a path with no windows, indices aside, in the buffer at `address`.
     #[inline]
-    fn lattice(&self, path: &Path, address: &Address) -> Lattice<T> {
-        self.lattice_from(self.block.resolve(address).wrapping_offset(path.offset), &path.strides)
+    fn lattice<E>(&self, path: &Path, address: &Address) -> Lattice<E> {
+        self.lattice_from(
+            self.block.resolve::<E>(address).wrapping_offset(path.offset),
+            &path.strides,
+        )
     }
 
     /// Where the tile lies in an array that has the domain's first position at `origin`.
@@ -167,11 +172,11 @@ impl<T: Real> Tile<'_, T> {
     /// The gradient of `x[1::3]` has a window of the positions 1, 4, 7, … and a path whose stride counts
     /// those. In a tile of the columns 5 to 12, the first of them is 7, which is number 2. So the patch
     /// starts at element 2 of the buffer, and fills every third column from column 7 − 5 = 2 on.
-    fn patch(&self, path: &Path) -> Option<Patch<T>> {
+    fn patch<E>(&self, path: &Path) -> Option<Patch<E>> {
         let mut patch = Patch {
             elements: self.lattice(path, &path.address),
             indices: path.index.as_ref().map(|index| {
-                let array = self.block.frame.workspace(index.array).cast::<u32>();
+                let array = self.block.frame.workspace::<u32>(index.array);
                 self.lattice_from(array.wrapping_offset(index.offset), &index.strides)
             }),
             rows: EVERY,
@@ -202,7 +207,7 @@ impl<T: Real> Tile<'_, T> {
     }
 
     /// The indices of the first `size` elements of a patch, if its path has any.
-    fn indices(&self, path: &Path, patch: &Patch<T>, size: Size) -> Option<Indices> {
+    fn indices<E>(&self, path: &Path, patch: &Patch<E>, size: Size) -> Option<Indices> {
         // SAFETY: an index path lies inside its array, which was filled before any group began.
         let grid = unsafe { Grid::new(patch.indices?, size) };
         Some(Indices { grid, step: path.index.as_ref()?.step })
@@ -210,8 +215,36 @@ impl<T: Real> Tile<'_, T> {
 
     /// Where the kernels find a read that is staged, or has windows or indices.
     #[inline(never)]
-    fn fetch(&self, TileRead { path, staging }: &TileRead) -> Lattice<T> {
-        let Some(mut patch) = self.patch(path) else {
+    fn fetch(&self, read: &TileRead) -> Lattice<T> {
+        let Address { base, element, .. } = read.path.address;
+        // SAFETY: each closure gets the elements of the read's own buffer, in their type.
+        unsafe {
+            if !read.path.is_foreign {
+                self.fetch_by(read, |elements, indices, tile| match indices {
+                    Some(indices) => Lookup::new(elements, indices, tile).gather(),
+                    None => transfer::copy(Grid::new(elements, tile.size()), tile),
+                })
+            } else if base == Base::Positions {
+                self.fetch_by(read, |elements, indices, tile| {
+                    convert::load::<Position, T>(elements, indices, tile)
+                })
+            } else {
+                with_element!(element, S => self.fetch_by(read, |elements, indices, tile| convert::load::<S, T>(elements, indices, tile)))
+            }
+        }
+    }
+
+    /// `bring` fills a tile of scratch from as many elements, each moved by any index.
+    ///
+    /// A tile that meets a window ends inside it, so there is an element for each position that `bring`
+    /// gets. The path lies inside its buffer for any index that passed its check.
+    #[inline]
+    fn fetch_by<E: Copy>(
+        &self,
+        TileRead { path, staging }: &TileRead,
+        bring: impl FnOnce(Lattice<E>, Option<Indices>, GridMut<T>),
+    ) -> Lattice<T> {
+        let Some(mut patch) = self.patch::<E>(path) else {
             let start = ZEROS.as_ptr().cast_mut().cast();
             return Lattice { start, row_stride: 0, column_stride: 1 };
         };
@@ -220,7 +253,8 @@ impl<T: Real> Tile<'_, T> {
             if let Some(indices) = self.indices(path, &patch, ONE) {
                 patch.elements.advance(indices.grid.get(0, 0) as isize * indices.step);
             }
-            return patch.elements;
+            // Nor is it foreign.
+            return patch.elements.cast();
         };
         let staged = self.staged(staging);
         if self.repeats_along.is_some_and(|axis| path.repeats(axis)) {
@@ -233,20 +267,13 @@ impl<T: Real> Tile<'_, T> {
             inside =
                 rows.transposed().every_row(patch.columns.first, patch.columns.period).transposed();
         }
-        // SAFETY: a tile that meets a window ends inside it, so the patch has an element for each
-        // position of `inside`. The path lies inside its buffer for any index that passed its check.
-        unsafe {
-            match self.indices(path, &patch, inside.size()) {
-                Some(indices) => Lookup::new(patch.elements, indices, inside).gather(),
-                None => transfer::copy(Grid::new(patch.elements, inside.size()), inside),
-            }
-        }
+        bring(patch.elements, self.indices(path, &patch, inside.size()), inside);
         **staged
     }
 
     /// The first `size` elements of the tile along the path of a write, in its buffer or its errors.
     #[inline]
-    fn written(&self, path: &Path, address: &Address, size: Size) -> GridMut<T> {
+    fn written<E: Copy>(&self, path: &Path, address: &Address, size: Size) -> GridMut<E> {
         // SAFETY: a write has no windows, so its path has an element for each position of the tile, and
         // the block has those to itself. Its errors are laid out as it is.
         unsafe { GridMut::new(self.lattice(path, address), self.size()) }.part(0, 0, size)
@@ -254,7 +281,12 @@ impl<T: Real> Tile<'_, T> {
 
     #[inline(never)]
     fn spread(&self, path: &Path, staging: Staging) {
-        transfer::copy(*self.staged(staging), self.written(path, &path.address, self.size()));
+        let (tile, address) = (*self.staged(staging), &path.address);
+        if path.is_foreign {
+            with_element!(address.element, S => convert::store::<T, S>(tile, self.written(path, address, self.size())));
+        } else {
+            transfer::copy(tile, self.written(path, address, self.size()));
+        }
     }
 
     #[inline(never)]

@@ -1,11 +1,13 @@
 //! The caller's arrays, and the copies that a call makes of those that kernels cannot read in place.
 
+use super::memory::Address;
 use crate::array::Walk;
 use crate::costs::chunks::COPIED_ELEMENTS;
+use crate::costs::tiles::LEAST_CONVERTED_IN_PLACE;
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::element::{DType, ElementType};
-use crate::flat::{Flat, Id, Leaf, Move, Op};
-use crate::fusion::{Fusing, IndexArray, Request};
+use crate::element::ElementType;
+use crate::flat::{Flat, Id, Leaf, Move, Op, Reading, Typing};
+use crate::fusion::{Fusing, Given, IndexArray, Request};
 use crate::shape::{self, Shape, Strides};
 
 /// The most chunks that the copy of one array is cut into.
@@ -25,7 +27,7 @@ pub struct InputLayout {
 
 #[derive(Clone)]
 pub struct OutputLayout {
-    pub dtype: DType,
+    pub element: ElementType,
     pub shape: Shape,
     pub strides: Strides,
     /// It starts on a cache line.
@@ -34,7 +36,7 @@ pub struct OutputLayout {
 
 /// The arrays of a call, in the program's order.
 pub struct Layouts<'a> {
-    pub dtype: DType,
+    pub typing: Typing,
     pub inputs: &'a [InputLayout],
     pub outputs: Vec<OutputLayout>,
 }
@@ -42,45 +44,51 @@ pub struct Layouts<'a> {
 impl Layouts<'_> {
     /// What fusion needs to know of them.
     pub fn request(&self, fusing: Fusing) -> Request {
+        let readings = |input| [false, true].map(|is_wide| self.given(Reading { input, is_wide }));
         Request {
-            input_strides: self.inputs.iter().map(|input| input.strides_in(self.dtype)).collect(),
+            inputs: (0..self.inputs.len()).map(readings).collect(),
             output_strides: self.outputs.iter().map(|output| output.strides.clone()).collect(),
             fusing,
         }
+    }
+
+    /// The shape of the copy that is made for this reading of an input, if it needs one.
+    pub(super) fn copied(&self, reading: Reading) -> Option<Shape> {
+        let InputLayout { element, shape, strides, is_misaligned } = &self.inputs[reading.input];
+        let distinct = |(&extent, &stride): (&usize, &isize)| if stride == 0 { 1 } else { extent };
+        let distinct: Shape = shape.iter().zip(strides).map(distinct).collect();
+        let is_widened = element.is_half() || (element.is_float() && reading.is_wide);
+        let is_in_place = *element == self.typing.of_input(reading).element()
+            || (is_widened && distinct.iter().product::<usize>() >= LEAST_CONVERTED_IN_PLACE);
+        (*is_misaligned || !is_in_place).then_some(distinct)
+    }
+
+    pub(super) fn given(&self, reading: Reading) -> Given {
+        let InputLayout { element, strides, .. } = &self.inputs[reading.input];
+        let Some(distinct) = self.copied(reading) else {
+            return Given { element: *element, strides: strides.clone() };
+        };
+        let strides = shape::standard_strides(&distinct).into_iter().zip(&distinct);
+        let strides = strides.map(|(stride, &extent)| if extent == 1 { 0 } else { stride });
+        Given { element: self.typing.of_input(reading).element(), strides: strides.collect() }
     }
 }
 
 impl OutputLayout {
     /// The layout of an output that the call allocates itself.
-    pub fn fresh(dtype: DType, shape: &[usize]) -> OutputLayout {
+    pub fn fresh(element: ElementType, shape: &[usize]) -> OutputLayout {
         let strides = shape::standard_strides(shape);
-        OutputLayout { dtype, shape: shape.into(), strides, is_aligned: true }
+        OutputLayout { element, shape: shape.into(), strides, is_aligned: true }
     }
 }
 
-impl InputLayout {
-    /// The shape of its copy in `dtype`, if it needs one.
-    pub(super) fn converted(&self, dtype: DType) -> Option<Shape> {
-        let distinct = |(&extent, &stride): (&usize, &isize)| if stride == 0 { 1 } else { extent };
-        let needs_copy = self.element != dtype.element() || self.is_misaligned;
-        needs_copy.then(|| self.shape.iter().zip(&self.strides).map(distinct).collect())
-    }
-
-    /// The strides that kernels see.
-    fn strides_in(&self, dtype: DType) -> Strides {
-        let Some(distinct) = self.converted(dtype) else { return self.strides.clone() };
-        let strides = shape::standard_strides(&distinct).into_iter().zip(&distinct);
-        strides.map(|(stride, &extent)| if extent == 1 { 0 } else { stride }).collect()
-    }
-}
-
-/// An input that is copied to the workspace in the call's dtype. Its broadcast axes stay broadcast.
+/// An input that is copied to the workspace as kernels take it. Its broadcast axes stay broadcast.
 pub struct Conversion {
-    pub input: usize,
+    pub reading: Reading,
     pub element: ElementType,
     pub walk: Walk,
-    /// Where the copy goes in the workspace.
-    pub offset: usize,
+    /// The copy, of f32, f64 or i64.
+    pub to: Address,
 }
 
 /// An array of indices that is checked, and copied to the workspace as row-major `u32`.
@@ -92,7 +100,7 @@ pub struct IndexCopy {
     pub input_strides: Strides,
     /// Where it starts in the input and how it lies there, unless strides cannot say.
     pub walk: Option<(isize, Walk)>,
-    /// Where the copy goes in the workspace.
+    /// How many indices of the workspace stand before the copy.
     pub offset: usize,
 }
 
@@ -105,7 +113,9 @@ impl IndexCopy {
     ) -> Result<IndexCopy> {
         let beneath = |&id: &Id| flat[id].operands.first().copied();
         let mut moves: Vec<Id> = std::iter::successors(Some(array.node), beneath).collect();
-        let Some(&Op::Leaf(Leaf::Input(input))) = moves.pop().map(|id| &flat[id].op) else {
+        let Some(&Op::Leaf(Leaf::Input(Reading { input, .. }))) =
+            moves.pop().map(|id| &flat[id].op)
+        else {
             return Err(Error::new(ErrorKind::Internal, "an index does not come from an input"));
         };
         let InputLayout { element, strides, .. } = &inputs[input];

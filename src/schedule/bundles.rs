@@ -27,7 +27,7 @@ pub fn run_alongside(a: &Path, b: &Path) -> bool {
 pub fn find<'a>(staged: impl Iterator<Item = (Slot, &'a Path)>) -> Vec<Vec<Slot>> {
     let mut numbers = FxHashMap::default();
     let mut candidates = Vec::new();
-    for (slot, path) in staged.filter(|(_, path)| path.is_plain()) {
+    for (slot, path) in staged.filter(|(_, path)| path.is_plain() && !path.is_foreign) {
         let fresh = numbers.len();
         let key = (path.address.base, path.address.slide, &path.strides);
         candidates.push((*numbers.entry(key).or_insert(fresh), slot, path));

@@ -8,7 +8,7 @@ use super::memory::LINE;
 use crate::costs::chunks::{
     BLOCK_BYTES, BYTE_TIME, CHUNK_TIME, INDEXED_TIME, INSTRUCTION_TIME, LARGE_MATMUL_ROWS,
     LARGE_OPERAND, MATMUL_INSTRUCTIONS, MATMUL_ROWS, PARTIAL_BYTES, PARTIAL_SHARE, PARTIAL_TIME,
-    TURNED_BYTE_TIME,
+    ROUTINE_INSTRUCTIONS, ROUTINE_ROWS, TURNED_BYTE_TIME,
 };
 use crate::element::DType;
 use crate::fusion::{Access, Plan, Step, Work};
@@ -19,6 +19,7 @@ pub const MOST_CHUNKS: usize = 64;
 /// What kernels compute on.
 #[derive(Clone, Copy)]
 pub struct Vectors {
+    pub dtype: DType,
     pub float: ir::Float,
     pub width: Width,
     pub lanes: usize,
@@ -30,7 +31,7 @@ impl Vectors {
             DType::F32 => ir::Float::F32,
             DType::F64 => ir::Float::F64,
         };
-        Vectors { float, width, lanes: width.bytes() / dtype.bytes() }
+        Vectors { dtype, float, width, lanes: width.bytes() / dtype.bytes() }
     }
 
     /// The elements that hold `count` values of another type.
@@ -47,6 +48,10 @@ pub fn instructions(step: &Step, float: ir::Float) -> usize {
             expression.instructions.iter().map(cost).sum::<usize>() + step.writes.len()
         }
         Work::Matmul => MATMUL_INSTRUCTIONS * step.reads.len() / 2,
+        Work::Routine { routine, cores, .. } => {
+            let rows = if routine.is_on_matrices() { step.domain[cores[0].start] } else { 0 };
+            ROUTINE_INSTRUCTIONS * (1 + rows / ROUTINE_ROWS)
+        }
     }
 }
 
@@ -94,7 +99,7 @@ pub fn least_rows(step: &Step, axis: usize) -> usize {
             let half = (step.domain[axis] / 2).next_multiple_of(MATMUL_ROWS).max(2 * MATMUL_ROWS);
             if other > LARGE_OPERAND { LARGE_MATMUL_ROWS.min(half) } else { MATMUL_ROWS }
         }
-        (Work::Matmul | Work::Sweep(_), _) => 1,
+        (Work::Matmul | Work::Sweep(_) | Work::Routine { .. }, _) => 1,
     }
 }
 

@@ -38,6 +38,9 @@ pub fn alone(plan: &Plan, step: &Step, loops: &Loops, vectors: Vectors) -> LoneC
             Work::Sweep(_) if axis == last => (COLUMN_GRANULE, true),
             Work::Sweep(_) if axis == last - 1 => (loops.least_tile_rows, false),
             Work::Sweep(_) => (1, false),
+            // Lines that lie side by side are taken a vector at a time.
+            Work::Routine { .. } if loops.writes[0].path.strides[axis] == 1 => (LINE, true),
+            Work::Routine { .. } => (1, false),
         };
         let most = chunks::even_pieces(loops.extents[axis], chunks::least_rows(step, axis));
         let count = chunks::count(time, partials, vectors).min(most);
@@ -48,8 +51,8 @@ pub fn alone(plan: &Plan, step: &Step, loops: &Loops, vectors: Vectors) -> LoneC
         (ENOUGH_CHUNKS.saturating_sub(cut.cuts.chunks()), cut.cuts_columns, cut.partials)
     };
     let cuttable = match step.work {
-        // Neither needs its positions in any order.
-        Work::Sweep(_) | Work::Matmul => 0..=last,
+        Work::Sweep(_) => 0..last + 1,
+        Work::Matmul | Work::Routine { .. } => step.independent_axes(),
     };
     cuttable.map(along).min_by_key(drawbacks).unwrap_or_else(|| along(0))
 }

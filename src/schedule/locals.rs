@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::memory::{Address, Arena, Base, Placed};
 use crate::costs::tiles::SHORT_ROW;
+use crate::element::ElementType;
 use crate::fusion::{BufferId, Group, Plan, Rows, Step, StepId, StorageId, Work};
 use crate::shape::{self, Strides};
 
@@ -31,7 +32,7 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     for &step in &group.steps {
         last_use.extend(locals_of(step).map(|local| (plan[local.buffer].storage, step)));
     }
-    let required = required_by_matmuls(plan, group);
+    let required = required_by_matrices(plan, group);
     let has_rows_inside =
         group.has_rows_inside && required.values().all(|&axis| axis == RowAxis::Innermost);
     let mut placed = FxHashMap::default();
@@ -46,7 +47,7 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
             let is_inside = length > 1 && (has_rows_inside || is_short);
             let preferred = if is_inside { RowAxis::Innermost } else { RowAxis::Outermost };
             let row_axis = required.get(&buffer.storage).copied().unwrap_or(preferred);
-            let mut block = row.lay_out(local.axis, block_rows, row_axis);
+            let mut block = row.lay_out(buffer.element, local.axis, block_rows, row_axis);
             let (offset, _) = allocations
                 .entry(buffer.storage)
                 .or_insert_with(|| (arena.allocate(block.size), block.size));
@@ -64,10 +65,15 @@ pub fn place(plan: &Plan, group: &Group, block_rows: usize, lanes: usize) -> Loc
     Locals { placed, size: arena.size }
 }
 
-/// The right factors and the results of a group's matmuls, which run their vectors along the columns.
-fn required_by_matmuls(plan: &Plan, group: &Group) -> FxHashMap<StorageId, RowAxis> {
+/// The right factors and the results of a group's matmuls, which run their vectors along the columns,
+/// and all operands of its routines on matrices.
+fn required_by_matrices(plan: &Plan, group: &Group) -> FxHashMap<StorageId, RowAxis> {
     let mut required = FxHashMap::default();
     for (&step, &axis) in group.steps.iter().zip(&group.row_axes) {
+        if matches!(plan[step].work, Work::Routine { routine, .. } if routine.is_on_matrices()) {
+            let storages = plan[step].accesses().map(|access| plan[access.buffer].storage);
+            required.extend(storages.map(|storage| (storage, RowAxis::Outermost)));
+        }
         let Step { work: Work::Matmul, domain, reads, writes, .. } = &plan[step] else { continue };
         let is_cut_into_columns = axis + 2 == domain.len();
         let row_axis = if is_cut_into_columns { RowAxis::Innermost } else { RowAxis::Outermost };
@@ -97,7 +103,13 @@ impl Row {
     }
 
     /// A block of such rows along `axis`, in a piece of scratch that starts at 0.
-    fn lay_out(self, axis: usize, block_rows: usize, row_axis: RowAxis) -> Placed {
+    fn lay_out(
+        self,
+        element: ElementType,
+        axis: usize,
+        block_rows: usize,
+        row_axis: RowAxis,
+    ) -> Placed {
         let Row { offset, mut strides, length } = self;
         let (spacing, slide, size) = match row_axis {
             RowAxis::Outermost => (1, length as isize, length.saturating_mul(block_rows)),
@@ -107,8 +119,13 @@ impl Row {
         };
         strides.iter_mut().for_each(|stride| *stride *= spacing);
         strides[axis] = slide;
-        let address =
-            Address { base: Base::Scratch, offset: offset * spacing, slide, partials: None };
+        let address = Address {
+            base: Base::Scratch,
+            element,
+            offset: offset * spacing,
+            slide,
+            partials: None,
+        };
         Placed { address, strides, size }
     }
 }

@@ -1,7 +1,8 @@
-//! Where each buffer lies while a call runs. Offsets and strides count elements.
+//! Where each buffer lies while a call runs. Offsets and strides count its own elements.
 
 use rustc_hash::FxHashMap;
 
+use crate::element::ElementType;
 use crate::shape::Strides;
 
 /// The bytes of a cache line, which is also the widest vector. The workspace starts on one.
@@ -14,6 +15,8 @@ pub enum Base {
     Input(usize),
     Output(usize),
     Constants,
+    /// No memory: each element is its own offset.
+    Positions,
     /// Shared by the threads of a call.
     Workspace,
     /// Each thread's own.
@@ -24,6 +27,7 @@ pub enum Base {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     pub base: Base,
+    pub element: ElementType,
     pub offset: isize,
     /// For a buffer that holds one block: the stride of its row axis, by which it slides along.
     pub slide: isize,
@@ -39,8 +43,8 @@ pub struct Partials {
 }
 
 impl Address {
-    pub fn new(base: Base, offset: usize) -> Address {
-        Address { base, offset: offset as isize, slide: 0, partials: None }
+    pub fn new(base: Base, element: ElementType, offset: usize) -> Address {
+        Address { base, element, offset: offset as isize, slide: 0, partials: None }
     }
 }
 
@@ -55,7 +59,7 @@ pub struct Placed {
 
 /// An array of `u32` indices in the workspace.
 pub struct PlacedIndices {
-    /// In the workspace's elements.
+    /// How many indices of the workspace stand before it.
     pub start: usize,
     pub strides: Strides,
 }
@@ -83,5 +87,33 @@ impl Arena {
 
     pub fn release(&mut self, offset: usize, elements: usize) {
         self.released.entry(elements).or_default().push(offset);
+    }
+}
+
+/// The arena that threads share, which holds elements of four and of eight bytes.
+#[derive(Default)]
+pub struct Workspace(Arena);
+
+/// The bytes of one element of the workspace's arena.
+const WORD: usize = ALIGNMENT / LINE;
+
+impl Workspace {
+    /// As [`Arena::pitch`], in bytes.
+    pub fn pitch(bytes: usize) -> usize {
+        Arena::pitch(bytes.div_ceil(WORD)).saturating_mul(WORD)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.size.saturating_mul(WORD)
+    }
+
+    pub fn allocate(&mut self, element: ElementType, count: usize) -> Address {
+        let words = element.bytes() / WORD;
+        Address::new(Base::Workspace, element, self.0.allocate(count.saturating_mul(words)) / words)
+    }
+
+    pub fn release(&mut self, address: Address, count: usize) {
+        let words = address.element.bytes() / WORD;
+        self.0.release(address.offset as usize * words, count.saturating_mul(words));
     }
 }

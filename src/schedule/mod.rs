@@ -20,10 +20,12 @@ mod sweep;
 mod tiler;
 mod verify;
 
+use gradfuse_jit::Width;
+
 use crate::diagnostic::Result;
-use crate::flat::Flat;
+use crate::flat::{Flat, Routine};
 use crate::fusion::{BufferId, Plan};
-use crate::graph::Fold;
+use crate::graph::{Fold, NodeId};
 use crate::shape::Shape;
 pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout, copy_chunks};
 pub use bundles::Bundle;
@@ -33,32 +35,34 @@ pub use memory::{ALIGNMENT, Address, Base};
 pub use path::Path;
 pub use sweep::{DirectOperand, MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledSweep};
 
-pub fn schedule(flat: &Flat, plan: &Plan, layouts: &Layouts, vectors: Vectors) -> Result<Schedule> {
-    let mut scheduler = scheduler::Scheduler::new(flat, plan, vectors);
+pub fn schedule(flat: &Flat, plan: &Plan, layouts: &Layouts, width: Width) -> Result<Schedule> {
+    let mut scheduler = scheduler::Scheduler::new(flat, plan, width);
     let conversions = scheduler.place_arrays(layouts);
-    let indices = scheduler.place_indices(flat, layouts)?;
-    scheduler.choose_bypasses(flat, layouts);
+    let indices = scheduler.place_indices(layouts)?;
+    scheduler.choose_bypasses(layouts);
     let groups = scheduler.groups()?;
-    let workspace = scheduler.workspace.size;
-    let scratch = memory::Arena::pitch(scheduler.scratch);
-    Ok(Schedule { vectors, indices, conversions, groups, workspace, scratch })
+    let workspace = scheduler.workspace.bytes();
+    let scratch = memory::Workspace::pitch(scheduler.scratch);
+    Ok(Schedule { width, indices, conversions, groups, workspace, scratch })
 }
 
 /// What a call does, in the order of these fields.
 pub struct Schedule {
-    pub vectors: Vectors,
-    /// One for each of the plan's index arrays.
+    pub width: Width,
+    /// One for each of the plan's index arrays that is an input.
     pub indices: Vec<IndexCopy>,
     pub conversions: Vec<Conversion>,
     /// One for each of the plan's groups.
     pub groups: Vec<ScheduledGroup>,
-    /// The elements that threads share.
+    /// The bytes that threads share.
     pub workspace: usize,
-    /// The elements that each thread has to itself.
+    /// The bytes that each thread has to itself.
     pub scratch: usize,
 }
 
 pub struct ScheduledGroup {
+    /// Its offsets in scratch count their elements.
+    pub vectors: Vectors,
     pub cuts: Cuts,
     /// One for each step of the group.
     pub steps: Vec<ScheduledStep>,
@@ -68,6 +72,28 @@ pub struct ScheduledGroup {
 pub enum ScheduledStep {
     Sweep(TiledSweep),
     Matmul(Matmul),
+    Routine(RoutineCall),
+}
+
+/// A routine, which takes a grid of each operand at a time.
+pub struct RoutineCall {
+    pub routine: Routine,
+    /// The domain of its step.
+    pub extents: Shape,
+    /// How many of those axes the grids do not span.
+    pub outer_axes: usize,
+    /// The reads, and then the write.
+    pub operands: Vec<GridPath>,
+    /// The axis that blocks are cut along.
+    pub row_axis: usize,
+    /// The written operation, for an error to point at.
+    pub written: Option<NodeId>,
+}
+
+pub struct GridPath {
+    pub path: Path,
+    /// The axes of the domain that are its rows and its columns: its core, after the last of the batch.
+    pub axes: [usize; 2],
 }
 
 pub struct Matmul {
@@ -109,7 +135,7 @@ impl ScheduledStep {
     pub fn kernels(&self) -> &[BoundKernel] {
         match self {
             ScheduledStep::Sweep(sweep) => &sweep.kernels,
-            ScheduledStep::Matmul(_) => &[],
+            ScheduledStep::Matmul(_) | ScheduledStep::Routine(_) => &[],
         }
     }
 }

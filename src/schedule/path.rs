@@ -1,7 +1,7 @@
 //! The way that an access takes through memory as a step goes over its domain.
 
 use super::memory::{Address, Placed, PlacedIndices};
-use crate::fusion::{Access, Window};
+use crate::fusion::{Access, Step, Window};
 use crate::shape::{self, Strides};
 
 /// An access in memory.
@@ -14,12 +14,14 @@ pub struct Path {
     pub strides: Strides,
     pub windows: Vec<Window>,
     pub index: Option<IndexPath>,
+    /// Its elements are not what its step computes on, so they are converted on their way through scratch.
+    pub is_foreign: bool,
 }
 
 /// Where an access finds its indices, which are `u32`.
 #[derive(Clone, Debug)]
 pub struct IndexPath {
-    /// The start of the index array in the workspace, in the workspace's elements.
+    /// The start of the index array in the workspace, counted in indices.
     pub array: usize,
     pub offset: isize,
     pub strides: Strides,
@@ -31,9 +33,11 @@ impl Path {
     pub(super) fn new(
         access: &Access,
         placed: &Placed,
-        rank: usize,
+        step: &Step,
         indices: &[PlacedIndices],
     ) -> Path {
+        let rank = step.domain.len();
+        let is_foreign = !step.float.carries(placed.address.element);
         let (offset, mut strides) = shape::view_strides(&placed.strides, &access.picks, rank + 1);
         let step = strides.pop().unwrap_or(0);
         let index = access.index.as_ref().map(|indexing| {
@@ -41,7 +45,14 @@ impl Path {
             let (offset, strides) = shape::view_strides(&array.strides, &indexing.picks, rank);
             IndexPath { array: array.start, offset, strides, step }
         });
-        Path { address: placed.address, offset, strides, windows: access.windows.to_vec(), index }
+        Path {
+            address: placed.address,
+            offset,
+            strides,
+            windows: access.windows.to_vec(),
+            index,
+            is_foreign,
+        }
     }
 
     /// Whether the element changes along `axis` in a way that no stride describes.

@@ -1,24 +1,33 @@
 //! Gives each storage of a plan its place, and schedules each group in turn.
 
-use super::arrays::{Conversion, IndexCopy, Layouts};
+use std::ops::Range;
+
+use gradfuse_jit::Width;
+
+use super::arrays::{Conversion, IndexCopy, Layouts, OutputLayout};
 use super::chunks::{self, Cuts, Vectors};
 use super::locals::{self, Locals};
 use super::loops::{Loops, Split, Workload, WritePath};
-use super::memory::{Address, Arena, Base, Partials, Placed, PlacedIndices};
+use super::memory::{Address, Arena, Base, Partials, Placed, PlacedIndices, Workspace};
 use super::path::Path;
 use super::sweep::Route;
 use super::tiler::Tiler;
-use super::{Matmul, ScheduledGroup, ScheduledStep, SharedResult, cutting};
+use super::{GridPath, Matmul, RoutineCall, ScheduledGroup, ScheduledStep, SharedResult, cutting};
 use crate::array::Walk;
 use crate::cancel;
 use crate::costs::tiles::BYPASS_BYTES;
 use crate::diagnostic::Result;
-use crate::flat::Flat;
-use crate::fusion::{Access, BufferId, Destination, Group, Plan, Step, Storage, StorageId, Work};
+use crate::element::ElementType;
+use crate::flat::{Flat, Reading};
+use crate::fusion::{
+    Access, Buffer, BufferId, Destination, Group, Plan, Step, Storage, StorageId, Work,
+};
 use crate::shape;
 
 pub struct Scheduler<'a> {
+    flat: &'a Flat,
     plan: &'a Plan,
+    /// Those of the group that is being scheduled.
     vectors: Vectors,
     is_read: Vec<bool>,
     /// For each node, its uses by the results. One that has none serves only the alarm.
@@ -28,8 +37,8 @@ pub struct Scheduler<'a> {
     indices: Vec<PlacedIndices>,
     /// Whether writes to each storage may bypass the cache.
     may_bypass: Vec<bool>,
-    pub workspace: Arena,
-    /// The elements of scratch that each thread needs.
+    pub workspace: Workspace,
+    /// The bytes of scratch that each thread needs.
     pub scratch: usize,
 }
 
@@ -37,22 +46,23 @@ pub struct Scheduler<'a> {
 #[derive(Default)]
 struct GroupMemory {
     locals: Locals,
-    /// The offset and the size of each piece of workspace.
-    reserved: Vec<(usize, usize)>,
+    /// The address and the size of each piece of workspace.
+    reserved: Vec<(Address, usize)>,
     shared: Vec<SharedResult>,
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(flat: &Flat, plan: &'a Plan, vectors: Vectors) -> Self {
+    pub fn new(flat: &'a Flat, plan: &'a Plan, width: Width) -> Self {
         Scheduler {
+            flat,
             plan,
-            vectors,
+            vectors: Vectors::new(flat.typing.float, width),
             is_read: plan.storages_read(),
             uses_by_results: flat.uses_by(flat.results()),
             storages: Vec::new(),
             indices: Vec::new(),
             may_bypass: Vec::new(),
-            workspace: Arena::default(),
+            workspace: Workspace::default(),
             scratch: 0,
         }
     }
@@ -60,45 +70,73 @@ impl<'a> Scheduler<'a> {
     /// Places the inputs, outputs and constants. An input that kernels cannot read in place is copied.
     pub fn place_arrays(&mut self, layouts: &Layouts) -> Vec<Conversion> {
         let mut conversions = Vec::new();
-        for (&storage, &is_read) in self.plan.storages.iter().zip(&self.is_read) {
-            self.storages.push(match storage {
-                Storage::Input(input) => {
-                    let layout = &layouts.inputs[input];
-                    match layout.converted(layouts.dtype).filter(|_| is_read) {
-                        None => Some(Address::new(Base::Input(input), 0)),
-                        Some(distinct) => {
-                            let walk = Walk::new(&distinct, &layout.strides);
-                            let offset = self.workspace.allocate(walk.size());
-                            let element = layout.element;
-                            conversions.push(Conversion { input, element, walk, offset });
-                            Some(Address::new(Base::Workspace, offset))
-                        }
-                    }
+        for (position, &storage) in self.plan.storages.iter().enumerate() {
+            let start_of = |base, element| Some(Address::new(base, element, 0));
+            let address = match storage {
+                Storage::Input(_) if !self.is_read[position] => None,
+                Storage::Input(reading) => {
+                    Some(self.place_input(reading, layouts, &mut conversions))
                 }
-                Storage::Output(position) => Some(Address::new(Base::Output(position), 0)),
-                Storage::Constants => Some(Address::new(Base::Constants, 0)),
+                Storage::Output(output) => {
+                    start_of(Base::Output(output), layouts.outputs[output].element)
+                }
+                Storage::Constants => start_of(Base::Constants, ElementType::F64),
+                Storage::Positions(_) => start_of(Base::Positions, ElementType::U8),
                 Storage::Temporary(_) => None,
-            });
+            };
+            self.storages.push(address);
         }
         conversions
     }
 
-    pub fn place_indices(&mut self, flat: &Flat, layouts: &Layouts) -> Result<Vec<IndexCopy>> {
+    fn place_input(
+        &mut self,
+        reading: Reading,
+        layouts: &Layouts,
+        conversions: &mut Vec<Conversion>,
+    ) -> Address {
+        let layout = &layouts.inputs[reading.input];
+        let Some(distinct) = layouts.copied(reading) else {
+            return Address::new(Base::Input(reading.input), layout.element, 0);
+        };
+        let walk = Walk::new(&distinct, &layout.strides);
+        let to = self.workspace.allocate(layouts.given(reading).element, walk.size());
+        conversions.push(Conversion { reading, element: layout.element, walk, to });
+        to
+    }
+
+    /// Places each array of indices from the start of the call, and gives the copies of those that are inputs.
+    pub fn place_indices(&mut self, layouts: &Layouts) -> Result<Vec<IndexCopy>> {
         let mut copies = Vec::new();
         for array in &self.plan.indices {
-            let node = &flat[array.node];
-            let start = self.workspace.allocate(self.vectors.room_for::<u32>(node.size()));
+            let node = &self.flat[array.node];
+            let mut allocate = || self.workspace.allocate(ElementType::U32, node.size());
+            let address = match array.buffer {
+                Some(buffer) => {
+                    *self.storages[self.plan[buffer].storage.0].get_or_insert_with(allocate)
+                }
+                None => allocate(),
+            };
+            let start = address.offset as usize;
             self.indices
                 .push(PlacedIndices { start, strides: shape::standard_strides(&node.shape) });
-            copies.push(IndexCopy::new(flat, array, layouts.inputs, start)?);
+            if array.buffer.is_none() {
+                copies.push(IndexCopy::new(self.flat, array, layouts.inputs, start)?);
+            }
         }
         Ok(copies)
     }
 
     /// Lets large outputs that nothing reads again be written past the cache.
-    pub fn choose_bypasses(&mut self, flat: &Flat, layouts: &Layouts) {
-        let written = flat.outputs.iter().map(|&id| flat[id].size()).fold(0, usize::saturating_add);
-        let is_large = written >= BYPASS_BYTES / layouts.dtype.bytes();
+    pub fn choose_bypasses(&mut self, layouts: &Layouts) {
+        let bytes = |output: &OutputLayout| {
+            output
+                .shape
+                .iter()
+                .fold(output.element.bytes(), |bytes, &extent| bytes.saturating_mul(extent))
+        };
+        let is_large =
+            layouts.outputs.iter().map(bytes).fold(0, usize::saturating_add) >= BYPASS_BYTES;
         let may_bypass = |(storage, &is_read): (&Storage, &bool)| {
             let Storage::Output(position) = *storage else { return false };
             is_large && !is_read && layouts.outputs[position].is_aligned
@@ -113,27 +151,27 @@ impl<'a> Scheduler<'a> {
             plan.groups.iter().map(|group| temporaries(plan, group)).collect();
         let mut last_use = vec![0; plan.storages.len()];
         for (position, used) in temporaries.iter().enumerate() {
-            used.iter().for_each(|(storage, _)| last_use[storage.0] = position);
+            used.iter().for_each(|(storage, ..)| last_use[storage.0] = position);
         }
         let mut groups = Vec::new();
         for (position, (group, used)) in plan.groups.iter().zip(&temporaries).enumerate() {
             let mut ending = Vec::new();
-            for &(storage, size) in used {
-                let address = self.storages[storage.0].get_or_insert_with(|| {
-                    Address::new(Base::Workspace, self.workspace.allocate(size))
-                });
+            for &(storage, element, size) in used {
+                let address = self.storages[storage.0]
+                    .get_or_insert_with(|| self.workspace.allocate(element, size));
                 if last_use[storage.0] == position {
-                    ending.push((address.offset as usize, size));
+                    ending.push((*address, size));
                 }
             }
             groups.push(self.group(group)?);
-            ending.into_iter().for_each(|(offset, size)| self.workspace.release(offset, size));
+            ending.into_iter().for_each(|(address, size)| self.workspace.release(address, size));
         }
         Ok(groups)
     }
 
     fn group(&mut self, group: &Group) -> Result<ScheduledGroup> {
         let plan = self.plan;
+        self.vectors = Vectors::new(plan[group.steps[0]].float, self.vectors.width);
         let mut memory = GroupMemory::default();
         let mut steps = Vec::new();
         let cuts;
@@ -153,17 +191,24 @@ impl<'a> Scheduler<'a> {
                 steps.push(self.step(&plan[step], loops, cuts, &mut memory)?);
             }
         }
-        memory.reserved.iter().for_each(|&(offset, size)| self.workspace.release(offset, size));
-        self.scratch = self.scratch.max(memory.locals.size);
-        Ok(ScheduledGroup { cuts, steps, shared: memory.shared })
+        memory.reserved.iter().for_each(|&(address, size)| self.workspace.release(address, size));
+        self.need_scratch(memory.locals.size);
+        Ok(ScheduledGroup { vectors: self.vectors, cuts, steps, shared: memory.shared })
+    }
+
+    fn need_scratch(&mut self, elements: usize) {
+        self.scratch = self.scratch.max(elements.saturating_mul(self.vectors.dtype.bytes()));
     }
 
     fn placed(&self, id: BufferId, locals: &Locals) -> Placed {
         locals.placed.get(&id).cloned().unwrap_or_else(|| {
             let buffer = &self.plan[id];
-            let mut address =
-                self.storages[buffer.storage.0].unwrap_or(Address::new(Base::Workspace, 0));
+            let nowhere = Address::new(Base::Workspace, buffer.element, 0);
+            let mut address = self.storages[buffer.storage.0].unwrap_or(nowhere);
             address.offset = address.offset.wrapping_add(buffer.offset);
+            if address.base == Base::Constants {
+                address.element = self.vectors.dtype.element();
+            }
             Placed { address, strides: buffer.strides.clone(), size: buffer.size() }
         })
     }
@@ -175,16 +220,15 @@ impl<'a> Scheduler<'a> {
         block_rows: usize,
         locals: &Locals,
     ) -> Loops {
-        let rank = step.domain.len();
         let read = |access: &Access| {
-            Path::new(access, &self.placed(access.buffer, locals), rank, &self.indices)
+            Path::new(access, &self.placed(access.buffer, locals), step, &self.indices)
         };
         let write = |Destination { access, fold }: &Destination| {
             let placed = self.placed(access.buffer, locals);
             let node = self.plan[access.buffer].node;
             let serves_alarm = node.is_some_and(|id| self.uses_by_results[id.index()] == 0);
             WritePath {
-                path: Path::new(access, &placed, rank, &self.indices),
+                path: Path::new(access, &placed, step, &self.indices),
                 fold: *fold,
                 is_alarm: serves_alarm && placed.size == 1 && access.index.is_none(),
                 size: placed.size,
@@ -205,7 +249,7 @@ impl<'a> Scheduler<'a> {
                 loops.merge();
                 loops.arrange(&Workload { instructions, vectors: self.vectors, block_rows });
             }
-            Work::Matmul => {}
+            Work::Matmul | Work::Routine { .. } => {}
         }
         loops
     }
@@ -213,9 +257,10 @@ impl<'a> Scheduler<'a> {
     /// `copies` arrays of `size` in the workspace, for this group only.
     fn reserve(&mut self, size: usize, copies: usize, memory: &mut GroupMemory) -> Partials {
         let pitch = Arena::pitch(size);
-        let offset = self.workspace.allocate(pitch.saturating_mul(copies));
-        memory.reserved.push((offset, pitch.saturating_mul(copies)));
-        Partials { offset, pitch }
+        let address =
+            self.workspace.allocate(self.vectors.dtype.element(), pitch.saturating_mul(copies));
+        memory.reserved.push((address, pitch.saturating_mul(copies)));
+        Partials { offset: address.offset as usize, pitch }
     }
 
     fn step(
@@ -243,7 +288,7 @@ impl<'a> Scheduler<'a> {
                     let destination = &step.writes[position];
                     memory.shared.extend(shared(destination, &loops.writes[position], write.route));
                 }
-                self.scratch = self.scratch.max(sweep.scratch_end);
+                self.need_scratch(sweep.scratch_end);
                 ScheduledStep::Sweep(sweep)
             }
             Work::Matmul => {
@@ -255,22 +300,48 @@ impl<'a> Scheduler<'a> {
                     row_axis,
                 })
             }
+            &Work::Routine { routine, batch, ref cores } => {
+                let node = self.plan[step.writes[0].access.buffer].node;
+                ScheduledStep::Routine(RoutineCall {
+                    routine,
+                    outer_axes: batch + cores[cores.len() - 1].len() - 2,
+                    operands: loops
+                        .paths()
+                        .zip(cores)
+                        .map(|(path, core)| grid_path(path, batch, core))
+                        .collect(),
+                    extents: loops.extents,
+                    row_axis,
+                    written: node.map(|id| self.flat[id].origin.node),
+                })
+            }
         })
     }
 }
 
-/// The whole temporaries that a group uses, with their sizes.
-fn temporaries(plan: &Plan, group: &Group) -> Vec<(StorageId, usize)> {
+fn grid_path(path: &Path, batch: usize, core: &Range<usize>) -> GridPath {
+    let axes = match core.len() {
+        0 => [batch - 2, batch - 1],
+        1 => [batch - 1, core.start],
+        _ => [core.start, core.start + 1],
+    };
+    GridPath { path: path.clone(), axes }
+}
+
+/// The whole temporaries that a group uses, with their types and sizes.
+fn temporaries(plan: &Plan, group: &Group) -> Vec<(StorageId, ElementType, usize)> {
     let mut found = Vec::new();
-    for access in group.steps.iter().flat_map(|&step| plan[step].accesses()) {
-        let storage = plan[access.buffer].storage;
-        if let Storage::Temporary(size) = plan.storages[storage.0]
-            && group.local_axis(access.buffer).is_none()
-        {
-            found.push((storage, size));
+    for step in group.steps.iter().map(|&step| &plan[step]) {
+        for id in step.accesses().map(|access| access.buffer).chain(plan.index_buffers(step)) {
+            let Buffer { storage, element, .. } = plan[id];
+            if let Storage::Temporary(size) = plan.storages[storage.0]
+                && group.local_axis(id).is_none()
+            {
+                found.push((storage, element, size));
+            }
         }
     }
-    found.sort_unstable();
+    found.sort_unstable_by_key(|&(storage, ..)| storage);
     found.dedup();
     found
 }

@@ -154,6 +154,9 @@ impl Tiler<'_> {
 
     fn is_staged(&self, path: &Path) -> bool {
         let axes = self.loops.tile_axes();
+        if path.is_foreign {
+            return true;
+        }
         if self.loops.is_joined {
             return !self.loops.joins(path, axes);
         }
@@ -191,7 +194,9 @@ impl Tiler<'_> {
             _ if path.index.is_some() => Sink::Store,
             Some(fold) if path.strides[columns] == 0 => Sink::FoldRow(fold),
             Some(fold) if path.strides[rows] == 0 => Sink::Accumulate(fold),
-            None if write.may_bypass_cache && self.has_aligned_rows(path) => Sink::Stream,
+            None if write.may_bypass_cache && !path.is_foreign && self.has_aligned_rows(path) => {
+                Sink::Stream
+            }
             Some(_) | None => Sink::Store,
         }
     }
@@ -349,7 +354,7 @@ impl Tiler<'_> {
         let others = Partials { offset: first.offset.wrapping_add(first.pitch), ..first };
         Address {
             partials: sums.partials.map(|_| others),
-            ..Address::new(Base::Workspace, first.offset)
+            ..Address::new(Base::Workspace, sums.element, first.offset)
         }
     }
 }

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::Span;
+use super::arrays::{self, ArrayFunction, Call};
 use super::item::{Item, Meaning, Writer};
 use crate::diagnostic::Result;
-use crate::graph::{Binary, Derived, NodeId, Op, Reduction, Unary};
+use crate::graph::{Arranging, Binary, Derived, NodeId, Op, Reduction, Unary};
 
 #[derive(Clone, Copy)]
 pub enum Builtin {
@@ -33,6 +34,7 @@ pub enum Builtin {
     Jvp,
     Partials,
     StopGradient,
+    Array(&'static ArrayFunction),
 }
 
 /// The functions that the tables of `graph` do not name, or that take further arguments in text.
@@ -91,6 +93,8 @@ static BY_NAME: LazyLock<FxHashMap<&str, Builtin>> = LazyLock::new(|| {
     table.extend(Derived::ALL.iter().map(|&f| (f.name(), Builtin::Derived(f))));
     table.extend(Reduction::ALL.iter().map(|&f| (f.name(), Builtin::Reduce(f))));
     table.extend(OTHERS.iter().copied());
+    table
+        .extend(arrays::FUNCTIONS.iter().map(|function| (function.name, Builtin::Array(function))));
     for (synonym, name) in SYNONYMS {
         table.insert(synonym, table[name]);
     }
@@ -100,7 +104,8 @@ static BY_NAME: LazyLock<FxHashMap<&str, Builtin>> = LazyLock::new(|| {
 /// Our name for a keyword that may be NumPy's or PyTorch's.
 pub fn keyword(word: &str) -> &str {
     match word {
-        "dim" => "axis",
+        "dim" | "dims" => "axis",
+        "correction" => "ddof",
         "keepdim" => "keepdims",
         "min" | "a_min" => "lo",
         "max" | "a_max" => "hi",
@@ -142,6 +147,7 @@ impl Builtin {
             B::Grad => (&["y", "x", "head", "order"], 2),
             B::Jvp => (&["y", "x", "v", "order"], 3),
             B::Partials => (&["y", "variables", "order"], 3),
+            B::Array(function) => (function.parameters, function.required),
         }
     }
 }
@@ -171,7 +177,26 @@ impl std::ops::Index<usize> for Arguments<'_> {
 }
 
 impl Writer<'_> {
-    pub fn call(&mut self, builtin: Builtin, given: &[Option<Item>], span: Span) -> Result<NodeId> {
+    pub fn call(
+        &mut self,
+        builtin: Builtin,
+        given: &[Option<Item>],
+        span: Span,
+    ) -> Result<Meaning> {
+        match builtin {
+            Builtin::Array(function) => {
+                (function.write)(&mut Call::new(self, function, given, span))
+            }
+            _ => self.call_plain(builtin, given, span).map(Meaning::Node),
+        }
+    }
+
+    fn call_plain(
+        &mut self,
+        builtin: Builtin,
+        given: &[Option<Item>],
+        span: Span,
+    ) -> Result<NodeId> {
         let args = Arguments { items: given };
         let axis = |position, default| {
             args.get(position).map_or(Ok(default), |item| self.whole(item, "`axis`"))
@@ -189,6 +214,15 @@ impl Writer<'_> {
             }
             Builtin::Where => (Op::Where, &[0, 1, 2]),
             Builtin::Softmax => (Op::Softmax { axis: axis(1, -1)? }, &[0]),
+            Builtin::Reshape
+                if args[1].parts().iter().any(|part| self.constant(part).is_none()) =>
+            {
+                return self.apply(
+                    Op::Arrange(Arranging::Reshape),
+                    [&args[0]].into_iter().chain(args[1].parts()),
+                    span,
+                );
+            }
             Builtin::Reshape => (Op::Reshape(self.wholes(&args[1], "an extent of `shape`")?), &[0]),
             Builtin::Transpose => {
                 let axes = args.given(1).map(|axes| self.wholes(axes, "each of `axes`"));
@@ -198,12 +232,17 @@ impl Writer<'_> {
             Builtin::ZerosLike => (Op::FullLike(0.0), &[0]),
             Builtin::OnesLike => (Op::FullLike(1.0), &[0]),
             Builtin::Matmul => (Op::Matmul, &[0, 1]),
-            Builtin::Take => (Op::Take { axis: axis(2, 0)? }, &[0, 1]),
+            Builtin::Take => {
+                let op = Op::Take { axis: axis(2, 0)? };
+                let operands = [self.node(&args[0])?, self.array(&args[1])?];
+                return self.push(op, &operands, span);
+            }
             Builtin::IndexAdd => (Op::IndexAdd { axis: axis(3, 0)? }, &[0, 1, 2]),
             Builtin::Jvp => (Op::Jvp { order: order(3)? }, &[1, 0, 2]),
             Builtin::StopGradient => (Op::StopGradient, &[0]),
             Builtin::Concat => return self.join(Op::Concat { axis: axis(1, 0)? }, &args[0], span),
             Builtin::Stack => return self.join(Op::Stack { axis: axis(1, 0)? }, &args[0], span),
+            Builtin::Array(_) => unreachable!("it writes its own nodes"),
             Builtin::Clip => return self.clip(&args, span),
             Builtin::Grad => return self.grad(&args, order(3)?, span),
             Builtin::Partials => {
@@ -216,7 +255,7 @@ impl Writer<'_> {
         self.apply(op, operands.iter().map(|&position| &args[position]), span)
     }
 
-    fn order(&self, item: &Item, what: &str) -> Result<usize> {
+    pub fn order(&self, item: &Item, what: &str) -> Result<usize> {
         let order = self.whole(item, what)?;
         let negative =
             |_| self.file.error(item.span, format!("{what} cannot be negative: {order}"));
@@ -226,14 +265,18 @@ impl Writer<'_> {
     fn reduction(&self, reduction: Reduction, args: &Arguments<'_>) -> Result<Op> {
         let axes = args.given(1).map(|axes| self.wholes(axes, "`axis`")).transpose();
         let axes = axes.map_err(|error| reduction.with_pairwise_help(error))?;
-        let keepdims = match args.get(2).map(|item| (self.constant(item), item.span)) {
-            None | Some((Some(0.0), _)) => false,
-            Some((Some(1.0), _)) => true,
-            Some((_, span)) => {
-                return Err(self.file.error(span, "`keepdims` must be `True` or `False`"));
-            }
-        };
+        let keepdims = args.get(2).map_or(Ok(false), |item| self.truth(item, "keepdims"))?;
         Ok(Op::Reduce { reduction, axes, keepdims })
+    }
+
+    pub fn truth(&self, item: &Item, parameter: &str) -> Result<bool> {
+        match self.constant(item) {
+            Some(0.0) => Ok(false),
+            Some(1.0) => Ok(true),
+            _ => {
+                Err(self.file.error(item.span, format!("`{parameter}` must be `True` or `False`")))
+            }
+        }
     }
 
     fn join(&mut self, op: Op, arrays: &Item, span: Span) -> Result<NodeId> {

@@ -1,5 +1,6 @@
 //! Parsed text: postfix code for a stack machine, with every name resolved.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -7,7 +8,7 @@ use smallvec::SmallVec;
 use super::Span;
 use super::builtin::Builtin;
 use crate::diagnostic::Warning;
-use crate::graph::{Binary, Comparison, Op};
+use crate::graph::{Binary, Comparison, Derived, Op};
 
 /// An operator between two values.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +25,8 @@ pub enum Infix {
     Sub,
     Mul,
     Div,
+    FloorDivide,
+    Remainder,
     Matmul,
     Pow,
 }
@@ -48,7 +51,7 @@ impl Infix {
             Or => Precedence::Or,
             And => Precedence::And,
             Add | Sub => Precedence::Sum,
-            Mul | Div | Matmul => Precedence::Product,
+            Mul | Div | FloorDivide | Remainder | Matmul => Precedence::Product,
             Pow => Precedence::Power,
         }
     }
@@ -74,6 +77,8 @@ impl Infix {
             Infix::Sub => Op::Binary(Binary::Sub),
             Infix::Mul => Op::Binary(Binary::Mul),
             Infix::Div => Op::Binary(Binary::Div),
+            Infix::FloorDivide => Op::Derived(Derived::FloorDivide),
+            Infix::Remainder => Op::Derived(Derived::Remainder),
             Infix::Matmul => Op::Matmul,
             Infix::Pow => Op::Binary(Binary::Pow),
         }
@@ -103,6 +108,10 @@ pub enum Action {
     Number(f64),
     None,
     Ellipsis,
+    /// A string, or the name of a dtype.
+    Text(Rc<str>),
+    /// A function as a value.
+    Function(Callee),
     /// The input that the instruction's text names.
     Input,
     Load(Variable),
@@ -113,17 +122,34 @@ pub enum Action {
     Discard,
     Negate,
     Invert,
-    Transpose,
+    /// An attribute, such as `.T`.
+    Attribute(Op),
     Infix(Infix),
     /// Takes a start, a stop and a step.
     Slice,
     /// Takes an array and this many subscripts.
     Subscript(usize),
+    /// Takes the same and a value, which goes in their place, or is first combined with what is there.
+    Update(usize, Option<Infix>),
     List(usize),
+    Tuple(usize),
     /// Replaces a list of this length with its items, the first on top.
     Unpack(usize),
     /// Takes one argument for each of these positions among the callee's parameters.
-    Call(Callee, SmallVec<[u8; 8]>),
+    Call(Callee, Positions),
+    /// Takes the arguments of a function that is known only once the variable has its value.
+    CallVariable(Box<VariableCall>),
+}
+
+pub type Positions = SmallVec<[u8; 8]>;
+
+pub struct VariableCall {
+    pub variable: Variable,
+    /// The function of the same name, which is meant unless the variable holds one.
+    pub namesake: Option<Callee>,
+    pub name: Span,
+    /// The keyword of each argument, if it has one.
+    pub keywords: Vec<Option<Span>>,
 }
 
 pub struct Command {
@@ -145,6 +171,8 @@ pub struct Definition<'t> {
     /// Where in the text it begins.
     pub start: usize,
     pub parameters: Vec<&'t str>,
+    /// The positions of the parameters that it calls.
+    pub called: Vec<usize>,
     /// For the last parameters.
     pub defaults: Vec<Variable>,
     pub body: Sequence,

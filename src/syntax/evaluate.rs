@@ -4,13 +4,14 @@ use std::slice;
 use std::sync::Arc;
 
 use super::builtin::Builtin;
-use super::code::{Action, Callee, Command, Definition, Script, Variable};
+use super::code::{Action, Callee, Command, Definition, Infix, Script, Variable, VariableCall};
 use super::item::{Item, Meaning, Writer};
 use super::mistakes::Mistakes;
-use super::{File, Span};
-use crate::cancel;
+use super::parser::STEPS;
+use super::{File, Span, arguments, scope};
 use crate::diagnostic::Result;
-use crate::graph::{Draft, NodeId, Op, Subscript, Unary};
+use crate::graph::{Arranging, Draft, Measure, NodeId, Op, Unary, too_large};
+use crate::{cancel, limits};
 
 /// A returned expression longer than this is named by its position, not by its text.
 const LONGEST_NAME: usize = 64;
@@ -31,6 +32,8 @@ struct Evaluator<'a, 'c> {
     slots: Vec<Item>,
     frame: Activation<'c>,
     callers: Vec<Activation<'c>>,
+    /// The instructions of the functions that variables have held, which the parser could not count.
+    steps: usize,
 }
 
 /// Adds the nodes of `code` to `draft`, and returns its outputs. `bound` fills the first slots.
@@ -48,11 +51,11 @@ pub fn run(
         slots: bound.map(|id| Item::new(Meaning::Node(id), Span::default())).collect(),
         frame: Activation { rest: code.main.instructions.iter(), base: 0, call: Span::default() },
         callers: Vec::new(),
+        steps: 0,
     };
     loop {
         if let Some(instruction) = machine.frame.rest.next() {
             cancel::after_nodes(1)?;
-            machine.watch_for_mistakes(instruction);
             machine.step(instruction)?;
         } else if let Some(caller) = machine.callers.pop() {
             let Activation { base, call, .. } = std::mem::replace(&mut machine.frame, caller);
@@ -110,13 +113,16 @@ impl Evaluator<'_, '_> {
     }
 
     fn step(&mut self, instruction: &Command) -> Result<()> {
+        self.watch_for_mistakes(instruction);
         let span = instruction.span;
         let file = self.writer.file;
         let fresh = |meaning| Some(Item::new(meaning, span));
         let result = match &instruction.action {
             Action::Number(value) => fresh(Meaning::Number(*value)),
             Action::None => fresh(Meaning::None),
-            Action::Ellipsis => fresh(Meaning::Subscript(Subscript::Ellipsis)),
+            Action::Ellipsis => fresh(Meaning::Ellipsis),
+            Action::Text(text) => fresh(Meaning::Text(text.clone())),
+            Action::Function(callee) => fresh(Meaning::Function(*callee)),
             Action::Input => {
                 let id = self.writer.draft.input(file.text(span), &file.place(span))?;
                 Some(Item { meaning: Meaning::Node(id), span, fresh: false })
@@ -137,16 +143,32 @@ impl Evaluator<'_, '_> {
                 x => fresh(self.apply(Op::Unary(Unary::Negative), &[x], span)?),
             },
             Action::Invert => fresh(self.apply_to_top(Op::Not, span)?),
-            Action::Transpose => fresh(self.apply_to_top(Op::Transpose(None), span)?),
+            Action::Attribute(op) => fresh(match self.apply_to_top(op.clone(), span)? {
+                Meaning::Node(id) if *op == Op::Measure(Measure::Shape) => Meaning::Shape(id),
+                other => other,
+            }),
             Action::Infix(infix) => {
-                let right = self.pop();
-                let left = self.pop();
-                let operands = if infix.swaps() { [right, left] } else { [left, right] };
-                fresh(self.apply(infix.op(), &operands, span)?)
+                let [right, left] = [self.pop(), self.pop()];
+                fresh(self.infix(*infix, [left, right], span)?)
             }
-            Action::Slice => fresh(Meaning::Subscript(self.slice()?)),
-            Action::Subscript(count) => Some(self.subscript(*count, span)?),
-            Action::List(count) => fresh(self.list(*count)?),
+            Action::Slice => {
+                let [step, stop, start] = [self.pop(), self.pop(), self.pop()];
+                fresh(Meaning::Slice([start, stop, step].into()))
+            }
+            Action::Subscript(count) => {
+                let (items, x) = (self.pop_many(*count), self.pop());
+                Some(self.writer.subscript(&x, &items, span)?)
+            }
+            Action::Update(count, infix) => fresh(self.update(*count, *infix, span)?),
+            Action::List(count) | Action::Tuple(count) => {
+                let (items, is_tuple) =
+                    (self.pop_many(*count), matches!(instruction.action, Action::Tuple(_)));
+                fresh(self.writer.new_list(items, is_tuple, span)?)
+            }
+            Action::CallVariable(call) => {
+                let action = self.resolve(call, span)?;
+                return self.step(&Command { action, span });
+            }
             Action::Unpack(count) => self.unpack(*count).map(|()| None)?,
             Action::Call(callee, positions) => self.call(*callee, positions, span)?,
         };
@@ -185,83 +207,83 @@ impl Evaluator<'_, '_> {
         Ok(())
     }
 
-    fn list(&mut self, count: usize) -> Result<Meaning> {
-        let items = self.pop_many(count);
-        match items.iter().find(|item| matches!(item.meaning, Meaning::List(_))) {
-            Some(inner) => Err(self
-                .writer
-                .file
-                .error(inner.span, "a list cannot hold another list")
-                .help("pass an array as an input, or build one with `stack`")),
-            None => Ok(Meaning::List(items.into())),
+    fn infix(&mut self, infix: Infix, mut operands: [Item; 2], span: Span) -> Result<Meaning> {
+        if operands.iter().any(|item| matches!(item.meaning, Meaning::Shape(_))) {
+            return self.writer.join_shapes(infix, &operands, span);
         }
+        if infix.swaps() {
+            operands.reverse();
+        }
+        self.apply(infix.op(), &operands, span)
+    }
+
+    fn update(&mut self, count: usize, infix: Option<Infix>, span: Span) -> Result<Meaning> {
+        let (mut values, items, x) = (self.pop(), self.pop_many(count), self.pop());
+        if let Some(infix) = infix {
+            let old = self.writer.subscript(&x, &items, span)?;
+            values.meaning = Meaning::Node(self.writer.array(&values)?);
+            values = Item::new(self.infix(infix, [old, values], span)?, span);
+        }
+        self.writer.update(&x, &items, &values, span).map(Meaning::Node)
     }
 
     fn unpack(&mut self, count: usize) -> Result<()> {
-        let list = self.pop();
-        match &list.meaning {
-            Meaning::List(items) if items.len() == count => {
-                let part = |item: &Item| Item { fresh: item.fresh && list.fresh, ..item.clone() };
-                self.stack.extend(items.iter().rev().map(part));
-                Ok(())
+        let whole = self.pop();
+        match &whole.meaning {
+            Meaning::List(list) if list.items.len() == count => {
+                let part = |item: &Item| Item { fresh: item.fresh && whole.fresh, ..item.clone() };
+                self.stack.extend(list.items.iter().rev().map(part));
             }
-            _ => Err(self.writer.mismatch(&list, &format!("{count} values to unpack"))),
+            &(Meaning::Node(id) | Meaning::Shape(id)) => {
+                for position in (0..count).rev() {
+                    let part = self.writer.push(
+                        Op::Arrange(Arranging::Unpack { position, count }),
+                        &[id],
+                        whole.span,
+                    )?;
+                    self.stack.push(Item::new(Meaning::Node(part), whole.span));
+                }
+            }
+            _ => return Err(self.writer.mismatch(&whole, &format!("{count} values to unpack"))),
         }
+        Ok(())
     }
 
-    fn slice(&mut self) -> Result<Subscript> {
-        let step = self.pop();
-        let stop = self.pop();
-        let start = self.pop();
-        let part = |item: Item| {
-            item.given().map(|item| self.writer.whole(item, "each part of a slice")).transpose()
+    /// The plain call that the call of a variable has turned out to be.
+    fn resolve(&mut self, call: &VariableCall, span: Span) -> Result<Action> {
+        let file = self.writer.file;
+        let callee = match self.load(call.variable, span).meaning {
+            Meaning::Function(callee) => callee,
+            _ => call.namesake.ok_or_else(|| scope::not_a_function(file, call.name))?,
         };
-        let start = part(start)?;
-        let stop = part(stop)?;
-        let step = part(step)?.unwrap_or(1);
-        Ok(Subscript::Slice { start, stop, step })
-    }
-
-    fn subscript(&mut self, count: usize, span: Span) -> Result<Item> {
-        let items = self.pop_many(count);
-        let x = self.pop();
-        let subscript = |item: &Item| match item.meaning {
-            Meaning::Subscript(subscript) => Ok(subscript),
-            Meaning::None => Ok(Subscript::NewAxis),
-            Meaning::Node(_) | Meaning::Number(_) | Meaning::List(_) => {
-                self.writer.whole(item, "a subscript").map(Subscript::Element).map_err(|error| {
-                    error
-                        .help("index by an array with `take(x, index)`, and by a mask with `where`")
-                })
+        if let Callee::Defined(id) = callee {
+            let function = &self.functions[id.0];
+            self.steps += function.parameters.len() + function.body.steps;
+            if self.callers.len() > self.functions.len() + limits::NESTING {
+                return Err(file.error(span, format!("`{}` cannot call itself", function.name)));
             }
-        };
-        let subscripts = items.iter().map(subscript).collect::<Result<Vec<_>>>()?;
-        if let (Meaning::List(parts), &[Subscript::Element(index)]) = (&x.meaning, &subscripts[..])
-        {
-            let position = if index < 0 { index + parts.len() as isize } else { index };
-            let part = usize::try_from(position).ok().and_then(|position| parts.get(position));
-            return part.map(|part| Item { span, fresh: false, ..part.clone() }).ok_or_else(|| {
-                let message = format!("{index} is out of range for a list of {}", parts.len());
-                self.writer.file.error(span, message)
-            });
+            if self.steps > STEPS {
+                return Err(
+                    too_large(&format!("inlining `{}`", function.name)).at(&file.place(span))
+                );
+            }
         }
-        Ok(Item::new(self.apply(Op::Subscript(subscripts), &[x], span)?, span))
+        Ok(Action::Call(
+            callee,
+            arguments::positions(file, self.functions, callee, call.name, &call.keywords)?,
+        ))
     }
 
     /// Gives a built-in function's result, or enters a defined function.
     fn call(&mut self, callee: Callee, positions: &[u8], span: Span) -> Result<Option<Item>> {
-        let count = match callee {
-            Callee::Builtin(builtin) => builtin.signature().0.len(),
-            Callee::Defined(id) => self.functions[id.0].parameters.len(),
-        };
+        let count = callee.signature(self.functions).0.len();
         let mut arguments = vec![None; count];
         for &position in positions.iter().rev() {
             arguments[usize::from(position)] = Some(self.pop());
         }
         let function = match callee {
             Callee::Builtin(builtin) => {
-                let id = self.writer.call(builtin, &arguments, span)?;
-                return Ok(Some(Item::new(Meaning::Node(id), span)));
+                return Ok(Some(Item::new(self.writer.call(builtin, &arguments, span)?, span)));
             }
             Callee::Defined(id) => &self.functions[id.0],
         };

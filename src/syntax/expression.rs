@@ -1,15 +1,12 @@
 //! Expressions to postfix code, by operator precedence with explicit stacks.
 
-use smallvec::SmallVec;
-
-use super::Span;
-use super::builtin::{self, Builtin};
-use super::code::{Action, Callee, Infix, Precedence};
-use super::lexer::{Bracket, TokenKind};
-use super::mistakes;
+use super::builtin::Builtin;
+use super::code::{Action, Callee, Infix, Precedence, Variable, VariableCall};
+use super::lexer::{self, Bracket, TokenKind};
 use super::parser::Parser;
-use super::scope::{self, MODULES};
-use crate::diagnostic::{Error, Result};
+use super::scope::{self, MODULES, PACKAGES};
+use super::{Span, arguments, arrays, methods, mistakes};
+use crate::diagnostic::Result;
 
 /// What a run of items between commas belongs to.
 #[derive(Clone, Copy)]
@@ -22,7 +19,27 @@ enum Enclosure {
     Square,
     Subscript,
     /// With the place of the function's name.
-    Call(Callee, Span),
+    Call(Target, Span),
+}
+
+/// What a call calls.
+#[derive(Clone, Copy)]
+enum Target {
+    Function(Callee),
+    /// Its first argument stands before the dot.
+    Method(Builtin),
+    /// What the variable holds if that is a function, or else the function of the same name.
+    Variable(Variable, Option<Callee>),
+}
+
+impl Target {
+    fn callee(self) -> Option<Callee> {
+        match self {
+            Target::Function(callee) => Some(callee),
+            Target::Method(builtin) => Some(Callee::Builtin(builtin)),
+            Target::Variable(_, namesake) => namesake,
+        }
+    }
 }
 
 /// An operator whose right operand is still being read.
@@ -44,13 +61,24 @@ struct OpenBracket {
     keyword: Option<Span>,
     /// The colons of the item that is being read.
     colons: usize,
+    /// The items from this one on go into one argument, as the extents of `x.reshape(2, 3)` do.
+    gathered_from: Option<usize>,
 }
 
 impl OpenBracket {
     fn new(context: Enclosure, start: usize) -> OpenBracket {
         let operators = Vec::new();
         let items = Vec::new();
-        OpenBracket { context, start, operators, items, has_comma: false, keyword: None, colons: 0 }
+        OpenBracket {
+            context,
+            start,
+            operators,
+            items,
+            has_comma: false,
+            keyword: None,
+            colons: 0,
+            gathered_from: None,
+        }
     }
 }
 
@@ -128,10 +156,14 @@ impl Reader<'_, '_> {
         match (token.kind, self.bracket.context) {
             (TokenKind::Number(value), _) => self.atom(Action::Number(value)),
             (TokenKind::None, _) => self.atom(Action::None),
+            (TokenKind::Text, _) => {
+                self.atom(Action::Text(lexer::unquoted(self.parser.file.text(token.span)).into()))
+            }
             (TokenKind::Ellipsis, _) => self.atom(Action::Ellipsis),
             (TokenKind::Name, Enclosure::Call(..))
                 if starts_item && self.parser.peek(1).kind == TokenKind::Equals =>
             {
+                self.gather()?;
                 self.bracket.keyword = Some(self.parser.advance().span);
                 self.parser.advance();
                 Ok(Expecting::Operand)
@@ -176,24 +208,90 @@ impl Reader<'_, '_> {
     }
 
     fn name(&mut self) -> Result<Expecting> {
-        let file = self.parser.file;
-        let mut name = self.parser.advance().span;
-        let start = name.start;
-        let prefixed = MODULES.contains(&file.text(name))
-            && self.parser.scope.slot(file.text(name)).is_none()
-            && self.parser.eat(TokenKind::Dot);
-        if prefixed {
-            name = self.parser.expect(TokenKind::Name, "the name of a function")?;
-        }
-        let scope = &self.parser.scope;
+        let start = self.parser.peek(0).span.start;
+        let has_prefix = self.pass_prefixes();
+        let name = self.parser.expect(TokenKind::Name, "the name of a function")?;
         if self.parser.peek(0).kind == TokenKind::Open(Bracket::Round) {
-            let callee =
-                if prefixed { scope::module_callee(file, name) } else { scope.callee(file, name) };
-            return Ok(self.open(Enclosure::Call(callee?, name), start));
+            let target = self.target(name, has_prefix)?;
+            let expecting = self.open(Enclosure::Call(target, name), start);
+            self.bracket.gathered_from = target.callee().and_then(methods::gathered_from);
+            return Ok(expecting);
         }
-        let action =
-            if prefixed { scope::module_value(file, name) } else { scope.value(file, name) };
-        self.complete(action?, Span { start, ..name })
+        let text = self.parser.file.text(name);
+        let action = match has_prefix {
+            true => scope::module_value(self.parser.file, name)?,
+            false => self.special_argument(text).unwrap_or_else(|| self.parser.scope.value(text)),
+        };
+        self.complete(action, Span { start, ..name })
+    }
+
+    /// Passes prefixes such as `np.` and `scipy.special.`, and says whether there were any.
+    fn pass_prefixes(&mut self) -> bool {
+        let mut has_prefix = false;
+        loop {
+            let [first, dot, next] = [0, 1, 2].map(|ahead| self.parser.peek(ahead));
+            let [word, next] = [first, next].map(|token| self.parser.file.text(token.span));
+            let is_free = self.parser.scope.slot(word).is_none();
+            let is_prefix = match has_prefix {
+                true => PACKAGES.contains(&word),
+                false => {
+                    is_free
+                        && (MODULES.contains(&word)
+                            || (PACKAGES.contains(&word) && methods::attribute(next).is_none()))
+                }
+            };
+            if !is_prefix || dot.kind != TokenKind::Dot {
+                return has_prefix;
+            }
+            self.parser.advance();
+            self.parser.advance();
+            has_prefix = true;
+        }
+    }
+
+    fn target(&mut self, name: Span, has_prefix: bool) -> Result<Target> {
+        let Parser { file, ref scope, ref mut called, .. } = *self.parser;
+        if has_prefix {
+            return scope::module_callee(file, name).map(Target::Function);
+        }
+        let Some(variable) = scope.slot(file.text(name)) else {
+            return scope.callee(file, name).map(Target::Function);
+        };
+        let namesake = scope.callee(file, name).ok();
+        if let (Variable::Local(local), None) = (variable, namesake) {
+            called.push(local);
+        }
+        Ok(Target::Variable(variable, namesake))
+    }
+
+    /// What a bare `name` means as the whole argument for a dtype, or for a parameter that is called.
+    /// Anywhere else, it could be an input.
+    fn special_argument(&mut self, name: &str) -> Option<Action> {
+        let Enclosure::Call(target, _) = self.bracket.context else { return None };
+        let is_whole = self.bracket.operators.is_empty()
+            && matches!(self.parser.peek(0).kind, TokenKind::Comma | TokenKind::Close(_));
+        let callee = target.callee().filter(|_| is_whole)?;
+        let (parameters, _) = callee.signature(&self.parser.functions);
+        let position = match self.bracket.keyword {
+            Some(keyword) => {
+                parameters.iter().position(|&it| it == self.parser.file.text(keyword))?
+            }
+            None => self.bracket.items.len(),
+        };
+        match (callee, self.parser.scope.slot(name)) {
+            (Callee::Builtin(_), None) if parameters.get(position) == Some(&"dtype") => {
+                arrays::dtype_named(name).map(|_| Action::Text(name.into()))
+            }
+            (Callee::Defined(id), slot)
+                if self.parser.functions[id.0].called.contains(&position) =>
+            {
+                if let Some(Variable::Local(local)) = slot {
+                    self.parser.called.push(local);
+                }
+                self.parser.scope.named(name).filter(|_| slot.is_none()).map(Action::Function)
+            }
+            _ => None,
+        }
     }
 
     fn operator(&mut self) -> Result<Expecting> {
@@ -246,15 +344,32 @@ impl Reader<'_, '_> {
         self.parser.advance();
         let span = self.parser.expect(TokenKind::Name, "a name after `.`")?;
         let name = self.parser.file.text(span);
-        if name == "T" {
-            return self.complete(Action::Transpose, Span { end: span.end, ..self.last });
+        if self.parser.peek(0).kind != TokenKind::Open(Bracket::Round)
+            && let Some(op) = methods::attribute(name)
+        {
+            return self.complete(Action::Attribute(op), Span { end: span.end, ..self.last });
         }
-        let help = match Builtin::named(name) {
-            Some(_) => format!("call it as a function: `{name}(x, ...)`"),
-            None => "`.T` is the only one; the prefixes are np, jnp, torch and math".to_owned(),
-        };
-        let message = format!("a value has no method or attribute `{name}`");
-        Err(self.parser.file.error(span, message).help(help))
+        let method = methods::method(name)
+            .filter(|_| self.parser.peek(0).kind == TokenKind::Open(Bracket::Round));
+        let builtin = method.ok_or_else(|| methods::no_method(self.parser.file, span))?;
+        let expecting = self.open(Enclosure::Call(Target::Method(builtin), span), self.last.start);
+        self.bracket.items.push(None);
+        self.bracket.gathered_from =
+            matches!(builtin, Builtin::Reshape | Builtin::Transpose).then_some(1);
+        Ok(expecting)
+    }
+
+    /// Makes one argument of the items that go into one, if there are several.
+    fn gather(&mut self) -> Result<()> {
+        let Some(first) = self.bracket.gathered_from.take() else { return Ok(()) };
+        let is_method = matches!(self.bracket.context, Enclosure::Call(Target::Method(_), _));
+        let count = self.bracket.items.len().saturating_sub(first);
+        // The one argument of a method may be the list itself.
+        if count > usize::from(is_method) {
+            self.bracket.items.truncate(first + 1);
+            self.parser.emit(Action::Tuple(count), self.last)?;
+        }
+        Ok(())
     }
 
     /// Applies the waiting operators that bind at least this tightly.
@@ -279,19 +394,17 @@ impl Reader<'_, '_> {
     }
 
     fn close(&mut self) -> Result<Expecting> {
+        self.gather()?;
         let count = self.bracket.items.len();
         let outer = self.outer.pop();
         let end = if outer.is_some() { self.parser.advance().span.end } else { self.last.end };
         let span = Span { start: self.bracket.start, end };
         let action = match self.bracket.context {
-            Enclosure::Call(callee, name) => {
-                self.warn_of_axis(callee, name, span);
-                Some(Action::Call(callee, self.positions(callee, name)?))
-            }
+            Enclosure::Call(target, name) => Some(self.call(target, name, span)?),
             Enclosure::Subscript => Some(Action::Subscript(count)),
             Enclosure::Square => Some(Action::List(count)),
             Enclosure::Round | Enclosure::Statement | Enclosure::Single => {
-                (count != 1 || self.bracket.has_comma).then_some(Action::List(count))
+                (count != 1 || self.bracket.has_comma).then_some(Action::Tuple(count))
             }
         };
         if let Some(action) = action {
@@ -301,6 +414,29 @@ impl Reader<'_, '_> {
         let Some(outer) = outer else { return Ok(Expecting::Done) };
         self.bracket = outer;
         Ok(Expecting::Operator)
+    }
+
+    /// The action for the call at `span`, which is ending.
+    fn call(&mut self, target: Target, name: Span, span: Span) -> Result<Action> {
+        let file = self.parser.file;
+        if let Some(callee) = target.callee().filter(|_| !matches!(target, Target::Method(_))) {
+            let prefix = file.text(Span { end: name.start, ..span });
+            methods::check_meaning(file, prefix, name, self.bracket.items.len())?;
+            self.warn_of_axis(callee, name, span);
+        }
+        let keywords = &self.bracket.items;
+        let callee = match target {
+            Target::Function(callee) => callee,
+            Target::Method(builtin) => Callee::Builtin(builtin),
+            Target::Variable(variable, namesake) => {
+                let call = VariableCall { variable, namesake, name, keywords: keywords.clone() };
+                return Ok(Action::CallVariable(Box::new(call)));
+            }
+        };
+        Ok(Action::Call(
+            callee,
+            arguments::positions(file, &self.parser.functions, callee, name, keywords)?,
+        ))
     }
 
     /// Python's own `max` compares its arguments. NumPy's takes an axis, so `np.max(x, 1)` is meant as it
@@ -314,68 +450,4 @@ impl Reader<'_, '_> {
             self.parser.warnings.extend(mistakes::axis_by_position(file, file.text(name), call));
         }
     }
-
-    /// Matches the arguments of the call that is ending with the callee's parameters.
-    fn positions(&self, callee: Callee, name: Span) -> Result<SmallVec<[u8; 8]>> {
-        let file = self.parser.file;
-        let (parameters, required) = match callee {
-            Callee::Builtin(builtin) => builtin.signature(),
-            Callee::Defined(id) => {
-                let function = &self.parser.functions[id.0];
-                (&function.parameters[..], function.parameters.len() - function.defaults.len())
-            }
-        };
-        let function = file.text(name);
-        let fault = |span, message: String| -> Error {
-            let help = format!("the parameters are `{function}({})`", parameters.join(", "));
-            file.error(span, message).help(help)
-        };
-        let miscount =
-            || fault(name, miscount(function, required, parameters, &self.bracket.items));
-        let mut positions = SmallVec::new();
-        for (count, &keyword) in self.bracket.items.iter().enumerate() {
-            let position = match keyword {
-                None if count > 0 && self.bracket.items[count - 1].is_some() => {
-                    let message = "an argument without a keyword follows one that has a keyword";
-                    return Err(fault(name, message.to_owned()));
-                }
-                None if count >= parameters.len() => return Err(miscount()),
-                None => count,
-                Some(span) => {
-                    let word = file.text(span);
-                    let meant = match callee {
-                        Callee::Builtin(_) => builtin::keyword(word),
-                        Callee::Defined(_) => word,
-                    };
-                    parameters.iter().position(|&parameter| parameter == meant).ok_or_else(
-                        || {
-                            fault(span, format!("`{function}` has no parameter `{word}`"))
-                                .suggest(word, parameters.iter().copied())
-                        },
-                    )?
-                }
-            };
-            if positions.contains(&(position as u8)) {
-                let message = format!("`{}` is given twice", parameters[position]);
-                return Err(fault(keyword.unwrap_or(name), message));
-            }
-            positions.push(position as u8);
-        }
-        match (0..required).find(|&position| !positions.contains(&(position as u8))) {
-            Some(_) if positions.len() < required => Err(miscount()),
-            Some(missing) => Err(fault(name, format!("`{}` is missing", parameters[missing]))),
-            None => Ok(positions),
-        }
-    }
-}
-
-const _: () = assert!(crate::limits::PARAMETERS <= u8::MAX as usize);
-
-fn miscount(function: &str, least: usize, parameters: &[&str], given: &[Option<Span>]) -> String {
-    let expected = match parameters.len() {
-        1 if least == 1 => "1 argument".to_owned(),
-        most if most == least => format!("{most} arguments"),
-        most => format!("{least} to {most} arguments"),
-    };
-    format!("`{function}` takes {expected}, not {}", given.len())
 }

@@ -6,18 +6,11 @@
 /// Functions of other libraries, and how to get the same here. Some would otherwise pass for a slip.
 const RECIPES: &[(&str, &str)] = &[
     ("arccoth", "write `arctanh(1 / x)`"),
-    ("argmax", "there are no computed indices; `x == max(x)` is the mask of the largest"),
     ("detach", "write `stop_gradient(x)`"),
-    ("dot", "write `a @ b`"),
     ("expm", "`exp` works element by element, and there is no matrix exponential"),
     ("gamma", "for `x > 0`, write `exp(lgamma(x))`"),
     ("glu", "write `a * sigmoid(b)` for the two halves"),
     ("gradient", "for a derivative, write `grad(y, x)`; for differences, `y[1:] - y[:-1]`"),
-    ("log_softmax", "write `x - logsumexp(x, axis=-1, keepdims=True)`"),
-    ("logit", "write `log(p) - log1p(-p)`"),
-    ("norm", "write `sqrt(sum(x * x))`"),
-    ("prod", "for `x > 0`, write `exp(sum(log(x)))`"),
-    ("sinc", "NumPy's is `sin(pi * x) / (pi * x)`; near 0, its derivatives need its series"),
     ("sqr", "write `x * x` for a square, or `sqrt(x)` for a root"),
     ("swish", "write `silu(x)`"),
     ("trigamma", "write `polygamma(1, x)`"),

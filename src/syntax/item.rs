@@ -4,9 +4,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{File, Span};
+use super::code::Callee;
+use super::lists::List;
+use super::{File, Span, scope};
 use crate::diagnostic::{Error, Result};
-use crate::graph::{Binary, Draft, NodeId, Op, Subscript, Unary};
+use crate::element::DType;
+use crate::graph::{Binary, Derived, Draft, NodeId, Op, Unary};
 
 #[derive(Clone)]
 pub enum Meaning {
@@ -14,10 +17,15 @@ pub enum Meaning {
     /// A literal. It has no node yet, since it may turn out to be an axis or an order.
     Number(f64),
     None,
-    /// A slice or `...`.
-    Subscript(Subscript),
-    /// In round or square brackets. It never holds another list.
-    List(Rc<[Item]>),
+    Ellipsis,
+    /// A start, a stop and a step.
+    Slice(Rc<[Item; 3]>),
+    List(List),
+    /// A vector of extents, which `+` joins as it does tuples.
+    Shape(NodeId),
+    /// A string, or the name of a dtype.
+    Text(Rc<str>),
+    Function(Callee),
 }
 
 #[derive(Clone)]
@@ -36,7 +44,7 @@ impl Item {
     /// The items of a list, or else the item itself.
     pub fn parts(&self) -> &[Item] {
         match &self.meaning {
-            Meaning::List(items) => items,
+            Meaning::List(list) => &list.items,
             _ => std::slice::from_ref(self),
         }
     }
@@ -78,15 +86,39 @@ impl<'a> Writer<'a> {
 
     pub fn node(&mut self, item: &Item) -> Result<NodeId> {
         match item.meaning {
-            Meaning::Node(id) => Ok(id),
-            Meaning::Number(value) => self.push(Op::Constant(value), &[], item.span),
+            Meaning::Node(id) | Meaning::Shape(id) => Ok(id),
+            Meaning::Number(value) => self.literal(value, item.span),
+            Meaning::Function(_) => Err(scope::not_a_value(self.file, item.span)),
             Meaning::List(_) => Err(self
                 .mismatch(item, "an array or a number")
-                .help("make one array of it with `stack`, or unpack it: `a, b = ...`")),
-            Meaning::None | Meaning::Subscript(_) => {
+                .help("make one array of it with `array` or `stack`, or unpack it: `a, b = ...`")),
+            Meaning::None | Meaning::Ellipsis | Meaning::Slice(_) | Meaning::Text(_) => {
                 Err(self.mismatch(item, "an array or a number"))
             }
         }
+    }
+
+    /// The integer that is written at `span`, if its `value` has lost digits of it.
+    pub fn long_integer(&self, value: f64, span: Span) -> Option<i64> {
+        let digits = (value.abs() >= DType::F64.exact_below())
+            .then(|| self.file.text(span).replace('_', ""))?;
+        digits
+            .parse()
+            .ok()
+            .filter(|&whole: &i64| whole as f64 == value && i128::from(whole) != value as i128)
+    }
+
+    /// A long integer is the sum of two constants, which keeps its digits.
+    fn literal(&mut self, value: f64, span: Span) -> Result<NodeId> {
+        let Some(whole) = self.long_integer(value, span) else {
+            return self.push(Op::Constant(value), &[], span);
+        };
+        let low = whole & 0xffff;
+        let parts = [
+            self.push(Op::Constant((whole - low) as f64), &[], span)?,
+            self.push(Op::Constant(low as f64), &[], span)?,
+        ];
+        self.push(Op::Binary(Binary::Add), &parts, span)
     }
 
     pub fn nodes<'i>(&mut self, items: impl IntoIterator<Item = &'i Item>) -> Result<Vec<NodeId>> {
@@ -96,7 +128,7 @@ impl<'a> Writer<'a> {
     /// The nodes of an item that must be a list.
     pub fn list(&mut self, item: &Item) -> Result<Vec<NodeId>> {
         match &item.meaning {
-            Meaning::List(items) => self.nodes(items.iter()),
+            Meaning::List(list) => list.items.iter().map(|item| self.array(item)).collect(),
             _ => Err(self.mismatch(item, "a list such as `[a, b]`")),
         }
     }
@@ -105,8 +137,11 @@ impl<'a> Writer<'a> {
         let found = match item.meaning {
             Meaning::Node(_) | Meaning::Number(_) => "a single value".to_owned(),
             Meaning::None => "`None`".to_owned(),
-            Meaning::Subscript(_) => "a subscript".to_owned(),
-            Meaning::List(ref items) => format!("a list of {}", items.len()),
+            Meaning::Ellipsis | Meaning::Slice(_) => "a subscript".to_owned(),
+            Meaning::List(ref list) => format!("a list of {}", list.items.len()),
+            Meaning::Shape(_) => "a shape".to_owned(),
+            Meaning::Text(_) => "a string".to_owned(),
+            Meaning::Function(_) => "a function".to_owned(),
         };
         self.file.error(item.span, format!("expected {expected}, found {found}"))
     }
@@ -116,7 +151,7 @@ impl<'a> Writer<'a> {
         match item.meaning {
             Meaning::Number(value) => Some(value),
             Meaning::Node(id) => self.value(id),
-            Meaning::None | Meaning::Subscript(_) | Meaning::List(_) => None,
+            _ => None,
         }
     }
 
@@ -158,6 +193,8 @@ impl<'a> Writer<'a> {
             Op::Binary(Binary::Sub) => a - b()?,
             Op::Binary(Binary::Mul) => a * b()?,
             Op::Binary(Binary::Div) => a / b()?,
+            Op::Derived(Derived::FloorDivide) => (a / b()?).floor(),
+            Op::Derived(Derived::Remainder) => a - b()? * (a / b()?).floor(),
             Op::Binary(Binary::Pow) => a.powf(b()?),
             _ => return None,
         })

@@ -16,6 +16,8 @@ pub enum Bracket {
 pub enum TokenKind {
     Name,
     Number(f64),
+    /// A string, with its quotes.
+    Text,
     None,
     Def,
     Return,
@@ -55,6 +57,8 @@ const SIGNS: &[(&str, TokenKind)] = &[
     ("-", TokenKind::Infix(Infix::Sub)),
     ("**", TokenKind::Infix(Infix::Pow)),
     ("*", TokenKind::Infix(Infix::Mul)),
+    ("//", TokenKind::Infix(Infix::FloorDivide)),
+    ("%", TokenKind::Infix(Infix::Remainder)),
     ("/", TokenKind::Infix(Infix::Div)),
     ("^", TokenKind::Infix(Infix::Pow)),
     ("@", TokenKind::Infix(Infix::Matmul)),
@@ -90,10 +94,8 @@ fn instead_of(text: &str) -> Option<&'static str> {
         "if" | "elif" | "else" | "?" => "choose between values with `where(mask, a, b)`",
         "for" | "while" => "there are no loops: work on whole arrays, and use `def` for a step",
         "import" => "every function is there without an import, also as `np.exp` and the like",
-        "%" => "write `a - b * floor(a / b)` for a remainder",
-        "//" => "write `floor(a / b)` to round a quotient down; a comment starts with `#`",
         "{" | "}" => "group with round brackets",
-        "\"" | "'" => "there are no strings; write `grad(y, x)` for a derivative",
+        "\"" | "'" => "close a string on its line; for a derivative, write `grad(y, x)`",
         "²" | "³" => "write a power as `x**2`",
         "–" | "—" => "write `-` for a minus",
         _ => return None,
@@ -109,7 +111,13 @@ pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
     while !rest.is_empty() {
         cancel::after_nodes(1)?;
         let start = content.len() - rest.len();
-        let (kind, length) = first_token(rest);
+        // A prime stands right after a name, where no string can.
+        let follows_name = tokens
+            .last()
+            .is_some_and(|last: &Token| last.kind == TokenKind::Name && last.span.end == start);
+        let string = string_length(rest).filter(|_| !follows_name);
+        let (kind, length) =
+            string.map_or_else(|| first_token(rest), |length| (Some(TokenKind::Text), length));
         let span = Span { start, end: start + length };
         let token = Token { kind: kind.ok_or_else(|| stray(file, span))?, span };
         rest = skip_blanks(&rest[length..]);
@@ -145,6 +153,9 @@ pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
 fn stray(file: File<'_>, span: Span) -> Error {
     let text = file.text(span);
     match (instead_of(text), text.chars().next()) {
+        (Some(help), Some('"' | '\'')) => {
+            file.error(span, format!("this `{text}` starts no string")).help(help)
+        }
         (Some(help), _) => file.error(span, format!("programs have no `{text}`")).help(help),
         (None, Some('0'..='9' | '.')) => file.error(span, format!("`{text}` is not a number")),
         (None, first) => {
@@ -180,7 +191,7 @@ fn first_token(rest: &str) -> (Option<TokenKind>, usize) {
     if first == '_' || unicode_ident::is_xid_start(first) {
         return word(rest);
     }
-    if ["//", "&&", "||"].iter().any(|sign| rest.starts_with(sign)) {
+    if ["&&", "||"].iter().any(|sign| rest.starts_with(sign)) {
         return (None, 2);
     }
     match SIGNS.iter().find(|(sign, _)| rest.starts_with(sign)) {
@@ -192,6 +203,36 @@ fn first_token(rest: &str) -> (Option<TokenKind>, usize) {
         Some(&(sign, kind)) => (Some(kind), sign.len()),
         None => (None, first.len_utf8()),
     }
+}
+
+/// The length of the string that `rest` starts with, if it starts with one that is closed.
+fn string_length(rest: &str) -> Option<usize> {
+    let (quote, body) = opening_quote(rest)?;
+    let mut characters = body.char_indices();
+    while let Some((at, character)) = characters.next() {
+        match character {
+            _ if body[at..].starts_with(quote) => {
+                return Some(rest.len() - body.len() + at + quote.len());
+            }
+            '\\' => _ = characters.next(),
+            '\n' | '\r' if quote.len() == 1 => break,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The quote that `rest` opens a string with, and what follows that.
+fn opening_quote(rest: &str) -> Option<(&'static str, &str)> {
+    let rest = rest.strip_prefix('r').unwrap_or(rest);
+    ["\"\"\"", "'''", "\"", "'"]
+        .into_iter()
+        .find_map(|quote| Some((quote, rest.strip_prefix(quote)?)))
+}
+
+/// What stands between the quotes of a string.
+pub fn unquoted(string: &str) -> &str {
+    opening_quote(string).and_then(|(quote, body)| body.strip_suffix(quote)).unwrap_or(string)
 }
 
 pub fn continues_name(character: char) -> bool {

@@ -2,6 +2,8 @@
 //!
 //! No step recurses, so neither long nor deep text can exhaust a small stack.
 
+mod arguments;
+mod arrays;
 mod builtin;
 mod code;
 mod encoding;
@@ -12,9 +14,12 @@ mod expression;
 mod hints;
 mod item;
 mod lexer;
+mod lists;
+mod methods;
 mod mistakes;
 mod parser;
 mod scope;
+mod subscripts;
 
 use std::sync::Arc;
 

@@ -13,13 +13,15 @@ use crate::limits;
 
 /// The most instructions that a program may run. A node takes two or three, and calls that make
 /// no node must be bounded too.
-const STEPS: usize = 4 * limits::NODES;
+pub const STEPS: usize = 4 * limits::NODES;
 
 pub struct Parser<'t> {
     pub file: File<'t>,
     pub scope: Scope<'t>,
     pub functions: Vec<Definition<'t>>,
     pub warnings: Vec<Warning>,
+    /// The locals that the function which is being defined calls.
+    pub called: Vec<usize>,
     tokens: Vec<Token>,
     position: usize,
     /// The code of the program, or of the function that is being defined.
@@ -49,8 +51,17 @@ pub fn parse<'t>(
     }
     let functions = Vec::new();
     let warnings = Vec::new();
-    Parser { file, scope, functions, warnings, tokens, position: 0, body: Sequence::default() }
-        .program()
+    Parser {
+        file,
+        scope,
+        functions,
+        warnings,
+        called: Vec::new(),
+        tokens,
+        position: 0,
+        body: Sequence::default(),
+    }
+    .program()
 }
 
 impl<'t> Parser<'t> {
@@ -136,7 +147,7 @@ impl<'t> Parser<'t> {
             }
             Statement::Assignment(targets) => {
                 for &target in targets {
-                    self.emit(self.scope.value(self.file, target)?, target)?;
+                    self.emit(self.scope.value(self.file.text(target)), target)?;
                 }
                 if targets.len() > 1 {
                     self.emit(Action::List(targets.len()), start.span)?;
@@ -178,10 +189,13 @@ impl<'t> Parser<'t> {
             }
             (TokenKind::Name, TokenKind::Update(infix)) => {
                 self.position += 2;
-                self.emit(self.scope.value(self.file, first.span)?, first.span)?;
+                self.emit(self.scope.value(self.file.text(first.span)), first.span)?;
                 let right = self.expression_list()?;
                 self.emit(Action::Infix(infix), Span { end: right.end, ..first.span })?;
                 self.assign(vec![first.span])?
+            }
+            (TokenKind::Name, TokenKind::Open(Bracket::Square)) if self.is_at_update() => {
+                self.update()?
             }
             _ => match self.targets() {
                 Some((targets, unpacks)) => {
@@ -197,11 +211,45 @@ impl<'t> Parser<'t> {
         match self.peek(0).kind {
             TokenKind::Separator | TokenKind::End => Ok(statement),
             TokenKind::Equals | TokenKind::Update(_) => {
-                let error = self.file.error(self.peek(0).span, "only a name can be assigned to");
+                let error = self.file.error(
+                    self.peek(0).span,
+                    "only a name, or one subscript of it, can be assigned to",
+                );
                 Err(error.help("compare with `==`, or define a function with `def f(x): return x`"))
             }
             _ => Err(self.expected("an operator or the end of the statement")),
         }
+    }
+
+    /// Whether a name and its subscript come next, and then `=` or the like.
+    fn is_at_update(&self) -> bool {
+        let mut depth = 0;
+        let closes = |token: &Token| {
+            depth += i32::from(matches!(token.kind, TokenKind::Open(_)));
+            depth -= i32::from(matches!(token.kind, TokenKind::Close(_)));
+            depth == 0
+        };
+        let last = self.tokens[self.position + 1..].iter().position(closes);
+        last.is_some_and(|last| {
+            matches!(self.peek(last + 2).kind, TokenKind::Equals | TokenKind::Update(_))
+        })
+    }
+
+    /// Reads `y[i] = v` or `y[i] += v`.
+    fn update(&mut self) -> Result<Statement> {
+        let name = self.peek(0).span;
+        self.expression()?;
+        let Some(Action::Subscript(count)) = self.body.instructions.pop().map(|last| last.action)
+        else {
+            unreachable!("the expression is a name and its subscript")
+        };
+        let infix = match self.advance().kind {
+            TokenKind::Update(infix) => Some(infix),
+            _ => None,
+        };
+        let right = self.expression_list()?;
+        self.emit(Action::Update(count, infix), Span { end: right.end, ..name })?;
+        self.assign(vec![name])
     }
 
     /// Reads `a =`, `a, b =` or `(a, b) =` if one comes next: the names, and whether they unpack.
@@ -254,6 +302,7 @@ impl<'t> Parser<'t> {
         let main = std::mem::take(&mut self.body);
         self.function_body(keyword, name)?;
         function.body = std::mem::replace(&mut self.body, main);
+        function.called = std::mem::take(&mut self.called);
         self.scope.leave(FunctionId(self.functions.len()));
         self.functions.push(function);
         Ok(())
@@ -293,7 +342,14 @@ impl<'t> Parser<'t> {
             }
         }
         self.expect(TokenKind::Colon, "`:`")?;
-        Ok(Definition { name, start, parameters, defaults, body: Sequence::default() })
+        Ok(Definition {
+            name,
+            start,
+            parameters,
+            called: Vec::new(),
+            defaults,
+            body: Sequence::default(),
+        })
     }
 
     /// Reads statements up to a `return`. Indentation may be stray, so it only serves to notice

@@ -4,11 +4,13 @@ use rustc_hash::FxHashMap;
 
 use super::builtin::Builtin;
 use super::code::{Action, Callee, FunctionId, Variable};
-use super::{File, Span, hints};
+use super::{File, Span, arrays, hints};
 use crate::diagnostic::{Error, Result};
 
 /// The prefixes that text copied from Python may carry.
 pub const MODULES: &[&str] = &["np", "numpy", "jnp", "torch", "math"];
+/// Prefixes that may also name an input, and that may follow another prefix.
+pub const PACKAGES: &[&str] = &["scipy", "special", "linalg"];
 
 /// The functions whose names cannot name an input, so that `exp * 2` is caught as a slip. Any other name
 /// is a legal input in a released program, so this list can never grow.
@@ -74,16 +76,18 @@ impl<'t> Scope<'t> {
         local.copied().map(Variable::Local).or_else(global)
     }
 
-    /// How to get the value of the name at `span`.
-    pub fn value(&self, file: File<'_>, span: Span) -> Result<Action> {
-        let name = file.text(span);
-        if let Some(slot) = self.slot(name) {
-            return Ok(Action::Load(slot));
-        }
-        if self.functions.contains_key(name) || RESERVED.contains(&name) {
-            return Err(not_a_value(file, span));
-        }
-        Ok(constant(name).map_or(Action::Input, Action::Number))
+    /// How to get the value of a name.
+    pub fn value(&self, name: &str) -> Action {
+        let is_function = self.functions.contains_key(name) || RESERVED.contains(&name);
+        let function = self.named(name).filter(|_| is_function).map(Action::Function);
+        let number = constant(name).map(Action::Number);
+        self.slot(name).map(Action::Load).or(function).or(number).unwrap_or(Action::Input)
+    }
+
+    /// The function of this name.
+    pub fn named(&self, name: &str) -> Option<Callee> {
+        let defined = self.functions.get(name).copied().map(Callee::Defined);
+        defined.or_else(|| Builtin::named(name).map(Callee::Builtin))
     }
 
     pub fn callee(&self, file: File<'_>, span: Span) -> Result<Callee> {
@@ -91,11 +95,9 @@ impl<'t> Scope<'t> {
         if self.function() == Some(name) {
             return Err(file.error(span, format!("`{name}` cannot call itself")));
         }
-        let defined = self.functions.get(name).copied().map(Callee::Defined);
-        defined.or_else(|| Builtin::named(name).map(Callee::Builtin)).ok_or_else(|| {
-            if self.slot(name).is_some() || constant(name).is_some() {
-                let error = file.error(span, format!("`{name}` is a value, not a function"));
-                return error.help(format!("to multiply, write `{name} * (...)`"));
+        self.named(name).ok_or_else(|| {
+            if constant(name).is_some() {
+                return not_a_function(file, span);
             }
             let known = self.functions.keys().copied().chain(Builtin::names());
             no_function(file, span, known)
@@ -105,10 +107,13 @@ impl<'t> Scope<'t> {
 
 /// How to get the value of the name at `span`, which follows a prefix such as `np.`.
 pub fn module_value(file: File<'_>, span: Span) -> Result<Action> {
+    if let Some(builtin) = Builtin::named(file.text(span)) {
+        return Ok(Action::Function(Callee::Builtin(builtin)));
+    }
     match file.text(span) {
         "newaxis" => Ok(Action::None),
         "e" => Ok(Action::Number(std::f64::consts::E)),
-        name if Builtin::named(name).is_some() => Err(not_a_value(file, span)),
+        name if arrays::dtype_named(name).is_some() => Ok(Action::Text(name.into())),
         name => constant(name).map(Action::Number).ok_or_else(|| {
             let error = file.error(span, format!("there is no constant `{name}`"));
             error.help("the constants are `pi`, `inf` and `nan`")
@@ -141,7 +146,13 @@ fn no_function<'a>(file: File<'_>, span: Span, known: impl Iterator<Item = &'a s
     }
 }
 
-fn not_a_value(file: File<'_>, span: Span) -> Error {
+pub fn not_a_function(file: File<'_>, span: Span) -> Error {
+    let name = file.text(span);
+    let error = file.error(span, format!("`{name}` is a value, not a function"));
+    error.help(format!("to multiply, write `{name} * (...)`"))
+}
+
+pub fn not_a_value(file: File<'_>, span: Span) -> Error {
     let name = file.text(span);
     let error = file.error(span, format!("`{name}` is a function, not a value"));
     error.help(format!("call it, as in `{name}(x)`, or give the input another name"))

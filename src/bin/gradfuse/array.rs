@@ -4,6 +4,7 @@ use std::{fmt, io};
 
 use bytemuck::checked::cast_slice;
 use gradfuse::{DType, Input};
+use half::{bf16, f16};
 use memmap2::MmapMut;
 use ndarray::{ArrayViewD, IxDyn, ShapeBuilder};
 use npyz::Order;
@@ -11,6 +12,8 @@ use npyz::Order;
 /// The type of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    F16,
+    BF16,
     F32,
     F64,
     I8,
@@ -27,7 +30,7 @@ pub enum Kind {
 /// Evaluates `$body` with `$T` naming the Rust type of `$kind`.
 macro_rules! with_element {
     ($kind:expr, $T:ident => $body:expr) => {
-        with_element!($kind, $T, $body; F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64,
+        with_element!($kind, $T, $body; F16 f16, BF16 bf16, F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64,
             U8 u8, U16 u16, U32 u32, U64 u64, Bool bool)
     };
     ($kind:expr, $T:ident, $body:expr; $($variant:ident $element:ty),+) => {
@@ -46,7 +49,7 @@ impl Kind {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Kind::F32 | Kind::F64)
+        matches!(self, Kind::F16 | Kind::BF16 | Kind::F32 | Kind::F64)
     }
 }
 
@@ -123,6 +126,10 @@ impl Array {
     pub fn store_floats(&mut self, start: usize, values: impl Iterator<Item = f64>) {
         if self.form.kind == Kind::F32 {
             self.store(start, values.map(|value| value as f32));
+        } else if self.form.kind == Kind::F16 {
+            self.store(start, values.map(f16::from_f64));
+        } else if self.form.kind == Kind::BF16 {
+            self.store(start, values.map(bf16::from_f64));
         } else {
             self.store(start, values);
         }

@@ -153,7 +153,10 @@ impl Inputs {
             _ => None,
         });
         let kinds = self.forms().map(|(_, form)| form.kind).chain(declared);
-        kinds.filter(|kind| kind.is_float()).max_by_key(|kind| kind.size()).unwrap_or(Kind::F64)
+        match kinds.filter(|kind| kind.is_float()).max_by_key(|kind| kind.size()) {
+            Some(Kind::F64) | None => Kind::F64,
+            Some(_) => Kind::F32,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod array;
 mod bench;
 mod console;
 mod destination;
+mod digits;
 mod inputs;
 mod npy;
 mod npz;

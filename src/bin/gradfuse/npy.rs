@@ -110,7 +110,8 @@ impl Encoding {
         };
         let size = descriptor.size_field() as usize;
         let kind = match (descriptor.type_char(), size) {
-            (TypeChar::Float, 2 | 4) => Kind::F32,
+            (TypeChar::Float, 2) => Kind::F16,
+            (TypeChar::Float, 4) => Kind::F32,
             (TypeChar::Float, 8 | 16) => Kind::F64,
             (TypeChar::Int, 1) => Kind::I8,
             (TypeChar::Int, 2) => Kind::I16,
@@ -178,11 +179,19 @@ fn long_double(bits: u128) -> f64 {
     if head & 0x8000 == 0 { magnitude } else { -magnitude }
 }
 
-/// Writes a row-major array of floats, straight from its `bytes`.
+/// Writes a row-major array of any kind that NumPy has, straight from its `bytes`.
 pub fn write(mut writer: impl Write, form: &Form, bytes: &[u8]) -> io::Result<()> {
     const ALIGNMENT: usize = 64;
     let extents: String = form.shape.iter().map(|extent| format!("{extent},")).collect();
-    let descriptor = format!("{}f{}", NATIVE.to_str(), form.kind.size());
+    let letter = match form.kind {
+        Kind::F16 | Kind::F32 | Kind::F64 => 'f',
+        Kind::I8 | Kind::I16 | Kind::I32 | Kind::I64 => 'i',
+        Kind::U8 | Kind::U16 | Kind::U32 | Kind::U64 => 'u',
+        Kind::Bool => 'b',
+        Kind::BF16 => return Err(io::Error::other("the .npy format has no bfloat16")),
+    };
+    let order = if form.kind.size() == 1 { Endianness::Irrelevant } else { NATIVE };
+    let descriptor = format!("{}{letter}{}", order.to_str(), form.kind.size());
     let text = format!("{{'descr': '{descriptor}', 'fortran_order': False, 'shape': ({extents})}}");
     let preamble = MAGIC.len() + 4;
     let width = (preamble + text.len() + 1).next_multiple_of(ALIGNMENT) - preamble - 1;

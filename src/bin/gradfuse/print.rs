@@ -1,40 +1,65 @@
 //! Prints an array as NumPy does with its default settings.
 
-use std::fmt::{Display, LowerExp};
+use half::{bf16, f16};
 
 use crate::array::Form;
+use crate::digits;
 
 const LINE_WIDTH: usize = 75;
-/// The most digits after the point.
-const PRECISION: usize = 8;
 /// An array of more elements shows only the `EDGE` items at each end of each axis.
 const THRESHOLD: usize = 1000;
 const EDGE: usize = 3;
 /// Many short axes defeat that shortening. Past this, the array is shown flattened.
 const MOST_SHOWN: usize = 10_000;
 
-pub trait Printable: Copy + Display + LowerExp + Into<f64> {
-    /// From here on an array takes an exponent.
-    const LARGE_IN_ARRAY: f64;
-    /// The same for a lone number.
-    const LARGE_ALONE: f64;
+pub trait Printable: Copy {
+    /// A number on its own, with all its digits.
+    fn lone(self) -> String;
+
+    /// The numbers in one notation. They are then set flush right.
+    fn words(numbers: &[Self]) -> Vec<String> {
+        numbers.iter().map(|number| number.lone()).collect()
+    }
 }
 
-impl Printable for f32 {
-    const LARGE_IN_ARRAY: f64 = 1e6;
-    const LARGE_ALONE: f64 = 1e6;
+macro_rules! floats {
+    ($($rust:ty as $shown:ty),*) => {$(
+        impl Printable for $rust {
+            fn lone(self) -> String {
+                digits::lone(<$shown>::from(self))
+            }
+
+            fn words(numbers: &[Self]) -> Vec<String> {
+                digits::aligned(&Vec::from_iter(numbers.iter().map(|&number| <$shown>::from(number))))
+            }
+        }
+    )*};
 }
 
-impl Printable for f64 {
-    const LARGE_IN_ARRAY: f64 = 1e8;
-    const LARGE_ALONE: f64 = 1e16;
+macro_rules! integers {
+    ($($rust:ty),*) => {$(
+        impl Printable for $rust {
+            fn lone(self) -> String {
+                self.to_string()
+            }
+        }
+    )*};
+}
+
+floats!(f16 as f32, bf16 as f32, f32 as f32, f64 as f64);
+integers!(u8, i32, i64);
+
+impl Printable for bool {
+    fn lone(self) -> String {
+        if self { "True" } else { "False" }.to_owned()
+    }
 }
 
 /// `name = [...]` for row-major `elements`, followed by the form where the text does not show it.
 pub fn assignment<T: Printable>(name: &str, form: &Form, elements: &[T]) -> String {
     match elements {
         [] => return format!("{name} = []  # {form}"),
-        [number] if form.shape.is_empty() => return format!("{name} = {}", lone(*number)),
+        [number] if form.shape.is_empty() => return format!("{name} = {}", number.lone()),
         _ => {}
     }
     let shortened = elements.len() > THRESHOLD;
@@ -48,7 +73,9 @@ pub fn assignment<T: Printable>(name: &str, form: &Form, elements: &[T]) -> Stri
     let offsets = axes.iter().fold(vec![0], |outer, axis| {
         outer.iter().flat_map(|row| axis.indices().map(move |i| row * axis.extent + i)).collect()
     });
-    let words = aligned(&offsets.iter().map(|&offset| elements[offset]).collect::<Vec<T>>());
+    let words = T::words(&offsets.iter().map(|&offset| elements[offset]).collect::<Vec<T>>());
+    let width = words.iter().map(String::len).max().unwrap_or(0);
+    let words: Vec<String> = words.iter().map(|word| format!("{word:>width$}")).collect();
     let mut text = format!("{name} = ");
     let indent = text.chars().count() + 1;
     nest(&mut text, &axes, &words, indent, LINE_WIDTH - axes.len());
@@ -98,74 +125,4 @@ fn nest(text: &mut String, axes: &[Axis], words: &[String], indent: usize, width
         column += word.len();
     }
     text.push(']');
-}
-
-/// The digits of a finite number: the fewest that identify it, rounded to `PRECISION`.
-struct Digits {
-    whole: String,
-    fraction: String,
-    exponent: i32,
-}
-
-impl Digits {
-    // Each prints the number again even at the same length, because only then does a tie go to even.
-    fn plain<T: Printable>(number: T) -> Digits {
-        let places = Digits::split(&number.to_string()).fraction.len().min(PRECISION);
-        Digits::split(&format!("{number:.places$}"))
-    }
-
-    fn scientific<T: Printable>(number: T) -> Digits {
-        let places = Digits::split(&format!("{number:e}")).fraction.len().min(PRECISION);
-        Digits::split(&format!("{number:.places$e}"))
-    }
-
-    fn split(text: &str) -> Digits {
-        let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let fraction = fraction.trim_end_matches('0').into();
-        Digits { whole: whole.into(), fraction, exponent: exponent.parse().unwrap_or(0) }
-    }
-}
-
-/// The numbers in one notation and one width, with their points in line.
-fn aligned<T: Printable>(numbers: &[T]) -> Vec<String> {
-    let finite = || numbers.iter().copied().filter(|&number| number.into().is_finite());
-    let magnitudes = || finite().map(|number| number.into().abs()).filter(|&size| size > 0.0);
-    let least = magnitudes().fold(f64::MAX, f64::min);
-    let most = magnitudes().fold(0.0, f64::max);
-    let scientific = most >= T::LARGE_IN_ARRAY || least < 1e-4 || most / least > 1e3;
-    let digits: Vec<Digits> =
-        finite().map(if scientific { Digits::scientific } else { Digits::plain }).collect();
-    let widest = |width: fn(&Digits) -> usize| digits.iter().map(width).max().unwrap_or(0);
-    let right = widest(|digits| digits.fraction.len());
-    let exponent_width = widest(|digits| format!("{:+03}", digits.exponent).len());
-    let word = |&number: &T| {
-        if !number.into().is_finite() {
-            return lone(number);
-        }
-        if scientific {
-            let Digits { whole, fraction, exponent } = Digits::split(&format!("{number:.right$e}"));
-            return format!("{whole}.{fraction:0<right$}e{exponent:+0exponent_width$}");
-        }
-        let Digits { whole, fraction, .. } = Digits::plain(number);
-        format!("{whole}.{fraction:right$}")
-    };
-    let words: Vec<String> = numbers.iter().map(word).collect();
-    let width = words.iter().map(String::len).max().unwrap_or(0);
-    words.iter().map(|word| format!("{word:>width$}")).collect()
-}
-
-/// A number on its own, with all its digits.
-fn lone<T: Printable>(number: T) -> String {
-    let size = number.into().abs();
-    if !size.is_finite() {
-        number.to_string().to_lowercase()
-    } else if size == 0.0 || (1e-4..T::LARGE_ALONE).contains(&size) {
-        let Digits { whole, fraction, .. } = Digits::split(&number.to_string());
-        format!("{whole}.{fraction:0<1}")
-    } else {
-        let Digits { whole, fraction, exponent } = Digits::split(&format!("{number:e}"));
-        let point = if fraction.is_empty() { "" } else { "." };
-        format!("{whole}{point}{fraction}e{exponent:+03}")
-    }
 }

@@ -1,10 +1,14 @@
 //! `gradfuse run`: computes the outputs, and writes and prints them.
 
-use gradfuse::{DType, Options, Outputs};
+use std::borrow::Cow;
+
+use bytemuck::NoUninit;
+use gradfuse::{Element, ElementType, Options, Outputs};
+use half::{bf16, f16};
 use ndarray::ArrayViewD;
 
 use crate::arguments::RunArguments;
-use crate::array::Form;
+use crate::array::{Form, Kind};
 use crate::console::{self, Failure, Result};
 use crate::destination::Destination;
 use crate::inputs::{Inputs, Need};
@@ -29,11 +33,7 @@ pub fn run(arguments: &RunArguments, options: &Options) -> Result<()> {
     let inputs = Inputs::gather(job, &program, Need::Data)?;
     inputs.warn(&program)?;
     let outputs = program.run(inputs.views())?;
-    if outputs.dtype() == DType::F32 {
-        deliver::<f32>(names, &outputs, out)?;
-    } else {
-        deliver::<f64>(names, &outputs, out)?;
-    }
+    deliver(&outputs, out)?;
     drop(outputs);
     if arguments.explain_nan {
         let explanation = program.explain_nan(inputs.views())?;
@@ -42,24 +42,59 @@ pub fn run(arguments: &RunArguments, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn deliver<T>(names: &[String], outputs: &Outputs, out: Option<Destination>) -> Result<()>
-where
-    T: gradfuse::Float + Printable + bytemuck::Pod,
-{
-    let mut arrays = Vec::new();
-    for name in names {
-        let view = outputs.get::<ArrayViewD<T>>(name)?;
-        let form = Form { kind: T::DTYPE.into(), shape: view.shape().to_vec() };
-        let elements = view.to_slice().expect("outputs are in standard layout");
-        arrays.push((name.as_str(), form, bytemuck::cast_slice::<T, u8>(elements)));
-    }
+fn deliver(outputs: &Outputs, out: Option<Destination>) -> Result<()> {
+    let named = outputs.names().iter().zip(outputs.types());
+    let results = named
+        .map(|(name, &element)| Output::new(outputs, name, element))
+        .collect::<Result<Vec<_>>>()?;
+    let arrays: Vec<_> = results.iter().map(|it| (it.name, it.form.clone(), &*it.bytes)).collect();
     if let Some(out) = out {
         out.write(|file| match arrays.as_slice() {
             [(_, form, bytes)] if out.has_extension("npy") => npy::write(file, form, bytes),
             _ => npz::write(file, &arrays),
         })?;
     }
-    arrays.iter().try_for_each(|(name, form, bytes)| {
-        console::print(print::assignment::<T>(name, form, bytemuck::cast_slice(bytes)))
-    })
+    results.iter().try_for_each(|result| console::print(&result.text))
+}
+
+/// An output as it is saved and as it is printed.
+struct Output<'a> {
+    name: &'a str,
+    form: Form,
+    bytes: Cow<'a, [u8]>,
+    text: String,
+}
+
+impl<'a> Output<'a> {
+    #[expect(clippy::wildcard_enum_match_arm, reason = "no output has any other type")]
+    fn new(outputs: &'a Outputs, name: &'a str, element: ElementType) -> Result<Self> {
+        match element {
+            ElementType::F16 => Output::of::<f16>(outputs, name, Kind::F16),
+            ElementType::BF16 => Output::of::<bf16>(outputs, name, Kind::BF16).map(Output::widened),
+            ElementType::F32 => Output::of::<f32>(outputs, name, Kind::F32),
+            ElementType::I32 => Output::of::<i32>(outputs, name, Kind::I32),
+            ElementType::I64 => Output::of::<i64>(outputs, name, Kind::I64),
+            ElementType::U8 => Output::of::<u8>(outputs, name, Kind::U8),
+            ElementType::Bool => Output::of::<bool>(outputs, name, Kind::Bool),
+            _ => Output::of::<f64>(outputs, name, Kind::F64),
+        }
+    }
+
+    fn of<T: Element + Printable + NoUninit>(
+        outputs: &'a Outputs,
+        name: &'a str,
+        kind: Kind,
+    ) -> Result<Self> {
+        let form = Form { kind, shape: outputs.get::<ArrayViewD<T>>(name)?.shape().to_vec() };
+        let elements: &[T] = outputs.get(name)?;
+        let text = print::assignment(name, &form, elements);
+        Ok(Output { name, form, bytes: Cow::Borrowed(bytemuck::cast_slice(elements)), text })
+    }
+
+    /// NumPy's files have no bf16, and f32 holds each exactly.
+    fn widened(self) -> Self {
+        let halves = self.bytes.as_chunks().0.iter().map(|&bytes| bf16::from_ne_bytes(bytes));
+        let bytes = halves.flat_map(|half| half.to_f32().to_ne_bytes()).collect();
+        Output { form: Form { kind: Kind::F32, ..self.form }, bytes, ..self }
+    }
 }

@@ -129,9 +129,14 @@ impl<'a> Tokens<'a> {
     }
 
     fn value(&mut self) -> Parsed<Value> {
-        for (name, kind) in
-            [("f32", Kind::F32), ("f64", Kind::F64), ("i32", Kind::I32), ("i64", Kind::I64)]
-        {
+        for (name, kind) in [
+            ("f16", Kind::F16),
+            ("bf16", Kind::BF16),
+            ("f32", Kind::F32),
+            ("f64", Kind::F64),
+            ("i32", Kind::I32),
+            ("i64", Kind::I64),
+        ] {
             if self.take(name) {
                 return Ok(Value { shape: self.shape()?, content: Content::Placeholder(kind) });
             }

@@ -4,16 +4,16 @@
 //! of result that no method could do better on: one next to a zero crossing, which the rounding of the
 //! inputs moves as far, and one that is 0 for every input.
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::ArrayD;
 
 use super::{Finding, Judgement, Section, variant};
 use crate::autodiff::Care;
 use crate::dump::names::{self, number};
 use crate::element::ElementType;
 use crate::flat::index::unravel;
-use crate::graph::{NodeId, Op, Source};
+use crate::graph::{Node, NodeId, Op, Source};
 use crate::inspect::data::{self, Inputs};
-use crate::reference::{self, Jitter, Random};
+use crate::reference::{self, Given, Jitter, Random};
 use crate::{DType, ErrorKind, Program, Result};
 
 /// How many times the roundings, or the inputs, are disturbed.
@@ -40,6 +40,10 @@ pub fn check(program: &Program, inputs: &Inputs, derivatives: &[NodeId]) -> Resu
     let shown = shown.with_options(program.options().clone().dtype(dtype))?;
     let findings = match losses(&shown, inputs, derivatives, dtype) {
         Err(error) if error.kind() == ErrorKind::Memory => vec![super::too_large("reference")],
+        Err(error) if error.kind() == ErrorKind::Index => {
+            let detail = "disturbing the numbers takes a computed index out of range".to_owned();
+            vec![Finding { subject: "reference".to_owned(), verdict: Judgement::Skipped, detail }]
+        }
         findings => findings?,
     };
     Ok(Section { title, findings })
@@ -53,16 +57,17 @@ fn losses(
 ) -> Result<Vec<Finding>> {
     let arrays = data::widen(program, inputs)?;
     let flat = data::deciding_flat(program, inputs, Care::Full)?;
-    let run = |arrays: &[Array], jitter: Option<Jitter>| {
-        let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
-        reference::run_jittered(&flat, program.source(), &views, jitter)
+    let run = |arrays: &[Given], jitter: Option<Jitter>| {
+        reference::run_jittered(&flat, program.source(), arrays, jitter)
     };
     let continuous = continuous_inputs(program.source(), &flat.typing.inputs);
-    let moved = |change: &mut dyn FnMut(f64) -> f64| -> Vec<Array> {
-        let given = arrays.iter().zip(&continuous);
-        given.map(|(x, &moves)| if moves { x.mapv(&mut *change) } else { x.clone() }).collect()
+    let moved = |change: &mut dyn FnMut(f64) -> f64| -> Vec<Given> {
+        let mut moved = arrays.clone();
+        let given = moved.iter_mut().zip(&continuous).filter(|&(_, &moves)| moves);
+        given.for_each(|(x, _)| x.numbers.mapv_inplace(&mut *change));
+        moved
     };
-    let spreads = |arrays: &[Array], jitter: fn(u64) -> Jitter| -> Result<Vec<Spread>> {
+    let spreads = |arrays: &[Given], jitter: fn(u64) -> Jitter| -> Result<Vec<Spread>> {
         let mut spreads: Vec<Spread> = run(arrays, None)?.into_iter().map(Spread::new).collect();
         for seed in 0..TRIALS {
             Spread::admit_all(&mut spreads, &run(arrays, Some(jitter(seed)))?);
@@ -108,8 +113,9 @@ fn losses(
 
 /// Which inputs can be moved: the floats, and integers such as `x=8` that a variable is computed from.
 fn continuous_inputs(source: &Source, elements: &[ElementType]) -> Vec<bool> {
-    let feeds_variable = feeding(source, Op::is_derivative, 0);
-    let feeds_index = feeding(source, |op| matches!(op, Op::Take { .. } | Op::IndexAdd { .. }), 1);
+    let feeds_variable =
+        feeding(source, |node| &node.operands[..usize::from(node.op.is_derivative())]);
+    let feeds_index = feeding(source, |node| &node.operands[node.placing_operands()]);
     let mut continuous: Vec<bool> = elements.iter().map(|element| element.is_float()).collect();
     for (id, node) in source.nodes.iter().enumerate() {
         if let Op::Input(input) = node.op {
@@ -120,10 +126,9 @@ fn continuous_inputs(source: &Source, elements: &[ElementType]) -> Vec<bool> {
     continuous
 }
 
-/// Which nodes go into the operand at `side` of any operation that `is_wanted`.
-fn feeding(source: &Source, is_wanted: fn(&Op) -> bool, side: usize) -> Vec<bool> {
-    let users = source.nodes.iter().filter(|node| is_wanted(&node.op));
-    let operands: Vec<NodeId> = users.map(|node| node.operands[side]).collect();
+/// Which nodes go into the `wanted` operands of any operation.
+fn feeding(source: &Source, wanted: fn(&Node) -> &[NodeId]) -> Vec<bool> {
+    let operands: Vec<NodeId> = source.nodes.iter().flat_map(wanted).copied().collect();
     variant::needed(&variant::showing(source, &operands))
 }
 

@@ -3,7 +3,7 @@
 //! No fixed tolerance suits both a plain product and a sum that cancels. So an element that is off
 //! by more than a few epsilons is held to how far it moves when the interpreter rounds differently.
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::ArrayD;
 
 use super::{Finding, Judgement, Section, too_large};
 use crate::autodiff::Care;
@@ -11,7 +11,7 @@ use crate::dump::names::{element, number, plain};
 use crate::flat::index::unravel;
 use crate::inspect::data::{self, Inputs};
 use crate::reference::Jitter;
-use crate::{DType, Engine, ErrorKind, Program, Result, reference};
+use crate::{DType, ElementType, Engine, ErrorKind, Program, Result, reference};
 
 /// What any element may be off by, in epsilons of itself.
 const EPSILONS: f64 = 8.0;
@@ -46,13 +46,15 @@ fn compare(
     candidates: &[(&str, Vec<ArrayD<f64>>)],
 ) -> Result<Vec<Finding>> {
     let flat = data::deciding_flat(program, inputs, Care::Full)?;
-    let dtype = flat.typing.float;
+    let dtype = program.flat(inputs)?.1;
     let source = program.source();
     let arrays = data::widen(program, inputs)?;
-    let views: Vec<ArrayViewD<f64>> = arrays.iter().map(|array| array.view()).collect();
-    let values = reference::run(&flat, source, &views)?;
-    let mut expected: Vec<_> =
-        values.into_iter().map(|value| Expected::new(value, dtype)).collect();
+    let values = reference::run(&flat, source, &arrays)?;
+    let mut expected: Vec<_> = values
+        .into_iter()
+        .zip(&*flat.typing.outputs)
+        .map(|(value, &element)| Expected::new(value, element, dtype))
+        .collect();
     let judge = |expected: &[Expected]| {
         let mut findings = Vec::new();
         for (position, (name, expected)) in program.outputs().iter().zip(expected).enumerate() {
@@ -67,8 +69,16 @@ fn compare(
         if findings.iter().all(|finding| finding.verdict != Judgement::Mismatch) {
             return Ok(findings);
         }
-        let others =
-            reference::run_jittered(&flat, source, &views, Some(Jitter::between_engines(seed)))?;
+        let others = match reference::run_jittered(
+            &flat,
+            source,
+            &arrays,
+            Some(Jitter::between_engines(seed)),
+        ) {
+            // This rounding has tipped a computed index out of range.
+            Err(error) if error.kind() == ErrorKind::Index => continue,
+            others => others?,
+        };
         expected.iter_mut().zip(&others).for_each(|(expected, other)| expected.admit(other));
     }
     Ok(judge(&expected))
@@ -79,12 +89,29 @@ struct Expected {
     value: ArrayD<f64>,
     /// For each element, the furthest that another rounding has moved it.
     spread: Vec<f64>,
+    epsilon: f64,
+    /// Below this size it may be off by any share of itself.
+    least: f64,
+    /// What its numbers are shown as.
     dtype: DType,
 }
 
 impl Expected {
-    fn new(value: ArrayD<f64>, dtype: DType) -> Expected {
-        Expected { spread: vec![0.0; value.len()], value, dtype }
+    fn new(value: ArrayD<f64>, element: ElementType, call: DType) -> Expected {
+        let dtype =
+            if element.is_float() && element != ElementType::F64 { DType::F32 } else { DType::F64 };
+        let least = if element == ElementType::F16 {
+            half::f16::MIN_POSITIVE_SUBNORMAL.into()
+        } else {
+            call.least_normal()
+        };
+        Expected {
+            spread: vec![0.0; value.len()],
+            value,
+            epsilon: element.epsilon_in(call),
+            least,
+            dtype,
+        }
     }
 
     fn admit(&mut self, other: &ArrayD<f64>) {
@@ -94,8 +121,7 @@ impl Expected {
     }
 
     fn judge(&self, name: &str, engine: &str, got: &ArrayD<f64>) -> Finding {
-        let epsilon = self.dtype.epsilon();
-        let least = self.dtype.least_normal();
+        let Expected { epsilon, least, .. } = *self;
         let elements = got.iter().zip(&self.value).zip(&self.spread).enumerate();
         let scored = elements.map(|(offset, ((&got, &want), spread))| {
             let size = if want.is_finite() { want.abs() } else { 0.0 };

@@ -1,6 +1,6 @@
 //! Rewrites a program so that the variable of one derivative can be shifted.
 
-use crate::graph::{Binary, Node, NodeId, Op, Source, Unary};
+use crate::graph::{Binary, Derived, Node, NodeId, Op, Source, Unary};
 
 /// The added input, in the variable's shape. No program can type this name.
 pub const SHIFT: &str = "the shift";
@@ -75,17 +75,25 @@ impl Variant<'_> {
         self.source.inputs.push(SHIFT.to_owned());
         moved[x.index()] = self.push(Op::Binary(Binary::Add), &[x, shift]);
         for index in x.index() + 1..end.index() {
+            let placing = self.source.nodes[index].placing_operands();
             let Node { op, operands: old, .. } = self.source.nodes[index].clone();
             let mut operands: Vec<_> = old.iter().map(|id| moved[id.index()]).collect();
             use Unary::{Ceil, Floor, Round, Trunc};
-            if matches!(op, Op::StopGradient | Op::Unary(Floor | Ceil | Round | Trunc)) {
+            if matches!(
+                op,
+                Op::StopGradient
+                    | Op::Unary(Floor | Ceil | Round | Trunc)
+                    | Op::Derived(Derived::FloorDivide)
+            ) || matches!(op, Op::Cast(element) if element.is_integer())
+            {
                 // Every derivative takes it for a constant, so the differences must too. Across many
                 // stairs, `floor` would look like a slope of 1.
                 continue;
             }
-            if let Op::Take { .. } | Op::IndexAdd { .. } = op {
-                operands[1] = old[1];
-            }
+            operands[placing.clone()].copy_from_slice(&old[placing]);
+            // A derivative takes no notice of rounding, so the differences must not either.
+            let op =
+                if matches!(op, Op::Cast(element) if element.is_float()) { Op::Copy } else { op };
             if operands[..] != old[..] {
                 moved[index] = self.push(op, &operands);
             }

@@ -6,17 +6,19 @@ use std::ops::{Range, RangeInclusive};
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Verdict, require};
-use crate::fusion::{BufferId, StepId, StorageId};
+use crate::flat::Id;
+use crate::fusion::{BufferId, IndexArray, Plan, StepId, StorageId};
 use crate::schedule::Slot;
 
-/// Offsets in elements. They are wide, so that no fault can wrap around into a valid range.
+/// Offsets. They are wide, so that no fault can wrap around into a valid range.
 pub type Offsets = Range<i128>;
 
 /// Something that needs memory of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     Storage(StorageId),
-    Indices(usize),
+    /// The copy of this node, checked against this extent.
+    Indices(Id, usize),
     /// The copies of a fold for all chunks but the first.
     Partials(BufferId),
     /// The rounding errors of a sum, and those of its partials.
@@ -25,6 +27,13 @@ pub enum Owner {
     Staging(StepId, Slot),
     SweepTable(StepId),
     KernelTable(StepId),
+}
+
+impl Owner {
+    pub fn of_indices(array: &IndexArray, plan: &Plan) -> Owner {
+        let copy = Owner::Indices(array.node, array.extent);
+        array.buffer.map_or(copy, |buffer| Owner::Storage(plan[buffer].storage))
+    }
 }
 
 struct Claim {
@@ -43,6 +52,11 @@ impl Claims {
         let claim = self.0.entry(owner).or_insert(first);
         claim.offsets = claim.offsets.start.min(offsets.start)..claim.offsets.end.max(offsets.end);
         claim.times = *claim.times.start()..=time;
+    }
+
+    /// What an owner has claimed so far.
+    pub fn held_by(&self, owner: Owner) -> Option<&Offsets> {
+        Some(&self.0.get(&owner)?.offsets)
     }
 
     pub fn check_apart(&self) -> Verdict {

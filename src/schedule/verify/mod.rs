@@ -10,6 +10,7 @@ mod tests;
 
 use super::{Address, Base, Cuts, Layouts, OutputLayout, Schedule, ScheduledGroup};
 use crate::diagnostic::{Error, Verdict, require};
+use crate::element::ElementType;
 use crate::fusion::{BufferId, Group, Plan, Storage, StorageId};
 use crate::shape;
 use claims::{Claims, Offsets, Owner};
@@ -72,17 +73,20 @@ impl Audit<'_> {
 
     /// The copies of inputs, which are made before any group runs.
     fn copies(&mut self) -> Verdict {
-        let Schedule { indices, conversions, vectors, .. } = self.schedule;
-        for (array, copy) in indices.iter().enumerate() {
-            let offsets = dense(copy.offset, vectors.room_for::<u32>(copy.size));
-            self.claim(Owner::Indices(array), Base::Workspace, offsets)?;
+        for copy in &self.schedule.indices {
+            let address = Address::new(Base::Workspace, ElementType::U32, 0);
+            self.claim(
+                Owner::of_indices(&copy.array, self.plan),
+                address,
+                dense(copy.offset, copy.size),
+            )?;
         }
-        for conversion in conversions {
-            let input = Storage::Input(conversion.input);
+        for conversion in &self.schedule.conversions {
+            let input = Storage::Input(conversion.reading);
             let storage = self.plan.storages.iter().position(|&storage| storage == input);
             let storage = storage.ok_or("an input that is not in the plan is converted")?;
-            let offsets = dense(conversion.offset, conversion.walk.size());
-            self.claim(Owner::Storage(StorageId(storage)), Base::Workspace, offsets)?;
+            let offsets = dense(0, conversion.walk.size());
+            self.claim(Owner::Storage(StorageId(storage)), conversion.to, offsets)?;
         }
         Ok(())
     }
@@ -122,60 +126,73 @@ impl Audit<'_> {
         used: &Offsets,
         cuts: Cuts,
     ) -> Verdict {
-        let start = address.offset as i128;
-        self.claim(owners.first, address.base, start + used.start..start + used.end)?;
+        self.claim(owners.first, address, used.clone())?;
         let Some(partials) = address.partials else { return Ok(()) };
         let is_apart = contains(&dense(0, partials.pitch), used);
         require!(is_apart, "the chunks of {:?} overlap each other", owners.partials);
-        let all = dense(partials.offset, partials.pitch * (cuts.chunks() - 1));
-        self.claim(owners.partials, Base::Workspace, all)
+        let first = Address::new(Base::Workspace, address.element, partials.offset);
+        self.claim(owners.partials, first, dense(0, partials.pitch * (cuts.chunks() - 1)))
     }
 
-    fn claim(&mut self, owner: Owner, base: Base, offsets: Offsets) -> Verdict {
-        let bounds = self.bounds(base);
+    /// Claims the elements at these offsets from an address.
+    fn claim(&mut self, owner: Owner, address: Address, used: Offsets) -> Verdict {
+        let Address { base, element, offset, .. } = address;
+        let offsets = in_bytes(offset as i128 + used.start..offset as i128 + used.end, element);
+        let bounds = self.bounds(owner, address);
         require!(
             contains(&bounds, &offsets),
-            "{owner:?} uses {offsets:?}, outside {bounds:?} of {base:?}"
+            "{owner:?} uses the bytes {offsets:?}, outside {bounds:?} of {base:?}"
         );
         match base {
             Base::Workspace => self.workspace.add(owner, offsets, self.group_time),
             Base::Scratch => self.scratch.add(owner, offsets, self.step_time),
-            Base::Input(_) | Base::Output(_) | Base::Constants => {
-                require!(self.is_given(owner, base), "{owner:?} lies in {base:?}");
+            Base::Input(_) | Base::Output(_) | Base::Constants | Base::Positions => {
+                require!(self.is_given(owner, address), "{owner:?} lies in {base:?}, as {element}");
             }
         }
         Ok(())
     }
 
-    /// Whether `base` is the very array that the plan means by `owner`, in the call's dtype.
-    fn is_given(&self, owner: Owner, base: Base) -> bool {
-        let Owner::Storage(storage) = owner else { return false };
-        match self.plan.storages[storage.0] {
-            Storage::Input(position) => {
-                let is_copied =
-                    self.layouts.inputs[position].converted(self.layouts.dtype).is_some();
-                base == Base::Input(position) && !is_copied
+    fn storage_of(&self, owner: Owner) -> Option<Storage> {
+        let Owner::Storage(storage) = owner else { return None };
+        Some(self.plan.storages[storage.0])
+    }
+
+    /// Whether `address` is in the very array that the plan means by `owner`, and has its type.
+    fn is_given(&self, owner: Owner, Address { base, element, .. }: Address) -> bool {
+        match self.storage_of(owner) {
+            Some(Storage::Input(reading)) => {
+                (base, element)
+                    == (Base::Input(reading.input), self.layouts.inputs[reading.input].element)
+                    && self.layouts.copied(reading).is_none()
             }
-            Storage::Output(position) => base == Base::Output(position),
-            Storage::Constants => base == Base::Constants,
-            Storage::Temporary(_) => false,
+            Some(Storage::Output(position)) => {
+                (base, element) == (Base::Output(position), self.layouts.outputs[position].element)
+            }
+            Some(Storage::Constants) => base == Base::Constants,
+            Some(Storage::Positions(_)) => base == Base::Positions,
+            Some(Storage::Temporary(_)) | None => false,
         }
     }
 
-    fn bounds(&self, base: Base) -> Offsets {
-        match base {
-            Base::Input(position) => {
+    /// The bytes of the memory that `address` is in.
+    fn bounds(&self, owner: Owner, address: Address) -> Offsets {
+        let elements = match (address.base, self.storage_of(owner)) {
+            (Base::Input(position), _) => {
                 let input = &self.layouts.inputs[position];
                 strided(0, &input.shape, &input.strides)
             }
-            Base::Output(position) => {
+            (Base::Output(position), _) => {
                 let output = &self.layouts.outputs[position];
                 strided(0, &output.shape, &output.strides)
             }
-            Base::Constants => dense(0, self.plan.constants.len()),
-            Base::Workspace => dense(0, self.schedule.workspace),
-            Base::Scratch => dense(0, self.schedule.scratch),
-        }
+            (Base::Constants, _) => dense(0, self.plan.constants.len()),
+            (Base::Positions, Some(Storage::Positions(count))) => dense(0, count),
+            (Base::Positions, _) => 0..0,
+            (Base::Workspace, _) => return dense(0, self.schedule.workspace),
+            (Base::Scratch, _) => return dense(0, self.schedule.scratch),
+        };
+        in_bytes(elements, address.element)
     }
 
     fn owners_of_buffer(&self, buffer: BufferId) -> Owners {
@@ -190,6 +207,11 @@ impl Owners {
     fn of_errors(buffer: BufferId) -> Owners {
         Owners { first: Owner::Errors(buffer), partials: Owner::PartialErrors(buffer) }
     }
+}
+
+fn in_bytes(offsets: Offsets, element: ElementType) -> Offsets {
+    let bytes = element.bytes() as i128;
+    offsets.start.saturating_mul(bytes)..offsets.end.saturating_mul(bytes)
 }
 
 fn dense(start: usize, length: usize) -> Offsets {

@@ -4,16 +4,18 @@ use gradfuse_jit::Operand;
 use gradfuse_jit::ir::{Layout, Sink};
 
 use super::claims::{Offsets, Owner};
-use super::{Audit, Owners, contains, dense, strided};
+use super::{Audit, Owners, contains, dense, in_bytes, strided};
 use crate::diagnostic::{Verdict, require};
+use crate::element::ElementType;
+use crate::flat::Routine;
 use crate::fusion::{Access, Destination, StepId};
 use crate::schedule::bundles::{self, Bundle};
 use crate::schedule::loops::Split;
 use crate::schedule::memory::{ALIGNMENT, LINE};
 use crate::schedule::sweep::TiledAxis;
 use crate::schedule::{
-    Base, BoundKernel, Cuts, MOST_COLUMNS, Matmul, Path, Route, ScheduledGroup, ScheduledStep,
-    Slot, TiledSweep,
+    Address, Base, BoundKernel, Cuts, MOST_COLUMNS, Matmul, Path, Route, RoutineCall,
+    ScheduledGroup, ScheduledStep, Slot, TiledSweep, Vectors,
 };
 use crate::shape::{self, Shape, Strides};
 
@@ -34,7 +36,35 @@ impl Audit<'_> {
         match step {
             ScheduledStep::Sweep(sweep) => self.sweep(id, sweep, group),
             ScheduledStep::Matmul(matmul) => self.matmul(id, matmul, group),
+            ScheduledStep::Routine(call) => self.routine(id, call, group),
         }
+    }
+
+    fn routine(&mut self, id: StepId, call: &RoutineCall, group: &ScheduledGroup) -> Verdict {
+        let step = &self.plan[id];
+        let split = Split { axis: call.row_axis, scale: 1 };
+        let domain = Domain::new(call.extents.clone(), split, group)?;
+        require!(step.independent_axes().contains(&call.row_axis), "a core is cut");
+        require!(call.operands.len() == step.accesses().count(), "an operand is missing");
+        for (side, (access, operand)) in step.accesses().zip(&call.operands).enumerate() {
+            let path = &operand.path;
+            let is_result = side == step.reads.len();
+            let has_positions = if is_result {
+                call.routine.gives_positions()
+            } else {
+                call.routine == Routine::Last
+            };
+            let is_typed = if has_positions {
+                path.address.element == ElementType::U32
+            } else {
+                !path.is_foreign
+            };
+            require!(path.is_plain() && is_typed, "a routine cannot use {:?}", access.buffer);
+            let is_writable = !matches!(path.address.base, Base::Input(_) | Base::Constants);
+            require!(is_writable || !is_result, "{:?} cannot be written", access.buffer);
+            self.access(access, path, &domain)?;
+        }
+        Ok(())
     }
 
     fn matmul(&mut self, id: StepId, matmul: &Matmul, group: &ScheduledGroup) -> Verdict {
@@ -42,8 +72,9 @@ impl Audit<'_> {
         let split = Split { axis: matmul.row_axis, scale: 1 };
         let domain = Domain::new(matmul.extents.clone(), split, group)?;
         let factors = matmul.terms.as_flattened();
-        let is_plain = factors.iter().chain([&matmul.product]).all(Path::is_plain);
-        require!(is_plain, "a matmul has windows or indices");
+        let is_plain =
+            factors.iter().chain([&matmul.product]).all(|path| path.is_plain() && !path.is_foreign);
+        require!(is_plain, "a matmul has windows, indices or another dtype");
         require!(factors.len() == step.reads.len(), "an operand is missing");
         for (access, path) in step.reads.iter().zip(factors) {
             self.access(access, path, &domain)?;
@@ -64,16 +95,18 @@ impl Audit<'_> {
             let is_irregular =
                 (sweep.axes.len() - 2..sweep.axes.len()).any(|axis| read.path.is_irregular(axis));
             require!(
-                read.staging.is_some() || !is_irregular,
+                read.staging.is_some() || !(is_irregular || read.path.is_foreign),
                 "{:?} is not gathered",
                 access.buffer
             );
         }
         for (destination, write) in step.writes.iter().zip(&sweep.writes) {
             self.write(destination, &write.path, write.route, &domain)?;
+            let is_converted = matches!(write.route, Route::Spread(_)) || !write.path.is_foreign;
+            require!(is_converted, "{:?} is not converted", destination.access.buffer);
         }
-        self.stagings(id, sweep)?;
-        self.tables(id, sweep)?;
+        self.stagings(id, sweep, group.vectors)?;
+        self.tables(id, sweep, group.vectors)?;
         check_bundles(sweep)?;
         check_entries(sweep)?;
         let is_direct = sweep.direct == sweep.direct_operands(group.cuts.block_rows);
@@ -105,7 +138,7 @@ impl Audit<'_> {
         let mut offsets = offsets
             .chain(path.strides[..along].iter().copied())
             .chain([path.address.offset + path.offset]);
-        let line = ALIGNMENT / self.schedule.vectors.float.bytes();
+        let line = ALIGNMENT / path.address.element.bytes();
         self.layouts.outputs[output].is_aligned
             && offsets.all(|offset| offset.unsigned_abs().is_multiple_of(line))
     }
@@ -117,12 +150,19 @@ impl Audit<'_> {
         let is_alike = access.index.is_some() == path.index.is_some();
         require!(is_alike, "the path of {:?} differs from the plan in its indices", access.buffer);
         if let (Some(indexing), Some(index)) = (&access.index, &path.index) {
-            let copy = &self.schedule.indices[indexing.array];
+            let array = &self.plan.indices[indexing.array];
             let used = strided(index.offset, &domain.whole_counts(path), &index.strides);
-            let is_inside = index.array == copy.offset && contains(&dense(0, copy.size), &used);
+            let owner = Owner::of_indices(array, self.plan);
+            let start = Address::new(Base::Workspace, ElementType::U32, index.array);
+            let bytes = in_bytes(
+                index.array as i128 + used.start..index.array as i128 + used.end,
+                start.element,
+            );
+            let is_inside =
+                self.workspace.held_by(owner).is_some_and(|held| contains(held, &bytes));
             require!(is_inside, "the indices of {:?} are outside their array", access.buffer);
-            self.claim(Owner::Indices(indexing.array), Base::Workspace, dense(copy.offset, 1))?;
-            counts.push(copy.array.extent);
+            self.claim(owner, start, used)?;
+            counts.push(array.extent);
             strides.push(index.step);
         }
         let used = strided(path.offset, &counts, &strides);
@@ -160,30 +200,34 @@ impl Audit<'_> {
         self.claim_at(Owners::of_errors(buffer), errors, &used, domain.group.cuts)
     }
 
-    fn stagings(&mut self, id: StepId, sweep: &TiledSweep) -> Verdict {
+    fn stagings(&mut self, id: StepId, sweep: &TiledSweep, vectors: Vectors) -> Verdict {
         let [.., rows, columns] = &*sweep.axes else { return Err("there is no tile".into()) };
         for slot in sweep.slots() {
             let Some(staging) = sweep.staging(slot) else { continue };
             let width = if staging.is_wide { columns.tile } else { 1 };
             require!(staging.pitch == 0 || staging.pitch >= width, "the rows of {slot:?} overlap");
             let offsets = dense(staging.offset, (rows.tile - 1) * staging.pitch + width);
-            self.claim(Owner::Staging(id, slot), Base::Scratch, offsets)?;
+            self.claim(Owner::Staging(id, slot), scratch(vectors), offsets)?;
         }
         Ok(())
     }
 
-    fn tables(&mut self, id: StepId, sweep: &TiledSweep) -> Verdict {
+    fn tables(&mut self, id: StepId, sweep: &TiledSweep, vectors: Vectors) -> Verdict {
         let longest = sweep.kernels.iter().map(|kernel| kernel.slots().count()).max().unwrap_or(0);
         for (owner, start, operands) in [
             (Owner::SweepTable(id), sweep.sweep_table, sweep.slots().count()),
             (Owner::KernelTable(id), sweep.kernel_table, longest),
         ] {
             require!(start.is_multiple_of(LINE), "{owner:?} is not aligned");
-            let room = self.schedule.vectors.room_for::<Operand>(operands);
-            self.claim(owner, Base::Scratch, dense(start, room))?;
+            let room = vectors.room_for::<Operand>(operands);
+            self.claim(owner, scratch(vectors), dense(start, room))?;
         }
         Ok(())
     }
+}
+
+fn scratch(vectors: Vectors) -> Address {
+    Address::new(Base::Scratch, vectors.dtype.element(), 0)
 }
 
 impl<'a> Domain<'a> {

@@ -43,11 +43,13 @@ fn assert_caught(text: &str, plant: impl Fn(&mut Schedule), words: &str) {
     let compiled = pipeline::compile(program.source(), &signature).unwrap();
     let plan = &compiled.executable.as_ref().unwrap().plan;
     let flat = &compiled.flat;
-    let outputs =
-        flat.outputs.iter().map(|&id| OutputLayout::fresh(dtype, &flat[id].shape)).collect();
-    let layouts = Layouts { dtype, inputs: &inputs, outputs };
-    let vectors = crate::schedule::Vectors::new(dtype, Width::Bits128);
-    let mut schedule = crate::schedule::schedule(flat, plan, &layouts, vectors).unwrap();
+    let outputs = flat
+        .outputs
+        .iter()
+        .map(|&id| OutputLayout::fresh(dtype.element(), &flat[id].shape))
+        .collect();
+    let layouts = Layouts { typing: flat.typing.clone(), inputs: &inputs, outputs };
+    let mut schedule = crate::schedule::schedule(flat, plan, &layouts, Width::Bits128).unwrap();
     schedule.verify(plan, &layouts).unwrap();
     plant(&mut schedule);
     let message = schedule.verify(plan, &layouts).unwrap_err().to_string();
@@ -58,7 +60,7 @@ fn sweeps(schedule: &mut Schedule) -> impl Iterator<Item = &mut TiledSweep> {
     let steps = schedule.groups.iter_mut().flat_map(|group| &mut group.steps);
     steps.filter_map(|step| match step {
         ScheduledStep::Sweep(sweep) => Some(sweep),
-        ScheduledStep::Matmul(_) => None,
+        ScheduledStep::Matmul(_) | ScheduledStep::Routine(_) => None,
     })
 }
 

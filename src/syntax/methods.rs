@@ -1,0 +1,68 @@
+//! What may follow a dot: the attributes and methods of values, and the functions of other libraries.
+
+use super::builtin::Builtin;
+use super::code::Callee;
+use super::{File, Span, arrays};
+use crate::diagnostic::{Error, Result};
+use crate::graph::{Arranging, Measure, Op};
+
+pub fn attribute(name: &str) -> Option<Op> {
+    Some(match name {
+        "T" => Op::Transpose(None),
+        "mT" => Op::Arrange(Arranging::Swapaxes(-2, -1)),
+        "shape" => Op::Measure(Measure::Shape),
+        "size" => Op::Measure(Measure::Size),
+        "ndim" => Op::Measure(Measure::Ndim),
+        _ => return None,
+    })
+}
+
+/// The function that `x.name(...)` calls with `x` first.
+pub fn method(name: &str) -> Option<Builtin> {
+    // NumPy's `x.sort()` changes `x`, and gives nothing.
+    let function = Builtin::named(name).filter(|_| name != "sort");
+    let function = function.filter(|builtin| matches!(builtin.signature().0[0], "x" | "a"));
+    function
+        .or_else(|| arrays::METHODS.iter().find(|method| method.name == name).map(Builtin::Array))
+}
+
+pub fn no_method(file: File<'_>, span: Span) -> Error {
+    let name = file.text(span);
+    let help = match (method(name), Builtin::named(name)) {
+        (Some(_), _) => format!("call it: `x.{name}(...)`"),
+        (None, Some(_)) => format!("call it as a function: `{name}(...)`"),
+        (None, None) => {
+            "the attributes are `T mT shape size ndim`, and the prefixes `np jnp torch math scipy`"
+                .to_owned()
+        }
+    };
+    file.error(span, format!("a value has no method or attribute `{name}`")).help(help)
+}
+
+/// The argument from which on all go into one, if the function takes any number.
+pub fn gathered_from(callee: Callee) -> Option<usize> {
+    let Callee::Builtin(builtin) = callee else { return None };
+    builtin.signature().0.iter().position(|&parameter| parameter == "operands")
+}
+
+/// Refuses a call with so many `arguments`, if the library that its `prefix` names means something else.
+pub fn check_meaning(file: File<'_>, prefix: &str, name: Span, arguments: usize) -> Result<()> {
+    let function = file.text(name);
+    let help = match function {
+        "var" | "std" if prefix.contains("torch") => format!("write `{function}(x, ddof=1)`"),
+        "sort" if prefix.contains("torch") => "write `sort(x)` and `argsort(x)`".to_owned(),
+        "cholesky" if prefix.contains("scipy") => {
+            "write `cholesky(a)` for the lower factor".to_owned()
+        }
+        "softmax" | "log_softmax" if prefix.contains("special") && arguments == 1 => {
+            "give the `axis`".to_owned()
+        }
+        _ => return Ok(()),
+    };
+    Err(file
+        .error(
+            name,
+            format!("`{prefix}{function}` means something other than `{function}` does here"),
+        )
+        .help(help))
+}

@@ -1,7 +1,8 @@
 //! Programs built from Rust: the same as their text, and what only Rust can say.
 
 use gradfuse::{
-    Axes, Engine, Error, ErrorKind, Graph, Input, Options, Program, Subscript, Value, subscripts,
+    Axes, ElementType, Engine, Error, ErrorKind, Graph, Index, Input, Options, Padding, Program,
+    Subscript, Triangle, Value, indices, subscripts,
 };
 use ndarray::{ArrayD, array};
 
@@ -39,6 +40,84 @@ fn assert_close(value: Value<'_>, text: &str) {
 
 fn fault(value: Value<'_>) -> Error {
     value.graph().program([("out", value)]).err().unwrap()
+}
+
+#[test]
+fn each_array_method_is_its_text() {
+    let graph = Graph::new();
+    let [x, y, index] = ["x", "y", "index"].map(|name| graph.input(name));
+    let square = x.transpose().matmul(x) + graph.eye(3, y.size(), 0);
+    let (sign, size) = square.slogdet();
+    let a = "a = x.T @ x + eye(3); ";
+    for (value, text) in [
+        (
+            graph.array([1.0, 2.0], [2, 1]) * graph.full([x.shape()], 2),
+            "array([[1], [2]]) * full(x.shape, 2)",
+        ),
+        (graph.arange(1, x.extent(-1), 0.5), "arange(1, x.shape[-1], 0.5)"),
+        (graph.linspace(0, y, x.ndim()), "linspace(0, y, x.ndim)"),
+        (
+            x.prod(0) + x.any(0) + x.all(0) + x.argmax(0) - x.argmin(..),
+            "prod(x, 0) + any(x, 0) + all(x, 0) + argmax(x, 0) - argmin(x)",
+        ),
+        (
+            x.var(0, 1) + x.std(.., 0) + x.norm(0) + y.norm_of_order(1.0, ..),
+            "var(x, 0, 1) + std(x) + norm(x, axis=0) + norm(y, 1)",
+        ),
+        (
+            x.cumsum(0) + x.cumprod(1) + x.logcumsumexp(1) + x.log_softmax(0),
+            "cumsum(x, 0) + cumprod(x, 1) + logcumsumexp(x, 1) + log_softmax(x, 0)",
+        ),
+        (x.sort(1) + x.argsort(1) + x.diff(2, 1), "sort(x) + argsort(x) + diff(x, 2)"),
+        (
+            y.sort(0).searchsorted(x) * y.sort(0).searchsorted_right(x),
+            "searchsorted(sort(y), x) * searchsorted(sort(y), x, 'right')",
+        ),
+        (
+            x.reshape_to([y.size(), x.ndim()]) + y.broadcast_to([2, 3]).swapaxes(0, 1),
+            "x.reshape(3, 2) + broadcast_to(y, (2, 3)).mT",
+        ),
+        (x.expand_dims(0).moveaxis(0, 2).squeeze(..).flip(1).roll(1, 1), "roll(flip(x, 1), 1, 1)"),
+        (x.tile([2]) + x.repeat(2, 1), "tile(x, 2) + repeat(x, 2, 1)"),
+        (
+            x.pad([[1, 2]], Padding::Wrap) + x.pad_with([[1, 2], [1, 2]], [3, 4]),
+            "pad(x, (1, 2), 'wrap') + pad(x, (1, 2), constant_values=(3, 4))",
+        ),
+        (
+            y.diag(0) + y.outer(y).tril(0) + square.triu(1),
+            "diag(y) + tril(outer(y, y)) + triu(a, 1)",
+        ),
+        (
+            x.diagonal(1, [0, 1]) + x.trace(0, [0, 1]) + x.dot(y),
+            "diagonal(x, 1) + trace(x) + dot(x, y)",
+        ),
+        (x.cross(y, -1) + graph.einsum("ij,j->ij", [x, y]), "cross(x, y) + x * y"),
+        (
+            square.det() + sign * size + square.inv() + square.cholesky(),
+            "s, l = slogdet(a); det(a) + s * l + inv(a) + cholesky(a)",
+        ),
+        (
+            square.solve(y) + square.solve_triangular(y, Triangle::UnitLower),
+            "solve(a, y) + solve_triangular(a, y, 0, True, True)",
+        ),
+        (x.at(indices![index % 2, ..x.ndim()]), "x[index % 2, :2]"),
+        (x.at([Index::slice(None, None, Some(x.ndim())), index.into()]), "x[::2, index]"),
+        (
+            x.updated(indices![.., index], y).updated(indices![x.less(0)], 7),
+            "z = x; z[:, index] = y; z[x < 0] = 7; z",
+        ),
+        (
+            x.take_along_axis(x.argsort(1), 1) + x.astype(ElementType::I32),
+            "sort(x) + astype(x, int32)",
+        ),
+    ] {
+        assert_says(
+            value,
+            &if text.contains("(a") { format!("{a}{text}") } else { text.to_owned() },
+        );
+    }
+    assert!(fault(x.astype(ElementType::U16)).to_string().contains("`U8`, `I32` or `I64`"));
+    assert!(fault(graph.array([1.0], [2])).to_string().contains("do not fill"));
 }
 
 #[test]

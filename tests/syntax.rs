@@ -225,6 +225,43 @@ fn a_function_body_survives_stray_indentation() {
 }
 
 #[test]
+fn a_function_may_have_a_docstring_and_take_functions() {
+    let twice = "def twice(f, a):\n    \"\"\"Applies `f`; # twice (it's\n    simple.\"\"\"\n    return f(f(a))\n";
+    assert_same(&format!("{twice}twice(tanh, x)"), "tanh(tanh(x))");
+    assert_same(
+        &format!("{twice}twice(cumsum, x) + twice(a=x, f=np.sum)"),
+        "cumsum(cumsum(x)) + sum(x)",
+    );
+    assert_same(
+        &format!("{twice}def f(a): return 2 * a\ndef g(a): return twice(f, a) + 1\ntwice(g, x)"),
+        "16 * x + 5",
+    );
+    assert_same(
+        &format!("{twice}def on(h, a): return twice(h, a)\non(square, x)"),
+        "square(square(x))",
+    );
+    assert_same("def slope(f, a=x): return grad(f(a), a)\nact = sin; slope(act)", "cos(x)");
+    // A parameter that holds a value leaves the function of its name callable.
+    assert_same("def f(sum): return sum(sum)\nf(x)", "sum(x)");
+}
+
+#[test]
+fn methods_and_prefixes_call_the_same_functions() {
+    assert_same("-x.sum(axis=1).max()**2", "-max(sum(x, axis=1))**2");
+    assert_same(
+        "x.reshape(3, -1) + x.reshape((3, 2)) + x.transpose(1, 0) + x.transpose()",
+        "2 * reshape(x, (3, 2)) + 2 * x.T",
+    );
+    assert_same(
+        "np.linalg.norm(x) + scipy.special.expit(x) + special.erf(x)",
+        "norm(x) + sigmoid(x) + erf(x)",
+    );
+    assert_same("x.astype(np.float64) + x.astype('float64') + zeros(3, dtype=float)", "2 * x");
+    assert_same("x %= 2; x //= 0.5", "floor_divide(remainder(x, 2), 0.5)");
+    assert_same("special.T + linalg.T", "2 * x.T");
+}
+
+#[test]
 fn partials_come_in_dictionary_order() {
     let got = outputs(
         "a = x; b = x - 1; c = x + 2; partials(a**3 * b**2 * c, [a, b, c], 2)",
@@ -269,13 +306,12 @@ fn a_hint_mends_a_slip_and_never_leads_to_another_function() {
     {
         assert!(help(slip).contains(&format!("did you mean `{meant}`?")), "{}", help(slip));
     }
-    let others = "prod gamma logit expm logm sqrtm sinc selu elu erfi erfcx erfinv cumsum nansum \
-                  median softmin softsign logaddexp2 gammainc tanm log_softmax cot sec fmax ones \
-                  sqr exp1 sig logp";
+    let others = "gamma expm logm sqrtm selu elu erfi nansum median softmin softsign logaddexp2 \
+                  gammainc tanm cot sec fmax sqr exp1 sig logp pinv cummax i0 erfcinv";
     for other in others.split_whitespace() {
         assert!(!help(other).contains("did you mean"), "{}", help(other));
     }
-    assert!(help("logit").contains("`log(p) - log1p(-p)`"));
+    assert!(help("swish").contains("`silu(x)`"));
 }
 
 #[test]
@@ -295,18 +331,30 @@ fn malformed_text_is_refused_with_its_cause() {
         ("x or y", "with `|`"),
         ("not x", "with `~`"),
         ("x if y else 0", "where(mask, a, b)"),
-        ("x % 2", "remainder"),
-        ("x // 2", "floor(a / b)"),
         ("0 < x < 1", "do not chain"),
         ("x > 0 & x < 1", "do not chain"),
         ("y = a\n  + b", "does not continue"),
         ("y = a\n  - b\nreturn y", "does not continue"),
-        ("x[i]", "take(x, index)"),
-        ("x[[0, 1]]", "take(x, index)"),
         ("x[]", "expected a value"),
         ("x[::0]", "cannot be 0"),
-        ("x[0] = 1", "only a name"),
-        ("x.sum()", "sum(x, ...)"),
+        ("x[0][1] = 1", "only a name"),
+        ("x.sort()", "sort(...)"),
+        ("x.sum", "x.sum(...)"),
+        ("x.dtype", "no method or attribute"),
+        ("f'(x)", "grad(y, x)"),
+        ("pad(x, 1, 'wrap)", "close a string"),
+        ("pad(x, 1, 'mean')", "must be one of \"constant\""),
+        ("x + 'a'", "found a string"),
+        ("astype(x, int16)", "a dtype must be one of"),
+        ("astype(x, None)", "a dtype must be one of"),
+        ("x.shape * 2", "a shape is a tuple"),
+        ("einsum(x, x)", "subscripts in quotes"),
+        ("torch.var(x)", "ddof=1"),
+        ("scipy.linalg.cholesky(x)", "the lower factor"),
+        ("special.softmax(x)", "give the `axis`"),
+        ("def f(g): return g(g)\nf(f)", "cannot call itself"),
+        ("def f(g): return g(1, 2)\nf(exp)", "takes 1 argument, not 2"),
+        ("def f(g): return g(1)\nf(x)", "a value, not a function"),
         ("grad(sin, x)", "a function, not a value"),
         ("a = 2; a(x + 1)", "a value, not a function"),
         ("sech2(x)", "no function"),
@@ -407,7 +455,7 @@ fn long_and_deep_text_needs_no_deep_stack() {
 fn a_jumble_of_tokens_gives_a_program_or_an_error_with_a_line() {
     let words: Vec<_> =
         "x y f 1 -2 .5 ( ) ( ) [ ] , , : ; \n = += + - * ** < ~ . T ... None def return \
-        sum( grad( stack( f( axis= np. é # \\"
+        sum( grad( stack( f( axis= np. é # \\ % // ' 'a' shape .sum( .reshape( einsum( pad( int64 exp"
             .split(' ')
             .collect();
     let mut random = fastrand::Rng::with_seed(1);

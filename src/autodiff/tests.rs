@@ -93,8 +93,10 @@ fn evaluate(text: &str, strategy: Strategy, seed: u64) -> (ArrayD<f64>, usize) {
         .map(|input| InputType { shape: input.shape().into(), element: ElementType::F64 });
     let lowered = lower(&source, &types.collect::<Vec<_>>(), DType::F64).unwrap();
     let flat = expand_by(&lowered, Care::Fast, strategy).unwrap().flat;
-    let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
-    (reference::run(&flat, &source, &views).unwrap().remove(0), flat.operations())
+    let given = Vec::from_iter(
+        inputs.into_iter().map(|numbers| reference::Given { numbers, wholes: None }),
+    );
+    (reference::run(&flat, &source, &given).unwrap().remove(0), flat.operations())
 }
 
 fn assert_close(got: &ArrayD<f64>, expected: &ArrayD<f64>, text: &str) {

@@ -290,7 +290,7 @@ mod tests {
         let x: Vec<f32> = (0..1000).map(|i| 0.1 + i as f32 / 777.0).collect();
         let got = Program::parse(got).unwrap();
         let expected = Program::parse(expected).unwrap();
-        match agree::<f32>(&got, &expected, &[("x", Input::from(&x))], f32::EPSILON.into()) {
+        match agree(&got, &expected, &[("x", Input::from(&x))], DType::F32) {
             Ok(()) => true,
             Err(error) if error.to_string().contains("differ in `out`") => false,
             Err(error) => panic!("{error}"),

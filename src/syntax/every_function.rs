@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::builtin::Builtin;
 use crate::graph::{Binary, Comparison, Unary};
-use crate::{DType, Engine, Format, Input, Options, Outputs, Program, Stage};
+use crate::{DType, ElementType, Engine, Format, Input, Options, Outputs, Program, Stage};
 
 static DATA: LazyLock<Value> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../tests/data/functions.json")).unwrap()
@@ -59,9 +59,9 @@ fn with_inputs<T>(program: &Program, use_them: impl Fn(&[(&str, Input)]) -> T) -
 }
 
 fn widened(outputs: &Outputs, name: &str) -> ArrayD<f64> {
-    match outputs.dtype() {
-        DType::F32 => outputs.get::<ndarray::ArrayViewD<f32>>(name).unwrap().mapv(f64::from),
-        DType::F64 => outputs.get::<ndarray::ArrayViewD<f64>>(name).unwrap().to_owned(),
+    match outputs.types()[0] {
+        ElementType::F32 => outputs.get::<ndarray::ArrayViewD<f32>>(name).unwrap().mapv(f64::from),
+        _ => outputs.get::<ndarray::ArrayViewD<f64>>(name).unwrap().to_owned(),
     }
 }
 
@@ -151,5 +151,32 @@ fn each_has_a_line_in_the_docs() {
                 .is_some_and(|operator| language.contains(operator))
         };
         assert!(is_there, "the docs do not list `{name}`");
+    }
+}
+
+/// A released program may call an input, a value or a function by any name that was not reserved.
+#[test]
+fn each_name_that_is_not_reserved_is_still_free() {
+    let words = "bool uint8 int32 int64 int float float16 bfloat16 float32 float64 scipy special linalg \
+                 shape size ndim mT r";
+    let names = Builtin::names().filter(|name| !super::scope::RESERVED.contains(name));
+    for name in names.chain(words.split(' ')) {
+        for (text, input) in [
+            (format!("{name} * 2"), name),
+            (format!("maximum({name}, 0) + {name}.T"), name),
+            (format!("def f(a): return 2 * a\nf({name})"), name),
+            (format!("{name} = 2 * x; out = {name}"), "x"),
+            (format!("def {name}(a): return 2 * a\n{name}(x)"), "x"),
+            (format!("def f({name}): return 2 * {name}\nf({name}=x)"), "x"),
+        ] {
+            let program = Program::parse(&text).unwrap_or_else(|error| panic!("{error}"));
+            let program =
+                program.with_options(Options::default().engine(Engine::Reference)).unwrap();
+            assert_eq!(
+                program.run([(input, Input::from(3.0))]).unwrap().get::<f64>("out").unwrap(),
+                6.0,
+                "{text}"
+            );
+        }
     }
 }

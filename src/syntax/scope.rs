@@ -15,7 +15,7 @@ pub const PACKAGES: &[&str] = &["scipy", "special", "linalg"];
 /// The functions whose names cannot name an input, so that `exp * 2` is caught as a slip. Any other name
 /// is a legal input in a released program, so this list can never grow.
 #[rustfmt::skip]
-const RESERVED: &[&str] = &[
+pub const RESERVED: &[&str] = &[
     "abs", "absolute", "acos", "acosh", "amax", "amin", "arccos", "arccosh", "arcsin", "arcsinh",
     "arctan", "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "broadcast_like",
     "cbrt", "clamp", "concat", "concatenate", "cos", "cosh", "digamma", "erf", "erfc", "exp",

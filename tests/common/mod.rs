@@ -3,7 +3,10 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use gradfuse::{DType, Engine, Input, Options, Outputs, Program, Result, Simd};
+use gradfuse::half::{bf16, f16};
+use gradfuse::{
+    DType, Element, ElementType, Engine, Input, Options, Outputs, Program, Result, Simd,
+};
 use ndarray::{Array1, ArrayD, ArrayViewD, Dimension, IxDyn};
 
 pub type Array = ArrayD<f64>;
@@ -154,11 +157,23 @@ pub fn assert_close(got: &Array, want: &Array, within: &Within, dtype: DType, co
 
 /// Every output, widened to `f64`.
 pub fn results(program: &Program, outputs: &Outputs) -> Results {
-    let widened = |name: &str| match outputs.dtype() {
-        DType::F32 => outputs.get::<ArrayViewD<f32>>(name).unwrap().mapv(f64::from),
-        _ => outputs.get::<ArrayViewD<f64>>(name).unwrap().to_owned(),
+    fn widened<T: Element>(outputs: &Outputs, name: &str, widen: fn(T) -> f64) -> Array {
+        outputs.get::<ArrayViewD<T>>(name).unwrap().mapv(widen)
+    }
+    let named = |(name, element): (&String, &ElementType)| {
+        let array = match element {
+            ElementType::F16 => widened::<f16>(outputs, name, f64::from),
+            ElementType::BF16 => widened::<bf16>(outputs, name, f64::from),
+            ElementType::F32 => widened::<f32>(outputs, name, f64::from),
+            ElementType::I32 => widened::<i32>(outputs, name, f64::from),
+            ElementType::I64 => widened::<i64>(outputs, name, |whole| whole as f64),
+            ElementType::U8 => widened::<u8>(outputs, name, f64::from),
+            ElementType::Bool => widened::<bool>(outputs, name, f64::from),
+            _ => widened::<f64>(outputs, name, f64::from),
+        };
+        (name.clone(), array)
     };
-    program.outputs().iter().map(|name| (name.clone(), widened(name))).collect()
+    program.outputs().iter().zip(outputs.types()).map(named).collect()
 }
 
 #[derive(Clone)]

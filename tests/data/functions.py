@@ -42,6 +42,18 @@ def softmax(x: Any) -> Any:
     return each(mp.exp, x) / each(mp.exp, x).sum(axis=-1, keepdims=True)
 
 
+def matrix(x: Any) -> Any:
+    return mp.matrix(x.tolist())
+
+
+def inverse(x: Any) -> Any:
+    return np.array(mp.inverse(matrix(x)).tolist())
+
+
+def by_numpy(text: str) -> Reference:
+    return lambda x, y: eval(text, vars(np) | {"x": x, "y": y})
+
+
 def index_add(x: Any, y: Any) -> Any:
     total = x.copy()
     np.add.at(total, INDEX, y)
@@ -159,6 +171,62 @@ OTHERS: dict[str, tuple[str, Reference]] = {
     ),
     "gaussian": ("grad(erf(x), x)", lambda x, y: each(mp.exp, -x * x) * 2 / mp.sqrt(mp.pi)),
 }
+# The array language, as calls that NumPy can make on arrays of mpmath's numbers.
+ARRAYS = [
+    "array([x[0], y[1]])",
+    "zeros(2) + x",
+    "ones(2) * x",
+    "full((2, 2), x[0])",
+    "eye(2) * x",
+    "arange(2) * x",
+    "linspace(0, 1, 2) * x",
+    "len(x) * x",
+    "prod(x, axis=0)",
+    "any(x > 0.7, axis=0) * y",
+    "all(x > 0.2, axis=0) * y",
+    "argmax(x, axis=0) * y",
+    "argmin(x, axis=0) * y",
+    "argsort(x) * y",
+    "searchsorted(x[0], y) * y",
+    "sort(x)",
+    "take_along_axis(y, argsort(x), 1)",
+    "cumsum(x)",
+    "cumprod(x)",
+    "diff(x)",
+    "flip(x)",
+    "roll(x, 1)",
+    "pad(x, 1)",
+    "tile(x, 2)",
+    "repeat(x, 2)",
+    "squeeze(x[:1])",
+    "expand_dims(x, 1)",
+    "swapaxes(x, 0, 1)",
+    "moveaxis(x, 0, 1)",
+    "broadcast_to(x[0], (3, 2))",
+    "diag(x[0])",
+    "diagonal(x)",
+    "trace(x) * y",
+    "tril(x)",
+    "triu(x)",
+    "outer(x, y)",
+    "cross(x.ravel()[:3], y.ravel()[1:])",
+    "dot(x, y)",
+    "einsum('ij,kj->ik', x, y)",
+]
+OTHERS |= {
+    "astype": ("astype(x, float64)", lambda x, y: x),
+    "var": ("var(x, axis=0)", lambda x, y: (x[0] - x[1]) ** 2 / 4),
+    "std": ("std(x, axis=0)", lambda x, y: abs(x[0] - x[1]) / 2),
+    "norm": ("norm(x, axis=0)", lambda x, y: each(mp.hypot, *x)),
+    "log_softmax": ("log_softmax(x)", lambda x, y: each(mp.log, softmax(x))),
+    "logcumsumexp": ("logcumsumexp(x)", lambda x, y: each(mp.log, each(mp.exp, x).cumsum())),
+    "det": ("det(x)[None]", lambda x, y: np.array([mp.det(matrix(x))])),
+    "slogdet": ("slogdet(x)[1][None]", lambda x, y: np.array([mp.log(-mp.det(matrix(x)))])),
+    "inv": ("inv(x)", lambda x, y: inverse(x)),
+    "solve": ("solve(x, y)", lambda x, y: inverse(x) @ y),
+    "solve_triangular": ("solve_triangular(x, y)", lambda x, y: inverse(np.triu(x)) @ y),
+    "cholesky": ("cholesky(x @ x.T)", lambda x, y: np.array(mp.cholesky(matrix(x @ x.T)).tolist())),
+}
 SYNONYMS = {
     "log": ["ln"],
     "arcsin": ["asin"],
@@ -181,7 +249,7 @@ SYNONYMS = {
 
 
 def calls() -> dict[str, tuple[str, Reference]]:
-    table = dict(OTHERS)
+    table = OTHERS | {text.partition("(")[0]: (text, by_numpy(text)) for text in ARRAYS}
     for name, f in SMOOTH.items():
         table[name] = (f"{name}(x)", lambda x, y, f=f: each(f, x))
     for name, f in PIECEWISE.items():
@@ -199,7 +267,7 @@ def row(text: str, reference: Reference) -> dict[str, Any]:
     step = mp.mpf(10) ** -20
 
     def at(distance: Any) -> Any:
-        return each(lambda t: mp.mpf(t + 0), reference(x + distance * v, y + distance * w))
+        return each(lambda t: mp.mpf(0) + t, reference(x + distance * v, y + distance * w))
 
     value = at(0)
     slope = (at(step) - at(-step)) / (2 * step)

@@ -5,6 +5,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod arrays;
+mod dtypes;
 mod edges;
 mod faults;
 mod generator;
@@ -21,6 +23,7 @@ mod products;
 mod random;
 mod slices;
 mod small_axes;
+mod solving;
 mod special;
 mod tensors;
 mod threads;

@@ -7,7 +7,7 @@ use ndarray::{Array1, Axis, Slice, s};
 
 use crate::common::*;
 use crate::generator::{
-    Generator, POINTWISE, REARRANGING, TENSOR, large_extents, seeds, small_extents,
+    ARRAYS, Generator, POINTWISE, REARRANGING, TENSOR, large_extents, seeds, small_extents,
 };
 
 /// Past two iterations of a loop that is unrolled four times at sixteen lanes.
@@ -125,14 +125,28 @@ fn tensor_programs_of_many_rearrangements_match_the_reference() {
 }
 
 #[test]
+fn array_programs_match_the_reference() {
+    let generate = |seed| {
+        let extents = if seed % 11 == 0 { large_extents(seed) } else { small_extents(seed) };
+        Generator::over(seed + 7_000_000, extents).grow(ARRAYS, &[5, 2])
+    };
+    against_reference(100, generate, |generator, case, dtype| {
+        let shapes = case.program.describe(case.inputs(dtype)).unwrap().output_shapes;
+        assert_eq!(shapes, generator.output_shapes(), "{}", case.text);
+        widths(Engine::Fused).for_each(|options| case.holds_on(&options, dtype));
+        case.holds_on(&Options::default().engine(Engine::Unfused), dtype);
+    });
+}
+
+#[test]
 fn derivatives_of_tensor_programs_match_finite_differences() {
     let judged = Cell::new(0);
-    each(seeds(60), |seed| {
-        let steps = if seed % 3 == 0 { REARRANGING } else { TENSOR };
+    each(seeds(100), |seed| {
+        let steps = [REARRANGING, TENSOR, ARRAYS, TENSOR, ARRAYS][seed as usize % 5];
         let case = Generator::over(!seed, small_extents(seed)).grow(steps, &[4, 2]).case();
         let check = case.program.check(case.inputs(DType::F64)).unwrap();
         assert!(check.passed(), "{check}\nfor\n{}", case.text);
         judged.set(judged.get() + usize::from(check.to_string().ends_with(" 0 mismatched")));
     });
-    assert!(judged.get() >= 45, "only {} programs were judged in full", judged.get());
+    assert!(judged.get() >= 75, "only {} programs were judged in full", judged.get());
 }

@@ -4,6 +4,7 @@
 //! numbers, so sums are exact in any order, and one missed element shows.
 
 use fastrand::Rng;
+use gradfuse::half::{bf16, f16};
 use gradfuse::{
     DType, Element, Engine, ErrorKind, Float, Input, Options, Outputs, Program, Result, inputs,
     outputs,
@@ -84,6 +85,115 @@ fn indexing_stays_inside_its_views() {
         &[("x", &[2, 5]), ("column", &[N]), ("v", &[2, N])],
         0.0,
     );
+}
+
+#[test]
+fn computed_indices_stay_inside_their_views() {
+    let rows = "y = x[(5 * row + 1) % len(x)] * x[-1 - row % len(x)]; g = grad(sum(y * y), x); return y, g";
+    sweep(rows, &[("x", &[N]), ("row", &[N])], 0.0);
+    sweep(rows, &[("x", &[7, 3]), ("row", &[N])], 0.0);
+    let updated = "y = x; y[row, column] = v; g = grad(sum(y * y), v); return y, g";
+    sweep(updated, &[("x", &[N, 3]), ("row", &[N]), ("column", &[N]), ("v", &[N])], 0.0);
+    sweep(
+        "x[arange(len(x)), argmax(x, axis=1)] + x[astype(x[:, 0] / 4, int64), 1]",
+        &[("x", &[N, 3])],
+        0.0,
+    );
+}
+
+#[test]
+fn routines_stay_inside_their_views() {
+    let lines = "a = cumsum(x, axis=0); b = grad(cumsum(x, axis=1), x, head=x); c = sort(x, axis=0)
+        d = 0 + searchsorted(c[:, 0], x); return a, b, c, d";
+    sweep(lines, &[("x", &[N, 3])], 0.0);
+    sweep(lines, &[("x", &[3, N])], 0.0);
+    let matrices = "a = x + 40 * eye(x.shape[1]); s = solve(a, x); l = cholesky(a)
+        t = solve_triangular(x, b, unit_diagonal=True); return s, l, t";
+    sweep(matrices, &[("x", &[N, 3, 3]), ("b", &[N, 3, 1])], 1e-5);
+    sweep(matrices, &[("x", &[2, 9, 9]), ("b", &[9, N])], 1e-5);
+}
+
+#[test]
+fn half_arrays_are_used_only_inside_their_views() {
+    let program = "astype(x[::-1] * x + x[1], bfloat16)";
+    for program in at_each_width(program, Options::default()) {
+        use Layout::*;
+        for (length, layout) in
+            (1021..1060).zip([RowMajor, ColumnMajor, Reversed, Stepped, Padded].into_iter().cycle())
+        {
+            for edge in [Edge::Start(0), Edge::End(0)] {
+                let x = Guarded::new(&[2, length], (layout, edge))
+                    .holding(vec![f16::from_f32(3.0); 2 * length]);
+                let mut y = Guarded::<bf16>::new(&[2, length], (layout, edge));
+                on_fault_print(&format!("halves: {length} {layout:?} {edge:?}"));
+                program.run_into([("x", x.input())], [("out", y.output())]).unwrap();
+                assert_eq!(y.into_elements(), Some(vec![bf16::from_f32(12.0); 2 * length]));
+            }
+        }
+    }
+}
+
+/// Random arithmetic on wild numbers makes the indices. A call either refuses one, or agrees with the
+/// reference engine, and touches no page outside its table.
+#[test]
+fn no_computed_index_reaches_outside_its_array() {
+    const FORMS: [&str; 12] = [
+        "k",
+        "astype(f, int64)",
+        "astype(f, int32)",
+        "($ + #)",
+        "($ * #)",
+        "($ // #)",
+        "($ % #)",
+        "(-$)",
+        "($ % 7)",
+        "clip($, -7, 6)",
+        "where(f > 0, $, #)",
+        "cumsum($)",
+    ];
+    const USES: [&str; 4] = ["x[$]", "x[$, # % 3]", "index_add(x, $, 1)", "x[$] = 2; x"];
+    let wholes = [0, 1, 6, 7, -7, -8, 1 << 31, 1 << 32, (1 << 32) + 1, i64::MAX, i64::MIN];
+    let floats = [0.5, -6.9, 7.0, 4294967296.0, 1e19, -1e30, f32::INFINITY, f32::NAN];
+    let mut random = Rng::with_seed(15);
+    let mut counts = [0; 2];
+    for _ in 0..size(150, 5000) {
+        let mut terms = FORMS[..3].iter().map(|&it| it.to_owned()).collect::<Vec<_>>();
+        for form in [&FORMS[..], &FORMS, &FORMS, &USES].map(|forms| *random.choice(forms).unwrap())
+        {
+            terms.push(
+                form.replace('$', &terms[terms.len() - 1])
+                    .replace('#', random.choice(&terms).unwrap()),
+            );
+        }
+        let text = format!("k + f; {}", terms[terms.len() - 1]);
+        let reference = Program::parse(&text)
+            .unwrap()
+            .with_options(Options::default().engine(Engine::Reference))
+            .unwrap();
+        let programs = at_each_width(&text, Options::default());
+        for tame in [2, 4, 99] {
+            let k = [(); 37].map(|()| wholes[random.usize(..tame.min(wholes.len()))]);
+            let f = [(); 37].map(|()| floats[random.usize(..tame.min(floats.len()))]);
+            let edge = [Edge::Start(0), Edge::End(0)][random.usize(..2)];
+            let x = Guarded::new(&[7, 3], (Layout::RowMajor, edge))
+                .holding((0..21).map(|at| at as f32));
+            let outcome = |program: &Program| {
+                let outputs =
+                    program.run([("k", Input::from(&k)), ("f", Input::from(&f)), ("x", x.input())]);
+                outputs
+                    .map(|mut outputs| outputs.take::<Vec<f32>>("out").unwrap())
+                    .map_err(|error| error.kind())
+            };
+            on_fault_print(&text);
+            let expected = outcome(&reference);
+            assert!(matches!(expected, Ok(_) | Err(ErrorKind::Index)), "{text}: {expected:?}");
+            counts[usize::from(expected.is_ok())] += 1;
+            programs
+                .iter()
+                .for_each(|program| assert_eq!(outcome(program), expected, "{text}\n{k:?}\n{f:?}"));
+        }
+    }
+    assert!(counts.iter().all(|&count| count > 100), "refused and accepted: {counts:?}");
 }
 
 #[test]

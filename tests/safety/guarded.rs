@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Once;
 
-use gradfuse::{Element, Float, Input, Output};
+use gradfuse::{Element, Input, Output};
 use libc::{MAP_ANONYMOUS, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE};
 
 /// Fills what is not an element. As a float it is NaN, and as an index far out of range.
@@ -156,7 +156,7 @@ impl<T: Element + Copy> Guarded<T> {
     }
 }
 
-impl<T: Float + Element + Copy> Guarded<T> {
+impl<T: Element + Copy> Guarded<T> {
     pub fn output(&mut self) -> Output<'_> {
         // SAFETY: each element is writable while `self` is borrowed.
         unsafe { Output::from_raw_parts(self.first, &self.shape, &self.strides) }
@@ -164,7 +164,7 @@ impl<T: Float + Element + Copy> Guarded<T> {
 
     /// The elements in row-major order, or `None` if anything else was written.
     pub fn into_elements(mut self) -> Option<Vec<T>> {
-        // SAFETY: each element is aligned and writable, and any bytes are a float.
+        // SAFETY: each element is aligned and writable, and any bytes are a float of any size.
         let take = |&offset: &usize| unsafe {
             let filler = FILLER.as_ptr().cast::<T>().read_unaligned();
             self.mapping.add(offset).cast::<T>().replace(filler)

@@ -3,7 +3,8 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt;
 
-use gradfuse::{DType, Element, Float, Input, Output};
+use gradfuse::half::{bf16, f16};
+use gradfuse::{Element, ElementType, Input, Output};
 use smallvec::SmallVec;
 
 use crate::error::{Failure, Result, Status};
@@ -18,12 +19,35 @@ pub const GRADFUSE_AUTO: c_int = 0;
 pub const GRADFUSE_F32: c_int = 1;
 /// The dtype of `double`.
 pub const GRADFUSE_F64: c_int = 2;
-/// The dtype of `int32_t`, for inputs only.
+/// The dtype of `int32_t`.
 pub const GRADFUSE_I32: c_int = 3;
-/// The dtype of `int64_t`, for inputs only.
+/// The dtype of `int64_t`.
 pub const GRADFUSE_I64: c_int = 4;
-/// The dtype of `uint8_t`, and so of a mask of `bool`, for inputs only.
+/// The dtype of `uint8_t`.
 pub const GRADFUSE_U8: c_int = 5;
+/// The dtype of `bool`, in one byte.
+pub const GRADFUSE_BOOL: c_int = 6;
+/// The dtype of IEEE half precision, in two bytes.
+pub const GRADFUSE_F16: c_int = 7;
+/// The dtype of bfloat16, which is the upper half of a `float`.
+pub const GRADFUSE_BF16: c_int = 8;
+
+/// Evaluates `$body` with `$name` as the Rust type of the dtype `$code`, which belongs to `$label`.
+macro_rules! with_dtype {
+    ($code:expr, $label:expr, $name:ident => $body:expr) => {
+        with_dtype!($code, $label, $name, $body, GRADFUSE_F32 f32, GRADFUSE_F64 f64, GRADFUSE_I32 i32,
+            GRADFUSE_I64 i64, GRADFUSE_U8 u8, GRADFUSE_BOOL bool, GRADFUSE_F16 f16, GRADFUSE_BF16 bf16)
+    };
+    ($code:expr, $label:expr, $name:ident, $body:expr, $($constant:ident $rust:ty),*) => {
+        match $code {
+            $($constant => {
+                type $name = $rust;
+                $body
+            })*
+            code => Err(Failure::argument(format_args!("{} has no dtype {code}", $label))),
+        }
+    };
+}
 
 /// An array that a call reads. One of rank 0 is a number, which never decides the call's dtype.
 #[repr(C)]
@@ -32,7 +56,7 @@ pub struct GradfuseInput {
     pub name: *const c_char,
     /// The element at index 0 of every axis. It may be null if there is none.
     pub data: *const c_void,
-    /// `GRADFUSE_F32`, `GRADFUSE_F64`, `GRADFUSE_I32`, `GRADFUSE_I64` or `GRADFUSE_U8`.
+    /// One of `GRADFUSE_F32` to `GRADFUSE_BF16`.
     pub dtype: c_int,
     /// The number of axes.
     pub rank: usize,
@@ -49,7 +73,7 @@ pub struct GradfuseOutput {
     pub name: *const c_char,
     /// The element at index 0 of every axis, aligned for its dtype. It may be null if there is none.
     pub data: *mut c_void,
-    /// The call's dtype: `GRADFUSE_F32` or `GRADFUSE_F64`.
+    /// As `gradfuse_output_shape` gives it: the call's dtype, unless the program gives it another.
     pub dtype: c_int,
     /// The number of axes.
     pub rank: usize,
@@ -68,11 +92,17 @@ pub enum Data {
 
 pub type Named<'a, T> = SmallVec<[(&'a str, T); 4]>;
 
-pub fn dtype_code(dtype: DType) -> Result<c_int> {
-    match dtype {
-        DType::F32 => Ok(GRADFUSE_F32),
-        DType::F64 => Ok(GRADFUSE_F64),
-        _ => Err(Failure::new(Status::Internal, format_args!("C has no dtype for {dtype}"))),
+pub fn dtype_code(element: ElementType) -> Result<c_int> {
+    match element {
+        ElementType::F32 => Ok(GRADFUSE_F32),
+        ElementType::F64 => Ok(GRADFUSE_F64),
+        ElementType::I32 => Ok(GRADFUSE_I32),
+        ElementType::I64 => Ok(GRADFUSE_I64),
+        ElementType::U8 => Ok(GRADFUSE_U8),
+        ElementType::Bool => Ok(GRADFUSE_BOOL),
+        ElementType::F16 => Ok(GRADFUSE_F16),
+        ElementType::BF16 => Ok(GRADFUSE_BF16),
+        _ => Err(Failure::new(Status::Internal, format_args!("C has no dtype for {element}"))),
     }
 }
 
@@ -104,14 +134,7 @@ impl GradfuseInput {
         // SAFETY: as the caller promises.
         unsafe {
             let label = Label("input", pointer::text(self.name, "the name of an input")?);
-            let input = match self.dtype {
-                GRADFUSE_F32 => self.of::<f32>(label, data),
-                GRADFUSE_F64 => self.of::<f64>(label, data),
-                GRADFUSE_I32 => self.of::<i32>(label, data),
-                GRADFUSE_I64 => self.of::<i64>(label, data),
-                GRADFUSE_U8 => self.of::<u8>(label, data),
-                code => Err(Failure::argument(format_args!("{label} has no dtype {code}"))),
-            };
+            let input = with_dtype!(self.dtype, label, T => self.of::<T>(label, data));
             Ok((label.1, input?))
         }
     }
@@ -129,6 +152,8 @@ impl GradfuseInput {
         // SAFETY: as the caller of `convert` promises, and there is a stride for each axis.
         Ok(unsafe {
             match self.rank {
+                // Any byte may stand for a truth value, which a Rust `bool` must not hold.
+                0 if self.dtype == GRADFUSE_BOOL => (start.cast::<u8>().read() != 0).into(),
                 0 => start.read_unaligned().into(),
                 _ => Input::from_raw_parts(start, &layout.shape, &layout.strides),
             }
@@ -143,16 +168,12 @@ impl GradfuseOutput {
         // SAFETY: as the caller promises.
         unsafe {
             let label = Label("output", pointer::text(self.name, "the name of an output")?);
-            let output = match self.dtype {
-                GRADFUSE_F32 => self.of::<f32>(label),
-                GRADFUSE_F64 => self.of::<f64>(label),
-                code => Err(Failure::argument(format_args!("{label} has no float dtype {code}"))),
-            };
+            let output = with_dtype!(self.dtype, label, T => self.of::<T>(label));
             Ok((label.1, output?))
         }
     }
 
-    unsafe fn of<T: Float>(&self, label: Label) -> Result<Output<'_>> {
+    unsafe fn of<T: Element>(&self, label: Label) -> Result<Output<'_>> {
         // SAFETY: as the caller of `convert` promises, and there is a stride for each axis.
         unsafe {
             let layout = Layout::new::<T>(label, self.rank, self.shape, self.strides)?;

@@ -121,7 +121,7 @@ pub unsafe extern "C" fn gradfuse_set_threads(
 }
 
 /// Sets the dtype of every call to `GRADFUSE_F32` or `GRADFUSE_F64`. With `GRADFUSE_AUTO` it is f32
-/// where there are float inputs of rank 1 or more and all those are f32, else f64.
+/// where there are float inputs of rank 1 or more and none of those is f64, else f64.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gradfuse_set_dtype(program: *mut GradfuseProgram, dtype: c_int) -> Status {
     guard(|| {
@@ -161,7 +161,7 @@ pub unsafe extern "C" fn gradfuse_outputs(
 /// The array that an output needs.
 #[repr(C)]
 pub struct GradfuseShape {
-    /// `GRADFUSE_F32` or `GRADFUSE_F64`.
+    /// The call's dtype, unless the program gives the output another.
     pub dtype: c_int,
     /// The number of axes.
     pub rank: usize,
@@ -196,7 +196,7 @@ pub unsafe extern "C" fn gradfuse_output_shape(
         for (axis, &extent) in extents.iter().enumerate() {
             shape[axis] = extent as isize;
         }
-        let dtype = array::dtype_code(description.dtype)?;
+        let dtype = array::dtype_code(description.output_types[position])?;
         result.write(GradfuseShape { dtype, rank: extents.len(), shape });
         Ok(())
     })

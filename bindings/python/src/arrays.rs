@@ -1,6 +1,7 @@
 //! NumPy arrays into and out of a call, without copies.
 
-use gradfuse::{DType, Element, Float, Input, Outputs};
+use gradfuse::half::{bf16, f16};
+use gradfuse::{Element, ElementType, Input, Outputs};
 use numpy::{PyArray, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -63,6 +64,10 @@ fn in_place(value: &Bound<'_, PyAny>) -> Option<Input<'static>> {
         return None;
     }
     match (dtype.kind(), dtype.itemsize()) {
+        (b'f', 2) => borrow::<f16>(array),
+        (b'V', 2) if dtype.typeobj().name().is_ok_and(|name| name == "bfloat16") => {
+            borrow::<bf16>(array)
+        }
         (b'f', 4) => borrow::<f32>(array),
         (b'f', 8) => borrow::<f64>(array),
         (b'i', 1) => borrow::<i8>(array),
@@ -100,20 +105,44 @@ fn borrow<T: Element>(array: &Bound<'_, PyUntypedArray>) -> Option<Input<'static
 #[pyclass(frozen, module = "gradfuse._native")]
 struct Memory(Outputs);
 
+/// What NumPy and PyTorch call the type of an output.
+pub fn type_name(element: ElementType) -> &'static str {
+    match element {
+        ElementType::F16 => "float16",
+        ElementType::BF16 => "bfloat16",
+        ElementType::F32 => "float32",
+        ElementType::I32 => "int32",
+        ElementType::I64 => "int64",
+        ElementType::U8 => "uint8",
+        ElementType::Bool => "bool",
+        _ => "float64",
+    }
+}
+
 /// Each output as an array, in the program's order.
 pub fn by_name(py: Python<'_>, outputs: Outputs) -> PyResult<Bound<'_, PyDict>> {
     let arrays = PyDict::new(py);
     for output in outputs.separate() {
         let memory = Bound::new(py, Memory(output))?;
-        match memory.get().0.dtype() {
-            DType::F32 => insert::<f32>(&arrays, &memory)?,
+        match memory.get().0.types()[0] {
+            ElementType::F16 => insert::<f16>(&arrays, &memory)?,
+            ElementType::BF16 => {
+                // It tells NumPy of the type.
+                py.import("ml_dtypes")?;
+                insert::<bf16>(&arrays, &memory)?
+            }
+            ElementType::F32 => insert::<f32>(&arrays, &memory)?,
+            ElementType::I32 => insert::<i32>(&arrays, &memory)?,
+            ElementType::I64 => insert::<i64>(&arrays, &memory)?,
+            ElementType::U8 => insert::<u8>(&arrays, &memory)?,
+            ElementType::Bool => insert::<bool>(&arrays, &memory)?,
             _ => insert::<f64>(&arrays, &memory)?,
         }
     }
     Ok(arrays)
 }
 
-fn insert<'py, T: Float + numpy::Element>(
+fn insert<'py, T: Element + numpy::Element>(
     arrays: &Bound<'py, PyDict>,
     memory: &Bound<'py, Memory>,
 ) -> PyResult<()> {

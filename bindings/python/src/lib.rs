@@ -94,18 +94,18 @@ impl Program {
         interruptible(py, || self.program.dump(stage, format, &inputs))
     }
 
-    /// The name of the dtype, and the shape of each output, that a call with these inputs would give.
+    /// The name of the dtype and the shape of each output that a call with these inputs would give.
     #[pyo3(signature = (**inputs))]
     fn _describe(
         &self,
         py: Python<'_>,
         inputs: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<(&'static str, Vec<Vec<usize>>)> {
+    ) -> PyResult<Vec<(&'static str, Vec<usize>)>> {
         let arguments = Arguments::new(inputs)?;
         let inputs = arguments.inputs()?;
         let description = interruptible(py, || self.program.describe(&inputs))?;
-        let dtype = if description.dtype == DType::F32 { "float32" } else { "float64" };
-        Ok((dtype, description.output_shapes))
+        let types = description.output_types.into_iter().map(arrays::type_name);
+        Ok(types.zip(description.output_shapes).collect())
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, Recipe<'_>) {

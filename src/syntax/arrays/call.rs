@@ -105,7 +105,12 @@ impl<'c, 'w> Call<'c, 'w> {
     /// The result of `op`, cast to any `dtype` that is given.
     pub(super) fn give(&mut self, op: Op, operands: &[NodeId]) -> Result<Meaning> {
         let result = self.push(op, operands)?;
-        let Some(item) = self.optional("dtype") else { return Ok(Meaning::Node(result)) };
+        let given = if self.function.name == "astype" {
+            self.argument("dtype")
+        } else {
+            self.optional("dtype")
+        };
+        let Some(item) = given else { return Ok(Meaning::Node(result)) };
         let element =
             if let Meaning::Text(name) = &item.meaning { dtype_named(name) } else { None };
         let names = "bool uint8 int32 int64 float16 bfloat16 float32 float64";

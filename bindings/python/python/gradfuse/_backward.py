@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from ._native import Error, Program
 
+_STRING = "|".join(rf"{quote}(?:\\.|.)*?{quote}" for quote in ('"""', "'''", '"', "'"))
 # Comments, line ends that follow a backslash, and the invisible spaces that text may hold.
-_BLANK = re.compile(r"#[^\r\n]*|\\(?:\r\n|\r|\n)|[\u200b\ufeff]")
+_BLANK = r"#[^\r\n]*|\\(?:\r\n|\r|\n)|[\u200b\ufeff]"
+_STRING_OR_BLANK = re.compile(f"({_STRING})|{_BLANK}", re.DOTALL)
 _RETURN = re.compile(r"\s*return\b")
 # The targets of `=`, or of an update such as `+=`. A comparison does not match.
-_ASSIGNMENT = re.compile(r"(.*?)(?:\*\*|[-+*/^@&|\u2212\xd7\xb7\u22c5\xf7])?(?<![<>!=])=(?!=)")
+_ASSIGNMENT = re.compile(r"(.*?)(?:\*\*|//|[-+*/%^@&|\u2212\xd7\xb7\u22c5\xf7])?(?<![<>!=])=(?!=)")
 
 
 def backward_text(
@@ -48,25 +50,29 @@ def _naming_outputs(text: str, names: list[str]) -> str:
     end = len(re.sub(r"[\s;]", " ", outline).rstrip())
     start = max(outline.rfind(separator, 0, end) for separator in ";\r\n") + 1
     if assignment := _ASSIGNMENT.match(outline, start, end):
-        before, value = text[:end] + "\n", text[start : assignment.end(1)]
+        subscript = outline.find("[", start, assignment.end(1))
+        before, value = text[:end] + "\n", text[start : max(subscript, 0) or assignment.end(1)]
     else:
         keyword = _RETURN.match(outline, start, end)
         before, value = text[:start], text[keyword.end() if keyword else start : end]
-    unpacking = f"{before}{', '.join(names)}, = {value}"
     # One output may be a value or a list of one, as from a function. Only the parser can tell.
-    try:
-        Program(unpacking)
-    except Error:
-        if len(names) > 1:
-            raise
+    if len(names) == 1 and _parses(f"{before}{names[0]} = -({value})"):
         return f"{before}{names[0]} = {value}"
-    return unpacking
+    return f"{before}{', '.join(names)}, = {value}"
+
+
+def _parses(text: str) -> bool:
+    try:
+        Program(text)
+    except Error:
+        return False
+    return True
 
 
 def _outline(text: str) -> str:
-    """The text with blanks as spaces, and with dots for all that stands inside brackets."""
+    """The text with blanks as spaces, and with dots for strings and all that is inside brackets."""
     characters, depth = [], 0
-    for character in _BLANK.sub(lambda blank: " " * len(blank[0]), text):
+    for character in _STRING_OR_BLANK.sub(lambda it: ("." if it[1] else " ") * len(it[0]), text):
         depth -= character in ")]"
         characters.append("." if depth else character)
         depth += character in "(["

@@ -16,10 +16,10 @@ def readable(name: str, value: object) -> float | NDArray[Any]:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"the input `{name}` is not an array: {error}") from None
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
         found = f"{type(value).__name__} of dtype {array.dtype}"
         raise TypeError(f"the input `{name}` must hold real numbers, but is a {found}")
     dtype = array.dtype.newbyteorder("=")
-    if dtype.kind == "f":
-        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    if dtype.kind == "f" and dtype.itemsize not in (2, 4, 8):
+        dtype = np.dtype(np.float32 if dtype.itemsize < 4 else np.float64)
     return array.astype(dtype, copy=any(stride % array.itemsize for stride in array.strides))

@@ -1,6 +1,7 @@
 """A call of a program as an operator of PyTorch's, which its tracers can record and replay."""
 
 import functools
+import importlib
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
@@ -71,26 +72,41 @@ def _inputs(
     return {name: next(sources[kind]) for name, kind in names}
 
 
+def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+    if dtype == torch.bfloat16:
+        importlib.import_module("ml_dtypes")  # It tells NumPy of the type.
+    return np.dtype(str(dtype).removeprefix("torch."))
+
+
 def _viewed(tensor: torch.Tensor) -> NDArray[Any]:
     """The tensor's own memory. `.numpy()` would forbid it ever to be resized again."""
     # A head may be a lazy zero or negation, but the dispatcher has by now given it data.
-    return np.from_dlpack(torch.Tensor.detach(tensor))
+    detached = torch.Tensor.detach(tensor)
+    if tensor.dtype == torch.bfloat16:
+        return np.from_dlpack(detached.view(torch.int16)).view(_numpy_dtype(tensor.dtype))
+    return np.from_dlpack(detached)
+
+
+def _tensor(array: NDArray[Any]) -> torch.Tensor:
+    if array.dtype.kind == "V":  # bfloat16
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def _placeholder(tensor: torch.Tensor) -> NDArray[Any]:
-    element = np.zeros((), str(tensor.dtype).removeprefix("torch."))
+    element = np.zeros((), _numpy_dtype(tensor.dtype))
     return np.broadcast_to(element, [int(extent) for extent in tensor.shape])
 
 
 def _run(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:
     outputs = owner.program(**_inputs(owner, kinds, map(_viewed, tensors), numbers))
-    return [torch.from_numpy(output) for output in outputs.values()]
+    return [_tensor(output) for output in outputs.values()]
 
 
 def _describe(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:
     inputs = _inputs(owner, kinds, map(_placeholder, tensors), numbers)
-    dtype, shapes = owner.program._describe(**inputs)
-    return [torch.empty(shape, dtype=getattr(torch, dtype), device="meta") for shape in shapes]
+    forms = owner.program._describe(**inputs)
+    return [torch.empty(shape, dtype=getattr(torch, name), device="meta") for name, shape in forms]
 
 
 def _replay(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:

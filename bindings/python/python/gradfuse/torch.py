@@ -80,7 +80,7 @@ def _checked(name: str, value: _Given | np.ndarray[Any, Any]) -> Argument:
         raise ValueError(f"gradfuse runs on the CPU, but the input `{name}` is on {value.device}")
     if value.layout != torch.strided:
         raise TypeError(f"the input `{name}` must be dense, but its layout is {value.layout}")
-    return value.float() if value.is_floating_point() and value.element_size() < 4 else value
+    return value.float() if value.is_floating_point() and value.element_size() < 2 else value
 
 
 class _Node(torch.autograd.Function):

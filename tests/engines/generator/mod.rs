@@ -2,12 +2,15 @@
 //!
 //! Values stay moderate and branches depend only on inputs, so that rounding cannot flip one.
 
+mod arrays;
+
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use ndarray::ArrayD;
 
 use crate::common::*;
+pub use arrays::ARRAYS;
 
 const UNARY: &[&str] = &[
     "tanh($)",

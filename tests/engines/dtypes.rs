@@ -1,0 +1,146 @@
+//! Half precision, casts to f64, and whole numbers that floats cannot hold.
+
+use gradfuse::half::{bf16, f16};
+use gradfuse::{DType, ElementType, ErrorKind, Format, Input, Program, Stage, inputs, outputs};
+use ndarray::{Array1, Array2, s};
+
+use crate::common::*;
+
+fn everywhere(text: &str) -> impl Iterator<Item = Program> {
+    let program = Program::parse(text).unwrap();
+    setups().map(move |options| program.with_options(options).unwrap())
+}
+
+/// Checks that a half type is computed on in f32 and rounded once, for every number that it has.
+macro_rules! halves {
+    ($test:ident, $half:ty, $name:literal) => {
+        #[test]
+        fn $test() {
+            let x = Array2::from_shape_fn((256, 256), |(high, low)| <$half>::from_bits((high << 8 | low) as u16));
+            let scaled = |x: $half| <$half>::from_f32(x.to_f32() * 1.1);
+            let is_same = |a: &$half, b: &$half| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
+            for program in everywhere(concat!("astype(x * 1.1, ", $name, ")")) {
+                for x in [x.view(), x.t(), x.slice(s![..;-1, 1..;3]), x.slice(s![60..62, ..3])] {
+                    let outputs = program.run(inputs! { "x" => x }).unwrap();
+                    assert_eq!(outputs.dtype(), DType::F32);
+                    let got: ndarray::ArrayView2<$half> = outputs.get("out").unwrap();
+                    assert!(ndarray::Zip::from(got).and(&x.mapv(scaled)).all(is_same));
+                    let mut turned = Array2::from_elem((x.ncols(), x.nrows()), <$half>::ZERO).reversed_axes();
+                    program.run_into(inputs! { "x" => x }, outputs! { "out" => &mut turned }).unwrap();
+                    assert!(ndarray::Zip::from(got).and(&turned).all(is_same));
+                }
+            }
+        }
+    };
+}
+
+halves!(every_f16_is_read_and_written, f16, "float16");
+halves!(every_bf16_is_read_and_written, bf16, "bfloat16");
+
+#[test]
+fn a_half_array_serves_every_kind_of_step_as_its_f32_copy_does() {
+    let text = "a = x @ x.T; b = cumsum(x, axis=0); c = x[argmax(x, axis=1)]; d = grad(sum(x[1:, ::2]**2), x)
+        e = solve(x[:, :48] + 99 * eye(48), x); f = sort(reshape(x, (-1,))); return a, b, c, d, e, f";
+    let x = uniform(&mut fastrand::Rng::with_seed(0), &[48, 50], -8.0, 8.0)
+        .mapv(|x| bf16::from_f64(x.round()));
+    for program in everywhere(text) {
+        let run = |x: Input| results(&program, &program.run([("x", x)]).unwrap());
+        assert_eq!(run((&x).into()), run((&x.mapv(bf16::to_f32)).into()));
+    }
+}
+
+#[test]
+fn a_half_array_is_not_copied() {
+    let program = Program::parse("astype(2 * x, bfloat16)").unwrap();
+    let description = program.describe([("x", Input::placeholder::<bf16>(&[1 << 22]))]).unwrap();
+    assert_eq!(
+        (description.dtype, &description.output_types[..]),
+        (DType::F32, &[ElementType::BF16][..])
+    );
+    assert_eq!(description.bytes_moved, 4 << 22);
+    assert!(description.bytes_allocated < (2 << 22) + (1 << 16), "{description:?}");
+}
+
+#[test]
+fn a_rounding_has_slope_one_and_a_cast_to_an_integer_none() {
+    let text = "y = astype(x, bfloat16)**2 + astype(x, int64); g = grad(y, x); return y, g";
+    Case::new(text)
+        .input("x", [257.0, -1.5])
+        .exactly("y", [65793.0, 1.25])
+        .exactly("g", [512.0, -3.0])
+        .holds();
+}
+
+#[test]
+fn what_follows_from_a_cast_to_f64_is_computed_in_it() {
+    let text = "d = astype(x, float64); y = (d + 1e-12) - d; z = astype(y, float32) * x
+        g = grad(sum(d * d / 3 + d / 7), d); h = grad(sum(y * d), x); m = d > 1; return y, z, g, h, m";
+    for program in everywhere(text) {
+        let outputs = program.run(inputs! { "x" => &[1.0f32; 2000] }).unwrap();
+        use ElementType::{F32, F64};
+        assert_eq!(
+            (outputs.dtype(), outputs.types()),
+            (DType::F32, &[F64, F32, F64, F32, F32][..])
+        );
+        let (got, gap) = (results(&program, &outputs), (1.0 + 1e-12) - 1.0);
+        assert_eq!([got["y"][1999], got["z"][0], got["m"][0]], [gap, f64::from(gap as f32), 0.0]);
+        assert!((got["g"][7] - (2.0 / 3.0 + 1.0 / 7.0)).abs() < 4e-16, "{}", got["g"][7]);
+    }
+}
+
+#[test]
+fn positions_past_the_digits_of_f32_are_exact() {
+    let count = (1 << 24) + 3;
+    let mut x = Array1::<f32>::zeros(count);
+    x[count - 2] = 1.0;
+    let program = Program::parse(
+        "at = argmax(x); y = x[at - 1] + 2 * x[at] + sum(arange(len(x)) == at); return at, y",
+    );
+    let outputs = program.unwrap().run(inputs! { "x" => &x }).unwrap();
+    assert_eq!(
+        (outputs.get::<i64>("at").unwrap(), outputs.get::<f32>("y").unwrap()),
+        (count as i64 - 2, 3.0)
+    );
+}
+
+#[test]
+fn whole_numbers_past_64_bits_are_compared_as_floats() {
+    for program in everywhere("k**3 > 0") {
+        let outputs = program.run(inputs! { "k" => &[3_000_000i64, -3_000_000, 2] }).unwrap();
+        assert_eq!(outputs.get::<&[f64]>("out").unwrap(), [1.0, 0.0, 1.0]);
+    }
+}
+
+#[test]
+fn comparing_labels_with_small_numbers_stays_in_the_dtype_of_the_call() {
+    let program = Program::parse("x * (k[:, None] == arange(10))").unwrap();
+    let inputs =
+        [("x", Input::placeholder::<f32>(&[500, 10])), ("k", Input::placeholder::<i64>(&[500]))];
+    assert!(!program.dump(Stage::Ir, Format::Text, inputs).unwrap().contains("f64"));
+}
+
+#[test]
+fn a_float_stops_at_the_ends_of_a_narrow_integer() {
+    let text =
+        "a = astype(x, uint8); b = astype(x, int32); c = astype(x, uint8) + 0; return a, b, c";
+    let ends = [f64::from(i32::MIN), 0.0, 300.0, f64::from(i32::MAX)];
+    let bytes = [0.0, 0.0, 255.0, 255.0];
+    Case::new(text)
+        .input("x", [-INF, -0.5, 300.75, 1e20])
+        .exactly("a", bytes)
+        .exactly("b", ends)
+        .exactly("c", bytes)
+        .holds();
+}
+
+#[test]
+fn an_output_is_had_only_in_its_own_type() {
+    let program = Program::parse("argmax(x)").unwrap();
+    let error = program.run(inputs! { "x" => &[1.0, 2.0] }).unwrap().get::<f64>("out").unwrap_err();
+    assert!(error.to_string().contains("is i64, not f64"), "{error}");
+    let error = program
+        .run_into(inputs! { "x" => &[1.0, 2.0] }, outputs! { "out" => &mut 0i32 })
+        .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Argument);
+    assert!(error.to_string().contains("is i64, but its array is i32"), "{error}");
+}

@@ -15,6 +15,7 @@ use crate::flat::{
 };
 use crate::graph::{Binary, NodeId, Unary};
 use crate::limits;
+use crate::shape;
 
 /// The operations that exist only until [`finish`](super::finish) has run. All are pointwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -214,7 +215,10 @@ impl Tape {
 
     pub fn alias(&mut self, value: Id, twin: Id) -> Id {
         match self.targets_of(twin) {
-            0 => value,
+            0 => {
+                let shape = shape::broadcast(&self[value].shape, &self[twin].shape);
+                shape.map_or(value, |shape| self.broadcast(value, &shape))
+            }
             _ => self.calculus(Calculus::Alias, &[value, twin]),
         }
     }

@@ -112,6 +112,7 @@ impl Trace<'_> {
         let result = match freedom(&node.op) {
             Freedom::None if jitter.is_in_rules && is_rounded_in_rule => self.evaluate(id, x)?,
             Freedom::None => return self.evaluate(id, x),
+            Freedom::OperandAndResult if self.is_exact_sum(id, x) => return self.evaluate(id, x),
             Freedom::Result => self.evaluate(id, x)?,
             Freedom::Operand => {
                 let first = arrays::reshape(&x[0].view(), x[0].shape())?;
@@ -128,6 +129,25 @@ impl Trace<'_> {
             }
         };
         Ok(jitter.shake(result, dtype, spares_exact))
+    }
+
+    /// Whether `id` adds up whole numbers that are small enough for any order to be exact. Such a sum may
+    /// become an index.
+    fn is_exact_sum(&self, id: Id, x: &[&ArrayD<f64>]) -> bool {
+        let node = &self.flat[id];
+        let terms = match node.op {
+            Op::Fold(_) | Op::Routine(Routine::Cumsum { .. }) => &x[..1],
+            Op::Matmul => x,
+            Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Routine(_) | Op::Calculus(_) => {
+                return false;
+            }
+        };
+        let size = |x: &&ArrayD<f64>| {
+            x.iter()
+                .map(|&it| if it.fract() == 0.0 { it.abs() } else { f64::INFINITY })
+                .sum::<f64>()
+        };
+        terms.iter().map(size).product::<f64>() < node.dtype.float.exact_below()
     }
 }
 

@@ -9,9 +9,10 @@ use super::item::{Item, Meaning, Writer};
 use super::mistakes::Mistakes;
 use super::parser::STEPS;
 use super::{File, Span, arguments, scope};
+use crate::cancel;
 use crate::diagnostic::Result;
 use crate::graph::{Arranging, Draft, Measure, NodeId, Op, Unary, too_large};
-use crate::{cancel, limits};
+use crate::limits;
 
 /// A returned expression longer than this is named by its position, not by its text.
 const LONGEST_NAME: usize = 64;

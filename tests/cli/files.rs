@@ -204,3 +204,14 @@ fn an_archive_that_cannot_be_written_gives_one_message_and_keeps_the_earlier_fil
     assert_eq!(error.lines().count(), 1, "{error}");
     assert_eq!(std::fs::read(folder.path("out.npz")).unwrap(), b"earlier");
 }
+
+#[test]
+fn outputs_are_printed_and_saved_in_their_own_types() {
+    let text = "at = argsort(x); big = astype(x > 1, bool); h = astype(x, float16); b = astype(x, bfloat16)
+        return at, big, h, b";
+    let folder = Folder::new();
+    let printed = folder.prints(&["run", "-e", text, "x=257,-0.5", "--out", "typed.npz"]);
+    assert_eq!(printed, "at = [1 0]\nbig = [ True False]\nh = [257.   -0.5]\nb = [256.   -0.5]");
+    let read_back = ["run", "-e", "y = h[at]; y[big] = 9; out = y + b", "--inputs", "typed.npz"];
+    assert_eq!(folder.prints(&read_back), "out = [265.  256.5]");
+}

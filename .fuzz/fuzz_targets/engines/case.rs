@@ -20,6 +20,12 @@ const FORMS: &[&str] = &[
     "stack([A, B], X)", "take(A, index, X)", "index_add(A, index, take(B, index, X), X)",
     "grad(A, B)", "grad(A, B, order=N)", "grad(A, B, head=C)", "jvp(A, B, C, order=N)",
     "partials(A, [B, C], 2)",
+    "cumsum(A, X)", "cumprod(A, X)", "logcumsumexp(A, X)", "prod(A, X, K)", "std(A, X)", "sort(A, X)",
+    "roll(A, N, X)", "pad(A, N, 'reflect')", "repeat(A, N, X)", "tril(A, X)", "diagonal(A, X)",
+    "A + arange(A.shape[-1])", "einsum('...i,...j->...ij', A, B)", "A % B", "solve(A, B)", "det(A)",
+    "cholesky(A @ A.mT + eye(A.shape[-2]))", "A[..., argmax(B)]", "A[astype(B, int64)]",
+    "A[index * index - N]", "A[astype(1e9 * B, int64) % len(A)]", "A[index, astype(B, int32)]",
+    "updated(A, index + X, B)", "updated(A, astype(B, int64), C)", "updated(A, B > C, 0)",
 ];
 
 /// On both sides of the vector widths.
@@ -127,7 +133,7 @@ impl Case {
 
     /// The program, with each statement's value moved by about `noise`, up or down.
     pub fn text(&self, noise: f64) -> String {
-        let mut text = String::new();
+        let mut text = "def updated(x, at, values): x[at] = values; return x\n".to_owned();
         for (id, expression) in (self.arrays.len()..).zip(&self.expressions) {
             let shift = noise * (id as f64 * noise.abs().ln()).sin();
             text += &if noise == 0.0 {

@@ -50,12 +50,22 @@ fn compare(case: &Case, simd: Simd) -> Differences {
         (Err(a), Err(b)) if a.kind() == b.kind() && a.kind() != ErrorKind::Internal => {
             return differences;
         }
+        // Rounding can decide whether a computed index is in range.
+        (Err(error), Ok(_)) | (Ok(_), Err(error))
+            if error.kind() == ErrorKind::Index && text.contains("astype") =>
+        {
+            return Differences { steady: None, unsteady: true };
+        }
         (a, b) => panic!("{text}\nfused: {:?}\nreference: {:?}", a.err(), b.err()),
     };
     let disturbed = NOISES.map(|noise| (noise, DType::F64)).into_iter().chain([(0.0, DType::F32)]);
-    let witnesses: Vec<_> = disturbed
-        .map(|(noise, dtype)| run(case, noise, interpreter(), dtype).expect(&text))
-        .collect();
+    let witnesses: Vec<_> =
+        disturbed.map(|(noise, dtype)| run(case, noise, interpreter(), dtype)).collect();
+    let is_refused = |run: &Result<_>| run.as_ref().is_err_and(|it| it.kind() == ErrorKind::Index);
+    if witnesses.iter().any(is_refused) {
+        return Differences { steady: None, unsteady: true };
+    }
+    let witnesses: Vec<_> = witnesses.into_iter().map(|run| run.expect(&text)).collect();
     for (output, (fused, reference)) in fused.iter().zip(&reference).enumerate() {
         assert_eq!(fused.shape(), reference.shape(), "{text}");
         for (at, &expected) in reference.indexed_iter() {

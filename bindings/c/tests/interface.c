@@ -94,6 +94,30 @@ static void integers_index_and_bytes_mask(void) {
     gradfuse_free(program);
 }
 
+static void outputs_have_the_types_that_the_program_gives(void) {
+    GradfuseProgram *program =
+        parse("x[drop] = 0; at = argmax(x); y = astype(2 * x, bfloat16); return at, y");
+    /* 1, 4 and 2 in half precision. */
+    const uint16_t x[] = {0x3c00, 0x4400, 0x4000};
+    const uint8_t drop[] = {0, 1, 0};
+    const GradfuseInput inputs[] = {
+        {"x", x, GRADFUSE_F16, 1, AXES(3), NULL},
+        {"drop", drop, GRADFUSE_BOOL, 1, AXES(3), NULL},
+    };
+    GradfuseShape shape;
+    SUCCEEDS(gradfuse_output_shape(program, inputs, 2, "y", &shape));
+    EXPECT(shape.dtype == GRADFUSE_BF16);
+    int64_t at;
+    uint16_t y[3];
+    const GradfuseOutput outputs[] = {
+        {"at", &at, GRADFUSE_I64, 0, NULL, NULL},
+        {"y", y, GRADFUSE_BF16, 1, AXES(3), NULL},
+    };
+    SUCCEEDS(gradfuse_run(program, inputs, 2, outputs, 2));
+    EXPECT(at == 2 && y[0] == 0x4000 && y[1] == 0 && y[2] == 0x4080);
+    gradfuse_free(program);
+}
+
 static void an_empty_array_needs_no_data(void) {
     GradfuseProgram *program = parse("sum(x)");
     double out = 1;
@@ -183,7 +207,8 @@ static void bad_arrays_are_refused_before_anything_is_written(void) {
     REFUSED(out.strides = AXES(PTRDIFF_MAX, 1), ARGUMENT, "outside memory");
     REFUSED(out.rank = 1, SHAPE, "shape");
     REFUSED(out.dtype = GRADFUSE_F32, ARGUMENT, "f32");
-    REFUSED(out.dtype = GRADFUSE_I64, ARGUMENT, "dtype");
+    REFUSED(out.dtype = GRADFUSE_I64, ARGUMENT, "i64");
+    REFUSED(out.dtype = 99, ARGUMENT, "dtype");
     FAILS(gradfuse_run(program, NULL, 1, &sound_output, 1), ARGUMENT, "`inputs` is null");
     FAILS(gradfuse_run(program, &sound_input, 1, NULL, 1), ARGUMENT, "`outputs` is null");
     FAILS(gradfuse_run(program, &sound_input, 1, NULL, 0), ARGUMENT, "`out` is missing");
@@ -228,6 +253,7 @@ int main(void) {
     names_and_shapes_are_known_without_data();
     strided_arrays_are_read_and_written_in_place();
     integers_index_and_bytes_mask();
+    outputs_have_the_types_that_the_program_gives();
     an_empty_array_needs_no_data();
     stages_are_dumped();
     bad_text_and_handles_are_refused();

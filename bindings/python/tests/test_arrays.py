@@ -3,6 +3,7 @@
 import gc
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -151,3 +152,26 @@ def test_a_dropped_output_is_reused_without_page_faults():
     for _ in range(20):
         double(x=x)
     assert faults() - before < 20 * x.nbytes / 2**21 / 2
+
+
+@pytest.mark.parametrize(
+    "dtype", [bool, np.uint8, np.int32, np.int64, np.float16, ml_dtypes.bfloat16, np.float32]
+)
+def test_each_type_goes_in_and_comes_out(dtype):
+    x = (50 * GRID).astype(dtype).T
+    out = gradfuse.compile(f"astype(x * 2, {np.dtype(dtype).name})")(x=x)["out"]
+    assert out.dtype == dtype
+    assert_array_equal(out, (x.astype(np.float32) * 2).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_half_precision_is_not_copied(dtype):
+    x = GRID.astype(dtype)
+    total = gradfuse.compile("sum(x)")
+    tracemalloc.start()
+    out = total(x=x)["out"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+    assert out.dtype == np.float32
+    assert_allclose(out, x.astype(np.float64).sum(), rtol=1e-6)

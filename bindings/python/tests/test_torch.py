@@ -32,6 +32,10 @@ def draw(*shapes, dtype=torch.float64):
         ("softmax(tanh(x @ w + b))", [(3, 2), (2, 4), (4,)]),
         ("grad(exp(x * y), x, order=2)", [(3,), (3,)]),
         ("x[1:] * x[:-1]**2", [(4,)]),
+        ("solve(a + 3 * eye(len(a)), sort(b)) * cumsum(b)", [(3, 3), (3,)]),
+        ("y = x * x; y[x.size // 2] *= x[0]", [(4,)]),
+        ("y = x**3; y %= 10", [(1,)]),
+        ('def f(a):\n  """x; y = (#"""\n  return a\neinsum("i,i->i", f(x), x)', [(2,)]),
     ],
 )
 def test_gradients_match_finite_differences(text, shapes):
@@ -253,3 +257,12 @@ def test_a_numpy_scalar_made_inside_a_compiled_function_is_a_plain_number():
     f, x = function("a * x"), torch.ones(3)
     y = torch.compile(lambda x: f(np.sqrt(4.0), x) + 1, backend="eager")(x)
     assert_close(y, 3 * x)
+
+
+def test_outputs_keep_their_types_and_integers_pass_no_gradient():
+    [x] = draw((2000,), dtype=torch.bfloat16)
+    f = function("y = astype(x * x, bfloat16); at = argmax(x); return y, at")
+    for y, at in f(x), make_fx(lambda x: f(x), tracing_mode="fake")(x.detach())(x):
+        assert_close((y, at), (x * x, x.argmax()))
+        assert not at.requires_grad
+        assert_close(grad(y.sum(), x)[0], 2 * x)

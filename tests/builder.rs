@@ -265,7 +265,7 @@ fn parsed_text_uses_the_bound_values_themselves() {
 fn text_that_fails_to_parse_leaves_the_graph_usable() {
     let graph = Graph::new();
     let x = graph.input("x");
-    assert_eq!(graph.parse("a = w * x\na[a]", []).unwrap_err().line(), Some(2));
+    assert_eq!(graph.parse("a = w * x\na[::0]", []).unwrap_err().line(), Some(2));
     assert!(graph.parse("r", [("r", x), ("r", -x)]).unwrap_err().message().contains("twice"));
     assert_eq!(program(x + 1).inputs(), ["x"]);
 }

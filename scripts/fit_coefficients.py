@@ -5,6 +5,7 @@ Run `python scripts/fit_coefficients.py`; it needs mpmath and NumPy.
 
 import textwrap
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ TYPES: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float6
 POINTS = 240
 LAWSON_STEPS = 300
 DENOMINATOR_STEPS = 6
+CENTRE = 0.75  # the square of where the tail of erfinv starts
+BESSEL_FAR = 16  # where the second fit of a Bessel function takes over
 
 HEADER = """\
 //! Minimax coefficients, the constant term first. `scripts/fit_coefficients.py` writes this file.
@@ -44,6 +47,7 @@ class Fit(NamedTuple):
     denominator_degree: tuple[int, int] = (0, 0)
     constant: Real = None  # the constant term, where it is not left to the fit
     size: Function | None = None  # what an error is measured against, if not the function
+    spread: float = 2  # on a long interval, half of the points lie below this
 
 
 def of_root(function: Function) -> Function:
@@ -60,6 +64,68 @@ def log2_ratio(z: Real) -> Real:
 
 def erfcx(x: Real) -> Real:
     return mp.erfc(x) * mp.exp(x * x)
+
+
+def erfcx_fraction(level: int, x: Real) -> Real:
+    """The tail of erfcx's continued fraction from this level on."""
+    # Each level cancels up to twice the digits of x.
+    with mp.workdps(60 + 20 * level):
+        tail = 1 / (mp.sqrt(mp.pi) * erfcx(x)) - x
+        for k in range(1, level):
+            tail = k / (2 * tail) - x
+        return tail
+
+
+def erfcx_fit(level: int, degree: tuple[int, int]) -> Fit:
+    fraction = cache(partial(erfcx_fraction, level))
+    return Fit(
+        f"ERFCX_{level}",
+        f"t({level}), where t(k) = k / (2 (x + t(k + 1))) and erfcx(x) = 1 / (√π (x + t(1)))",
+        fraction,
+        0,
+        (1e4, 1e9),
+        degree,
+        (degree[0] + 1, degree[1] + 1),
+        constant=mp.gamma((level + 1) / 2) / mp.gamma(level / 2),
+        size=lambda x: x + fraction(x),
+        spread=2 * level**0.5,
+    )
+
+
+def inverse_mills(x: Real) -> Real:
+    return mp.exp(-x * x / 2) / mp.ncdf(-x)
+
+
+def central_erfinv(w: Real) -> Real:
+    return mp.erfinv(mp.sqrt(CENTRE - w)) / mp.sqrt(CENTRE - w)
+
+
+def tail_erfinv(t: Real) -> Real:
+    """The y with erfc(y) = exp(-t²)."""
+    return mp.findroot(lambda y: mp.log(mp.erfc(y)) + t * t, t)
+
+
+def i0e_derivative(n: int, x: Real) -> Real:
+    return mp.binomial(2 * n, n) / (-2) ** n * mp.hyp1f1(n + 0.5, n + 1, -2 * x)
+
+
+def bessel_fits(
+    name: str, formula: str, f: Function, near: tuple[int, int], far: tuple[int, int]
+) -> list[Fit]:
+    """Two fits, of these degrees, for a function that levels off."""
+
+    def size(x: Real) -> Real:
+        # A slope has a zero, where the error is measured against the limit.
+        return max(abs(f(x)), 1 / mp.sqrt(8 * mp.pi))
+
+    text, end = f"{formula} - 1/2", 1 / (BESSEL_FAR + 1)
+    first = Fit(f"{name}_NEAR", text, lambda x: f(x) - 0.5, 0, (BESSEL_FAR,) * 2, near, near)
+    text += ", where z = 1 / (x + 1)"
+    second = Fit(f"{name}_FAR", text, lambda z: f(1 / z - 1) - 0.5, 0, (end, end), far)
+    return [
+        first._replace(constant=f(0) - 0.5, size=size, spread=6),
+        second._replace(size=lambda z: size(1 / z - 1)),
+    ]
 
 
 def stirling_rest(x: Real) -> Real:
@@ -112,17 +178,38 @@ FITS = [
     polygamma_fit(1, (4, 8)),
     polygamma_fit(2, (4, 9)),
     polygamma_fit(3, (5, 10)),
+    erfcx_fit(1, (3, 9)),
+    erfcx_fit(2, (3, 9)),
+    erfcx_fit(5, (4, 9)),
+    erfcx_fit(33, (4, 10)),
+    erfcx_fit(300, (4, 10)),
+    Fit("NDTR", "exp(-x² / 2) / ndtr(-x) - √(2π) x",
+        lambda x: inverse_mills(x) - mp.sqrt(2 * mp.pi) * x, 0, (14.3, 38.6), (4, 9), (5, 10),
+        constant=2, size=inverse_mills),
+    Fit("ERFINV", f"erfinv(x) / x - 1, where w = {CENTRE} - x²", lambda w: central_erfinv(w) - 1,
+        0, (CENTRE, CENTRE), (4, 8), (4, 8), size=central_erfinv),
+    Fit("ERFINV_TAIL", "t - erfinv(1 - exp(-t²))", lambda t: t - tail_erfinv(t),
+        1.41, (10.2, 27.3), (4, 11), (4, 11), size=tail_erfinv),
+    *bessel_fits("I0E", "(x + 1)^0.5 i0e(x)",
+                 lambda x: (x + 1) ** 0.5 * i0e_derivative(0, x), (7, 14), (4, 12)),
+    *bessel_fits("I1E", "(x + 1)^1.5 i1e(x) / x",
+                 lambda x: (x + 1) ** 1.5 * mp.hyp1f1(1.5, 3, -2 * x) / 2, (6, 14), (4, 12)),
+    *bessel_fits("I0E_SLOPE", "-(x + 1)^1.5 i0e'(x)",
+                 lambda x: -(x + 1) ** 1.5 * i0e_derivative(1, x), (7, 15), (4, 13)),
+    *bessel_fits("I1E_SLOPE", "-(x + 1)^1.5 i1e'(x)",
+                 lambda x: -(x + 1) ** 1.5 * (i0e_derivative(1, x) + i0e_derivative(2, x)),
+                 (7, 15), (4, 13)),
 ]
 # fmt: on
 
 
-def grid(low: float, high: float) -> list[Real]:
-    """Chebyshev points; on a long interval, those of x / (x + 2)."""
+def grid(low: float, high: float, spread: float) -> list[Real]:
+    """Chebyshev points; on a long interval, those of x / (x + spread)."""
     nodes = [(1 - mp.cospi(mp.mpf(2 * k + 1) / (2 * POINTS))) / 2 for k in range(POINTS)]
     if high - low < 5:
         return [low + (high - low) * t for t in nodes]
-    end = mp.mpf(high) / (high + 2)
-    return [2 * t * end / (1 - t * end) for t in nodes]
+    end = mp.mpf(high - low) / (high - low + spread)
+    return [low + spread * t * end / (1 - t * end) for t in nodes]
 
 
 def remove(basis: list[list[Real]], vector: list[Real]) -> tuple[list[Real], list[Real]]:
@@ -163,7 +250,7 @@ def horner(coefficients: list[Real], x: Real) -> Real:
 
 def solve(fit: Fit, which: int, kind: type[np.floating]) -> tuple[list[Real], list[Real], float]:
     """The rounded numerator and denominator, and their error in eps."""
-    xs = grid(fit.low, fit.high[which])
+    xs = grid(fit.low, fit.high[which], fit.spread)
     values = [fit.function(x) for x in xs]
     sizes = [fit.size(x) for x in xs] if fit.size else values
     fixed = [] if fit.constant is None else [kind(float(fit.constant))]

@@ -19,6 +19,7 @@ mp.mp.prec = 128
 Real = Any  # mpmath has no type annotations
 RNG = np.random.default_rng(0)
 POLYGAMMA_ORDERS = [0, 1, 2, 3, 4, 5, 8, 16, 33, 130, 170]
+SPECIAL_KINDS = {"weighted", "beta", "scaled", "left_tail", "probability", "half_turns", "bessel"}
 
 
 def sigmoid(x: Real) -> Real:
@@ -38,6 +39,39 @@ def polygamma(n: int, x: Real) -> Real:
         return mp.psi(n, x)
     steps = mp.fsum((x + k) ** -(n + 1) for k in range(64))
     return mp.psi(n, x + 64) - (-1) ** n * mp.fac(n) * steps
+
+
+def erfcx(x: Real) -> Real:
+    if x < 1e100:
+        return mp.erfc(x) * mp.exp(mp.fmul(x, x, exact=True))
+    # mpmath's erfc overflows here, where the asymptotic series needs only a few terms.
+    return mp.hyp2f0(0.5, 1, -1 / x**2) / (x * mp.sqrt(mp.pi))
+
+
+def erfcinv(q: Real) -> Real:
+    """By Newton's method on the logarithm, for q up to 1."""
+    y, step = mp.sqrt(-mp.log(q)), 1
+    while y and abs(step) > y * mp.sqrt(mp.eps):
+        scaled = erfcx(y)
+        step = (mp.log(scaled / q) - y * y) * scaled * mp.sqrt(mp.pi) / 2
+        y += step
+    return y
+
+
+def erfinv(x: Real) -> Real:
+    return mp.erfinv(x) if abs(x) < 0.5 else mp.sign(x) * erfcinv(1 - abs(x))
+
+
+def ndtri(p: Real) -> Real:
+    return mp.sqrt(2) * (-erfcinv(2 * p) if p < 0.25 else erfinv(2 * p - 1))
+
+
+def i0e(x: Real) -> Real:
+    return mp.hyp1f1(0.5, 1, -2 * abs(x))
+
+
+def i1e(x: Real) -> Real:
+    return x / 2 * mp.hyp1f1(1.5, 3, -2 * abs(x))
 
 
 # Each function, with the kind of range that its arguments come from.
@@ -81,6 +115,13 @@ FUNCTIONS: dict[str, tuple[Callable[..., Real], str]] = {
     "Hypot": (mp.hypot, "pair"),
     "Arctan2": (mp.atan2, "pair"),
     "Logaddexp": (lambda a, b: max(a, b) + softplus(-abs(a - b)), "exponents"),
+    "Erfinv": (erfinv, "unit"),
+    "Erfcx(0)": (erfcx, "scaled"),
+    "Ndtr": (mp.ncdf, "bell"),
+    "Ndtri": (ndtri, "probability"),
+    "Sinc(0)": (mp.sincpi, "half_turns"),
+    "I0e(0)": (i0e, "bessel"),
+    "I1e(0)": (i1e, "bessel"),
 }
 
 # Where a function is allowed what rounding its arguments could do: |x f'|, summed over them.
@@ -95,8 +136,38 @@ SLACK: dict[str, Callable[..., Real]] = {
 }
 
 
+def draw_special(kind: str, info: np.finfo, turn: int) -> list[float]:
+    """As `draw`, for the kinds in `SPECIAL_KINDS`."""
+    uniform = RNG.uniform
+    sign, top = RNG.choice([-1.0, 1.0]), float(np.log(info.max))
+    huge, tiny = 2 ** uniform(0, info.maxexp - 1e-6), 2 ** uniform(info.minexp - info.nmant, -1)
+    small, large = 2 ** uniform(-info.nmant + 1, -1), 2 ** uniform(0, 32)
+    if kind == "weighted":
+        return [uniform(-9, 9), [huge, small, 1 + sign * small, uniform(0, 4)][turn % 4]]
+    if kind == "beta":
+        sizes = [uniform(0, 3), uniform(0, 20), large, small, huge**0.25]
+        return [sizes[turn % 5] * uniform(0.5, 1), sizes[turn // 3 % 5]]
+    parts = {
+        "scaled": [
+            uniform(-2, 2),
+            uniform(0, 12),
+            -uniform(0, top**0.5),
+            sign * small,
+            large,
+            huge,
+        ],
+        "left_tail": [uniform(-4, 2), uniform(-12, 6), uniform(0, 2 * top) ** 0.5, -large, -huge],
+        "probability": [uniform(0, 1), small, 1 - small, (1 + sign * small) / 2, tiny],
+        "half_turns": [uniform(-2, 2), uniform(-15, 15), sign * small, 3 + small, large, small**4],
+        "bessel": [uniform(-3, 3), uniform(-20, 20), uniform(0, 80), sign * small, large, huge],
+    }[kind]
+    return [parts[turn % len(parts)]]
+
+
 def draw(kind: str, info: np.finfo, turn: int) -> list[float]:
     """One call's arguments. Successive turns visit the parts of the range."""
+    if kind in SPECIAL_KINDS:
+        return draw_special(kind, info, turn)
     uniform = RNG.uniform
     sign, top = RNG.choice([-1.0, 1.0]), float(np.log(info.max))
     anywhere = 2 ** uniform(info.minexp - info.nmant, info.maxexp - 1e-6)

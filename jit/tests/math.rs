@@ -360,7 +360,11 @@ fn powers_of_one_base_share_its_logarithm() {
 
 #[test]
 fn costs_are_within_a_third_of_the_counts() {
-    for (function, float) in functions().into_iter().flat_map(|f| FLOATS.map(|float| (f, float))) {
+    let families = [Unary::Erfcx, Unary::Sinc, Unary::I0e, Unary::I1e];
+    let derivatives = [1, 2, 4, 8, 33, 128, 400].map(|order| families.map(|it| it(order)));
+    let derivatives = derivatives.into_iter().flatten().map(Function::Unary);
+    let functions = functions().into_iter().chain(derivatives);
+    for (function, float) in functions.flat_map(|f| FLOATS.map(|float| (f, float))) {
         let kernel = function.kernel(float);
         let estimate = cost(&kernel.body[2], float) as usize;
         let count = operations(&kernel, 6);

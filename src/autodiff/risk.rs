@@ -181,6 +181,7 @@ fn is_bounded(node: &Node<Calculus>) -> bool {
             node.op,
             Op::Map(Map::Unary(Sin | Cos | Tanh | Erf | Erfc | Sigmoid | Arctan))
                 | Op::Map(Map::Unary(Sech2 | SigmoidSlope | HalfTanh | Gaussian | Sign))
+                | Op::Map(Map::Unary(Ndtr | Sinc(_) | I0e(0..=1) | I1e(0..=1)))
                 | Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not)
                 | Op::Calculus(Calculus::Cosine)
         )

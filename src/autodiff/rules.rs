@@ -5,7 +5,7 @@
 //!
 //! Where a rule divides `g` before it multiplies, that keeps a change in the divisor within range.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, PI};
 
 use smallvec::SmallVec;
 
@@ -106,6 +106,13 @@ fn unary<'t>(
         Arctanh => g / one_minus_square(),
         Erf => FRAC_2_SQRT_PI * g * x.gaussian(),
         Erfc => -FRAC_2_SQRT_PI * g * x.gaussian(),
+        Erfinv => 1.0 / FRAC_2_SQRT_PI * g * (y * y).exp(),
+        Erfcx(order) => g * x.apply(Erfcx(order + 1)),
+        Ndtr => 0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * g * (FRAC_1_SQRT_2 * x).gaussian(),
+        Ndtri => quantile_slope(x, y, g),
+        Sinc(order) => PI * g * x.apply(Sinc(order + 1)),
+        I0e(order) => g * x.apply(I0e(order + 1)),
+        I1e(order) => g * x.apply(I1e(order + 1)),
         Gaussian => -2.0 * g * (x.kept_finite() * y),
         Sigmoid => g * x.sigmoid_slope(),
         SigmoidSlope => -g * (y * x.half_tanh()),
@@ -122,6 +129,25 @@ fn unary<'t>(
         Lgamma => g * x.apply(Polygamma(0)),
         Polygamma(order) => g * x.apply(Polygamma(order + 1)),
     })
+}
+
+/// `g` over the normal density at `y`, as Mills's ratio over the nearer tail of `p`. An exponential of
+/// `y²` would magnify the rounding of `y` a thousand times.
+fn quantile_slope<'t>(p: Formula<'t>, y: Formula<'t>, g: Formula<'t>) -> Formula<'t> {
+    /// No finite quantile is this far out. Held here, an infinite one has an infinite slope.
+    const FARTHEST: f64 = 40.0;
+    let [half, p, y] = [g.constant(0.5), p, y].map(Formula::node);
+    let is_low = g.with(|tape| tape.compare(Comparison::Less, p, half)).node();
+    let tail = g.with(|tape| {
+        let upper = tape.with_number(Binary::Sub, 1.0, p);
+        tape.select(is_low, p, upper)
+    });
+    let distance = g.with(|tape| {
+        let opposite = tape.unary(Unary::Negative, y);
+        let distance = tape.select(is_low, opposite, y);
+        tape.with_number(Binary::Minimum, FARTHEST, distance)
+    });
+    (0.5 * PI).sqrt() * g * (FRAC_1_SQRT_2 * distance).apply(Unary::Erfcx(0)) / tail
 }
 
 impl<'t> Rule<'t> {

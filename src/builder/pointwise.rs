@@ -5,11 +5,11 @@ use crate::graph::{Binary, Comparison, Derived, Op, Unary};
 
 /// Declares methods that apply the variants of one enum of functions to `self`.
 macro_rules! of_one {
-    ($kind:ident: $($method:ident = $variant:ident, $doc:literal;)*) => {$(
+    ($kind:ident: $($method:ident = $variant:ident $(($order:literal))?, $doc:literal;)*) => {$(
         #[doc = $doc]
         #[track_caller]
         pub fn $method(self) -> Self {
-            self.apply(Op::$kind($kind::$variant))
+            self.apply(Op::$kind($kind::$variant $(($order))?))
         }
     )*};
 }
@@ -77,16 +77,32 @@ impl<'g> Value<'g> {
 }
 
 /// Special functions.
-impl Value<'_> {
+impl<'g> Value<'g> {
     of_one! { Unary:
         erf = Erf, "The error function.";
         erfc = Erfc, "`1 - erf(x)`, accurate in the tail.";
+        erfcx = Erfcx(0), "`exp(x²) * erfc(x)`, without overflow.";
+        erfinv = Erfinv, "The inverse of the error function.";
+        ndtr = Ndtr, "The standard normal distribution function.";
+        ndtri = Ndtri, "The inverse of `ndtr`.";
+        sinc = Sinc(0), "`sin(πx) / (πx)`, and 1 at 0.";
+        i0e = I0e(0), "The modified Bessel function of order 0, times `exp(-|x|)`.";
+        i1e = I1e(0), "The modified Bessel function of order 1, times `exp(-|x|)`.";
         sigmoid = Sigmoid, "`1 / (1 + exp(-x))`.";
         log_sigmoid = LogSigmoid, "`log(sigmoid(x))`, accurate in both tails.";
         softplus = Softplus, "`log(1 + exp(x))`, without overflow.";
         silu = Silu, "`x * sigmoid(x)`.";
         gelu = Gelu, "`x * erfc(-x / sqrt(2)) / 2`.";
         lgamma = Lgamma, "The logarithm of the gamma function's magnitude.";
+    }
+    of_one! { Derived:
+        logit = Logit, "`log(x / (1 - x))`, the inverse of `sigmoid`.";
+        log_ndtr = LogNdtr, "`log(ndtr(x))`, accurate in both tails.";
+    }
+    of_two! {
+        xlogy(y) = Op::Derived(Derived::Xlogy), "`x * log(y)`, and 0 where `x` is 0.";
+        xlog1py(y) = Op::Derived(Derived::Xlog1py), "`x * log1p(y)`, and 0 where `x` is 0.";
+        betaln(b) = Op::Derived(Derived::Betaln), "The logarithm of the beta function's magnitude.";
     }
 
     /// The derivative of [`lgamma`](Self::lgamma).

@@ -56,8 +56,8 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// A function of one number with its operand, such as `neg x` or `polygamma 2, x`.
 pub fn unary(function: Unary, operand: &str) -> String {
-    if let Unary::Polygamma(order) = function {
-        return format!("polygamma {order}, {operand}");
+    if let Some(order) = function.order() {
+        return format!("{} {order}, {operand}", function.name());
     }
     let name = if function == Unary::Negative { "neg" } else { function.name() };
     format!("{name} {operand}")

@@ -2,10 +2,13 @@
 //!
 //! Constant folding and the reference interpreter use these. They share no code with the kernels.
 
+mod bessel;
 mod conversion;
 mod gamma;
+mod normal;
+mod sinc;
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
+use std::f64::consts::LN_2;
 
 use crate::graph::{Binary, Comparison, Fold, Unary};
 use conversion::{carrier, whole};
@@ -47,6 +50,13 @@ pub fn unary(function: Unary, x: f64) -> f64 {
         Unary::Arctanh => libm::atanh(x),
         Unary::Erf => libm::erf(x),
         Unary::Erfc => libm::erfc(x),
+        Unary::Erfinv => normal::erfinv(x),
+        Unary::Erfcx(order) => normal::erfcx(order, x),
+        Unary::Ndtr => normal::ndtr(x),
+        Unary::Ndtri => normal::ndtri(x),
+        Unary::Sinc(order) => sinc::sinc(order, x),
+        Unary::I0e(order) => bessel::i0e(order, x),
+        Unary::I1e(order) => bessel::i1e(order, x),
         Unary::Sigmoid => sigmoid(x),
         Unary::LogSigmoid => -softplus(-x),
         Unary::Softplus => softplus(x),
@@ -136,15 +146,10 @@ fn silu(x: f64) -> f64 {
 }
 
 fn gelu(x: f64) -> f64 {
-    /// What `FRAC_1_SQRT_2` lacks of 1/√2.
-    const RESIDUE: f64 = -4.833646656726457e-17;
     if x.abs() > 40.0 {
         return x.max(-0.0);
     }
-    // In the tail erfc magnifies the rounding of its argument, so a Taylor step puts that back.
-    let z = -x * FRAC_1_SQRT_2;
-    let lost = (-x).mul_add(FRAC_1_SQRT_2, -z) - x * RESIDUE;
-    0.5 * x * (libm::erfc(z) - lost * FRAC_2_SQRT_PI * (-z * z).exp())
+    0.5 * x * normal::twice_ndtr(x)
 }
 
 fn gaussian(x: f64) -> f64 {

@@ -14,6 +14,11 @@ named! {
         IsFinite = "isfinite",
         Remainder = "remainder",
         FloorDivide = "floor_divide",
+        Logit = "logit",
+        LogNdtr = "log_ndtr",
+        Xlogy = "xlogy",
+        Xlog1py = "xlog1py",
+        Betaln = "betaln",
     }
 }
 
@@ -23,7 +28,9 @@ impl Derived {
         use Derived::*;
         match self {
             Reciprocal | Square | Degrees | Radians | Relu | IsNan | IsFinite => &["x"],
-            Remainder | FloorDivide => &["x", "y"],
+            Logit | LogNdtr => &["x"],
+            Remainder | FloorDivide | Xlogy | Xlog1py => &["x", "y"],
+            Betaln => &["a", "b"],
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The written pointwise functions that are compositions, or that are differentiated in another form.
 
-use super::special::{self, of_two};
+use super::special::{self, of_one, of_two};
 use super::{Marker, Primitives};
 use crate::flat::{Id, Map, Op};
 use crate::graph::{Binary, Comparison, Derived, Unary};
@@ -24,6 +24,11 @@ pub fn derived(graph: &mut Primitives, function: Derived, operands: &[Id]) -> Id
         Derived::IsFinite => graph.is_finite(x),
         Derived::Remainder => of_two(graph, operands, special::remainder),
         Derived::FloorDivide => of_two(graph, operands, special::floor_divide),
+        Derived::Logit => of_one(graph, operands, special::logit),
+        Derived::LogNdtr => of_one(graph, operands, special::log_ndtr),
+        Derived::Xlogy => of_two(graph, operands, special::xlogy),
+        Derived::Xlog1py => of_two(graph, operands, special::xlog1py),
+        Derived::Betaln => of_two(graph, operands, special::betaln),
     }
 }
 

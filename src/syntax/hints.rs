@@ -1,6 +1,6 @@
 //! What to say about a function that does not exist.
 //!
-//! Other libraries have many functions a letter away from ours: `sinc`, `expm`, `selu`. A hint that led
+//! Other libraries have many functions a letter away from ours: `erfi`, `expm`, `selu`. A hint that led
 //! from one to the other would give a wrong number, so only slips of the hand get one.
 
 /// Functions of other libraries, and how to get the same here. Some would otherwise pass for a slip.

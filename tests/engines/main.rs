@@ -25,6 +25,7 @@ mod slices;
 mod small_axes;
 mod solving;
 mod special;
+mod special_accuracy;
 mod tensors;
 mod threads;
 mod warnings;

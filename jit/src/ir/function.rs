@@ -63,6 +63,18 @@ named! {
         Arctanh = "arctanh",
         Erf = "erf",
         Erfc = "erfc",
+        Erfinv = "erfinv",
+        /// The derivative of `exp(x²) erfc(x)` of this order.
+        Erfcx(u32) = "erfcx",
+        /// `erfc(-x / √2) / 2`, without the rounding of that argument.
+        Ndtr = "ndtr",
+        Ndtri = "ndtri",
+        /// The derivative of `sin(t) / t` of this order, at `t = π x`.
+        Sinc(u32) = "sinc",
+        /// The derivative of `exp(-|x|) I₀(x)` of this order. At 0 it is the mean of both sides.
+        I0e(u32) = "i0e",
+        /// The same for `I₁`.
+        I1e(u32) = "i1e",
         Sigmoid = "sigmoid",
         LogSigmoid = "log_sigmoid",
         Softplus = "softplus",
@@ -100,6 +112,16 @@ impl Unary {
     pub fn is_internal(self) -> bool {
         matches!(self, Unary::Sech2 | Unary::SigmoidSlope | Unary::HalfTanh | Unary::Gaussian)
             || self.is_conversion()
+    }
+
+    /// The order that stands beside its name: that of `polygamma`, or of a derivative of another function.
+    pub fn order(self) -> Option<u32> {
+        use Unary::*;
+        match self {
+            Polygamma(order) => Some(order),
+            Erfcx(order) | Sinc(order) | I0e(order) | I1e(order) if order > 0 => Some(order),
+            _ => None,
+        }
     }
 
     /// Whether it changes the type or the precision of a number.

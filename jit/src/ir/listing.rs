@@ -85,8 +85,10 @@ fn mnemonic(instruction: Instruction) -> String {
         Instruction::Read(_) => "read".into(),
         Instruction::Constant(_) => "constant".into(),
         Instruction::Unary(Unary::Negative, _) => "neg".into(),
-        Instruction::Unary(Unary::Polygamma(order), _) => format!("polygamma({order})"),
-        Instruction::Unary(function, _) => function.name().into(),
+        Instruction::Unary(function, _) => match function.order() {
+            Some(order) => format!("{}({order})", function.name()),
+            None => function.name().into(),
+        },
         Instruction::Binary(function, ..) => function.name().into(),
         Instruction::MulAdd(..) => "mul_add".into(),
         Instruction::Compare(comparison, ..) => comparison.name().into(),

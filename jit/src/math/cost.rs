@@ -1,5 +1,6 @@
 //! Estimates of the work in each instruction, for planning.
 
+use super::erfcx;
 use crate::ir::{Binary, Float, Instruction, Unary};
 
 /// Roughly how many lane operations `instruction` takes, a division or a root counting as six.
@@ -44,6 +45,16 @@ fn unary(function: Unary) -> (u32, u32) {
         Erf => (39, 59),
         Lgamma => (51, 68),
         Polygamma(order) => (50 + 6 * order.ilog2(), 95 + 12 * order.ilog2()),
+        Sinc(0) => (29, 35),
+        Ndtr => (36, 51),
+        Erfinv | Ndtri | I0e(0 | 1) | I1e(0 | 1) => (52, 82),
+        Erfcx(order) => {
+            let steps = 7 * erfcx::level(order) + 4 * order;
+            (33 + steps, 50 + steps)
+        }
+        Sinc(order) => (50 + 3 * order, 68 + 3 * order),
+        I0e(order) => (95 + 18 * order.isqrt(), 175 + 26 * order.isqrt()),
+        I1e(order) => (180 + 35 * order.isqrt(), 335 + 52 * order.isqrt()),
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
-use super::coefficients::{ERF, ERFC};
+use super::coefficients::{ERF, ERFC, NDTR};
 use super::exponential::Exponential;
 use super::format::{Exponents, Power};
 use super::number::Number;
 
 const SQRT_PI: f64 = 1.772453850905516;
+const SQRT_TAU: f64 = 2.5066282746310007;
 /// ln 2 as a sum of two f32, the first so short that its product with an exponent is exact.
 const LN_2_SINGLE: (f64, f64) = (0.693145751953125, 1.4286068203094173e-6);
 /// The same for f64.
@@ -18,13 +19,17 @@ fn magnitude(x: Number) -> Number {
     x.abs().at_most(x.by_type(10.25, 27.35))
 }
 
-pub fn gaussian(x: Number) -> Number {
-    let a = magnitude(x);
-    let power = Power::nearest(a * a, -LOG2_E, Exponents::Decaying);
-    let (high, low) = x.by_type(LN_2_SINGLE, LN_2_DOUBLE);
+/// `exp(rate a²)`, where `rate` is plus or minus a power of two and the result is within `span`.
+pub fn exp_of_square(a: Number, rate: f64, span: Exponents) -> Number {
+    let power = Power::nearest(a * a, rate * LOG2_E, span);
+    let (high, low) = a.by_type(LN_2_SINGLE, LN_2_DOUBLE);
     // The square is not rounded until most of it has cancelled.
-    let r = power.exponent.mul_add(low, a.mul_add(a, power.exponent * high));
-    Exponential::reduced(power, r, -1.0).value()
+    let r = power.exponent.mul_add(-low / rate, a.mul_add(a, power.exponent * (-high / rate)));
+    Exponential::reduced(power, r, rate).value()
+}
+
+pub fn gaussian(x: Number) -> Number {
+    exp_of_square(magnitude(x), -1.0, Exponents::Decaying)
 }
 
 /// `exp(x²) erfc |x| = 1 / (√π |x| + p / q)`. The rounding of `q` mostly cancels in this form.
@@ -43,6 +48,14 @@ pub fn erf(x: Number) -> Number {
 pub fn erfc(x: Number) -> Number {
     let tail = scaled_tail(x) * gaussian(x);
     x.less(0.0).select(2.0 - tail, tail)
+}
+
+/// As `erfc`, with a fit of its own: the tail would magnify the rounding of `x / √2`.
+pub fn ndtr(x: Number) -> Number {
+    let a = x.abs().at_most(x.by_type(14.3, 38.6));
+    let (p, q) = a.rational(&NDTR);
+    let tail = q / (a * SQRT_TAU).mul_add(q, p) * exp_of_square(a, -0.5, Exponents::Decaying);
+    x.less(0.0).select(tail, 1.0 - tail)
 }
 
 /// `max(x, 0) - |x| erfc(|x| / √2) / 2`, with the factor that underflows taken last.

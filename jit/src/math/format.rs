@@ -94,6 +94,10 @@ impl Number<'_> {
         (3u64 << (self.fraction_bits() - 1)) as f64
     }
 
+    pub fn epsilon(self) -> f64 {
+        self.by_type(f32::EPSILON.into(), f64::EPSILON)
+    }
+
     pub fn largest(self) -> f64 {
         self.by_type(f32::MAX.into(), f64::MAX)
     }

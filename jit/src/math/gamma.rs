@@ -6,6 +6,7 @@ use std::f64::consts::PI;
 use super::coefficients::{DIGAMMA, LGAMMA, POLYGAMMA_1, POLYGAMMA_2, POLYGAMMA_3, STIRLING};
 use super::logarithm::log;
 use super::number::{Number, Rational};
+use super::power::whole_power;
 use crate::lanes::Rescuer;
 
 /// `ln √(2π) - 1/2`.
@@ -87,13 +88,6 @@ fn summed(order: u32, x: Number) -> Number {
     let even = (v * v).horner(series.even[..=corrections].iter().copied());
     let rest = whole_power(v, order) * v.mul_add(0.5, even);
     (0..terms).rev().fold(rest, |sum, k| whole_power(base(k), order).mul_add(base(k), sum))
-}
-
-fn whole_power(base: Number, exponent: u32) -> Number {
-    (0..exponent.ilog2()).rev().fold(base, |power, bit| match exponent >> bit & 1 {
-        0 => power * power,
-        _ => power * power * base,
-    })
 }
 
 /// The constants of `n! Σ (y + k)^-(n + 1) ≈ v^n (v / 2 + even(v²))`, where `v = root / y`.

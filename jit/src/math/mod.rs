@@ -3,9 +3,11 @@
 //! Related functions of one argument are written to start with the same operations, which the
 //! builder then merges.
 
+mod bessel;
 #[rustfmt::skip]
 mod coefficients;
 mod cost;
+mod erfcx;
 mod error_function;
 mod exponential;
 mod format;
@@ -14,8 +16,11 @@ mod logarithm;
 mod narrow;
 mod number;
 mod power;
+mod quantile;
 mod remainder;
+mod series;
 mod sigmoid;
+mod sinc;
 mod trigonometry;
 mod whole;
 
@@ -99,6 +104,13 @@ fn unary(function: Unary, x: Number) -> Number {
         Unary::Arctan => trigonometry::arctan(x),
         Unary::Erf => error_function::erf(x),
         Unary::Erfc => error_function::erfc(x),
+        Unary::Erfinv => quantile::erfinv(x),
+        Unary::Erfcx(order) => erfcx::erfcx(order, x),
+        Unary::Ndtr => error_function::ndtr(x),
+        Unary::Ndtri => quantile::ndtri(x),
+        Unary::Sinc(order) => sinc::sinc(order, x),
+        Unary::I0e(order) => bessel::i0e(order, x),
+        Unary::I1e(order) => bessel::i1e(order, x),
         Unary::Gaussian => error_function::gaussian(x),
         Unary::Gelu => error_function::gelu(x),
         Unary::Sigmoid => sigmoid::sigmoid(x),

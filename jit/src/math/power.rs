@@ -48,6 +48,14 @@ fn factors(a: Number, exponent: f64) -> Number {
     }
 }
 
+/// `base` to a power above 0, by squaring.
+pub fn whole_power(base: Number, exponent: u32) -> Number {
+    (0..exponent.ilog2()).rev().fold(base, |power, bit| match exponent >> bit & 1 {
+        0 => power * power,
+        _ => power * power * base,
+    })
+}
+
 /// A first guess at the cube root of `|x| / 8^k`, and at its reciprocal.
 struct CubeRoot<'c> {
     root: Number<'c>,

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, PI};
 
 use super::coefficients::{ARCSIN, ARCTAN, COS, SIN};
 use super::number::Number;
-use crate::lanes::Rescuer;
+use crate::lanes::{Rescuer, Rounding};
 
 /// π/2 as a sum of three f32. All are positive, so that subtracting no turns keeps a -0.
 const QUARTER_TURN_SINGLE: [f64; 3] =
@@ -23,13 +23,26 @@ fn rotation(x: Number) -> (Number, Number, Number) {
     let quarters = encoded - shifter;
     let parts = x.by_type(QUARTER_TURN_SINGLE, QUARTER_TURN_DOUBLE);
     let r = parts.iter().fold(x, |r, part| quarters.mul_add(-part, r));
+    rotated(r, encoded)
+}
+
+/// As [`rotation`], of `r` plus the number of quarter turns that is in the low bits of `encoded`.
+fn rotated<'c>(r: Number<'c>, encoded: Number<'c>) -> (Number<'c>, Number<'c>, Number<'c>) {
     let sine = (r * r).polynomial(&SIN) * r;
     let cosine = (r * r).polynomial(&COS);
     // The two low bits of the count, moved to the top, make ±0 or ±2.
-    let quadrant = encoded.shift_left(x.by_type(30, 62));
+    let quadrant = encoded.shift_left(r.by_type(30, 62));
     let even = quadrant.equals(0.0);
     let flip = quadrant & -0.0;
     (even.select(sine, cosine), even.select(cosine, -sine), flip)
+}
+
+/// The sine and cosine of `π x`. Turns are taken off exactly, however large `x` is.
+pub fn of_half_turns(x: Number) -> (Number, Number) {
+    let x = (x * 0.5).round(Rounding::NearestEven).mul_add(-2.0, x);
+    let encoded = x.mul_add(2.0, x.shifter());
+    let (sine, cosine, flip) = rotated((encoded - x.shifter()).mul_add(-0.5, x) * PI, encoded);
+    (sine ^ flip, cosine ^ flip)
 }
 
 /// `usual`, except where three parts of π/2 are too few to reduce `x`.

@@ -21,7 +21,8 @@ pub fn functions() -> Vec<Function> {
     let more = [Arccos, Arctan, Sinh, Cosh, Tanh, Arcsinh, Arccosh, Arctanh, Erf, Erfc, Gaussian];
     let logistic = [Sigmoid, LogSigmoid, Softplus, Silu, Sech2, SigmoidSlope, HalfTanh];
     let orders = [0, 1, 2, 3, 4, 5, 8, 16, 33, 130, 170].map(Polygamma);
-    let unary = [&unary[..], &more, &logistic, &[Gelu, Lgamma], &orders].concat();
+    let special = [Erfinv, Erfcx(0), Ndtr, Ndtri, Sinc(0), I0e(0), I1e(0)];
+    let unary = [&unary[..], &more, &logistic, &special, &[Gelu, Lgamma], &orders].concat();
     let binary = [Binary::Pow, Binary::Hypot, Binary::Arctan2, Binary::Logaddexp];
     unary.into_iter().map(Function::Unary).chain(binary.map(Function::Binary)).collect()
 }
@@ -82,6 +83,14 @@ fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
 
+fn ndtr(x: f64) -> f64 {
+    let z = -x / SQRT_2;
+    // The tail is about exp(-z²), so this undoes what the rounding of `z` does to it.
+    let half_square = x * x / 2.0;
+    let excess = z.mul_add(z, -half_square) - x.mul_add(x / 2.0, -half_square);
+    libm::erfc(z) / 2.0 * if x < 0.0 { excess.exp() } else { 1.0 }
+}
+
 fn unary(function: Unary, x: f64) -> Option<f64> {
     Some(match function {
         Unary::Negative => -x,
@@ -118,6 +127,7 @@ fn unary(function: Unary, x: f64) -> Option<f64> {
         Unary::Arctanh => libm::atanh(x),
         Unary::Erf => libm::erf(x),
         Unary::Erfc => libm::erfc(x),
+        Unary::Ndtr => ndtr(x.clamp(-40.0, 40.0)),
         Unary::Gaussian => (-x * x).exp(),
         Unary::Silu | Unary::Gelu if x == f64::NEG_INFINITY => -0.0,
         Unary::Gelu => x / 2.0 * libm::erfc(-x / SQRT_2),

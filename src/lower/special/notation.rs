@@ -14,6 +14,11 @@ pub struct Term<'g> {
     id: Id,
 }
 
+/// Adds the `formula` of one operand to the graph.
+pub fn of_one(graph: &mut Primitives, operands: &[Id], formula: fn(Term<'_>) -> Term<'_>) -> Id {
+    formula(Term { graph: &RefCell::new(graph), id: operands[0] }).id
+}
+
 /// Adds the `formula` of two operands to the graph.
 pub fn of_two(
     graph: &mut Primitives,
@@ -53,6 +58,14 @@ impl Term<'_> {
 
     pub fn apply(self, function: Unary) -> Self {
         self.with(|graph| graph.unary(function, self.id))
+    }
+
+    pub fn log(self) -> Self {
+        self.apply(Unary::Log)
+    }
+
+    pub fn log1p(self) -> Self {
+        self.apply(Unary::Log1p)
     }
 
     fn map(self, map: Map, other: impl Operand) -> Self {

@@ -30,6 +30,12 @@ const UNARY: &[&str] = &[
     "rcbrt(2 + $ * $)",
     "log1p($ * $)",
     "lgamma(3 + sin($))",
+    "erfinv(0.8 * sin($))",
+    "erfcx(1 + 2 * sin($))",
+    "ndtr($) + log_ndtr(3 * sin($))",
+    "ndtri(0.5 + 0.4 * sin($)) - logit(0.5 + 0.4 * cos($))",
+    "sinc($)",
+    "i0e(2 + sin($)) + i1e(1 + $ * $)",
     "0.5 - $",
     "-$",
     "$ * stop_gradient(tanh($))",
@@ -45,6 +51,8 @@ const BINARY: &[&str] = &[
     "logaddexp($, #)",
     "hypot($, 2 + cos(#))",
     "arctan2($, 2 + sin(#))",
+    "xlogy($, 2 + sin(#)) + xlog1py(#, $ * $)",
+    "betaln(2 + sin($), 1 + # * #)",
 ];
 
 /// Forms in which `#` must be an input.
@@ -54,6 +62,7 @@ const BRANCHING: &[&str] = &[
     "$ * (# < 0) + relu(#)",
     "clip(#, -0.5, 0.75) * $",
     "maximum(#, 0.125) * $ - abs(#)",
+    "remainder(#, 0.75) * $ + copysign(2 + sin($), #)",
 ];
 
 type Shape = Vec<usize>;

@@ -92,6 +92,7 @@ fn freedom(op: &Op) -> Freedom {
         | Op::Move(_)
         | Op::Calculus(_) => Freedom::None,
         Op::Map(Map::Unary(Gelu | Lgamma | Polygamma(_)) | Map::Binary(Logaddexp))
+        | Op::Map(Map::Unary(Sinc(1..) | I1e(1..)))
         | Op::Fold(Folding::Reduce(Fold::Sum) | Folding::Scatter { .. })
         | Op::Matmul => Freedom::OperandAndResult,
         Op::Map(Map::Unary(_) | Map::Binary(_)) => Freedom::Result,

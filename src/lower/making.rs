@@ -27,7 +27,9 @@ pub fn make(graph: &mut Primitives, wholes: &mut Wholes, making: &Making, x: &[I
             Ok(eye(graph, wholes, sides, offset))
         }
         Making::Extents => {
-            Ok(vector(graph, fixed::wholes(graph, x, "an extent")?.into_iter().map(|it| it as f64)))
+            let extents = fixed::wholes(graph, x, "an extent")?;
+            checked(vec![1; extents.len()].into())?;
+            Ok(vector(graph, extents.into_iter().map(|extent| extent as f64)))
         }
     }
 }

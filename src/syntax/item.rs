@@ -98,27 +98,26 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The integer that is written at `span`, if its `value` has lost digits of it.
+    /// The integer that is written at `span`, if it is past the exact range of its `value`.
     pub fn long_integer(&self, value: f64, span: Span) -> Option<i64> {
-        let digits = (value.abs() >= DType::F64.exact_below())
-            .then(|| self.file.text(span).replace('_', ""))?;
+        let range = DType::F64.exact_below();
+        let digits = (value.abs() >= range).then(|| self.file.text(span).replace('_', ""))?;
         digits
             .parse()
             .ok()
-            .filter(|&whole: &i64| whole as f64 == value && i128::from(whole) != value as i128)
+            .filter(|&whole: &i64| whole as f64 == value && whole.unsigned_abs() > range as u64)
     }
 
-    /// A long integer is the sum of two constants, which keeps its digits.
+    /// A long integer is written as arithmetic on short ones, which keeps its digits.
     fn literal(&mut self, value: f64, span: Span) -> Result<NodeId> {
-        let Some(whole) = self.long_integer(value, span) else {
-            return self.push(Op::Constant(value), &[], span);
-        };
-        let low = whole & 0xffff;
-        let parts = [
-            self.push(Op::Constant((whole - low) as f64), &[], span)?,
-            self.push(Op::Constant(low as f64), &[], span)?,
-        ];
-        self.push(Op::Binary(Binary::Add), &parts, span)
+        const BASE: i64 = 1 << 32;
+        let long = self.long_integer(value, span);
+        let mut constant = |number: f64| self.push(Op::Constant(number), &[], span);
+        let Some(whole) = long else { return constant(value) };
+        let factors = [constant((whole / BASE) as f64)?, constant(BASE as f64)?];
+        let terms =
+            [constant((whole % BASE) as f64)?, self.push(Op::Binary(Binary::Mul), &factors, span)?];
+        self.push(Op::Binary(Binary::Add), &terms, span)
     }
 
     pub fn nodes<'i>(&mut self, items: impl IntoIterator<Item = &'i Item>) -> Result<Vec<NodeId>> {

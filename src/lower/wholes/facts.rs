@@ -1,7 +1,7 @@
 //! Which values are whole numbers by the way that they are made, and how well their floats hold them.
 
 use super::super::{Marker, Primitives};
-use crate::element::ElementType;
+use crate::element::{DType, ElementType};
 use crate::flat::{Folding, Id, Kind, Leaf, Map, Move, Op, Role, Routine};
 use crate::graph::{Binary, Fold, Unary};
 
@@ -150,11 +150,13 @@ pub fn of_node(graph: &Primitives, id: Id, earlier: &[Option<Facts>]) -> Option<
     }
 }
 
+/// Whether a constant counts as a whole number. Past the exact range every float is one, as `1e20` is.
+pub fn is_whole(number: f64) -> bool {
+    number.fract() == 0.0 && number.abs() <= DType::F64.exact_below()
+}
+
 fn of_leaf(graph: &Primitives, leaf: &Leaf, size: usize) -> Option<Facts> {
-    let of_number = |number: f64| {
-        (number.fract() == 0.0 && number.abs() < WHOLE_RANGE)
-            .then(|| Facts::between(number, number))
-    };
+    let of_number = |number: f64| is_whole(number).then(|| Facts::between(number, number));
     match leaf {
         Leaf::Input(reading) => Facts::of_element(graph.typing.inputs[reading.input]),
         Leaf::Constant(number) | Leaf::Parameter(number) => of_number(number.get()),

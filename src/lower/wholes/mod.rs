@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::compose::alias;
 use super::{Marker, Primitives};
-use crate::element::ElementType;
+use crate::element::{DType, ElementType};
 use crate::flat::{Folding, Id, Kind, Leaf, Map, Node, Op, Operands, Reading, Role};
 use crate::graph::{Binary, Comparison, Derived, Fold, Unary};
 pub use facts::{Facts, Form};
@@ -54,14 +54,15 @@ impl Wholes {
         self.facts(graph, x);
         let mut open = vec![x];
         while let Some(&next) = open.last() {
-            let is_missing = |id: &Id| !self.twins.contains_key(id);
-            if !is_missing(&next) {
+            let mut missing = self.sources(graph, next);
+            missing.retain(|source| !self.twins.contains_key(source));
+            if self.twins.contains_key(&next) {
                 open.pop();
-            } else if let Some(operand) = self.sources(graph, next).into_iter().find(is_missing) {
-                open.push(operand);
-            } else {
+            } else if missing.is_empty() {
                 let twin = self.write_twin(graph, next);
                 self.twins.insert(next, graph.broadcast(twin, &graph.shape(next)));
+            } else {
+                open.extend(missing);
             }
         }
         self.twins[&x]
@@ -184,7 +185,7 @@ impl Wholes {
         graph.select(is_nan, refused, twin)
     }
 
-    /// `number`, which is `function` of two `operands`. If those are constants, it keeps all its digits.
+    /// `number`, which is `function` of two `operands`. If those are constants, its twin has all its digits.
     pub fn folded(
         &mut self,
         graph: &mut Primitives,
@@ -193,23 +194,24 @@ impl Wholes {
         number: Id,
     ) -> Id {
         let Some(whole) = self.large_result(graph, function, operands) else { return number };
-        let facts =
-            Facts::between(whole as f64, whole as f64).held(graph.typing.float.exact_below());
-        let (nearest, twin) = (graph.constant(whole as f64), arithmetic::constant(graph, whole));
-        let label = self.declare(graph, nearest, facts, twin);
+        let facts = Facts { form: Form::Inexact, ..Facts::between(whole as f64, whole as f64) };
+        let twin = arithmetic::constant(graph, whole);
+        let label = self.declare(graph, number, facts, twin);
         self.large.insert(label, whole);
         label
     }
 
-    /// The result for two whole constants, if an f64 is too short for it or for one of them.
+    /// The result for two whole constants, if it or one of them is past the exact range of f64.
     fn large_result(&self, graph: &Primitives, function: Binary, operands: [Id; 2]) -> Option<i64> {
         let value = |x: Id| {
-            let number = graph[x].op.filling().filter(|_| graph[x].shape.is_empty());
-            let whole = number.filter(|it| it.fract() == 0.0 && it.abs() < WHOLE_RANGE);
-            whole.map(|it| it as i64).or_else(|| self.large.get(&x).copied())
+            let number = graph[x]
+                .op
+                .filling()
+                .filter(|&it| graph[x].shape.is_empty() && facts::is_whole(it));
+            number.map(|it| it as i64).or_else(|| self.large.get(&x).copied())
         };
         let result = exact_result(function, value(operands[0])?, value(operands[1])?)?;
-        let is_large = (result as f64) as i128 != i128::from(result);
+        let is_large = result.unsigned_abs() > DType::F64.exact_below() as u64;
         (is_large || operands.iter().any(|x| self.large.contains_key(x))).then_some(result)
     }
 
@@ -223,7 +225,8 @@ impl Wholes {
         number: Id,
     ) -> Id {
         let is_quotient = function == Derived::FloorDivide;
-        if !is_quotient && function != Derived::Remainder || graph[number].op.filling().is_some() {
+        let is_folded = x.iter().all(|&x| graph[x].op.filling().is_some());
+        if is_folded || !(is_quotient || function == Derived::Remainder) {
             return number;
         }
         let (Some(a), Some(b)) = (self.facts(graph, x[0]), self.facts(graph, x[1])) else {

@@ -26,6 +26,8 @@ Real = Any  # mpmath has no type annotations
 Orders = tuple[int, ...]
 
 STEP_BITS = 48
+# Each difference cancels the bits of the step, and those of a reach as small as eps.
+BITS_PER_ORDER = STEP_BITS + 60
 # A derivative may be smaller than the value by the whole range of f64.
 SPARE_BITS = 1200
 VALUE_BITS = 450
@@ -108,7 +110,7 @@ def row(call: str, info: np.finfo, count: int, highest: float = inf) -> dict[str
     wanted = [orders for orders in FUNCTIONS[call].orders if sum(orders) <= highest]
     function = FUNCTIONS[call]._replace(orders=wanted)
     order = max(map(sum, wanted))
-    mp.mp.prec = SPARE_BITS + (STEP_BITS + 8) * (order + 1) if order else VALUE_BITS
+    mp.mp.prec = SPARE_BITS + BITS_PER_ORDER * (order + 1) if order else VALUE_BITS
     draws = (draw(function.kind, info, turn) for turn in range(count))
     points = [[float(info.dtype.type(x)) for x in point] for point in draws]
     columns = zip(*(entries(function, point) for point in points), strict=True)

@@ -139,6 +139,10 @@ fn each_method_is_the_function_of_that_name() {
         pow hypot logaddexp arctan2 maximum minimum
     );
     assert_says(x.polygamma(2), "polygamma(2, x)");
+    check!(
+        erfinv erfcx ndtr log_ndtr ndtri logit sinc i0e i1e;
+        xlogy xlog1py betaln copysign floor_divide remainder fmod
+    );
     assert_says(x.clip(0, y), "clip(x, 0, y)");
 }
 

@@ -72,6 +72,11 @@ pub mod storing {
     pub const MOST_PARTS_IN_PLACE: usize = 4;
     /// Tuned. An embedded output with fewer elements is not worth the sweeps that clear its borders.
     pub const LEAST_BORDERED: usize = 1 << 12;
+    /// Tuned. The rows of a table gather what a scatter adds, if it has so many elements and columns, and
+    /// if there are not so many more terms that storing them would cost the most.
+    pub const LEAST_GATHERING_TABLE: usize = 1 << 17;
+    pub const LEAST_GATHERING_COLUMNS: usize = 16;
+    pub const MOST_GATHERED_PER_ROW: usize = 4;
     /// A size. Values with this many elements in all do not stay in cache from one sweep to the next.
     pub const OUT_OF_CACHE: usize = 1 << 18;
     /// A size. A value with fewer elements is never oversized, however small the call's arrays are.

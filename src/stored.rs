@@ -1,6 +1,5 @@
 //! Converts between what arrays hold and what kernels compute on: floats, and the bits of an `i64`.
 
-use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use crate::element::Real;
@@ -36,24 +35,20 @@ pub trait Stored: Copy {
         Self::from_number(other.to_number())
     }
 
+    /// Converts as many of the first elements of a run as instructions of its own can, and says how many.
+    ///
     /// # Safety
     /// `from` points to `count` elements that are initialised, and `to` has room for as many apart.
     #[inline(always)]
-    unsafe fn load_run<T: Real>(from: *const Self, to: *mut T, count: usize) {
-        for at in 0..count {
-            // SAFETY: as the caller promises.
-            unsafe { to.add(at).write(T::narrow((*from.add(at)).to_number())) };
-        }
+    unsafe fn load_vectors<T: Real>(_from: *const Self, _to: *mut T, _count: usize) -> usize {
+        0
     }
 
     /// # Safety
-    /// As for `load_run`.
+    /// As for `load_vectors`, which this is the reverse of.
     #[inline(always)]
-    unsafe fn store_run<T: Real>(from: *const T, to: *mut Self, count: usize) {
-        for at in 0..count {
-            // SAFETY: as the caller promises.
-            unsafe { to.add(at).write(Self::from_number((*from.add(at)).widen())) };
-        }
+    unsafe fn store_vectors<T: Real>(_from: *const T, _to: *mut Self, _count: usize) -> usize {
+        0
     }
 }
 
@@ -129,12 +124,18 @@ macro_rules! others {
 others! {
     f64: std::convert::identity, std::convert::identity;
     f32: f64::from, |number| number as f32;
-    bf16: |half: bf16| half.to_f32().into(), |number| bf16::from_f32(number as f32);
+    bf16: |half: bf16| f32::from_bits(u32::from(half.to_bits()) << 16).into(), |number| nearest_bf16(number as f32);
     Flag: |flag: Flag| (flag.0 != 0).into(), |number| Flag((number != 0.0).into());
 }
 
-/// The CPU converts f16 only by instructions of its own, which `half` uses on slices of this length.
-const PIECE: usize = 256;
+/// As `bf16::from_f32`, which has branches that keep a loop of it at a third of the speed.
+#[inline(always)]
+fn nearest_bf16(number: f32) -> bf16 {
+    const QUIET: u32 = 1 << 22;
+    let bits = number.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    bf16::from_bits(((if number.is_nan() { bits | QUIET } else { rounded }) >> 16) as u16)
+}
 
 impl Stored for f16 {
     #[inline(always)]
@@ -147,31 +148,56 @@ impl Stored for f16 {
         f16::from_f32(number as f32)
     }
 
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    unsafe fn load_run<T: Real>(from: *const Self, to: *mut T, count: usize) {
-        let mut singles = [0.0; PIECE];
-        for start in (0..count).step_by(PIECE) {
-            let singles = &mut singles[..PIECE.min(count - start)];
-            // SAFETY: the piece lies inside the run.
-            unsafe {
-                std::slice::from_raw_parts(from.add(start), singles.len())
-                    .convert_to_f32_slice(singles);
-                f32::load_run(singles.as_ptr(), to.add(start), singles.len());
-            }
-        }
+    unsafe fn load_vectors<T: Real>(from: *const Self, to: *mut T, count: usize) -> usize {
+        // SAFETY: as the caller promises, and the CPU has the instructions.
+        if f16c::serves::<T>() { unsafe { f16c::load(from, to.cast(), count) } } else { 0 }
     }
 
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    unsafe fn store_run<T: Real>(from: *const T, to: *mut Self, count: usize) {
-        let (mut singles, mut halves) = ([0.0; PIECE], [f16::ZERO; PIECE]);
-        for start in (0..count).step_by(PIECE) {
-            let length = PIECE.min(count - start);
-            // SAFETY: the piece lies inside the run.
+    unsafe fn store_vectors<T: Real>(from: *const T, to: *mut Self, count: usize) -> usize {
+        // SAFETY: as for `load_vectors`.
+        if f16c::serves::<T>() { unsafe { f16c::store(from.cast(), to, count) } } else { 0 }
+    }
+}
+
+/// `half` asks for these instructions anew for each vector, which takes several times as long as they do.
+#[cfg(target_arch = "x86_64")]
+mod f16c {
+    use std::arch::x86_64::*;
+
+    use super::f16;
+
+    const LANES: usize = 8;
+
+    #[inline(always)]
+    pub fn serves<T>() -> bool {
+        size_of::<T>() == size_of::<f32>() && is_x86_feature_detected!("f16c")
+    }
+
+    #[target_feature(enable = "f16c")]
+    pub unsafe fn load(from: *const f16, to: *mut f32, count: usize) -> usize {
+        for at in (0..count / LANES).map(|vector| vector * LANES) {
+            // SAFETY: the vector lies inside both runs.
             unsafe {
-                f32::store_run(from.add(start), singles.as_mut_ptr(), length);
-                halves[..length].convert_from_f32_slice(&singles[..length]);
-                to.add(start).copy_from_nonoverlapping(halves.as_ptr(), length);
+                _mm256_storeu_ps(to.add(at), _mm256_cvtph_ps(_mm_loadu_si128(from.add(at).cast())))
+            };
+        }
+        count / LANES * LANES
+    }
+
+    #[target_feature(enable = "f16c")]
+    pub unsafe fn store(from: *const f32, to: *mut f16, count: usize) -> usize {
+        for at in (0..count / LANES).map(|vector| vector * LANES) {
+            // SAFETY: the vector lies inside both runs.
+            unsafe {
+                let halves =
+                    _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(from.add(at)));
+                _mm_storeu_si128(to.add(at).cast(), halves);
             }
         }
+        count / LANES * LANES
     }
 }

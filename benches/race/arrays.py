@@ -60,7 +60,7 @@ JOBS = [
         lambda a, w: jnp.linalg.cholesky(a) * w,
         definite,
     ),
-    Job("cumsum of 4M", "cumsum(x)", jnp.cumsum, lambda rng: {"x": rng.normal(size=1 << 22)}),
+    Job("cumsum of 4M", "cumsum(a)", jnp.cumsum, lambda rng: {"a": rng.normal(size=1 << 22)}),
     Job("32,768 rows of an embedding", "table[k]", lambda table, k: table[k], lookup),
     Job("one solve of 512x512", "solve(a, b)", jnp.linalg.solve, systems((), 512)),
 ]

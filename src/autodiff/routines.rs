@@ -34,7 +34,8 @@ pub fn pull(tape: &mut Tape, routine: Routine, y: Id, side: usize, g: Id) -> Opt
         Routine::Argsort { .. }
         | Routine::Search { .. }
         | Routine::Check { .. }
-        | Routine::Last
+        | Routine::Chain { .. }
+        | Routine::SumChains
         | Routine::Lu => None,
     }
 }
@@ -59,7 +60,8 @@ pub fn push(tape: &mut Tape, routine: Routine, y: Id, tangents: &[Option<Id>]) -
         Routine::Argsort { .. }
         | Routine::Search { .. }
         | Routine::Check { .. }
-        | Routine::Last
+        | Routine::Chain { .. }
+        | Routine::SumChains
         | Routine::Lu => None,
     }
 }

@@ -84,7 +84,7 @@ impl Node<Calculus> {
             Op::Routine(
                 Routine::Argsort { .. } | Routine::Search { .. } | Routine::Check { .. },
             )
-            | Op::Routine(Routine::Last | Routine::Lu) => 0..0,
+            | Op::Routine(Routine::Chain { .. } | Routine::SumChains | Routine::Lu) => 0..0,
             Op::Calculus(Times | Over) => 0..2,
             Op::Map(Map::Select) | Op::Calculus(Alias | Custom(_) | Gate) => 1..count,
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => 0..1,

@@ -46,7 +46,12 @@ pub fn of_steps(executable: &Executable, source: &Source) -> Vec<Vec<Facts>> {
             Facts {
                 first_kernel: counts.kernels,
                 name: counts.name(scheduled_step),
-                domain: step.domain.to_vec(),
+                domain: match step.work {
+                    Work::Routine { .. } => {
+                        executable.plan[step.writes[0].access.buffer].shape.to_vec()
+                    }
+                    Work::Sweep(_) | Work::Matmul => step.domain.to_vec(),
+                },
                 lines: lines.into_iter().collect(),
                 origin: origin(&places),
                 bytes: bytes(executable, group, step),

@@ -83,11 +83,13 @@ fn settings(routine: Routine) -> String {
         }
         Routine::Argsort { axis } => format!(", axis={axis}"),
         Routine::Search { is_right } => flag(is_right, "right"),
-        Routine::Check { extent, .. } => format!(", extent={extent}"),
+        Routine::Check { extent, .. } | Routine::Chain { extent, .. } => {
+            format!(", extent={extent}")
+        }
         Routine::Solve { factors, is_transposed } => {
             flag(factors == Factors::Lower, "lower") + &flag(is_transposed, "transposed")
         }
-        Routine::Last | Routine::Lu | Routine::Cholesky => String::new(),
+        Routine::SumChains | Routine::Lu | Routine::Cholesky => String::new(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Positions in arrays, and the error for an index that is out of range.
 
-use super::{Flat, Folding, Id, Move, Op};
+use super::{Flat, Folding, Id, Move, Node, Op, Routine};
 use crate::diagnostic::{Error, ErrorKind};
 use crate::graph::Source;
 use crate::shape::{Pick, Shape};
@@ -49,19 +49,29 @@ pub struct IndexedAxis {
     pub extent: usize,
 }
 
+impl Node {
+    /// The index of a node that has an indexed axis.
+    pub fn index_operand(&self) -> Id {
+        self.operands[self.operands.len() - 1]
+    }
+}
+
 impl Flat {
-    /// The axis that `id` picks from or adds to, if it is a `Take` or a `Scatter`.
+    /// The axis that `id` picks from or adds to, if it is a `Take`, a `Scatter` or a `Chain`.
     pub fn indexed_axis(&self, id: Id) -> Option<IndexedAxis> {
         let node = &self[id];
         if let Op::Move(Move::Take { axis }) = node.op {
             return Some(IndexedAxis { axis, extent: self[node.operands[0]].shape[axis] });
+        }
+        if let Op::Routine(Routine::Chain { axis, extent }) = node.op {
+            return Some(IndexedAxis { axis, extent });
         }
         let Op::Fold(Folding::Scatter { axis }) = node.op else { return None };
         Some(IndexedAxis { axis, extent: node.shape[axis] })
     }
 }
 
-/// The error for `value`, found at `position` of the index operand of the `Take` or `Scatter` `user`.
+/// The error for `value`, found at `position` of the index of `user`.
 pub fn out_of_range(
     flat: &Flat,
     source: &Source,
@@ -73,7 +83,7 @@ pub fn out_of_range(
     let Some(indexed) = flat.indexed_axis(user) else {
         return Error::new(ErrorKind::Internal, "an index of an operation that takes none");
     };
-    let (holder, position) = beneath_views(flat, node.operands[1], position);
+    let (holder, position) = beneath_views(flat, node.index_operand(), position);
     let name = flat[holder].op.reading().map_or("index", |reading| &source.inputs[reading.input]);
     let element = if position.is_empty() { name.to_owned() } else { format!("{name}{position:?}") };
     indexed.refusal(&format!("`{element}`"), &value.to_string()).at(&source[node.origin.node].place)

@@ -166,7 +166,8 @@ impl<X> Op<X> {
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => {
                 [Role::Number, Role::Index][side]
             }
-            Op::Routine(Routine::Last) => Role::Index,
+            Op::Routine(Routine::Chain { .. }) => Role::Index,
+            Op::Routine(Routine::SumChains) => [Role::Index, Role::Index, Role::Number][side],
             Op::Map(Map::Unary(_) | Map::Binary(_) | Map::MulAdd | Map::Compare(_))
             | Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape | Move::Concat { .. })
             | Op::Fold(Folding::Reduce(_))

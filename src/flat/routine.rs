@@ -15,8 +15,13 @@ pub enum Routine {
     /// The place along `axis`, of this `extent`, that each index names. A negative one counts from the end,
     /// a fraction is dropped, and one that is out of range or NaN is an error.
     Check { axis: usize, extent: usize },
-    /// For each place, 1 more than the last position in a vector of checked indices that names it, or 0.
-    Last,
+    /// Chains the positions of an array of indices, along `axis` of this `extent`, that name one place. It
+    /// gives the last position for each place, and then the one before for each position. Positions count
+    /// from 1 in row-major order, and 0 ends a chain.
+    Chain { axis: usize, extent: usize },
+    /// `[last, before, rows]`: for each chain, the sum of the `rows` on it. `last` is a column. Only
+    /// `rewrite` makes one, from a scatter.
+    SumChains,
     /// The LU factors of `[n, n]`, with partial pivoting, in `[n + 1, n]`. Row `j` is column `j` of both
     /// factors. The last row tells which row was swapped with row `k`, for each `k` in turn. What follows a
     /// pivot of 0 is not finite.
@@ -44,7 +49,8 @@ impl Routine {
             Routine::Argsort { .. } => "argsort",
             Routine::Search { .. } => "searchsorted",
             Routine::Check { .. } => "check_index",
-            Routine::Last => "last_index",
+            Routine::Chain { .. } => "chain",
+            Routine::SumChains => "sum_chains",
             Routine::Lu => "lu",
             Routine::Cholesky => "cholesky",
             Routine::Solve { .. } => "solve",
@@ -57,10 +63,12 @@ impl Routine {
             Routine::Argsort { .. }
             | Routine::Search { .. }
             | Routine::Check { .. }
-            | Routine::Last => true,
-            Routine::Cumsum { .. } | Routine::Lu | Routine::Cholesky | Routine::Solve { .. } => {
-                false
-            }
+            | Routine::Chain { .. } => true,
+            Routine::Cumsum { .. }
+            | Routine::SumChains
+            | Routine::Lu
+            | Routine::Cholesky
+            | Routine::Solve { .. } => false,
         }
     }
 
@@ -73,14 +81,19 @@ impl Routine {
         match self {
             Routine::Cumsum { axis, .. } | Routine::Argsort { axis } => axis..axis + 1,
             Routine::Search { .. } | Routine::Check { .. } => 0..0,
-            Routine::Last => 0..1,
+            Routine::Chain { .. } => 0..1,
+            Routine::SumChains => 1..2,
             Routine::Lu | Routine::Cholesky | Routine::Solve { .. } => rank - 2..rank,
         }
     }
 
     /// The core of its operand at `side`, which has this rank.
     pub fn operand_core(self, side: usize, rank: usize) -> Range<usize> {
-        if matches!((self, side), (Routine::Search { .. }, 0)) { 0..1 } else { self.core(rank) }
+        let is_whole = matches!(
+            (self, side),
+            (Routine::Search { .. } | Routine::Chain { .. }, 0) | (Routine::SumChains, 1..)
+        );
+        if is_whole { 0..rank } else { self.core(rank) }
     }
 
     /// Whether it makes the shape `to` from operands of the shapes `from`.
@@ -93,7 +106,12 @@ impl Routine {
                 x == to && axis < to.len()
             }
             (Routine::Search { .. }, &[&[_], x], _) | (Routine::Check { .. }, &[x], _) => x == to,
-            (Routine::Last, &[&[_]], &[_]) => true,
+            (Routine::Chain { extent, .. }, &[index], _) => {
+                to == [extent + index.iter().product::<usize>()]
+            }
+            (Routine::SumChains, &[&[extent, 1], &[count], rows], &[_, width]) => {
+                to[0] == extent && rows == [count, width]
+            }
             (Routine::Lu, &[a], &[.., rows, n]) => rows == n + 1 && has_matrices(a, [n, n]),
             (Routine::Cholesky, &[a], &[.., rows, n]) => rows == n && a == to,
             (Routine::Solve { factors, .. }, &[held, b, ..], &[.., n, _]) => {

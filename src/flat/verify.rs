@@ -86,7 +86,8 @@ impl<X: Extension> NodeCheck<'_, X> {
         require!(*dtype == expected, "has the dtype {dtype:?}, but gives {expected:?}");
         for side in (0..operands.len()).filter(|&side| op.role(side) == Role::Index) {
             let Node { op, dtype: found, .. } = self.operand(side);
-            let is_checked = matches!(op, Op::Routine(Routine::Check { .. }));
+            let is_checked = matches!(op, Op::Routine(Routine::Check { .. }))
+                || self.node.op == Op::Routine(Routine::SumChains);
             require!(found.is_whole() || is_checked, "has an index of the dtype {found:?}");
         }
         Ok(())

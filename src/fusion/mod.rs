@@ -168,13 +168,15 @@ pub struct Indexing {
 /// An array of indices, which is checked and made row-major before the group of any step that uses it.
 #[derive(Clone, Debug)]
 pub struct IndexArray {
-    /// A `Take` or `Scatter` that uses it.
+    /// A node that uses it.
     pub user: Id,
     pub node: Id,
     /// The extent of the axis that it indexes.
     pub extent: usize,
-    /// Where a step leaves it, unless it is an input.
-    pub buffer: Option<BufferId>,
+    /// The places that it names.
+    pub buffer: BufferId,
+    /// It is an input, and is copied there before any step runs.
+    pub is_given: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -202,11 +204,12 @@ pub enum Work {
     /// write is the sum of those.
     Matmul,
     /// The domain is the `batch`, of two or more axes, and then the `cores` of the reads and of the one
-    /// write, which share no axis.
+    /// write, which share no axis. `size` is that of the largest of those.
     Routine {
         routine: Routine,
         batch: usize,
         cores: Vec<Range<usize>>,
+        size: usize,
     },
 }
 
@@ -257,11 +260,7 @@ pub struct Plan {
 impl Step {
     /// The positions that it visits. For a routine, those of its largest operand.
     pub fn size(&self) -> usize {
-        let Work::Routine { batch, cores, .. } = &self.work else {
-            return self.domain.iter().product();
-        };
-        let size = |axes: Range<usize>| self.domain[axes].iter().product::<usize>();
-        size(0..*batch).saturating_mul(cores.iter().cloned().map(size).max().unwrap_or(1))
+        if let Work::Routine { size, .. } = self.work { size } else { self.domain.iter().product() }
     }
 
     /// The axes that its positions may be cut along.
@@ -342,9 +341,9 @@ impl Plan {
         }
     }
 
-    /// The computed indices that a step uses.
+    /// The indices that the accesses of a step go by.
     pub fn index_buffers(&self, step: &Step) -> impl Iterator<Item = BufferId> {
-        step.accesses().filter_map(|access| self.indices[access.index.as_ref()?.array].buffer)
+        step.accesses().filter_map(|access| Some(self.indices[access.index.as_ref()?.array].buffer))
     }
 
     /// Whether any step reads each storage.

@@ -83,7 +83,7 @@ impl Plan {
         StorageId(self.storages.len() - 1)
     }
 
-    fn add_buffer(&mut self, buffer: Buffer) -> BufferId {
+    pub(super) fn add_buffer(&mut self, buffer: Buffer) -> BufferId {
         self.buffers.push(buffer);
         BufferId(self.buffers.len() - 1)
     }
@@ -282,7 +282,9 @@ impl Placer<'_> {
                 node.operands.iter().for_each(|&operand| self.want(operand, Reason::Matmul))
             }
             (Op::Routine(_), _) => {
-                node.operands.iter().for_each(|&operand| self.want(operand, Reason::Routine))
+                let numbers =
+                    (0..node.operands.len()).filter(|&side| node.op.role(side) == Role::Number);
+                numbers.for_each(|side| self.want(node.operands[side], Reason::Routine))
             }
             (Op::Move(Move::Take { .. }), _) => self.want(node.operands[0], Reason::Indexed),
             (Op::Fold(_), _) => self.read(node.operands[0], Context::Aligned),

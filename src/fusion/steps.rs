@@ -73,6 +73,12 @@ impl StepWriter<'_> {
             (0..shape.len()).map(pick).collect()
         };
         let read = |(side, &operand): (usize, &Id)| {
+            if let Routine::Chain { extent, .. } = routine {
+                return Access::plain(
+                    self.listed_places(store.node, extent),
+                    picks_of(&[self.flat[operand].size()], 0..1),
+                );
+            }
             let shape = &self.flat[operand].shape;
             let picks = picks_of(shape, routine.operand_core(side, shape.len()));
             self.access(operand, &Position { picks, windows: SmallVec::new() })
@@ -80,7 +86,9 @@ impl StepWriter<'_> {
         let reads = node.operands.iter().enumerate().map(read).collect();
         let access = Access::plain(store.buffer, picks_of(&node.shape, core));
         let writes = vec![Destination { access, fold: None }];
-        let work = Work::Routine { routine, batch, cores };
+        let size =
+            node.operands.iter().map(|&id| self.flat[id].size()).fold(node.size(), usize::max);
+        let work = Work::Routine { routine, batch, cores, size };
         Step { float: node.dtype.float, domain, reads, writes, work }
     }
 

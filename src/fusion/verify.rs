@@ -23,6 +23,9 @@ impl Plan {
             matches!(storage, Storage::Input(_) | Storage::Constants | Storage::Positions(_))
         };
         let mut is_written: Vec<bool> = self.storages.iter().map(is_given).collect();
+        for array in self.indices.iter().filter(|array| array.is_given) {
+            is_written[self[array.buffer].storage.0] = true;
+        }
         let mut runs = vec![0; self.steps.len()];
         for &id in self.groups.iter().flat_map(|group| &group.steps) {
             runs[id.0] += 1;

@@ -2,11 +2,13 @@
 
 use gradfuse_jit::ir::Value;
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 
 use super::placement::Placement;
 use super::position::Position;
 use super::sweep::OpenSweep;
-use super::{Access, BufferId, IndexArray, Indexing, Plan, Standing};
+use super::{Access, Buffer, BufferId, IndexArray, Indexing, Plan, Reason, Standing};
+use crate::element::ElementType;
 use crate::flat::{Flat, Id, Move, Op};
 use crate::shape::{Pick, Picks};
 
@@ -65,19 +67,39 @@ impl<'a> StepWriter<'a> {
         let indexed = Pick::whole(self.sweep.domain.len());
         let mut picks: Picks =
             table.picks.splice(axis..axis + self.flat[node].shape.len(), [indexed]).collect();
-        let is_computed = !self.flat[node].dtype.is_whole();
-        if let (Op::Move(Move::View(viewed)), true) = (&self.flat[node].op, is_computed) {
+        if let Op::Move(Move::View(viewed)) = &self.flat[node].op
+            && !self.flat[node].dtype.is_whole()
+        {
             picks = viewed.iter().map(|pick| pick.through(&picks)).collect();
             node = self.flat[node].operands[0];
         }
-        let buffer = self.placement.buffer_of[node.index()].filter(|_| is_computed);
-        let indices = &mut self.plan.indices;
-        let known = indices.iter().position(|known| known.node == node && known.extent == extent);
-        let array = known.unwrap_or_else(|| {
-            indices.push(IndexArray { user, node, extent, buffer });
-            indices.len() - 1
-        });
-        (table, Indexing { array, picks })
+        (table, Indexing { array: self.index_array(user, node, extent), picks })
+    }
+
+    /// The position among the plan's index arrays of the indices `node`, which `user` has along this `extent`.
+    fn index_array(&mut self, user: Id, node: Id, extent: usize) -> usize {
+        let known = self.plan.indices.iter().position(|it| it.node == node && it.extent == extent);
+        known.unwrap_or_else(|| {
+            let is_given = self.flat[node].dtype.is_whole();
+            let buffer = match self.placement.buffer_of[node.index()].filter(|_| !is_given) {
+                Some(checked) => checked,
+                None => self.plan.add_temporary(self.flat, node, Reason::Given),
+            };
+            self.plan.buffers[buffer.0].element = ElementType::U32;
+            self.plan.indices.push(IndexArray { user, node, extent, buffer, is_given });
+            self.plan.indices.len() - 1
+        })
+    }
+
+    /// The places that the index of `user` names along this `extent`, in one line.
+    pub fn listed_places(&mut self, user: Id, extent: usize) -> BufferId {
+        let array = self.index_array(user, self.flat[user].index_operand(), extent);
+        let places = self.plan[self.plan.indices[array].buffer].clone();
+        self.plan.add_buffer(Buffer {
+            shape: smallvec![places.size()],
+            strides: smallvec![1],
+            ..places
+        })
     }
 
     /// The access to a value that is in memory, is a view of one that is, or is a constant.

@@ -96,7 +96,7 @@ impl Index {
         graph.routine(Routine::Check { axis, extent }, &[exact], &graph.shape(self.numbers))
     }
 
-    /// The operand of a `Take` or a `Scatter`. An input is checked before anything runs.
+    /// The operand of a `Take`, a `Scatter` or a `Chain`. An input is checked before anything runs.
     fn operand(self, graph: &mut Primitives, wholes: &mut Wholes) -> Id {
         if graph[self.numbers].size() > 0 && input_beneath(graph, self.numbers).is_some() {
             let twin = wholes.twin(graph, self.numbers);
@@ -135,9 +135,10 @@ impl Index {
     ) -> Result<Id> {
         let count = graph[self.numbers].size();
         check_indexed_extent(count)?;
-        let numbers = graph.reshape(self.numbers, &[count]);
-        let places = Index { numbers, ..self }.checked(graph, wholes);
-        let winners = graph.routine(Routine::Last, &[places], &[self.extent]);
+        let (places, chain) =
+            (self.operand(graph, wholes), Routine::Chain { axis: self.axis, extent: self.extent });
+        let chains = graph.routine(chain, &[places], &[self.extent + count]);
+        let winners = graph.part(chains, 0, 0, self.extent);
 
         let mut listed = graph.shape(x);
         listed[axis] = count;

@@ -75,14 +75,14 @@ fn freedom(op: &Op) -> Freedom {
         Op::Map(map) if map.is_typed() => Freedom::None,
         Op::Routine(routine) => match routine {
             Routine::Lu | Routine::Cholesky => Freedom::Operand,
-            Routine::Solve { factors: Factors::Lu, .. } => Freedom::Result,
+            Routine::Solve { factors: Factors::Lu, .. } | Routine::SumChains => Freedom::Result,
             Routine::Solve { factors: Factors::Lower, .. } | Routine::Cumsum { .. } => {
                 Freedom::OperandAndResult
             }
             Routine::Argsort { .. }
             | Routine::Search { .. }
             | Routine::Check { .. }
-            | Routine::Last => Freedom::None,
+            | Routine::Chain { .. } => Freedom::None,
         },
         Op::Map(Map::Unary(Negative | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt))
         | Op::Map(Map::Binary(Add | Sub | Mul | Div | Maximum | Minimum | Fmod | Copysign))

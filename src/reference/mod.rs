@@ -16,7 +16,9 @@ use crate::array::Input;
 use crate::cancel;
 use crate::diagnostic::Result;
 use crate::element::{DType, with_element};
-use crate::flat::{Flat, Folding, Id, Kind, Leaf, Map, Move, Op, Reading, Role, index, scalar};
+use crate::flat::{
+    Flat, Folding, Id, Kind, Leaf, Map, Move, Op, Reading, Role, Routine, index, scalar,
+};
 use crate::graph::Source;
 use crate::stored::{Stored, lane_of, whole_in};
 pub use arrays::full;
@@ -110,10 +112,10 @@ impl<'a> Trace<'a> {
         self.values[id.index()].as_ref().expect("a value is kept until its last use")
     }
 
-    /// The places along its axis that a `Take` or `Scatter` uses, in row-major order.
+    /// The places along its axis that a `Take`, a `Scatter` or a `Chain` uses, in row-major order.
     pub fn indices(&self, user: Id, extent: usize) -> Result<Vec<usize>> {
-        let index = self.value(self.flat[user].operands[1]);
-        let is_whole = self.flat[self.flat[user].operands[1]].dtype.is_whole();
+        let index = self.value(self.flat[user].index_operand());
+        let is_whole = self.flat[self.flat[user].index_operand()].dtype.is_whole();
         let mut places = arrays::reserve(index.shape())?;
         for (offset, &lane) in elements(index).iter().enumerate() {
             let value = if is_whole { whole_in(lane) } else { lane as i64 };
@@ -194,6 +196,9 @@ impl<'a> Trace<'a> {
                 arrays::scatter(axis, x[0], &self.indices(id, shape[axis])?, shape)
             }
             Op::Matmul => arrays::matmul(x[0], x[1], shape),
+            Op::Routine(Routine::Chain { extent, .. }) => {
+                routines::chain(&self.indices(id, extent)?, extent)
+            }
             Op::Routine(routine) => {
                 let mut operands = self.flat[id].operands.iter();
                 let is_whole = operands.any(|&operand| self.flat[operand].dtype.is_whole());

@@ -35,13 +35,8 @@ pub fn run(routine: Routine, x: &[&Array], is_whole: bool, shape: &[usize]) -> R
             elements(x[0]).partition_point(|&known| order(known, value) <= last_before) as f64
         }),
         Routine::Check { axis, extent } => check(x[0], is_whole, IndexedAxis { axis, extent }),
-        Routine::Last => {
-            let mut out = arrays::full(shape, 0.0)?;
-            for (at, &place) in elements(x[0]).iter().enumerate() {
-                elements_mut(&mut out)[place as usize] = (at + 1) as f64;
-            }
-            Ok(out)
-        }
+        Routine::Chain { .. } => unreachable!("it takes places, as `chain` does"),
+        Routine::SumChains => unreachable!("the interpreter never runs a rewritten graph"),
         Routine::Lu => each_matrix(x, shape, |side, x, out| matrices::lu(side, x[0], out)),
         Routine::Cholesky => {
             each_matrix(x, shape, |side, x, out| matrices::cholesky(side, x[0], out))
@@ -51,6 +46,15 @@ pub fn run(routine: Routine, x: &[&Array], is_whole: bool, shape: &[usize]) -> R
             matrices::solve(side, factors, is_transposed, x[0], out);
         }),
     }
+}
+
+pub fn chain(places: &[usize], extent: usize) -> Result<Array> {
+    let mut out = arrays::full(&[extent + places.len()], 0.0)?;
+    let (last, before) = elements_mut(&mut out).split_at_mut(extent);
+    for (at, &place) in places.iter().enumerate() {
+        before[at] = std::mem::replace(&mut last[place], (at + 1) as f64);
+    }
+    Ok(out)
 }
 
 /// The place along an axis of this `extent` that an index names, if there is one.

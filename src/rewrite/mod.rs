@@ -7,6 +7,7 @@ mod native;
 mod products;
 mod small_axes;
 mod small_matrices;
+mod tables;
 mod unroll;
 
 use std::sync::Arc;
@@ -24,6 +25,9 @@ pub fn rewrite(mut flat: Arc<Flat>, request: &Request) -> Result<Arc<Flat>> {
     }
     if let Some(axes) = small_axes::choose(&flat)? {
         flat = Arc::new(unroll::unroll(&flat, &axes)?);
+    }
+    if tables::has_any(&flat) {
+        flat = Arc::new(tables::gather(&flat)?);
     }
     flat = native::convert_operands(flat, request)?;
     if products::has_any(&flat) {

@@ -48,7 +48,11 @@ impl<S: Stored> Load for S {
     #[inline(always)]
     unsafe fn run<T: Real>(from: *const Self, to: *mut T, count: usize) {
         // SAFETY: as the caller promises.
-        unsafe { S::load_run(from, to, count) }
+        unsafe {
+            for at in S::load_vectors(from, to, count)..count {
+                to.add(at).write(T::narrow((*from.add(at)).to_number()));
+            }
+        }
     }
 }
 
@@ -102,7 +106,12 @@ pub fn store<T: Real, S: Stored>(tile: Grid<T>, to: GridMut<S>) {
             || {
                 for row in 0..rows {
                     // SAFETY: both grids have these rows, in one piece each.
-                    unsafe { S::store_run(tile.at(row, 0), to.at(row, 0), columns) }
+                    unsafe {
+                        let (from, to) = (tile.at(row, 0), to.at(row, 0));
+                        for at in S::store_vectors(from, to, columns)..columns {
+                            to.add(at).write(S::from_number((*from.add(at)).widen()));
+                        }
+                    }
                 }
             },
         );

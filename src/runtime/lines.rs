@@ -1,6 +1,6 @@
 //! The routines that work along lines, which are the rows of their grids.
 
-use super::grid::{Grid, GridMut, Size, fill};
+use super::grid::{Grid, GridMut, Size};
 use super::indices::wrap;
 use super::totals::add_keeping_error;
 use super::vectors::vectorised;
@@ -126,11 +126,4 @@ pub fn check<T: Real>(indices: Keys<T>, indexed: IndexedAxis, places: GridMut<u3
         }
     }
     Ok(())
-}
-
-pub fn last(places: Grid<u32>, winners: GridMut<u32>) {
-    fill(winners, 0);
-    for at in 0..places.size().columns {
-        winners.set(0, places.get(0, at) as usize, at as u32 + 1);
-    }
 }

@@ -7,6 +7,7 @@
 #[cfg(feature = "faer")]
 mod blocked;
 mod cache;
+mod chains;
 mod clock;
 mod convert;
 mod executable;

@@ -1,5 +1,6 @@
 //! Runs one block of a routine: finds the grids of its operands at each position of the batch.
 
+use super::chains;
 use super::frame::Block;
 use super::grid::{Grid, GridMut, Lattice, Size};
 use super::lines::{self, Keys};
@@ -36,7 +37,7 @@ pub fn run<T: Real>(call: &RoutineCall, block: &Block<T>) {
                 .halt
                 .fail(place.into_iter().fold(error, |error, place| error.at(place)));
         }
-        let Size { rows, columns } = operands.size(0);
+        let Size { rows, columns } = operands.size(call.operands.len() - 1);
         if block.must_stop_after(rows * columns) {
             return;
         }
@@ -62,7 +63,10 @@ impl<T: Real> Operands<'_, T> {
             Routine::Check { axis, extent } => {
                 lines::check(keys(0), IndexedAxis { axis, extent }, self.result())?
             }
-            Routine::Last => lines::last(self.read(0), self.result()),
+            Routine::Chain { extent, .. } => chains::link(self.read(0), extent, self.result()),
+            Routine::SumChains => {
+                chains::sum::<T>([self.read(0), self.read(1)], self.read(2), self.result())
+            }
             Routine::Lu => matrices.lu::<T>(self.read(0), self.result())?,
             Routine::Cholesky => matrices.cholesky::<T>(self.read(0), self.result())?,
             Routine::Solve { factors, is_transposed } => matrices.solve::<T>(

@@ -110,17 +110,12 @@ impl<'a> Scheduler<'a> {
         let mut copies = Vec::new();
         for array in &self.plan.indices {
             let node = &self.flat[array.node];
-            let mut allocate = || self.workspace.allocate(ElementType::U32, node.size());
-            let address = match array.buffer {
-                Some(buffer) => {
-                    *self.storages[self.plan[buffer].storage.0].get_or_insert_with(allocate)
-                }
-                None => allocate(),
-            };
+            let address = self.storages[self.plan[array.buffer].storage.0]
+                .get_or_insert_with(|| self.workspace.allocate(ElementType::U32, node.size()));
             let start = address.offset as usize;
             self.indices
                 .push(PlacedIndices { start, strides: shape::standard_strides(&node.shape) });
-            if array.buffer.is_none() {
+            if array.is_given {
                 copies.push(IndexCopy::new(self.flat, array, layouts.inputs, start)?);
             }
         }
@@ -300,7 +295,7 @@ impl<'a> Scheduler<'a> {
                     row_axis,
                 })
             }
-            &Work::Routine { routine, batch, ref cores } => {
+            &Work::Routine { routine, batch, ref cores, .. } => {
                 let node = self.plan[step.writes[0].access.buffer].node;
                 ScheduledStep::Routine(RoutineCall {
                     routine,

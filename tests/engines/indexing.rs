@@ -164,3 +164,33 @@ fn one_element_that_gets_every_term_is_as_accurate_as_a_pairwise_sum() {
         .expect("out", 20_000.0, Within::Epsilons(4.0))
         .holds();
 }
+
+#[test]
+fn a_large_table_gets_each_row_of_its_gradient_once() {
+    let text = "y = table[k] * table[(k + 1) % len(table)]; d = grad(y, table, head=h)
+        e = index_add(table, k.T[0], h[:, 0, ::-1]); f = grad(sum(table[k]), table); return d, e, f";
+    let mut rng = fastrand::Rng::with_seed(4);
+    for (rows, columns) in [(9000, 17), (300, 600)] {
+        // Many rows get nothing, and one gets half of all.
+        let k = ndarray::Array2::from_shape_simple_fn((40, 25), || {
+            if rng.bool() { -3 } else { rng.i64(0..rows as i64) }
+        });
+        let case = (Case::new(text).index("k", k.clone()))
+            .input("table", uniform(&mut rng, &[rows, columns], -4.0, 4.0).round())
+            .input("h", uniform(&mut rng, &[40, 25, columns], -4.0, 4.0).round());
+        let dump =
+            case.program.dump(gradfuse::Stage::Ir, gradfuse::Format::Text, case.inputs(DType::F32));
+        assert!(dump.unwrap().contains("sum_chains"));
+        let expected = case.run(&reference(), DType::F64);
+        expected
+            .into_iter()
+            .fold(case.clone(), |case, (name, want)| case.exactly(&name, want))
+            .holds();
+    }
+    let case = Case::new("index_add(table, k, 1)").input("table", Array::zeros(vec![9000, 17]));
+    let error = case
+        .index("k", ndarray::array![0, 9000])
+        .try_run(&gradfuse::Options::default(), DType::F64)
+        .unwrap_err();
+    assert!(error.to_string().contains("`k[1]` is 9000"), "{error}");
+}

@@ -145,7 +145,9 @@ pub fn of_node(graph: &Primitives, id: Id, earlier: &[Option<Facts>]) -> Option<
         }
         Op::Routine(Routine::Argsort { axis }) => positions(extent(0, axis) - 1),
         Op::Routine(Routine::Check { extent, .. }) => positions(extent - 1),
-        Op::Routine(Routine::Search { .. } | Routine::Last) => positions(extent(0, 0)),
+        Op::Routine(Routine::Search { .. } | Routine::Chain { .. }) => {
+            positions(graph[node.operands[0]].size())
+        }
         Op::Map(_) | Op::Routine(_) | Op::Calculus(_) => None,
     }
 }

@@ -6,8 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Verdict, require};
-use crate::flat::Id;
-use crate::fusion::{BufferId, IndexArray, Plan, StepId, StorageId};
+use crate::fusion::{BufferId, StepId, StorageId};
 use crate::schedule::Slot;
 
 /// Offsets. They are wide, so that no fault can wrap around into a valid range.
@@ -17,8 +16,6 @@ pub type Offsets = Range<i128>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     Storage(StorageId),
-    /// The copy of this node, checked against this extent.
-    Indices(Id, usize),
     /// The copies of a fold for all chunks but the first.
     Partials(BufferId),
     /// The rounding errors of a sum, and those of its partials.
@@ -27,13 +24,6 @@ pub enum Owner {
     Staging(StepId, Slot),
     SweepTable(StepId),
     KernelTable(StepId),
-}
-
-impl Owner {
-    pub fn of_indices(array: &IndexArray, plan: &Plan) -> Owner {
-        let copy = Owner::Indices(array.node, array.extent);
-        array.buffer.map_or(copy, |buffer| Owner::Storage(plan[buffer].storage))
-    }
 }
 
 struct Claim {

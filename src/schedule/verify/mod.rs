@@ -76,7 +76,7 @@ impl Audit<'_> {
         for copy in &self.schedule.indices {
             let address = Address::new(Base::Workspace, ElementType::U32, 0);
             self.claim(
-                Owner::of_indices(&copy.array, self.plan),
+                self.owners_of_buffer(copy.array.buffer).first,
                 address,
                 dense(copy.offset, copy.size),
             )?;

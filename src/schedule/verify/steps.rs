@@ -7,7 +7,7 @@ use super::claims::{Offsets, Owner};
 use super::{Audit, Owners, contains, dense, in_bytes, strided};
 use crate::diagnostic::{Verdict, require};
 use crate::element::ElementType;
-use crate::flat::Routine;
+use crate::flat::{Op, Role};
 use crate::fusion::{Access, Destination, StepId};
 use crate::schedule::bundles::{self, Bundle};
 use crate::schedule::loops::Split;
@@ -52,7 +52,7 @@ impl Audit<'_> {
             let has_positions = if is_result {
                 call.routine.gives_positions()
             } else {
-                call.routine == Routine::Last
+                <Op>::Routine(call.routine).role(side) == Role::Index
             };
             let is_typed = if has_positions {
                 path.address.element == ElementType::U32
@@ -152,7 +152,7 @@ impl Audit<'_> {
         if let (Some(indexing), Some(index)) = (&access.index, &path.index) {
             let array = &self.plan.indices[indexing.array];
             let used = strided(index.offset, &domain.whole_counts(path), &index.strides);
-            let owner = Owner::of_indices(array, self.plan);
+            let owner = self.owners_of_buffer(array.buffer).first;
             let start = Address::new(Base::Workspace, ElementType::U32, index.array);
             let bytes = in_bytes(
                 index.array as i128 + used.start..index.array as i128 + used.end,

@@ -126,6 +126,6 @@ def row(call: str, info: np.finfo, count: int, highest: float = inf) -> dict[str
 
 
 if __name__ == "__main__":
-    types = [np.finfo(np.float32), np.finfo(np.float64)]
+    types: list[np.finfo] = [np.finfo(np.float32), np.finfo(np.float64)]
     rows = (row(call, info, *map(int, sys.argv[1:])) for call in FUNCTIONS for info in types)
     print("[\n" + ",\n".join(json.dumps(it, separators=(",", ":")) for it in rows) + "\n]")

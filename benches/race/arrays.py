@@ -91,7 +91,7 @@ def program(job: Job, arrays: Arrays) -> str:
 
 
 def times(job: Job, dtype: str, gradfuse: str, scratch: Path) -> tuple[float, float]:
-    """The seconds of a call in gradfuse and in JAX, once gradfuse has given what JAX does in f64."""
+    """The seconds of a call in gradfuse and in JAX, once gradfuse agrees with JAX in f64."""
     drawn, name = job.draw(np.random.default_rng(0)), dtype.replace("f", "float")
     arrays = drawn | {key: drawn[key].astype(name) for key in floats(drawn)}
     widened = arrays | {key: arrays[key].astype(np.float64) for key in floats(drawn)}

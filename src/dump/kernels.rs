@@ -361,7 +361,7 @@ fn passage(sweep: &TiledSweep, slot: Slot) -> Option<&'static str> {
         reads.any(|(&read, &layout)| read == slot && layout == Layout::Stream)
     };
     if sweep.path(slot).is_some_and(|path| path.is_foreign) {
-        Some("converted through a tile")
+        Some(if is_copied { "converted through a tile" } else { "converted in place" })
     } else if is_copied {
         Some("copied through a tile")
     } else if sweep.kernels.iter().any(prefetches) {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use gradfuse_jit::Operand;
+use half::bf16;
 
 use super::convert::{self, Position};
 use super::frame::Block;
@@ -71,23 +72,35 @@ impl<T: Real> Tile<'_, T> {
     pub fn prepare(&self, slot: Slot) -> Operand {
         let lattice = match slot {
             Slot::Read(read) => match &self.sweep.reads[read] {
-                TileRead { path, staging: None } if path.is_plain() => {
-                    self.lattice(path, &path.address)
-                }
+                TileRead { path, staging: None } if path.is_plain() => return self.in_place(path),
                 &TileRead { staging: Some(staging), .. } if staging.is_bundled => {
                     **self.staged(staging)
                 }
                 read => self.fetch(read),
             },
-            Slot::Write(write) => self.prepare_write(&self.sweep.writes[write]),
+            Slot::Write(write) => {
+                let TileWrite { path, route } = &self.sweep.writes[write];
+                let Some(staging) = route.staging() else { return self.in_place(path) };
+                self.prepare_write(route, staging)
+            }
             Slot::Carrier(carrier) => **self.staged(self.sweep.carriers[carrier]),
         };
         operand(lattice.start, lattice.row_stride)
     }
 
+    /// The operand of a plain path that is not staged. It is foreign only if it is bf16.
     #[inline(always)]
-    fn prepare_write(&self, TileWrite { path, route }: &TileWrite) -> Lattice<T> {
-        let Some(staging) = route.staging() else { return self.lattice(path, &path.address) };
+    fn in_place(&self, path: &Path) -> Operand {
+        if path.is_foreign {
+            let lattice = self.lattice::<bf16>(path, &path.address);
+            return operand(lattice.start, lattice.row_stride);
+        }
+        let lattice = self.lattice::<T>(path, &path.address);
+        operand(lattice.start, lattice.row_stride)
+    }
+
+    #[inline(always)]
+    fn prepare_write(&self, route: &Route, staging: Staging) -> Lattice<T> {
         let staged = self.staged(staging);
         if let Route::Merge { fold, .. } = route
             && staging.pitch == 0

@@ -14,7 +14,7 @@ pub struct Path {
     pub strides: Strides,
     pub windows: Vec<Window>,
     pub index: Option<IndexPath>,
-    /// Its elements are not what its step computes on, so they are converted on their way through scratch.
+    /// Its elements are not what its step computes on, so they are converted as they are read or written.
     pub is_foreign: bool,
 }
 

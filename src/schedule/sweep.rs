@@ -222,7 +222,8 @@ impl TiledSweep {
         let is_covered = |(axis, tiled): (usize, &TiledAxis)| {
             tiled.tile >= if axis == row_axis { block_rows * scale } else { tiled.extent }
         };
-        let is_plain = |slot| self.unstaged_path(slot).is_some_and(Path::is_plain);
+        let is_plain =
+            |slot| self.unstaged_path(slot).is_some_and(|path| path.is_plain() && !path.is_foreign);
         let is_one_tile = self.axes.len() == 2 && self.axes.iter().enumerate().all(is_covered);
         if self.is_joined || !is_one_tile || !self.slots().all(is_plain) {
             return None;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use gradfuse_jit::Operand;
-use gradfuse_jit::ir::{Layout, Sink};
+use gradfuse_jit::ir::{Float, Layout, Sink};
 use rustc_hash::FxHashMap;
 
 use super::bundles::{self, Bundle};
@@ -17,6 +17,7 @@ use crate::costs::tiles::{
     ACCUMULATED_COLUMNS, LEAST_BUNDLED_COLUMNS, LEAST_ELEMENTS, PREFETCHED_BYTES,
     REPAYING_ELEMENTS, SPILLED_STAGING_BYTES, STAGING_BYTES,
 };
+use crate::element::ElementType;
 use crate::fusion::Expression;
 use crate::graph::Fold;
 
@@ -138,6 +139,8 @@ impl Tiler<'_> {
     fn layout(&self, path: &Path) -> Layout {
         if !self.variation(path).is_wide {
             Layout::Uniform
+        } else if path.is_foreign && !self.is_staged(path) {
+            Layout::Brain
         } else if self.comes_from_memory(path) && !self.is_staged(path) {
             Layout::Stream
         } else {
@@ -154,7 +157,7 @@ impl Tiler<'_> {
 
     fn is_staged(&self, path: &Path) -> bool {
         let axes = self.loops.tile_axes();
-        if path.is_foreign {
+        if path.is_foreign && !self.kernels_convert(path) {
             return true;
         }
         if self.loops.is_joined {
@@ -163,6 +166,14 @@ impl Tiler<'_> {
         !matches!(path.strides[axes.columns], 0 | 1)
             || path.is_irregular(axes.columns)
             || path.is_irregular(axes.rows)
+    }
+
+    /// An f32 kernel converts rows of bf16 itself, since that takes no more than a shift.
+    fn kernels_convert(&self, path: &Path) -> bool {
+        self.vectors.float == Float::F32
+            && path.address.element == ElementType::BF16
+            && path.is_plain()
+            && path.strides[self.loops.tile_axes().columns] == 1
     }
 
     /// The tile that a read or a store goes through, if it needs one.
@@ -194,6 +205,7 @@ impl Tiler<'_> {
             _ if path.index.is_some() => Sink::Store,
             Some(fold) if path.strides[columns] == 0 => Sink::FoldRow(fold),
             Some(fold) if path.strides[rows] == 0 => Sink::Accumulate(fold),
+            None if path.is_foreign && !self.is_staged(path) => Sink::Brain,
             None if write.may_bypass_cache && !path.is_foreign && self.has_aligned_rows(path) => {
                 Sink::Stream
             }
@@ -272,7 +284,7 @@ impl Tiler<'_> {
             match self.sink(write) {
                 Sink::FoldRow(_) => width = width.min(TILE_TERMS * self.vectors.lanes),
                 Sink::Accumulate(_) => width = width.min(ACCUMULATED_COLUMNS),
-                Sink::Store | Sink::Stream => {
+                Sink::Store | Sink::Stream | Sink::Brain => {
                     full_tiles += usize::from(write.fold.is_some() || self.is_staged(&write.path))
                 }
             }

@@ -128,7 +128,7 @@ astype(concatenate([cumsum(big), big.sum()[None], big.max()[None], big.min()[Non
 astype(k // (k + 1) + k % (k + 1), int64)
 astype(big + (2**62 + 1 - 2**62), int64)
 1 * (big == 2**53) + 2 * (big > big[2]) + 4 * (big == 16777216) + 8 * (big - 1 == big[2])
-(1e16 + 1) - 1e16 + (1e16 + 1 == 1e16) + 2 * (2**60 + 1 == 2**60) + 4 * (big == -4611686018427387907)
+(1e16 + 1) - 1e16 + (1e16 + 1 == 1e16) + 2*(2**60 + 1 == 2**60) + 4*(big == -4611686018427387907)
 astype(big, int32)
 astype(100 * k, uint8)
 astype(astype(broadcast_to(big, x.shape), uint8), int32)

@@ -20,7 +20,8 @@ macro_rules! halves {
             let scaled = |x: $half| <$half>::from_f32(x.to_f32() * 1.1);
             let is_same = |a: &$half, b: &$half| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
             for program in everywhere(concat!("astype(x * 1.1, ", $name, ")")) {
-                for x in [x.view(), x.t(), x.slice(s![..;-1, 1..;3]), x.slice(s![60..62, ..3])] {
+                let parts = [s![..;-1, 1..;3], s![60..62, ..3], s![..;-1, 3..], s![.., 250..]];
+                for x in [x.view(), x.t()].into_iter().chain(parts.map(|part| x.slice(part))) {
                     let outputs = program.run(inputs! { "x" => x }).unwrap();
                     assert_eq!(outputs.dtype(), DType::F32);
                     let got: ndarray::ArrayView2<$half> = outputs.get("out").unwrap();

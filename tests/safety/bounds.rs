@@ -115,7 +115,7 @@ fn routines_stay_inside_their_views() {
 
 #[test]
 fn half_arrays_are_used_only_inside_their_views() {
-    let program = "astype(x[::-1] * x + x[1], bfloat16)";
+    let program = "astype(x[::-1] * b + x[1], bfloat16)";
     for program in at_each_width(program, Options::default()) {
         use Layout::*;
         for (length, layout) in
@@ -124,9 +124,13 @@ fn half_arrays_are_used_only_inside_their_views() {
             for edge in [Edge::Start(0), Edge::End(0)] {
                 let x = Guarded::new(&[2, length], (layout, edge))
                     .holding(vec![f16::from_f32(3.0); 2 * length]);
+                let b = Guarded::new(&[2, length], (layout, edge))
+                    .holding(vec![bf16::from_f32(3.0); 2 * length]);
                 let mut y = Guarded::<bf16>::new(&[2, length], (layout, edge));
                 on_fault_print(&format!("halves: {length} {layout:?} {edge:?}"));
-                program.run_into([("x", x.input())], [("out", y.output())]).unwrap();
+                program
+                    .run_into([("x", x.input()), ("b", b.input())], [("out", y.output())])
+                    .unwrap();
                 assert_eq!(y.into_elements(), Some(vec![bf16::from_f32(12.0); 2 * length]));
             }
         }

@@ -237,49 +237,81 @@ impl<'a, 'b> ListTranslation<'a, 'b> {
     }
 
     fn load(&mut self, access: VectorAccess) -> Value {
-        let numbers = self.kernel.types.numbers;
+        let Types { numbers, integers } = self.kernel.types;
         let pointer = self.kernel.pointer(access.operand);
-        if access.active.is_none() {
-            let (address, offset) = self.whole(pointer, access);
-            if self.kernel.hides_loads {
-                let bytes = self.ins().load(types::I8X16, MEMORY, address, offset);
-                return self.cast(numbers, bytes);
-            }
-            return self.ins().load(numbers, MEMORY, address, offset);
+        if access.active.is_some() {
+            let first = self.load_lane(pointer, access, 0);
+            let first = self.ins().splat(if access.is_half { integers } else { numbers }, first);
+            let vector = (1..self.clamped.len()).fold(first, |vector, lane| {
+                let element = self.load_lane(pointer, access, lane);
+                self.ins().insertlane(vector, element, lane as u8)
+            });
+            return if access.is_half { self.upper_halves(vector) } else { vector };
         }
-        let first = self.element(pointer, 0);
-        let first = self.ins().load(numbers.lane_type(), MEMORY, first, 0);
-        (1..self.clamped.len()).fold(self.ins().splat(numbers, first), |vector, lane| {
-            let address = self.element(pointer, lane);
-            let element = self.ins().load(numbers.lane_type(), MEMORY, address, 0);
-            self.ins().insertlane(vector, element, lane as u8)
-        })
+        let (address, offset) = self.whole(pointer, access);
+        if access.is_half {
+            let lower_halves = self.ins().uload16x4(MEMORY, address, offset);
+            return self.upper_halves(lower_halves);
+        }
+        if self.kernel.hides_loads {
+            let bytes = self.ins().load(types::I8X16, MEMORY, address, offset);
+            return self.cast(numbers, bytes);
+        }
+        self.ins().load(numbers, MEMORY, address, offset)
     }
 
-    fn store(&mut self, access: VectorAccess, vector: Value) {
+    fn upper_halves(&mut self, lower_halves: Value) -> Value {
+        let words = self.ins().ishl_imm_u(lower_halves, 16);
+        self.cast(types::F32X4, words)
+    }
+
+    fn load_lane(&mut self, pointer: Value, access: VectorAccess, lane: usize) -> Value {
+        let address = self.address(pointer, access, self.clamped[lane]);
+        if access.is_half {
+            return self.ins().uload16(types::I32, MEMORY, address, 0);
+        }
+        let number = self.kernel.types.numbers.lane_type();
+        self.ins().load(number, MEMORY, address, 0)
+    }
+
+    fn store(&mut self, access: VectorAccess, mut vector: Value) {
         let pointer = self.kernel.pointer(access.operand);
+        if access.is_half {
+            let words = self.cast(types::I32X4, vector);
+            let lower_halves = self.ins().ushr_imm_u(words, 16);
+            vector = self.ins().unarrow(lower_halves, lower_halves);
+        }
         if access.active.is_none() {
             let (address, offset) = self.whole(pointer, access);
-            self.ins().store(MEMORY, vector, address, offset);
+            let stored = if access.is_half { self.first_half(vector) } else { vector };
+            self.ins().store(MEMORY, stored, address, offset);
             return;
         }
         // Backwards, so that the real last lane is stored after its repeats: no rescue mends those.
         for lane in (0..self.clamped.len()).rev() {
-            let address = self.element(pointer, lane);
+            let address = self.address(pointer, access, self.clamped[lane]);
             let element = self.ins().extractlane(vector, lane as u8);
             self.ins().store(MEMORY, element, address, 0);
         }
     }
 
+    /// The integer that has the first eight bytes of a vector, as they would lie in memory.
+    fn first_half(&mut self, vector: Value) -> Value {
+        let order = MemFlagsData::new().with_endianness(self.kernel.isa.endianness());
+        let halves = self.ins().bitcast(types::I64X2, order, vector);
+        self.ins().extractlane(halves, 0)
+    }
+
     /// The address of a whole vector, as a base and an offset.
     fn whole(&mut self, pointer: Value, access: VectorAccess) -> (Value, i32) {
         let column = self.kernel.column_plus(0);
-        (self.ins().iadd(pointer, column), 16 * i32::from(access.copy))
+        let bytes = if access.is_half { 8 } else { 16 };
+        (self.address(pointer, access, column), bytes * i32::from(access.copy))
     }
 
-    /// The address of one lane of the partial vector.
-    fn element(&mut self, pointer: Value, lane: usize) -> Value {
-        let offset = self.clamped[lane];
+    /// The address of the element that lies `offset` bytes into a row of the kernel's own type.
+    fn address(&mut self, pointer: Value, access: VectorAccess, offset: Value) -> Value {
+        let offset = if access.is_half { self.ins().ushr_imm_u(offset, 1) } else { offset };
         self.ins().iadd(pointer, offset)
     }
 

@@ -73,6 +73,8 @@ pub enum Layout {
     Stream,
     /// One element for the whole row.
     Uniform,
+    /// As `Stream`, but each element is a bf16: the upper half of an f32. Only in f32 kernels.
+    Brain,
 }
 
 /// What becomes of a value that leaves a kernel.
@@ -82,6 +84,8 @@ pub enum Sink {
     Store,
     /// As `Store`, but it may bypass the cache. Each row starts at a multiple of 64 bytes.
     Stream,
+    /// As `Store`, but it is rounded to a bf16. Only in f32 kernels.
+    Brain,
     /// `row[column] = fold(row[column], value)`. With a row stride of 0 this folds down the columns.
     Accumulate(Fold),
     /// `row[0] = ` the fold of the row's values. The earlier content is not read.

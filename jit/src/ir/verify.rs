@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Float, Instruction, Kernel, Unary, Value};
+use super::{Float, Instruction, Kernel, Layout, Sink, Unary, Value};
 use crate::Error;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,8 +66,13 @@ fn uses_wholes(instruction: Instruction) -> bool {
 
 impl Kernel {
     /// Checks that operands come first, that reads exist, that masks and numbers are not mixed, and
-    /// that wholes fit their lanes.
+    /// that wholes and bf16 fit their lanes.
     pub fn verify(&self) -> Result<(), Error> {
+        let has_brains = self.reads.contains(&Layout::Brain)
+            || self.writes.iter().any(|write| write.sink == Sink::Brain);
+        if has_brains && self.float == Float::F64 {
+            return Err(Error::Malformed("an f64 kernel has an operand of bf16".into()));
+        }
         for (position, &instruction) in self.body.iter().enumerate() {
             let blame = |fault| Error::Malformed(format!("instruction {position} {fault}"));
             if let Instruction::Read(read) = instruction

@@ -177,6 +177,6 @@ pub struct Body {
     pub reads: Vec<Layout>,
     /// The operations, operands first. No two are equal; some may be unused.
     pub ops: Vec<Op>,
-    /// The numbers that leave it.
+    /// The numbers that leave it. [`Sink::Brain`] does not round here: it drops the lower half.
     pub writes: Vec<(VectorId, Sink)>,
 }

@@ -27,7 +27,7 @@ mod whole;
 use std::cell::RefCell;
 
 use crate::Width;
-use crate::ir::{Binary, Instruction, Kernel, Unary, Value};
+use crate::ir::{Binary, Instruction, Kernel, Sink, Unary, Value, Write};
 use crate::lanes::builder::Builder;
 use crate::lanes::{Body, Op, Rounding, VectorId};
 pub use cost::cost;
@@ -44,8 +44,17 @@ pub fn expand(kernel: &Kernel, width: Width) -> Body {
     for &instruction in &kernel.body {
         ids.push(expand_instruction(&expansion, instruction, &ids));
     }
-    let writes = kernel.writes.iter().map(|write| (ids[write.value.index()], write.sink));
-    expansion.builder.into_inner().finish(kernel.reads.clone(), writes.collect())
+    let write = |&Write { value, sink }| {
+        let number = |value: Value| Number { expansion: &expansion, id: ids[value.index()] };
+        let written = match (sink, kernel.body[value.index()]) {
+            (Sink::Brain, Instruction::Unary(Unary::ToBrain, x)) => narrow::upper_half(number(x)),
+            (Sink::Brain, _) => narrow::upper_half(number(value)),
+            _ => number(value),
+        };
+        (written.id, sink)
+    };
+    let writes = kernel.writes.iter().map(write).collect();
+    expansion.builder.into_inner().finish(kernel.reads.clone(), writes)
 }
 
 fn expand_instruction(

@@ -50,6 +50,8 @@ pub struct VectorAccess {
     pub copy: u8,
     /// The [`Statement::Active`] that tells which lanes exist, unless all do.
     pub active: Option<VectorId>,
+    /// Whether its elements have 16 bits. Each is the upper half of a lane, and a load clears the lower.
+    pub is_half: bool,
 }
 
 /// One line of a list. A [`VectorId`] is the result of the statement at that position of the same list.

@@ -47,7 +47,7 @@ pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize
         writes[id.index()].push(write as u32);
         accumulators.push(match sink {
             Sink::FoldRow(fold) => Some((new_cell(Content::Accumulator), fold)),
-            Sink::Store | Sink::Stream | Sink::Accumulate(_) => None,
+            Sink::Store | Sink::Stream | Sink::Brain | Sink::Accumulate(_) => None,
         });
     }
 
@@ -56,7 +56,9 @@ pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize
         turn,
         statements: ListWriter::new(&outline).columns(order, turn),
     };
-    let streams = (0..).zip(&body.reads).filter(|&(_, &layout)| layout == Layout::Stream);
+    let streams = (0..)
+        .zip(&body.reads)
+        .filter(|&(_, &layout)| matches!(layout, Layout::Stream | Layout::Brain));
     Nest {
         float: body.float,
         lanes,
@@ -111,17 +113,25 @@ impl<'a> ListWriter<'a> {
         self.statements.reserve(outline.body.ops.len() * usize::from(turn.copies));
         let last = turn.copies - 1;
         let active = turn.partial.then(|| self.push(Statement::Active(last)));
-        let access =
-            |operand, copy| VectorAccess { operand, copy, active: active.filter(|_| copy == last) };
+        let access = |operand, copy, is_half| VectorAccess {
+            operand,
+            copy,
+            active: active.filter(|_| copy == last),
+            is_half,
+        };
         let accesses = |write: u32| {
             let operand = outline.body.reads.len() as u32 + write;
-            (0..turn.copies).map(move |copy| access(operand, copy))
+            let is_half = outline.body.writes[write as usize].1 == Sink::Brain;
+            (0..turn.copies).map(move |copy| access(operand, copy, is_half))
         };
 
         for &id in &order.ids {
             for copy in 0..turn.copies {
                 let value = match outline.body.ops[id.index()] {
-                    Op::Read(read) => self.push(Statement::Load(access(read, copy))),
+                    Op::Read(read) => {
+                        let is_half = outline.body.reads[read as usize] == Layout::Brain;
+                        self.push(Statement::Load(access(read, copy, is_half)))
+                    }
                     op => self.copy_of(op, copy, active.filter(|_| copy == last)),
                 };
                 self.values[id.index()].push(value);
@@ -159,7 +169,7 @@ impl<'a> ListWriter<'a> {
         for access in accesses {
             let mut value = self.value(id, access.copy);
             match sink {
-                Sink::Store | Sink::Stream => {}
+                Sink::Store | Sink::Stream | Sink::Brain => {}
                 Sink::Accumulate(fold) => {
                     let earlier = self.push(Statement::Load(access));
                     value = self.fold(fold, earlier, value);

@@ -7,6 +7,7 @@ use iced_x86::{Code, Register};
 use smallvec::SmallVec;
 
 use super::assembler::{Argument, Assembler, build};
+use super::halves;
 use super::homes::Homes;
 use super::instruction::{
     Class, Form, Freedom, Instruction, Location, Masking, Memory, mirrored, reorder_truth,
@@ -131,11 +132,24 @@ impl Allocator<'_> {
             }
             Form::Store(code, memory) => {
                 let mut sources = self.sources(inputs, None);
-                if let (Memory::First(_), Fetched::Register(whole)) = (memory, &mut sources[0]) {
-                    *whole = Register::XMM0 + (*whole as u32 - self.vector(0) as u32);
+                let vector_type = self.assembler.vector_type;
+                let is_short = matches!(memory, Memory::First(_))
+                    || matches!(memory, Memory::Halves { .. }) && !vector_type.avx512;
+                if is_short && let Fetched::Register(whole) = &mut sources[0] {
+                    *whole = vector_type.first_block(*whole);
                 }
                 sources.insert(0, Fetched::Memory(memory));
                 self.finish(instruction, None, code, &sources, None);
+            }
+            Form::LoadSomeHalves { operand, copy } => {
+                if let Some(target) = self.define(instruction, None) {
+                    halves::load(self.assembler, target, operand, copy);
+                }
+            }
+            Form::StoreSomeHalves { operand, copy } => {
+                let source = self.fetch_register(inputs[0]);
+                halves::store(self.assembler, source, operand, copy);
+                self.release(instruction);
             }
             Form::Put(Location::Register(number)) => {
                 self.assembler.load(Class::Vector, number, self.location(inputs[0]));
@@ -408,10 +422,6 @@ impl Allocator<'_> {
     fn can_overwrite(&self, id: VectorId) -> bool {
         let state = &self.states[id.index()];
         state.register.is_some() && !state.pinned && state.next == state.end
-    }
-
-    fn vector(&self, number: u8) -> Register {
-        self.assembler.vector_type.vector(number)
     }
 }
 

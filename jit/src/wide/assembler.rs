@@ -32,6 +32,12 @@ pub fn at(base: Register, offset: i32) -> EffectiveAddress {
     EffectiveAddress { base, index: Register::None, scale: 1, offset, broadcast: false }
 }
 
+impl EffectiveAddress {
+    pub fn plus(self, bytes: i32) -> EffectiveAddress {
+        EffectiveAddress { offset: self.offset + bytes, ..self }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Argument {
     Register(Register),
@@ -121,6 +127,7 @@ pub struct Assembler {
     jumps: Vec<(usize, Label)>,
     pub pool: Vec<u8>,
     constants: FxHashMap<u64, i32>,
+    patterns: FxHashMap<&'static [u8; 32], i32>,
     /// The operands whose rows have a register.
     pub pointers: FxHashMap<u32, Register>,
     /// The operand whose row the scratch register points to.
@@ -144,6 +151,7 @@ impl Assembler {
             jumps: Vec::new(),
             pool,
             constants: FxHashMap::default(),
+            patterns: FxHashMap::default(),
             pointers: FxHashMap::default(),
             fetched: None,
         }
@@ -229,10 +237,21 @@ impl Assembler {
                     ..at(POOL, offset - self.pool_bias())
                 }
             }
+            Memory::Pattern(bytes) => {
+                let offset = *self.patterns.entry(bytes).or_insert_with(|| {
+                    self.pool.extend(bytes);
+                    (self.pool.len() - bytes.len()) as i32
+                });
+                at(POOL, offset - self.pool_bias())
+            }
             Memory::Frame(offset) => at(FRAME, offset as i32 - self.frame_bias()),
             Memory::Vector { operand, copy } => {
                 let start = at(self.row(operand), i32::from(copy) * vector_type.bytes() as i32);
                 EffectiveAddress { index: COLUMN, scale: vector_type.float.bytes() as u32, ..start }
+            }
+            Memory::Halves { operand, copy } => {
+                let start = at(self.row(operand), i32::from(copy) * vector_type.bytes() as i32 / 2);
+                EffectiveAddress { index: COLUMN, scale: 2, ..start }
             }
             Memory::First(operand) => at(self.row(operand), 0),
         }
@@ -290,9 +309,7 @@ impl Assembler {
 
     /// Asks for the cache line this many bytes past `memory`. That never faults, wherever it lies.
     pub fn prefetch(&mut self, memory: Memory, bytes: i32) {
-        let address = self.address(memory);
-        let ahead = EffectiveAddress { offset: address.offset + bytes, ..address };
-        emit!(self, Code::Prefetcht0_m8, ahead);
+        emit!(self, Code::Prefetcht0_m8, self.address(memory).plus(bytes));
     }
 
     /// The mask of the lanes inside the row, in the vector `copy` past the current column.

@@ -11,10 +11,14 @@ use crate::lanes::{Rescuer, VectorId};
 pub enum Memory {
     /// The number with these bits, in every lane.
     Constant(u64),
+    /// These bytes, which steer a shuffle.
+    Pattern(&'static [u8; 32]),
     /// This many bytes into the stack frame.
     Frame(u32),
     /// The vector of an operand's row that starts `copy` vectors past the current column.
     Vector { operand: u32, copy: u8 },
+    /// As `Vector`, in a row whose elements have 16 bits.
+    Halves { operand: u32, copy: u8 },
     /// The start of an operand's row.
     First(u32),
 }
@@ -89,6 +93,10 @@ pub enum Form {
     Load(Code, Memory),
     /// `code memory, inputs..`.
     Store(Code, Memory),
+    /// In AVX2, a partial vector of 16-bit elements, side by side in each block of 128 bits.
+    LoadSomeHalves { operand: u32, copy: u8 },
+    /// In AVX2, the same from the first block of the input.
+    StoreSomeHalves { operand: u32, copy: u8 },
     /// Copies the input.
     Put(Location),
     /// The mask of the lanes inside the row, in the vector this many past the current column.

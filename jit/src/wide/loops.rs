@@ -9,7 +9,7 @@ use super::opcodes::VectorType;
 use super::stubs::{self, Stubs};
 use super::{allocate, select};
 use crate::limits::FRAME_LIMIT;
-use crate::nest::{Nest, Statement, Turn, VectorAccess};
+use crate::nest::{Nest, Statement, Turn};
 use crate::pages::Image;
 use crate::rescue::Rescuers;
 use crate::{Error, Operand, Registers};
@@ -181,13 +181,13 @@ impl Routine<'_> {
 
     /// Asks ahead for each cache line of a stream that a turn loads.
     fn prefetch(&mut self, statements: &[Statement]) {
-        let bytes = self.assembler.vector_type.bytes();
         for statement in statements {
-            if let Statement::Load(VectorAccess { operand, copy, .. }) = *statement
-                && self.nest.prefetched.contains(&operand)
-                && (usize::from(copy) * bytes).is_multiple_of(CACHE_LINE)
+            let Statement::Load(access) = *statement else { continue };
+            let bytes = self.assembler.vector_type.bytes() / if access.is_half { 2 } else { 1 };
+            if self.nest.prefetched.contains(&access.operand)
+                && (usize::from(access.copy) * bytes).is_multiple_of(CACHE_LINE)
             {
-                self.assembler.prefetch(Memory::Vector { operand, copy }, PREFETCH_DISTANCE);
+                self.assembler.prefetch(select::memory(access), PREFETCH_DISTANCE);
             }
         }
     }

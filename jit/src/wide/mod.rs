@@ -16,6 +16,7 @@
 
 mod allocate;
 mod assembler;
+mod halves;
 mod homes;
 mod instruction;
 mod loops;

@@ -27,6 +27,11 @@ impl VectorType {
         (if self.avx512 { Register::ZMM0 } else { Register::YMM0 }) + u32::from(number)
     }
 
+    /// The first 128 bits of a vector register.
+    pub fn first_block(self, register: Register) -> Register {
+        Register::XMM0 + (register as u32 - self.vector(0) as u32)
+    }
+
     /// `INVALID` where the instruction set lacks it.
     pub fn code(self, family: Family) -> Code {
         let Family([avx2_single, avx2_double, avx512_single, avx512_double]) = family;
@@ -188,6 +193,13 @@ pub const COPY: Family = untyped(VEX_Vmovaps_ymm_ymmm256, EVEX_Vmovaps_zmm_k1z_z
 pub const LOAD: Family = untyped(VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512);
 pub const STORE: Family = untyped(VEX_Vmovups_ymmm256_ymm, EVEX_Vmovups_zmmm512_k1z_zmm);
 pub const STREAM: Family = untyped(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm);
+/// In AVX-512 these two move the lower half of each lane. In AVX2 the halves lie side by side: a load
+/// puts them in both blocks of 128 bits, and a store takes them from the first.
+pub const LOAD_HALVES: Family =
+    untyped(VEX_Vbroadcasti128_ymm_m128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256);
+pub const STORE_HALVES: Family = untyped(VEX_Vmovups_xmmm128_xmm, EVEX_Vpmovdw_ymmm256_k1z_zmm);
+pub const SHUFFLE_BYTES: Family = untyped(VEX_Vpshufb_ymm_ymm_ymmm256, INVALID);
+pub const PERMUTE_PAIRS: Family = untyped(VEX_Vpermq_ymm_ymmm256_imm8, INVALID);
 pub const PERMUTE_WORDS: Family =
     untyped(VEX_Vpermilps_ymm_ymmm256_imm8, EVEX_Vpermilps_zmm_k1z_zmmm512b32_imm8);
 pub const PERMUTE_BLOCKS: Family =

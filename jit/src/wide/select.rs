@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use super::halves;
 use super::homes::Homes;
 use super::instruction::{
     Class, Form, Freedom, Instruction, Location, Masking, Memory, TRUTH, ValueInfo, opposite,
@@ -50,7 +51,7 @@ pub fn select(
                 (nest.cells[cell.index()] == Content::Mask, Some(homes.cells[cell.index()]))
             }
             // No write overlaps a read, so a whole vector can be read again rather than spilled.
-            Statement::Load(access @ VectorAccess { active: None, .. }) => {
+            Statement::Load(access @ VectorAccess { active: None, is_half: false, .. }) => {
                 (false, Some(Location::Memory(memory(access))))
             }
             statement => (matches!(statement, Statement::Active(_)), None),
@@ -68,7 +69,10 @@ pub fn select(
             continue;
         }
         if let Some(mut instruction) = selector.statement(statement) {
-            let is_sink = matches!(instruction.form, Form::Store(..) | Form::Put(_));
+            let is_sink = matches!(
+                instruction.form,
+                Form::Store(..) | Form::StoreSomeHalves { .. } | Form::Put(_)
+            );
             instruction.result = (!is_sink).then_some(VectorId(position as u32));
             selector.positions[position] = Some(selector.instructions.len());
             selector.instructions.push(Some(instruction));
@@ -78,8 +82,8 @@ pub fn select(
     Selected { instructions, values: selector.values }
 }
 
-fn memory(access: VectorAccess) -> Memory {
-    Memory::Vector { operand: access.operand, copy: access.copy }
+pub fn memory(VectorAccess { operand, copy, is_half, .. }: VectorAccess) -> Memory {
+    if is_half { Memory::Halves { operand, copy } } else { Memory::Vector { operand, copy } }
 }
 
 fn instruction(form: Form, inputs: &[VectorId]) -> Instruction {
@@ -95,6 +99,10 @@ impl Selector<'_> {
                 Form::Load(vector_type.code(opcode::BROADCAST), Memory::First(operand)),
                 &[],
             ),
+            Statement::Load(access) if access.is_half => self.load_halves(access),
+            Statement::Store { access, value, .. } if access.is_half => {
+                self.store_halves(access, value)
+            }
             Statement::Load(access) => {
                 let load = Form::Load(vector_type.code(opcode::LOAD_PART), memory(access));
                 self.partial(instruction(load, &[]), access.active?, Masking::Zero)
@@ -129,6 +137,39 @@ impl Selector<'_> {
                 self.plain(family, Freedom::Registers, &[value; 2][..inputs], Some(pattern))
             }
         })
+    }
+
+    fn load_halves(&mut self, access: VectorAccess) -> Instruction {
+        let VectorAccess { operand, copy, active, .. } = access;
+        let load = Form::Load(self.vector_type.code(opcode::LOAD_HALVES), memory(access));
+        if self.vector_type.avx512 {
+            let masking = active.map_or(Masking::None, Masking::Zero);
+            let lower_halves = self.temporary(Instruction { masking, ..instruction(load, &[]) });
+            return self.shift(opcode::SHIFT_LEFT, lower_halves, 16);
+        }
+        let load = active.map_or(load, |_| Form::LoadSomeHalves { operand, copy });
+        let blocks = self.temporary(instruction(load, &[]));
+        self.shuffle(blocks, &halves::SPREAD)
+    }
+
+    fn store_halves(&mut self, access: VectorAccess, value: VectorId) -> Instruction {
+        let VectorAccess { operand, copy, active, .. } = access;
+        let store = Form::Store(self.vector_type.code(opcode::STORE_HALVES), memory(access));
+        if self.vector_type.avx512 {
+            let lower_halves = self.temporary(self.shift(opcode::SHIFT_RIGHT, value, 16));
+            let masking = active.map_or(Masking::None, Masking::Plain);
+            return Instruction { masking, ..instruction(store, &[lower_halves]) };
+        }
+        let blocks = self.shuffle(value, &halves::PACK);
+        let blocks = self.temporary(blocks);
+        let first_pairs = 0b10_00;
+        let packed = self.temporary(self.unary(opcode::PERMUTE_PAIRS, blocks, Some(first_pairs)));
+        instruction(active.map_or(store, |_| Form::StoreSomeHalves { operand, copy }), &[packed])
+    }
+
+    fn shuffle(&mut self, value: VectorId, pattern: &'static [u8; 32]) -> Instruction {
+        let pattern = self.new_value(Some(Location::Memory(Memory::Pattern(pattern))));
+        self.binary(opcode::SHUFFLE_BYTES, value, pattern)
     }
 
     /// A load or store of some lanes. AVX2 takes the mask as a first input.
@@ -320,6 +361,8 @@ impl Selector<'_> {
             }
             Form::Load(..)
             | Form::Store(..)
+            | Form::LoadSomeHalves { .. }
+            | Form::StoreSomeHalves { .. }
             | Form::Put(_)
             | Form::Active(_)
             | Form::Rescue(..) => false,

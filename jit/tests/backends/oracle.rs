@@ -15,6 +15,8 @@ const FILLER: u8 = 0xc5;
 struct Tile {
     memory: Guarded,
     float: Float,
+    /// The bytes of an element. A bf16 has the upper two of an f32.
+    size: usize,
     start: usize,
     stride: isize,
     columns: usize,
@@ -22,8 +24,14 @@ struct Tile {
 
 impl Tile {
     /// Rows with gaps, forwards or backwards, against one guard page or off any alignment.
-    fn new(rng: &mut Rng, float: Float, rows: usize, columns: usize, sink: Option<Sink>) -> Tile {
-        let length = columns * float.bytes();
+    fn new(
+        rng: &mut Rng,
+        (float, size): (Float, usize),
+        rows: usize,
+        columns: usize,
+        sink: Option<Sink>,
+    ) -> Tile {
+        let length = columns * size;
         let may_repeat = matches!(sink, None | Some(Sink::Accumulate(_)));
         let alignment = if sink == Some(Sink::Stream) { 64 } else { 1 };
         let gap = if rng.bool() { 0 } else { rng.usize(..40) };
@@ -38,13 +46,13 @@ impl Tile {
             0 => (lowest + (rows - 1) * stride, -(stride as isize)),
             _ => (lowest, stride as isize),
         };
-        let mut tile = Tile { memory, float, start, stride, columns };
+        let mut tile = Tile { memory, float, size, start, stride, columns };
         let rarity = if rng.bool() { 12 } else { 1000 };
         for (row, column) in elements(rows, columns) {
             let special = [0.0, -0.0, 1.0, 2.5, f64::NAN, f64::INFINITY, 1e-40][rng.usize(..7)];
             let value = if rng.u16(..rarity) == 0 { special } else { rng.f64() * 6.0 - 3.0 };
             let bits = encode(float, value).to_le_bytes();
-            tile.element(row, column).copy_from_slice(&bits[..float.bytes()]);
+            tile.element(row, column).copy_from_slice(&bits[float.bytes() - size..float.bytes()]);
         }
         tile
     }
@@ -52,13 +60,14 @@ impl Tile {
     /// A tile of one column gives the same element for any column.
     fn element(&mut self, row: usize, column: usize) -> &mut [u8] {
         let row = self.start.strict_add_signed(row as isize * self.stride);
-        let size = self.float.bytes();
+        let size = self.size;
         &mut self.memory.bytes()[row + column % self.columns * size..][..size]
     }
 
     fn get(&mut self, row: usize, column: usize) -> f64 {
         let mut bits = [0; 8];
-        bits[..self.float.bytes()].copy_from_slice(self.element(row, column));
+        bits[self.float.bytes() - self.size..self.float.bytes()]
+            .copy_from_slice(self.element(row, column));
         decode(self.float, u64::from_le_bytes(bits))
     }
 
@@ -99,11 +108,15 @@ fn is_fold(found: f64, kind: Fold, terms: &[f64], float: Float) -> bool {
 pub fn check(body: &Body, code: &Code, rows: usize, columns: usize, case: &str) {
     let float = body.float;
     let mut rng = Rng::with_seed((body.ops.len() * 1000 + columns) as u64);
-    let mut tile =
-        |single, sink| Tile::new(&mut rng, float, rows, if single { 1 } else { columns }, sink);
-    let mut reads: Vec<_> =
-        body.reads.iter().map(|&it| tile(it == Layout::Uniform, None)).collect();
-    let write = |&(_, sink): &(_, Sink)| tile(matches!(sink, Sink::FoldRow(_)), Some(sink));
+    let mut tile = |single, is_brain, sink| {
+        let element = (float, if is_brain { 2 } else { float.bytes() });
+        Tile::new(&mut rng, element, rows, if single { 1 } else { columns }, sink)
+    };
+    let read = |&layout| tile(layout == Layout::Uniform, layout == Layout::Brain, None);
+    let mut reads: Vec<_> = body.reads.iter().map(read).collect();
+    let write = |&(_, sink): &(_, Sink)| {
+        tile(matches!(sink, Sink::FoldRow(_)), sink == Sink::Brain, Some(sink))
+    };
     let mut writes: Vec<_> = body.writes.iter().map(write).collect();
 
     let at = |(row, column)| {
@@ -129,6 +142,11 @@ pub fn check(body: &Body, code: &Code, rows: usize, columns: usize, case: &str) 
             let found = tile.get(row, column);
             let right = match sink {
                 Sink::Store | Sink::Stream => same(found, value(row, column)),
+                // What is left of a NaN depends on its payload, which is not defined.
+                Sink::Brain if value(row, column).is_nan() => !found.is_finite(),
+                Sink::Brain => {
+                    same(found, decode(float, encode(float, value(row, column)) & !0xffff))
+                }
                 Sink::Accumulate(kind) => {
                     let sources = if tile.stride == 0 { 0..rows } else { row..row + 1 };
                     let expected = sources.fold(before[index][row * columns + column], |a, row| {

@@ -33,7 +33,8 @@ impl Recipe {
         let rng = Rng::with_seed(seed);
         let reach = self.reach;
         let mut maker = Maker { rng, float, reach, ops: vec![], numbers: vec![], masks: vec![] };
-        let layouts = [Layout::Uniform, Layout::Contiguous, Layout::Stream];
+        let narrowest = if float == Float::F32 { Layout::Brain } else { Layout::Contiguous };
+        let layouts = [Layout::Uniform, Layout::Contiguous, Layout::Stream, narrowest];
         let reads = (0..self.reads).map(|_| maker.pick(&layouts)).collect();
         let first = maker.constant();
         maker.numbers.push(first);
@@ -137,7 +138,8 @@ impl Maker {
         let fold = self.pick(&[Fold::Sum, Fold::Sum, Fold::Max, Fold::Min]);
         let down = Sink::Accumulate(fold);
         let along = Sink::FoldRow(fold);
-        self.pick(&[Sink::Store, Sink::Store, Sink::Stream, down, along])
+        let narrowest = if self.float == Float::F32 { Sink::Brain } else { Sink::Store };
+        self.pick(&[Sink::Store, narrowest, Sink::Stream, down, along])
     }
 
     fn constant(&mut self) -> VectorId {

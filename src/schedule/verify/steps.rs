@@ -95,14 +95,15 @@ impl Audit<'_> {
             let is_irregular =
                 (sweep.axes.len() - 2..sweep.axes.len()).any(|axis| read.path.is_irregular(axis));
             require!(
-                read.staging.is_some() || !(is_irregular || read.path.is_foreign),
+                read.staging.is_some() || !is_irregular,
                 "{:?} is not gathered",
                 access.buffer
             );
         }
         for (destination, write) in step.writes.iter().zip(&sweep.writes) {
             self.write(destination, &write.path, write.route, &domain)?;
-            let is_converted = matches!(write.route, Route::Spread(_)) || !write.path.is_foreign;
+            let is_converted =
+                matches!(write.route, Route::Spread(_) | Route::Direct) || !write.path.is_foreign;
             require!(is_converted, "{:?} is not converted", destination.access.buffer);
         }
         self.stagings(id, sweep, group.vectors)?;
@@ -113,6 +114,7 @@ impl Audit<'_> {
         require!(is_direct, "the direct operands differ from the paths");
         for bound in &sweep.kernels {
             check_rows(sweep, bound)?;
+            check_conversions(sweep, bound)?;
             for (&slot, write) in bound.writes.iter().zip(&bound.kernel.writes) {
                 let is_aligned = || self.starts_on_lines(sweep, slot, group.cuts);
                 require!(
@@ -309,6 +311,19 @@ fn check_rows(sweep: &TiledSweep, bound: &BoundKernel) -> Verdict {
     let writes = bound.kernel.writes.iter().map(|write| !matches!(write.sink, Sink::FoldRow(_)));
     for (slot, uses_whole_rows) in bound.slots().zip(reads.chain(writes)) {
         require!(!uses_whole_rows || has_whole_rows(sweep, slot), "the rows of {slot:?} have gaps");
+    }
+    Ok(())
+}
+
+/// A kernel converts just the foreign operands that it meets where they lie, and those are bf16.
+fn check_conversions(sweep: &TiledSweep, bound: &BoundKernel) -> Verdict {
+    let reads = bound.kernel.reads.iter().map(|&layout| layout == Layout::Brain);
+    let writes = bound.kernel.writes.iter().map(|write| write.sink == Sink::Brain);
+    for (slot, converts) in bound.slots().zip(reads.chain(writes)) {
+        let foreign = sweep.unstaged_path(slot).filter(|path| path.is_foreign);
+        let is_brain = |path: &Path| path.is_plain() && path.address.element == ElementType::BF16;
+        let is_sound = foreign.map_or(!converts, |path| converts && is_brain(path));
+        require!(is_sound, "{slot:?} is not converted as its type needs");
     }
     Ok(())
 }

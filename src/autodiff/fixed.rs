@@ -87,6 +87,34 @@ impl Tape {
         self.alias(value, product)
     }
 
+    /// A solve inside a rule. On a careful tape a column of fixed zeros gives zeros, whatever the matrix.
+    pub fn solution(&mut self, solve: Routine, [held, right_side, matrix]: [Id; 3]) -> Id {
+        let shape = self.shape(right_side);
+        let solution = self.routine(solve, &[held, right_side, matrix], &shape);
+        if self.variation.is_none() {
+            return solution;
+        }
+        let counts = self.nonzero_columns(right_side);
+        if self.holds_everywhere(counts) {
+            return solution;
+        }
+        let zero = self.constant(0.0);
+        let value = self.select(counts, solution, zero);
+        self.alias(value, solution)
+    }
+
+    /// Where a column of the matrices `x` holds more than fixed zeros.
+    fn nonzero_columns(&mut self, x: Id) -> Id {
+        let counts = self.in_full(x, Tape::may_be_nonzero);
+        if let Some(everywhere) = self.as_constant(counts) {
+            return self.constant(everywhere);
+        }
+        let mut to = self.shape(x);
+        let rows = to.len() - 2;
+        to[rows] = 1;
+        self.reduce(Fold::Max, counts, &to)
+    }
+
     /// `x` with zeros where it is not finite, and the mask of those places.
     fn finite_part(&mut self, x: Id) -> (Id, Id) {
         let zero = self.constant(0.0);
@@ -258,6 +286,7 @@ impl Tape {
     }
 
     /// A running sum varies from its first varying term on, and a matrix where any element of an operand does.
+    /// The solution for fixed zeros stays 0.
     fn routine_variation(&mut self, routine: Routine, y: Id) -> Id {
         let mut to = self.shape(y);
         let mut some_varies = self.constant(0.0);
@@ -273,7 +302,9 @@ impl Tape {
             };
             some_varies = self.either(some_varies, spread);
         }
-        some_varies
+        let Routine::Solve { .. } = routine else { return some_varies };
+        let counts = self.nonzero_columns(self[y].operands[1]);
+        self.both(some_varies, counts)
     }
 
     /// Whose `jet` this is, if it is to moving targets alone.

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use super::care::{exponent_limit, power_of_two};
 use super::tape::{Calculus, Partial, Tape};
 use crate::element::DType;
-use crate::flat::{Folding, Id, Map, Move, Node, Op};
+use crate::flat::{Folding, Id, Map, Move, Node, Op, Routine};
 use crate::graph::{Fold, Unary};
 use crate::limits;
 
@@ -84,6 +84,8 @@ impl<'a> Risks<'a> {
         let one = Product { factors: 1, is_unbounded: !is_bounded(node), ..Product::default() };
         if node.op.filling().is_some_and(|number| MODEST.contains(&number.abs())) {
             Product::default()
+        } else if matches!(node.op, Op::Routine(Routine::Solve { .. })) {
+            Product { is_risky: node.origin.derivative.is_some(), ..one }
         } else if node.op == Op::Calculus(Calculus::Cosine) {
             Product { is_risky: true, ..one }
         } else if matches!(node.op, Op::Calculus(Calculus::Power(partial)) if partial != Partial::VALUE)

@@ -17,7 +17,7 @@ pub fn pull(tape: &mut Tape, routine: Routine, y: Id, side: usize, g: Id) -> Opt
             let [held, matrix] = [0, 2].map(|side| tape[y].operands[side]);
             let matrix = tape.matrix_transpose(matrix);
             let transposed = Routine::Solve { factors, is_transposed: !is_transposed };
-            let of_right_side = tape.routine(transposed, &[held, g, matrix], &shape);
+            let of_right_side = tape.solution(transposed, [held, g, matrix]);
             if side == 1 {
                 return Some(of_right_side);
             }
@@ -50,7 +50,7 @@ pub fn push(tape: &mut Tape, routine: Routine, y: Id, tangents: &[Option<Id>]) -
             let of_matrix = tangents[2].map(|tangent| tape.matrix_product(tangent, y));
             let of_matrix = of_matrix.map(|product| tape.scaled(-1.0, product));
             let right_side = tape.plus(tangents[1], of_matrix)?;
-            Some(tape.routine(routine, &[held, right_side, matrix], &shape))
+            Some(tape.solution(routine, [held, right_side, matrix]))
         }
         Routine::Cholesky => {
             let whitened = on_both_sides(tape, y, tangents[0]?, false);
@@ -68,11 +68,10 @@ pub fn push(tape: &mut Tape, routine: Routine, y: Id, tangents: &[Option<Id>]) -
 
 /// `L⁻¹ x L⁻ᵀ` for the `lower` factor `L`, or `L⁻ᵀ x L⁻¹` if it is transposed.
 fn on_both_sides(tape: &mut Tape, lower: Id, x: Id, is_transposed: bool) -> Id {
-    let shape = tape.shape(lower);
     let matrix = if is_transposed { tape.matrix_transpose(lower) } else { lower };
     let solve = Routine::Solve { factors: Factors::Lower, is_transposed };
     (0..2).fold(x, |x, _| {
-        let solved = tape.routine(solve, &[lower, x, matrix], &shape);
+        let solved = tape.solution(solve, [lower, x, matrix]);
         tape.matrix_transpose(solved)
     })
 }

@@ -6,7 +6,7 @@ use super::{Primitives, Wholes};
 use crate::costs::unrolling::SMALL_EXTENTS;
 use crate::diagnostic::Result;
 use crate::flat::{Id, Routine};
-use crate::graph::{Along, Binary};
+use crate::graph::{Along, Binary, Comparison};
 
 pub fn along(
     graph: &mut Primitives,
@@ -74,11 +74,23 @@ fn interleave(graph: &mut Primitives, parts: [Id; 2], axis: usize) -> Id {
     graph.reshape(pairs, &to)
 }
 
-pub fn diff(graph: &mut Primitives, x: Id, order: usize, axis: isize) -> Result<Id> {
+/// As in NumPy, that of a mask says where it changes.
+pub fn diff(
+    graph: &mut Primitives,
+    wholes: &mut Wholes,
+    x: Id,
+    order: usize,
+    axis: isize,
+) -> Result<Id> {
     let axis = axis_of(axis, &graph[x].shape)?;
+    let is_mask = wholes.facts(graph, x).is_some_and(|facts| facts.is_mask);
     Ok((0..graph[x].shape[axis]).rev().take(order).fold(x, |x, length| {
         let [earlier, later] = [0, 1].map(|start| graph.part(x, axis, start, length));
-        graph.binary(Binary::Sub, later, earlier)
+        if is_mask {
+            graph.compare(Comparison::NotEqual, later, earlier)
+        } else {
+            graph.binary(Binary::Sub, later, earlier)
+        }
     }))
 }
 

@@ -33,15 +33,21 @@ fn rounding(element: ElementType) -> Option<Unary> {
     }
 }
 
+/// For each written node, the type that it has if that is not the dtype of its arithmetic.
+pub fn asked_types(source: &Source) -> Vec<Option<ElementType>> {
+    let mut asked = Vec::with_capacity(source.nodes.len());
+    source.nodes.iter().for_each(|node| asked.push(asked_type(node, &asked)));
+    asked
+}
+
 /// For each output, the node that is written to it and its type. `values` are those of the written nodes.
 pub fn outputs(
     graph: &mut Primitives,
     wholes: &mut Wholes,
     source: &Source,
     values: &[Option<Id>],
+    asked: &[Option<ElementType>],
 ) -> Vec<(Id, ElementType)> {
-    let mut asked: Vec<Option<ElementType>> = Vec::with_capacity(source.nodes.len());
-    source.nodes.iter().for_each(|node| asked.push(asked_type(node, &asked)));
     let output = |&(_, written): &(String, NodeId)| {
         graph.origin = Origin { node: written, derivative: None };
         let value = values[written.index()]?;
@@ -51,7 +57,7 @@ pub fn outputs(
     source.outputs.iter().filter_map(output).collect()
 }
 
-/// The type of a value that is a cast or a position, or only moves the elements of one.
+/// The type of a value that is a cast or a position, or only moves or replaces the elements of one.
 #[expect(clippy::wildcard_enum_match_arm, reason = "all else has the dtype of its arithmetic")]
 fn asked_type(node: &Node, earlier: &[Option<ElementType>]) -> Option<ElementType> {
     let mut operands = node.operands.iter().map(|id| earlier[id.index()]);
@@ -67,6 +73,7 @@ fn asked_type(node: &Node, earlier: &[Option<ElementType>]) -> Option<ElementTyp
         | Op::Reshape(_)
         | Op::Transpose(_)
         | Op::Subscript(_)
+        | Op::Update(_)
         | Op::BroadcastLike
         | Op::Arrange(_)
         | Op::Take { .. }

@@ -125,7 +125,7 @@ impl Contraction<'_> {
                 .any(|(&it, &other)| it == label && other != extent);
             if is_repeated || (extent != *known && extent != 1 && *known != 1) {
                 let message = format!(
-                    "axis {axis} of shape {shape:?} does not fit the others with its subscript"
+                    "axis {axis} of shape {shape:?} does not fit the others with its subscript, of extent {known}"
                 );
                 return Err(shape_error(message));
             }

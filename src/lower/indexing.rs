@@ -38,7 +38,7 @@ pub fn check_index(
 }
 
 /// The input that `id` looks at, unless `id` is computed.
-fn input_beneath(graph: &Primitives, mut id: Id) -> Option<Reading> {
+pub fn input_beneath(graph: &Primitives, mut id: Id) -> Option<Reading> {
     while graph[id].op.keeps_dtype() {
         id = graph[id].operands[0];
     }

@@ -27,7 +27,7 @@ use crate::cancel;
 use crate::diagnostic::{Result, Warning};
 use crate::element::{DType, ElementType};
 use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
-use crate::graph::{NodeId, Source};
+use crate::graph::{NodeId, Op, Source};
 use crate::shape::Shape;
 use wholes::Wholes;
 
@@ -93,6 +93,7 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
     let mut wholes = Wholes::default();
     let live = live_nodes(source);
     let is_variable = variables(source, &live);
+    let asked = casts::asked_types(source);
     let mut values = vec![None; source.nodes.len()];
     let mut targets = 0;
     let mut warnings = Vec::new();
@@ -100,8 +101,13 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
         cancel::after_nodes(1)?;
         let node = &source[id];
         graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
-        let x: flat::Operands = node.operands.iter().filter_map(|id| values[id.index()]).collect();
+        let mut x: flat::Operands =
+            node.operands.iter().filter_map(|id| values[id.index()]).collect();
+        if let (Op::Update(_), Some(element)) = (&node.op, asked[id.index()]) {
+            x[1] = casts::cast(&mut graph, &mut wholes, x[1], element);
+        }
         warnings.extend(checks::power_of_masks(&graph, node, &x));
+        warnings.extend(checks::mask_of_bits(source, node));
         let value = nodes::lower(&mut graph, &mut wholes, source, inputs, id, &x);
         let mut value = value.map_err(|error| error.at(&node.place))?;
         if is_variable[id.index()] {
@@ -111,7 +117,7 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
         values[id.index()] = Some(value);
     }
     let (outputs, elements): (_, Vec<_>) =
-        casts::outputs(&mut graph, &mut wholes, source, &values).into_iter().unzip();
+        casts::outputs(&mut graph, &mut wholes, source, &values, &asked).into_iter().unzip();
     let typing = Typing { outputs: elements.into(), ..graph.typing };
     Ok(Lowered { source, typing, nodes: graph.nodes, values, outputs, warnings })
 }

@@ -6,6 +6,7 @@ use super::{
     matmul, matrices, reductions, softmax, statistics, subscripts,
 };
 use crate::diagnostic::Result;
+use crate::element::ElementType;
 use crate::flat::{self, Id, Leaf, Map, Operands, Reading};
 use crate::graph::{NodeId, Op, Source, too_large};
 use crate::limits;
@@ -23,7 +24,13 @@ pub fn lower(
     if graph.nodes.len() > limits::NODES {
         return Err(too_large("this operation"));
     }
-    if matches!(node.op, Op::Take { .. } | Op::TakeAlongAxis { .. } | Op::IndexAdd { .. }) {
+    // As in NumPy's `take`, an input of booleans names the positions 0 and 1 here.
+    let takes_booleans = matches!(node.op, Op::Take { .. } | Op::IndexAdd { .. })
+        && indexing::input_beneath(graph, x[1])
+            .is_some_and(|it| inputs[it.input].element == ElementType::Bool);
+    if matches!(node.op, Op::Take { .. } | Op::TakeAlongAxis { .. } | Op::IndexAdd { .. })
+        && !takes_booleans
+    {
         indexing::check_index(graph, wholes, x[1], &source.inputs)?;
     }
     if matches!(
@@ -71,7 +78,7 @@ pub fn lower(
         Op::Softmax { axis } => softmax::softmax(graph, x[0], axis)?,
         Op::LogSoftmax { axis } => softmax::log_softmax(graph, x[0], axis)?,
         Op::Along { function, axis } => along::along(graph, wholes, function, x[0], axis)?,
-        Op::Diff { order, axis } => along::diff(graph, x[0], order, axis)?,
+        Op::Diff { order, axis } => along::diff(graph, wholes, x[0], order, axis)?,
         Op::Searchsorted { is_right } => along::searchsorted(graph, wholes, x[0], x[1], is_right)?,
         Op::Cast(element) => casts::cast(graph, wholes, x[0], element),
         Op::Make(ref making) => making::make(graph, wholes, making, x)?,

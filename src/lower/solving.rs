@@ -76,11 +76,12 @@ fn solve_with(graph: &mut Primitives, routine: Routine, [held, b, matrix]: [Id; 
     let (right_batch, columns) = match *given {
         [rows] if rows == side => (&[][..], None),
         [ref batch @ .., rows, columns] if rows == side => (batch, Some(columns)),
-        _ => {
+        [.., last] if last == side => {
             return Err(
                 misfit().help("a batch of vectors needs a last axis of extent 1: `b[..., None]`")
             );
         }
+        _ => return Err(misfit().help(format!("the right side needs {side} rows"))),
     };
     let batch = shape::broadcast(&batch, right_batch).ok_or_else(misfit)?;
     let sides = [side, columns.unwrap_or(1)];

@@ -311,9 +311,12 @@ impl Evaluator<'_, '_> {
         if items.is_empty() {
             return Err(file.error(result.span, "the program has no outputs"));
         }
+        // The two results of `slogdet(a)` do.
+        let share_text = items.iter().all(|item| item.span.start == items[0].span.start);
         let name = |(position, item): (usize, &Item)| match items.len() {
             1 if bare => "out".to_owned(),
             1 => name_of(file.text(item.span)).unwrap_or_else(|| "out".to_owned()),
+            _ if share_text => format!("out{position}"),
             _ => name_of(file.text(item.span)).unwrap_or_else(|| format!("out{position}")),
         };
         let names: Vec<String> = items.iter().enumerate().map(name).collect();

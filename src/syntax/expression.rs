@@ -442,12 +442,14 @@ impl Reader<'_, '_> {
     /// Python's own `max` compares its arguments. NumPy's takes an axis, so `np.max(x, 1)` is meant as it
     /// is, unless it has the form of a payoff: `np.max(s - k, 0)`.
     fn warn_of_axis(&mut self, callee: Callee, name: Span, call: Span) {
-        let has_prefix = call.start != name.start;
+        let file = self.parser.file;
+        let prefix = file.text(Span { end: name.start, ..call });
         if matches!((callee, &self.bracket.items[..]), (Callee::Builtin(_), [None, None]))
-            && (!has_prefix || self.parser.ends_in_difference_and_zero())
+            && (prefix.is_empty() || self.parser.ends_in_difference_and_zero())
         {
-            let file = self.parser.file;
             self.parser.warnings.extend(mistakes::axis_by_position(file, file.text(name), call));
+        } else if prefix.contains("torch") && self.bracket.items.len() > 1 {
+            self.parser.warnings.extend(mistakes::torch_extreme(file, file.text(name), call));
         }
     }
 }

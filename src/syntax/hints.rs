@@ -5,25 +5,55 @@
 
 /// Functions of other libraries, and how to get the same here. Some would otherwise pass for a slip.
 const RECIPES: &[(&str, &str)] = &[
+    ("append", "write `concatenate([a, b])`"),
     ("arccoth", "write `arctanh(1 / x)`"),
+    ("asarray", "write `array(x)`"),
+    ("at", "write `y[i] = v`, or `index_add(y, i, v)`"),
+    ("bincount", "write `index_add(zeros(n), k, 1)`"),
+    (
+        "cho_solve",
+        "write `solve_triangular(l, solve_triangular(l, b, lower=True), trans=1, lower=True)`",
+    ),
+    ("column_stack", "for vectors, write `stack(arrays, axis=1)`"),
     ("detach", "write `stop_gradient(x)`"),
     ("expm", "`exp` works element by element, and there is no matrix exponential"),
+    ("full_like", "write `full(x.shape, value)`"),
     ("gamma", "for `x > 0`, write `exp(lgamma(x))`"),
     ("glu", "write `a * sigmoid(b)` for the two halves"),
     ("gradient", "for a derivative, write `grad(y, x)`; for differences, `y[1:] - y[:-1]`"),
+    ("hstack", "write `concatenate(arrays, axis=1)`, with `axis=0` for vectors"),
+    ("i0", "write `i0e(x) * exp(abs(x))`"),
+    ("i1", "write `i1e(x) * exp(abs(x))`"),
+    ("identity", "write `eye(n)`"),
+    ("interp", "find each interval with `searchsorted`, and index its ends"),
+    ("isinf", "write `abs(x) == inf`"),
+    ("logical_and", "write `a & b`"),
+    ("logical_not", "write `~a`"),
+    ("logical_or", "write `a | b`"),
+    ("nan_to_num", "write `where(isnan(x), 0, x)`"),
+    ("psi", "write `digamma(x)`"),
+    ("split", "write slices: `x[:n]`, `x[n:]`"),
     ("sqr", "write `x * x` for a square, or `sqrt(x)` for a root"),
     ("swish", "write `silu(x)`"),
+    ("tensordot", "write it with `einsum`"),
     ("trigamma", "write `polygamma(1, x)`"),
+    ("unsqueeze", "write `expand_dims(x, axis)`"),
+    ("view", "write `x.reshape(...)`"),
     ("vjp", "write `grad(y, x, head=v)`"),
+    ("vstack", "write `concatenate(arrays)`, or `stack(arrays)` for vectors"),
 ];
 
 /// From this length, a name with one letter wrong is a slip, and no other function's.
 const LONG_NAME: usize = 7;
 
+pub fn recipe(function: &str) -> Option<&'static str> {
+    RECIPES.iter().find(|(name, _)| *name == function).map(|&(_, recipe)| recipe)
+}
+
 /// Help for a call of `wrong`, which is none of the `known` functions.
 pub fn for_function<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
-    if let Some((_, recipe)) = RECIPES.iter().find(|(name, _)| *name == wrong) {
-        return Some((*recipe).to_owned());
+    if let Some(recipe) = recipe(wrong) {
+        return Some(recipe.to_owned());
     }
     let typed = letters(wrong);
     let meant = known.filter(|name| is_slip(&typed, &letters(name))).min()?;

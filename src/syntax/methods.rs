@@ -2,7 +2,7 @@
 
 use super::builtin::Builtin;
 use super::code::Callee;
-use super::{File, Span, arrays};
+use super::{File, Span, arrays, hints};
 use crate::diagnostic::{Error, Result};
 use crate::graph::{Arranging, Measure, Op};
 
@@ -19,22 +19,24 @@ pub fn attribute(name: &str) -> Option<Op> {
 
 /// The function that `x.name(...)` calls with `x` first.
 pub fn method(name: &str) -> Option<Builtin> {
+    let own = arrays::METHODS.iter().find(|method| method.name == name).map(Builtin::Array);
     // NumPy's `x.sort()` changes `x`, and gives nothing.
     let function = Builtin::named(name).filter(|_| name != "sort");
-    let function = function.filter(|builtin| matches!(builtin.signature().0[0], "x" | "a"));
-    function
-        .or_else(|| arrays::METHODS.iter().find(|method| method.name == name).map(Builtin::Array))
+    own.or(function.filter(|builtin| matches!(builtin.signature().0[0], "x" | "a")))
 }
 
 pub fn no_method(file: File<'_>, span: Span) -> Error {
+    const KNOWN: &str =
+        "the attributes are `T mT shape size ndim`, and the prefixes `np jnp torch math scipy`";
     let name = file.text(span);
     let help = match (method(name), Builtin::named(name)) {
         (Some(_), _) => format!("call it: `x.{name}(...)`"),
         (None, Some(_)) => format!("call it as a function: `{name}(...)`"),
-        (None, None) => {
-            "the attributes are `T mT shape size ndim`, and the prefixes `np jnp torch math scipy`"
-                .to_owned()
+        (None, None) if attribute(name).is_some() => {
+            let error = file.error(span, format!("`{name}` is an attribute, and cannot be called"));
+            return error.help("for one extent, write `x.shape[0]`");
         }
+        (None, None) => hints::recipe(name).unwrap_or(KNOWN).to_owned(),
     };
     file.error(span, format!("a value has no method or attribute `{name}`")).help(help)
 }
@@ -51,8 +53,11 @@ pub fn check_meaning(file: File<'_>, prefix: &str, name: Span, arguments: usize)
     let help = match function {
         "var" | "std" if prefix.contains("torch") => format!("write `{function}(x, ddof=1)`"),
         "sort" if prefix.contains("torch") => "write `sort(x)` and `argsort(x)`".to_owned(),
-        "cholesky" if prefix.contains("scipy") => {
-            "write `cholesky(a)` for the lower factor".to_owned()
+        "cholesky" if prefix.contains("scipy") && arguments == 1 => {
+            "write `cholesky(a)` for the lower factor, or give `lower`".to_owned()
+        }
+        "trace" | "diagonal" if prefix.contains("linalg") => {
+            format!("write `{function}(x, axis1=-2, axis2=-1)`")
         }
         "softmax" | "log_softmax" if prefix.contains("special") && arguments == 1 => {
             "give the `axis`".to_owned()

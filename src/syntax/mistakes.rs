@@ -110,3 +110,14 @@ pub fn axis_by_position(file: File<'_>, function: &str, span: Span) -> Option<Wa
         format!("write `{pairwise}(a, b)` to compare, or `axis=` if the axis is meant"),
     ))
 }
+
+/// The warning for `torch.max(x, dim)` or `torch.min(x, dim)` at `span`.
+pub fn torch_extreme(file: File<'_>, function: &str, span: Span) -> Option<Warning> {
+    matches!(function, "max" | "min").then(|| {
+        Warning::new(
+            format!("here `torch.{function}` gives the values alone, not a pair of values and positions"),
+            &file.place(span),
+            format!("write `a{function}(x, dim)` for the values, and `arg{function}(x, dim)` for the positions"),
+        )
+    })
+}

@@ -215,7 +215,7 @@ impl<'t> Parser<'t> {
                     self.peek(0).span,
                     "only a name, or one subscript of it, can be assigned to",
                 );
-                Err(error.help("compare with `==`, or define a function with `def f(x): return x`"))
+                Err(error.help("write `a[i, j]` for `a[i][j]`, compare with `==`, or define a function with `def f(x): return x`"))
             }
             _ => Err(self.expected("an operator or the end of the statement")),
         }

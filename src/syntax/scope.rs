@@ -115,8 +115,11 @@ pub fn module_value(file: File<'_>, span: Span) -> Result<Action> {
         "e" => Ok(Action::Number(std::f64::consts::E)),
         name if arrays::dtype_named(name).is_some() => Ok(Action::Text(name.into())),
         name => constant(name).map(Action::Number).ok_or_else(|| {
-            let error = file.error(span, format!("there is no constant `{name}`"));
-            error.help("the constants are `pi`, `inf` and `nan`")
+            let error = file.error(span, format!("there is no constant or dtype `{name}`"));
+            error.help(format!(
+                "the constants are `pi`, `inf` and `nan`, and the dtypes `{}`",
+                arrays::DTYPES
+            ))
         }),
     }
 }

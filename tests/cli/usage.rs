@@ -24,6 +24,13 @@ fn typed_whole_numbers_serve_as_indices_and_as_floats() {
 }
 
 #[test]
+fn typed_booleans_are_a_mask() {
+    let text = "y = x; y[m] = 0; t = take(x, m); n = sum(m); return y, t, n";
+    let printed = run(&[text, "x=1,2,3", "m=True,False,True"]);
+    assert_eq!(printed, "y = [0. 2. 0.]\nt = [2. 1. 2.]\nn = 2.0");
+}
+
+#[test]
 fn uniform_repeats_itself_and_differs_between_inputs() {
     let inputs = ["x=uniform(1, 3, [100, 64])", "y=uniform(1, 3, [100, 64])"];
     let of = |text| run(&[text, inputs[0], inputs[1]]);

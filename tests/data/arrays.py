@@ -102,6 +102,9 @@ solve(a, v) + solve(a[0], t.mT)[..., 0]
 solve_triangular(a[0] + 5 * eye(4), x.T) + solve_triangular(a[1], x.T, 1, True, True)
 solve_triangular(a[0] + 5 * eye(4), v, trans="T")
 cholesky(a @ a.mT + triu(ones(4), 1))
+scipy.linalg.cholesky(x @ x.T + tril(ones(3), -1), lower=False)
+x.take(k) + x.take(k, axis=1)
+1 * diff(long > 0, 2)
 t[:, k[1:] - 1]
 t[j, :, k]
 t[:, j, k]
@@ -140,7 +143,7 @@ astype(v > 0, int64)[::-1]
 
 
 def row(text: str) -> dict[str, Any]:
-    names = vars(np) | vars(np.linalg) | {"len": len} | INPUTS
+    names = vars(np) | vars(np.linalg) | {"len": len, "scipy": scipy} | INPUTS
     names |= {name: getattr(np, name) for name in ("cross", "diagonal", "outer", "trace")}
     names["solve_triangular"] = scipy.linalg.solve_triangular
     names["log_softmax"] = scipy.special.log_softmax

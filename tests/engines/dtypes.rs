@@ -145,3 +145,19 @@ fn an_output_is_had_only_in_its_own_type() {
     assert_eq!(error.kind(), ErrorKind::Argument);
     assert!(error.to_string().contains("is i64, but its array is i32"), "{error}");
 }
+
+#[test]
+fn an_update_keeps_the_type_of_its_array() {
+    let text = "a = zeros(2, dtype=int); a[0] = x[0]; b = astype(k, int64); b[0] = 5
+        h = zeros(2, dtype=float16); h[x > 1] = 0.1; m = x > 9; m = astype(m, bool); m[1] = 3
+        twice = 2 * a; return a, b, h, m, twice";
+    for program in everywhere(text) {
+        let outputs =
+            program.run(inputs! { "x" => &[1.7_f32, 0.0], "k" => &[0, 16777219_i64] }).unwrap();
+        assert_eq!(outputs.get::<&[i64]>("a").unwrap(), [1, 0]);
+        assert_eq!(outputs.get::<&[i64]>("b").unwrap(), [5, 16777219]);
+        assert_eq!(outputs.get::<&[f16]>("h").unwrap(), [0.1, 0.0].map(f16::from_f32));
+        assert_eq!(outputs.get::<&[bool]>("m").unwrap(), [false, true]);
+        assert_eq!(outputs.get::<&[f32]>("twice").unwrap(), [2.0, 0.0]);
+    }
+}

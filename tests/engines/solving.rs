@@ -93,6 +93,42 @@ fn a_bad_matrix_spoils_only_its_own_place() {
 }
 
 #[test]
+fn a_bad_matrix_that_is_left_out_adds_nothing_to_a_derivative() {
+    let functions = [
+        "solve(a, b)",
+        "inv(a)",
+        "cholesky(a)",
+        "solve_triangular(a, b)",
+        "solve(cholesky(a), b)",
+        "slogdet(a)[1][:, None, None]",
+        "det(a)[:, None, None]",
+    ];
+    for (function, (batch, side)) in
+        functions.into_iter().flat_map(|it| [(it, (9, 3)), (it, (2, 9))])
+    {
+        let text = format!(
+            "def f(a): return sin({function})
+            masked = sum(where(arange(len(a))[:, None, None] > 0, f(a), 0)); sliced = sum(f(a)[1:])
+            def slopes(y): return grad(y, a) + grad(y, b) + grad(sum(grad(y, a)**2), a)
+            p = slopes(masked) - slopes(sum(f(a[1:]))); q = slopes(sliced) - slopes(sum(f(a[1:])))
+            off = max(abs(p) + abs(q)) < 1e-3; return off"
+        );
+        let element =
+            |(matrix, row, column)| f64::from(matrix > 0) * if row == column { 1.0 } else { 0.1 };
+        let a = Array3::from_shape_fn((batch, side, side), element);
+        (Case::new(&text).input("a", a).input("b", Array::ones(vec![side, 1])))
+            .exactly("off", 1.0)
+            .holds();
+    }
+}
+
+#[test]
+fn the_two_results_of_slogdet_can_be_returned_as_they_are() {
+    let case = Case::new("return slogdet(a)").input("a", array![[0.0, 1.0], [1.0, 0.0]]);
+    case.exactly("out0", -1.0).exactly("out1", 0.0).holds();
+}
+
+#[test]
 fn a_small_determinant_has_its_derivatives_where_it_is_zero() {
     let mut a = ndarray::Array2::<f64>::zeros((4, 4));
     a.slice_mut(s![..2, ..2]).assign(&array![[1.0, 2.0], [3.0, 4.0]]);

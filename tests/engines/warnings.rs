@@ -78,3 +78,10 @@ fn what_those_warnings_advise_gets_none() {
         assert_eq!(warnings(text), [""; 0], "{text}");
     }
 }
+
+#[test]
+fn what_means_something_else_in_torch_or_on_integers_gets_a_warning() {
+    assert_mentions(&warnings("torch.max(X, dim=1)[0]")[0], &["values alone", "argmax"]);
+    assert_mentions(&warnings("(X & 1) == 0")[0], &["bits", "% 2"]);
+    assert_eq!(warnings("on = 1; torch.amax(X, 1) + torch.max((X > 0) & on)"), [""; 0]);
+}

@@ -45,13 +45,8 @@ pub fn expand(kernel: &Kernel, width: Width) -> Body {
         ids.push(expand_instruction(&expansion, instruction, &ids));
     }
     let write = |&Write { value, sink }| {
-        let number = |value: Value| Number { expansion: &expansion, id: ids[value.index()] };
-        let written = match (sink, kernel.body[value.index()]) {
-            (Sink::Brain, Instruction::Unary(Unary::ToBrain, x)) => narrow::upper_half(number(x)),
-            (Sink::Brain, _) => narrow::upper_half(number(value)),
-            _ => number(value),
-        };
-        (written.id, sink)
+        let number = Number { expansion: &expansion, id: ids[value.index()] };
+        (if sink == Sink::Brain { narrow::upper_half(number).id } else { number.id }, sink)
     };
     let writes = kernel.writes.iter().map(write).collect();
     expansion.builder.into_inner().finish(kernel.reads.clone(), writes)

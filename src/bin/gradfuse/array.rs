@@ -115,6 +115,12 @@ impl Array {
         Ok(array)
     }
 
+    pub fn of_booleans(shape: Vec<usize>, values: &[bool]) -> io::Result<Array> {
+        let mut array = Array::zeros(Form { kind: Kind::Bool, shape }, Order::C)?;
+        array.store(0, values.iter().map(|&value| u8::from(value)));
+        Ok(array)
+    }
+
     /// The same for floats, rounded to the kind of `form`.
     pub fn of_floats(form: Form, values: impl Iterator<Item = f64>) -> io::Result<Array> {
         let mut array = Array::zeros(form, Order::C)?;

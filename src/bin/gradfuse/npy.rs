@@ -125,6 +125,9 @@ impl Encoding {
             (TypeChar::Complex, _) => return refuse("complex numbers"),
             (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return refuse("text"),
             (TypeChar::DateTime | TypeChar::TimeDelta, _) => return refuse("times"),
+            (TypeChar::RawData, 2) => {
+                return refuse("raw bytes, as when bfloat16 is not saved as float32");
+            }
             _ => return refuse("Python objects or raw bytes"),
         };
         let swapped = ![NATIVE, Endianness::Irrelevant].contains(&descriptor.endianness());

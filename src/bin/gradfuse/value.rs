@@ -27,6 +27,7 @@ pub enum Extent {
 
 #[derive(Debug, PartialEq)]
 pub enum Content {
+    Booleans(Vec<bool>),
     Integers(Vec<i64>),
     Floats(Vec<f64>),
     Linspace(f64, f64),
@@ -47,6 +48,7 @@ impl Value {
     /// Its form where floats are of kind `floats`, and `n` is `size`.
     pub fn form(&self, floats: Kind, size: usize) -> Form {
         let kind = match self.content {
+            Content::Booleans(_) => Kind::Bool,
             Content::Integers(_) | Content::RandomIntegers(..) => Kind::I64,
             Content::Floats(_) | Content::Linspace(..) | Content::Uniform(..) => floats,
             Content::Placeholder(kind) => kind,
@@ -65,6 +67,7 @@ impl Content {
         let mix = |seed: u64, byte: u8| fastrand::Rng::with_seed(seed ^ u64::from(byte)).u64(..);
         let mut random = fastrand::Rng::with_seed(name.bytes().fold(0, mix));
         match *self {
+            Content::Booleans(ref values) => Array::of_booleans(form.shape, values),
             Content::Integers(ref values) => Array::of_integers(form.shape, values.iter().copied()),
             Content::Floats(ref values) => Array::of_floats(form, values.iter().copied()),
             Content::Linspace(start, stop) => {
@@ -197,7 +200,11 @@ impl<'a> Tokens<'a> {
             self.take(",");
             shape = self.list(Some(shape), None, &mut numbers, 0)?;
         }
+        let is_mask = !numbers.is_empty() && numbers.iter().all(|number| number.is_truth);
         let content = match numbers.iter().map(|number| number.integer).collect() {
+            Some(_) if is_mask => {
+                Content::Booleans(numbers.iter().map(|it| it.float != 0.0).collect())
+            }
             Some(integers) => Content::Integers(integers),
             None => Content::Floats(numbers.iter().map(|number| number.float).collect()),
         };
@@ -246,6 +253,8 @@ struct Number {
     float: f64,
     /// Set where it was typed as a whole number and nothing is lost, so that it can be an index.
     integer: Option<i64>,
+    /// It was typed as `True` or `False`.
+    is_truth: bool,
 }
 
 fn number(token: Option<&str>) -> Parsed<Number> {
@@ -261,7 +270,8 @@ fn number(token: Option<&str>) -> Parsed<Number> {
         _ => word.parse().map_err(|_| unexpected(token, "a number"))?,
     };
     let is_negative_zero = float == 0.0 && word.starts_with('-');
-    Ok(Number { float, integer: word.parse().ok().filter(|_| !is_negative_zero) })
+    let integer = word.parse().ok().filter(|_| !is_negative_zero);
+    Ok(Number { float, integer, is_truth: token != Some(word) })
 }
 
 /// `1,000` and `2,05` were hardly meant as two numbers.

@@ -2,7 +2,7 @@
 
 use super::super::Span;
 use super::super::item::{Item, Meaning, Writer};
-use super::{ArrayFunction, dtype_named};
+use super::{ArrayFunction, DTYPES, dtype_named};
 use crate::diagnostic::{Error, Result};
 use crate::graph::{NodeId, Op};
 
@@ -113,9 +113,8 @@ impl<'c, 'w> Call<'c, 'w> {
         let Some(item) = given else { return Ok(Meaning::Node(result)) };
         let element =
             if let Meaning::Text(name) = &item.meaning { dtype_named(name) } else { None };
-        let names = "bool uint8 int32 int64 float16 bfloat16 float32 float64";
-        let element =
-            element.ok_or_else(|| self.fault(item, format!("a dtype must be one of `{names}`")))?;
+        let element = element
+            .ok_or_else(|| self.fault(item, format!("a dtype must be one of `{DTYPES}`")))?;
         self.push(Op::Cast(element), &[result]).map(Meaning::Node)
     }
 

@@ -79,15 +79,18 @@ pub const FUNCTIONS: &[ArrayFunction] = &[
     function("inv", &["a"], 1, |call| call.apply(Op::Matrix(MatrixOp::Inv), 1)),
     function("solve", &["a", "b"], 2, |call| call.apply(Op::Matrix(MatrixOp::Solve), 2)),
     function("solve_triangular", &["a", "b", "trans", "lower", "unit_diagonal"], 2, solve_triangular),
-    function("cholesky", &["a"], 1, |call| call.apply(Op::Matrix(MatrixOp::Cholesky), 1)),
+    function("cholesky", &["a", "lower"], 1, cholesky),
 ];
 
-/// The methods that are no functions.
+/// The methods that are no functions, or that mean something else than their namesakes.
 pub const METHODS: &[ArrayFunction] = &[
     function("copy", &["x"], 1, |call| call.apply(Op::Copy, 1)),
     function("ravel", &["x"], 1, |call| call.apply(Op::Reshape(vec![-1]), 1)),
     function("flatten", &["x"], 1, |call| call.apply(Op::Reshape(vec![-1]), 1)),
+    function("take", &["x", "index", "axis"], 2, take),
 ];
+
+pub const DTYPES: &str = "bool uint8 int32 int64 float16 bfloat16 float32 float64";
 
 pub fn dtype_named(name: &str) -> Option<ElementType> {
     Some(match name {
@@ -243,6 +246,25 @@ fn einsum(call: &mut Call) -> Result<Meaning> {
     let parts = call.required("operands").parts();
     let operands = parts.iter().map(|part| call.writer.array(part)).collect::<Result<Vec<_>>>()?;
     call.give(Op::Matrix(MatrixOp::Einsum((**subscripts).into())), &operands)
+}
+
+/// Without an axis, it picks from all the elements in a row.
+fn take(call: &mut Call) -> Result<Meaning> {
+    let (mut x, index, axis) = (call.array("x")?, call.array("index")?, call.whole("axis")?);
+    if axis.is_none() {
+        x = call.push(Op::Reshape(vec![-1]), &[x])?;
+    }
+    call.give(Op::Take { axis: axis.unwrap_or(0) }, &[x, index])
+}
+
+fn cholesky(call: &mut Call) -> Result<Meaning> {
+    let factor = Op::Matrix(MatrixOp::Cholesky);
+    if call.truth("lower", true)? {
+        return call.apply(factor, 1);
+    }
+    let (a, transpose) = (call.array("a")?, Op::Arrange(Arranging::Swapaxes(-2, -1)));
+    let steps = [transpose.clone(), factor, transpose];
+    steps.into_iter().try_fold(a, |x, op| call.push(op, &[x])).map(Meaning::Node)
 }
 
 fn slogdet(call: &mut Call) -> Result<Meaning> {

@@ -182,7 +182,7 @@ fn minor(graph: &mut Primitives, a: Id, columns: &[usize]) -> Id {
         let others: Vec<usize> = columns.iter().copied().filter(|&other| other != column).collect();
         let (factor, rest) = (element(graph, a, row, column), minor(graph, a, &others));
         let term = graph.binary(Binary::Mul, factor, rest);
-        let sign = if (row + position) % 2 == 0 { Binary::Add } else { Binary::Sub };
+        let sign = if (row + position).is_multiple_of(2) { Binary::Add } else { Binary::Sub };
         total = Some(total.map_or(term, |total| graph.binary(sign, total, term)));
     }
     total.unwrap_or_else(|| graph.constant(1.0))

@@ -94,12 +94,12 @@ impl Writer<'_> {
             let pivot_row = self.pivot_row(&matrix, k);
             self.swap(&mut matrix, k, pivot_row);
             swaps.push(pivot_row);
-            for row in k + 1..side {
-                let multiplier = self.graph.binary(Binary::Div, matrix[row][k], matrix[k][k]);
-                matrix[row][k] = multiplier;
-                for column in k + 1..side {
-                    matrix[row][column] =
-                        self.less_product(matrix[row][column], multiplier, matrix[k][column]);
+            let (done, later) = matrix.split_at_mut(k + 1);
+            for row in later {
+                let multiplier = self.graph.binary(Binary::Div, row[k], done[k][k]);
+                row[k] = multiplier;
+                for (element, &above) in row.iter_mut().zip(&done[k]).skip(k + 1) {
+                    *element = self.less_product(*element, multiplier, above);
                 }
             }
         }

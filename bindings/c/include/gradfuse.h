@@ -23,14 +23,23 @@
 // The dtype of `double`.
 #define GRADFUSE_F64 2
 
-// The dtype of `int32_t`, for inputs only.
+// The dtype of `int32_t`.
 #define GRADFUSE_I32 3
 
-// The dtype of `int64_t`, for inputs only.
+// The dtype of `int64_t`.
 #define GRADFUSE_I64 4
 
-// The dtype of `uint8_t`, and so of a mask of `bool`, for inputs only.
+// The dtype of `uint8_t`.
 #define GRADFUSE_U8 5
+
+// The dtype of `bool`, in one byte.
+#define GRADFUSE_BOOL 6
+
+// The dtype of IEEE half precision, in two bytes.
+#define GRADFUSE_F16 7
+
+// The dtype of bfloat16, which is the upper half of a `float`.
+#define GRADFUSE_BF16 8
 
 // How a function ended. Later releases may add failures.
 typedef enum GradfuseStatus {
@@ -63,7 +72,7 @@ typedef struct GradfuseInput {
   const char *name;
   // The element at index 0 of every axis. It may be null if there is none.
   const void *data;
-  // `GRADFUSE_F32`, `GRADFUSE_F64`, `GRADFUSE_I32`, `GRADFUSE_I64` or `GRADFUSE_U8`.
+  // One of `GRADFUSE_F32` to `GRADFUSE_BF16`.
   int dtype;
   // The number of axes.
   size_t rank;
@@ -75,7 +84,7 @@ typedef struct GradfuseInput {
 
 // The array that an output needs.
 typedef struct GradfuseShape {
-  // `GRADFUSE_F32` or `GRADFUSE_F64`.
+  // The call's dtype, unless the program gives the output another.
   int dtype;
   // The number of axes.
   size_t rank;
@@ -89,7 +98,7 @@ typedef struct GradfuseOutput {
   const char *name;
   // The element at index 0 of every axis, aligned for its dtype. It may be null if there is none.
   void *data;
-  // The call's dtype: `GRADFUSE_F32` or `GRADFUSE_F64`.
+  // As `gradfuse_output_shape` gives it: the call's dtype, unless the program gives it another.
   int dtype;
   // The number of axes.
   size_t rank;
@@ -114,7 +123,7 @@ void gradfuse_free(struct GradfuseProgram *program);
 enum GradfuseStatus gradfuse_set_threads(struct GradfuseProgram *program, int threads);
 
 // Sets the dtype of every call to `GRADFUSE_F32` or `GRADFUSE_F64`. With `GRADFUSE_AUTO` it is f32
-// where there are float inputs of rank 1 or more and all those are f32, else f64.
+// where there are float inputs of rank 1 or more and none of those is f64, else f64.
 enum GradfuseStatus gradfuse_set_dtype(struct GradfuseProgram *program, int dtype);
 
 // Lists the names of the inputs, in order of first use. They last as long as the program.

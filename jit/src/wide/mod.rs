@@ -50,3 +50,21 @@ pub fn compile(body: &Body, width: Width, limit: Registers) -> Result<Code, Erro
     let image = loops::image(&nest, &rescuers, vector_type, registers)?;
     Code::new(image, rescuers.table(rescue::server(body.float)), nest.cost)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{Float, Layout, Sink};
+    use crate::lanes::{Op, VectorId};
+
+    /// It runs nothing, so it needs no such CPU.
+    #[test]
+    fn avx512_masks_the_last_vector_of_a_row_of_bf16() {
+        let (ops, writes) = (vec![Op::Read(0)], vec![(VectorId(0), Sink::Brain)]);
+        let body = Body { float: Float::F32, reads: vec![Layout::Brain], ops, writes };
+        let listing = compile(&body, Width::Bits512, Registers::ALL).unwrap().disassemble();
+        for masked in ["vpmovzxwd zmm0{k1}{z}, [r8+rcx*2]", "vpmovdw [r9+rcx*2]{k1}, zmm0"] {
+            assert!(listing.contains(masked), "{listing}");
+        }
+    }
+}

@@ -24,13 +24,7 @@ pub fn lower(
     if graph.nodes.len() > limits::NODES {
         return Err(too_large("this operation"));
     }
-    // As in NumPy's `take`, an input of booleans names the positions 0 and 1 here.
-    let takes_booleans = matches!(node.op, Op::Take { .. } | Op::IndexAdd { .. })
-        && indexing::input_beneath(graph, x[1])
-            .is_some_and(|it| inputs[it.input].element == ElementType::Bool);
-    if matches!(node.op, Op::Take { .. } | Op::TakeAlongAxis { .. } | Op::IndexAdd { .. })
-        && !takes_booleans
-    {
+    if has_index_to_check(graph, &node.op, x) {
         indexing::check_index(graph, wholes, x[1], &source.inputs)?;
     }
     if matches!(
@@ -105,6 +99,14 @@ pub fn lower(
         Op::Custom => graph.pointwise_in_full(Marker::Custom(id), x),
         Op::Define => define(graph, Marker::Define(node.operands[0]), x[0], &x[1..])?,
     })
+}
+
+/// As in NumPy's `take`, an input of booleans names the positions 0 and 1 in that and in `index_add`.
+fn has_index_to_check(graph: &Primitives, op: &Op, x: &[Id]) -> bool {
+    let is_boolean = |reading: Reading| graph.typing.inputs[reading.input] == ElementType::Bool;
+    matches!(op, Op::TakeAlongAxis { .. })
+        || matches!(op, Op::Take { .. } | Op::IndexAdd { .. })
+            && !indexing::input_beneath(graph, x[1]).is_some_and(is_boolean)
 }
 
 fn grad(graph: &mut Primitives, marker: Marker, written: &[Id]) -> Result<Id> {

@@ -8,7 +8,7 @@
 //! whole, by the workloads in `docs/performance.md`. The code generators keep their own, in
 //! `jit/src/math/cost.rs` and `jit/src/nest/`.
 
-/// The choice between jets and reverse passes.
+/// The choice of how to take derivatives.
 pub mod derivatives {
     /// Tuned. Jets take a pass for each target, so more targets than this share one reverse pass.
     pub const JET_TARGETS: usize = 2;
@@ -25,6 +25,19 @@ pub mod derivatives {
     pub const SPARSE: usize = 2;
     /// Tuned. Up to this many slices with gaps are added as wholes, which needs no copy.
     pub const FEW_STRIDED: usize = 8;
+    /// Tuned. Another strategy is given up once its tape is this many times as long as the best one's, which
+    /// is taken to have at least `LEAST_RIVAL_NODES`.
+    pub const RIVAL_NODES: usize = 2;
+    pub const LEAST_RIVAL_NODES: usize = 200;
+    /// Tuned. It wins with less than this share of the instructions, since the count is rough.
+    pub const RIVAL_SHARE: f64 = 0.95;
+    /// Tuned. The most patterns in one tangent, the most of those with no own axis, and the most sheaves with
+    /// one pattern. Past those, the work that is saved does not repay the larger graph.
+    pub const MOST_PATTERNS: usize = 32;
+    pub const MOST_DIAGONALS: usize = 9;
+    pub const MOST_BASES: usize = 3;
+    /// Tuned. A sum of fewer products is not made a matmul.
+    pub const LEAST_DEPTH: usize = 5;
 }
 
 /// The choice of the small axes that become separate values. All are tuned.

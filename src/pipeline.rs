@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gradfuse_jit::Width;
 
-use crate::autodiff::{self, Care, Expanded};
+use crate::autodiff::{self, Care, Choice, Expanded};
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
 use crate::element::{DType, ElementType};
 use crate::flat::Flat;
@@ -35,6 +35,7 @@ pub struct Backend {
 pub struct Compiled {
     pub flat: Arc<Flat>,
     pub warnings: Vec<Warning>,
+    pub choices: Vec<Choice>,
     /// The reference engine has none.
     pub executable: Option<Executable>,
 }
@@ -44,14 +45,15 @@ pub fn compile(source: &Source, signature: &Signature) -> Result<Compiled> {
     let lowered = lower(source, &signature.input_types(), signature.dtype)?;
     debug_check(|| lowered.verify())?;
 
-    let Expanded { flat, warnings: of_derivatives } = autodiff::expand(&lowered, signature.care)?;
+    let Expanded { flat, warnings: of_derivatives, choices } =
+        autodiff::expand(&lowered, signature.care)?;
     debug_check(|| flat.verify())?;
 
     let warnings = [&source.warnings[..], &lowered.warnings, &of_derivatives].concat();
     let flat = Arc::new(flat);
     let layouts = signature.layouts(source, &flat)?;
     let Some(Backend { width, fusing }) = signature.backend else {
-        return Ok(Compiled { flat, warnings, executable: None });
+        return Ok(Compiled { flat, warnings, choices, executable: None });
     };
 
     let request = layouts.request(fusing);
@@ -65,7 +67,7 @@ pub fn compile(source: &Source, signature: &Signature) -> Result<Compiled> {
     debug_check(|| schedule.verify(&plan, &layouts))?;
 
     let executable = Executable::new(planned, plan, schedule);
-    Ok(Compiled { flat, warnings, executable: Some(executable) })
+    Ok(Compiled { flat, warnings, choices, executable: Some(executable) })
 }
 
 fn debug_check(verify: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -66,6 +66,11 @@ impl Pick {
         Pick { axis: None, start, step: 0 }
     }
 
+    /// This pick, in a view that has so many more `axes` at the front.
+    pub fn shifted(self, axes: usize) -> Pick {
+        Pick { axis: self.axis.map(|axis| axis + axes), ..self }
+    }
+
     /// The axis of a view of `shape` that is exactly the picked axis, whose extent is `extent`.
     pub fn whole_axis(self, extent: usize, shape: &[usize]) -> Option<usize> {
         self.axis.filter(|&axis| self == Pick::whole(axis) && shape.get(axis) == Some(&extent))

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jets::Jets;
 use super::mixing;
+use super::modes::{Choice, Mode};
 use super::orders::binomial;
 use super::reverse::{self, Seed};
 use super::tape::Tape;
@@ -43,20 +44,12 @@ impl Demand {
     }
 }
 
-/// How gradients are taken.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Strategy {
-    Best,
-    /// Exponential in the order, but simple: the oracle for jets.
-    #[cfg(test)]
-    NestedReverse,
-}
-
 pub struct Derivatives<'a> {
     source: &'a Source,
     /// The lowered node for each written one.
     values: &'a [Option<Id>],
-    strategy: Strategy,
+    /// Gradients use no jets. That is exponential in the order.
+    is_plain_reverse: bool,
     jets: Jets,
     /// The `grad` nodes with each list of values and heads.
     siblings: FxHashMap<&'a [NodeId], Vec<NodeId>>,
@@ -71,10 +64,14 @@ pub struct Derivatives<'a> {
     /// The lines with a warning about row sums.
     warned_lines: FxHashSet<Option<usize>>,
     pub warnings: Vec<Warning>,
+    /// The gradients that are not in plain reverse.
+    modes: FxHashMap<Id, Mode>,
+    /// Each with the node that it gave.
+    pub choices: Vec<(Id, Choice)>,
 }
 
 impl<'a> Derivatives<'a> {
-    pub fn new(lowered: &'a Lowered, strategy: Strategy) -> Self {
+    pub fn new(lowered: &'a Lowered, is_plain_reverse: bool) -> Self {
         let source = lowered.source;
         let mut siblings: FxHashMap<_, Vec<_>> = FxHashMap::default();
         let mut demands = vec![Demand::default(); source.nodes.len()];
@@ -99,7 +96,7 @@ impl<'a> Derivatives<'a> {
         Derivatives {
             source,
             values: &lowered.values,
-            strategy,
+            is_plain_reverse,
             jets: Jets::default(),
             siblings,
             demands,
@@ -108,7 +105,56 @@ impl<'a> Derivatives<'a> {
             seeds_of_gradients: FxHashMap::default(),
             warned_lines: FxHashSet::default(),
             warnings: Vec::new(),
+            modes: FxHashMap::default(),
+            choices: Vec::new(),
         }
+    }
+
+    pub fn has_jets(&self) -> bool {
+        !self.modes.is_empty()
+    }
+
+    /// The `result` of the written derivative `id`, with zeros of this `shape` for a structural zero.
+    pub fn or_zeros(
+        &mut self,
+        tape: &mut Tape,
+        id: NodeId,
+        result: Option<Id>,
+        shape: &[usize],
+    ) -> Id {
+        result.unwrap_or_else(|| {
+            self.warn_if_unused(id);
+            tape.full(0.0, shape)
+        })
+    }
+
+    pub fn note(&mut self, id: NodeId, result: Option<Id>, mode: Mode, reason: impl Into<String>) {
+        let choice = Choice { derivative: Some(id), mode, reason: reason.into() };
+        self.choices.extend(result.map(|result| (result, choice)));
+    }
+
+    fn note_gradient(&mut self, id: NodeId, gradient: Option<Id>) {
+        let mode = gradient.and_then(|gradient| self.modes.get(&gradient)).copied();
+        let reason = match mode {
+            Some(Mode::Jets) => "no elements mix",
+            Some(_) => "elements mix only part of the way",
+            None if self.is_plain_reverse => "it is cheaper for the whole program",
+            None => "elements mix at once, or many variables share the pass",
+        };
+        self.note(id, gradient, mode.unwrap_or(Mode::Reverse), reason);
+    }
+
+    /// One gradient that is not written.
+    pub fn gradient(&mut self, tape: &mut Tape, seed: Seed, x: Id) -> Result<Option<Id>> {
+        Ok(self.gradients(tape, &[seed], &[x], 1)?[0])
+    }
+
+    /// The second derivative of `y` as all the elements of `x` move together.
+    pub fn second_along_ones(&mut self, tape: &mut Tape, y: Id, x: Id) -> Result<Option<Id>> {
+        let shape = tape.shape(x);
+        let ones = tape.full(1.0, &shape);
+        let direction = self.jets.direction(tape, x, ones);
+        self.jets.derive(tape, y, direction, 2)
     }
 
     /// Expands the written node `id`. `recorded` gives the tape's node for each earlier lowered node.
@@ -145,8 +191,9 @@ impl<'a> Derivatives<'a> {
         }
         for _ in 0..left {
             let Some(y) = gradient else { break };
-            gradient = self.gradients(tape, &[Seed { y, head: ones }], &[x], 1)?[0];
+            gradient = self.gradient(tape, Seed { y, head: ones }, x)?;
         }
+        self.note_gradient(id, gradient);
         Ok(gradient.unwrap_or_else(|| tape.full(0.0, &shape)))
     }
 
@@ -183,7 +230,7 @@ impl<'a> Derivatives<'a> {
     ) -> Result<Id> {
         let from = tape.shape(x);
         let to = tape.shape(y);
-        let is_shared = order <= SHARED_JVP_ORDER && self.strategy == Strategy::Best;
+        let is_shared = order <= SHARED_JVP_ORDER && !self.is_plain_reverse;
         let rate = is_shared.then(|| mixing::seen_by(tape, y, x, seed)).flatten();
         let along = if rate.is_some() { tape.full(1.0, &from) } else { seed };
         let direction = self.jets.direction(tape, x, along);
@@ -192,10 +239,8 @@ impl<'a> Derivatives<'a> {
             derivative =
                 derivative.map(|jet| (0..order).fold(jet, |product, _| tape.times(product, rate)));
         }
-        if derivative.is_none() {
-            self.warn_if_unused(id);
-        }
-        Ok(derivative.unwrap_or_else(|| tape.full(0.0, &to)))
+        self.note(id, derivative, Mode::Forward, "it has one direction");
+        Ok(self.or_zeros(tape, id, derivative, &to))
     }
 
     fn first_order(
@@ -241,7 +286,7 @@ impl<'a> Derivatives<'a> {
         targets: &[Id],
         directions: usize,
     ) -> Result<Vec<Option<Id>>> {
-        let (&[mut seed], &[target], Strategy::Best) = (seeds, targets, self.strategy) else {
+        let (&[mut seed], &[target], false) = (seeds, targets, self.is_plain_reverse) else {
             return self.by_any_mode(tape, seeds, targets, directions);
         };
         if let Some(&earlier) = self.seeds_of_gradients.get(&(seed.y, target))
@@ -258,6 +303,9 @@ impl<'a> Derivatives<'a> {
         let gradients = self.by_any_mode(tape, &[seed], targets, directions)?;
         if let Some(gradient) = gradients[0] {
             self.seeds_of_gradients.insert((gradient, target), seed);
+            if seed.y != seeds[0].y {
+                self.modes.entry(gradient).or_insert(Mode::ReverseThenJets);
+            }
         }
         Ok(gradients)
     }
@@ -275,15 +323,18 @@ impl<'a> Derivatives<'a> {
             .map(|target| self.jet_directions.get(target).copied().unwrap_or(1))
             .min();
         let directions = directions.max(earlier.unwrap_or(1));
-        if targets.len() > directions.max(JET_TARGETS) || self.strategy != Strategy::Best {
+        if targets.len() > directions.max(JET_TARGETS) || self.is_plain_reverse {
             return reverse::plain(tape, seeds, targets);
         }
         self.jet_directions.extend(targets.iter().map(|&target| (target, directions)));
         let most_columns = directions.min(MOST_COLUMNS) / targets.len().max(1);
-        targets
-            .iter()
-            .map(|&target| reverse::hybrid(tape, &mut self.jets, seeds, target, most_columns))
-            .collect()
+        let by_jets = |&target: &Id| {
+            let (gradient, mode) =
+                reverse::hybrid(tape, &mut self.jets, seeds, target, most_columns)?;
+            self.modes.extend(gradient.filter(|_| mode != Mode::Reverse).map(|it| (it, mode)));
+            Ok(gradient)
+        };
+        targets.iter().map(by_jets).collect()
     }
 
     fn warn_if_unused(&mut self, id: NodeId) {

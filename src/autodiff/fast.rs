@@ -39,14 +39,14 @@ impl Finisher for Fast<'_> {
 }
 
 impl<'a> Fast<'a> {
-    pub fn new(tape: &'a Tape, needed: &[bool], outputs: &[Id], graph: Builder) -> Self {
+    pub fn new(tape: &'a Tape, needed: &[bool], watched: Option<&[Id]>, graph: Builder) -> Self {
         let mut divisions = FxHashMap::default();
         for (node, &is_needed) in tape.nodes.iter().zip(needed) {
             if is_needed && node.op == Op::Calculus(Calculus::Over) {
                 *divisions.entry(node.operands[1]).or_insert(0) += 1;
             }
         }
-        let watch = Watch::new(tape, needed, outputs);
+        let watch = Watch::new(tape, needed, watched);
         Fast { graph, watch, divisions, terms: FxHashMap::default() }
     }
 

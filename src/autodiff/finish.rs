@@ -2,6 +2,7 @@
 //!
 //! Only now can the wrappers go and equal expressions merge, since no derivative is taken after it.
 
+use super::agenda::Agenda;
 use super::care::Care;
 use super::careful::Careful;
 use super::extended::Arithmetic;
@@ -34,11 +35,18 @@ pub trait Finisher {
     }
 }
 
-pub fn finish(tape: &Tape, care: Care, outputs: &[Id], named: &[(Id, NodeId)]) -> Result<Flat> {
+/// A fast graph has an alarm only if it `is_watched`.
+pub fn finish(
+    tape: &Tape,
+    care: Care,
+    is_watched: bool,
+    outputs: &[Id],
+    named: &[(Id, NodeId)],
+) -> Result<Flat> {
     let needed = needed(tape, outputs);
     let graph = Builder::new(tape.typing.clone());
     let finisher: &mut dyn Finisher = match care {
-        Care::Fast => &mut Fast::new(tape, &needed, outputs, graph),
+        Care::Fast => &mut Fast::new(tape, &needed, Some(outputs).filter(|_| is_watched), graph),
         Care::Zeros => &mut Careful::new(Arithmetic::plain(graph)),
         Care::Full => &mut Careful::new(Arithmetic::extended(graph)),
     };
@@ -66,7 +74,7 @@ pub fn finish(tape: &Tape, care: Care, outputs: &[Id], named: &[(Id, NodeId)]) -
 }
 
 /// Whether the value of each node goes into an output.
-fn needed(tape: &Tape, outputs: &[Id]) -> Vec<bool> {
+pub fn needed(tape: &Tape, outputs: &[Id]) -> Vec<bool> {
     let mut needed = vec![false; tape.nodes.len()];
     outputs.iter().for_each(|id| needed[id.index()] = true);
     for (index, node) in tape.nodes.iter().enumerate().rev() {
@@ -75,6 +83,20 @@ fn needed(tape: &Tape, outputs: &[Id]) -> Vec<bool> {
         }
     }
     needed
+}
+
+impl Tape {
+    /// The instructions that `result` needs in the nodes from `first` on.
+    pub fn work_since(&self, first: Id, result: Id) -> f64 {
+        let mut open = Agenda::default();
+        open.add(result);
+        let mut work = 0.0;
+        while let Some(id) = open.take_latest().filter(|&id| id >= first) {
+            work += self[id].work(&self.nodes);
+            self[id].evaluated().iter().for_each(|&operand| open.add(operand));
+        }
+        work
+    }
 }
 
 impl Node<Calculus> {

@@ -100,6 +100,13 @@ pub fn push(tape: &mut Tape, y: Id, tangents: &[Option<Id>]) -> Option<Id> {
     }
 }
 
+/// The same, where only the operand at `side` has a tangent.
+pub fn push_one(tape: &mut Tape, y: Id, side: usize, tangent: Id) -> Option<Id> {
+    let mut tangents = vec![None; tape[y].operands.len()];
+    tangents[side] = Some(tangent);
+    push(tape, y, &tangents)
+}
+
 /// A derivative that has passed a cast, in the dtype of the value that it belongs to.
 fn in_float_of(tape: &mut Tape, derivative: Id, value: Id) -> Id {
     let float = tape.float_of(value);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::jets::Jets;
 use super::mixing::{self, Dependence};
+use super::modes::Mode;
 use super::orders::Direction;
 use super::table::Table;
 use super::tape::Tape;
@@ -49,7 +50,7 @@ pub fn hybrid(
     seeds: &[Seed],
     target: Id,
     most_columns: usize,
-) -> Result<Option<Id>> {
+) -> Result<(Option<Id>, Mode)> {
     let results = || seeds.iter().map(|seed| seed.y);
     mixing::learn(tape, results(), target);
     let whole = tape.shape(target);
@@ -70,10 +71,17 @@ pub fn hybrid(
         .into_iter()
         .filter_map(|handover| adjoints.get(handover.id).map(|adjoint| (handover, Id(adjoint))))
         .collect();
+    let mode = if columns.is_none() && handovers.iter().all(|(handover, _)| handover.id == target) {
+        Mode::Reverse
+    } else if mixed.is_empty() {
+        Mode::Jets
+    } else {
+        Mode::ReverseThenJets
+    };
     let Some(axis) = columns else {
         let ones = tape.full(1.0, &whole);
         let direction = jets.direction(tape, target, ones);
-        return by_jets(tape, jets, &handovers, direction, &whole);
+        return Ok((by_jets(tape, jets, &handovers, direction, &whole)?, mode));
     };
     let mut slab = whole.clone();
     slab[axis] = 1;
@@ -83,7 +91,7 @@ pub fn hybrid(
         let direction = jets.direction(tape, target, seed);
         parts.push(by_jets(tape, jets, &handovers, direction, &slab)?);
     }
-    Ok(linear::concat_derivatives(tape, &parts, &vec![slab; parts.len()], axis))
+    Ok((linear::concat_derivatives(tape, &parts, &vec![slab; parts.len()], axis), mode))
 }
 
 /// The last axis of a target of shape `whole` that the seeds mix, and that is short enough for jets.

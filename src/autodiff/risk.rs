@@ -7,7 +7,6 @@ use super::tape::{Calculus, Partial, Tape};
 use crate::element::DType;
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Routine};
 use crate::graph::{Fold, Unary};
-use crate::limits;
 
 /// A constant in this range, or its negative, does not count as a factor.
 const MODEST: RangeInclusive<f64> = 1.0 / 16.0..=16.0;
@@ -38,9 +37,9 @@ pub struct Risks<'a> {
 }
 
 impl<'a> Risks<'a> {
-    pub fn new(tape: &'a Tape, needed: &[bool], outputs: &[Id]) -> Self {
+    pub fn new(tape: &'a Tape, needed: &[bool], outputs: Option<&[Id]>) -> Self {
         let mut risks = Risks { tape, products: Vec::new() };
-        if tape.nodes.len() <= limits::CAREFUL_NODES {
+        if let Some(outputs) = outputs {
             for node in &tape.nodes {
                 let is_gated = risks.is_gated(node);
                 risks.products.push(Product { is_gated, ..risks.product(node) });

@@ -10,9 +10,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, PI}
 use smallvec::SmallVec;
 
 use super::formula::{Formula, Notation};
-use super::tape::{Calculus, Partial, Tape};
+use super::tape::{Calculus, Function, Partial, Tape};
 use crate::flat::{Id, Map};
-use crate::graph::{Binary, Comparison, NodeId, Unary};
+use crate::graph::{Binary, Comparison, Unary};
 
 /// One use of a rule: for the operand at `side` of the node `y`.
 struct Rule<'t> {
@@ -38,7 +38,7 @@ pub fn of_calculus(tape: &mut Tape, op: Calculus, y: Id, side: usize, g: Id) -> 
         }
         Calculus::Times => of_map(tape, Map::Binary(Binary::Mul), y, side, g),
         Calculus::Over => of_map(tape, Map::Binary(Binary::Div), y, side, g),
-        Calculus::Custom(call) => custom(tape, call, side, g),
+        Calculus::Custom(function) => custom(tape, function, side, g),
         Calculus::Power(partial) => write(tape, y, side, g, |rule| rule.power(partial)),
         Calculus::SmoothPower => write(tape, y, side, g, |rule| Some(rule.smooth_power())),
         Calculus::Cosine => write(tape, y, side, g, |rule| Some(rule.cosine())),
@@ -238,10 +238,10 @@ fn where_above<'t>(g: Formula<'t>, high: Formula<'t>, low: Formula<'t>) -> Formu
     (g * share).except_where(g.with(|tape| tape.compare(Comparison::Less, high, low)))
 }
 
-/// The rule of the user's function that the written node `call` calls. Its first operand is its value.
+/// The rule of a `function` of the user's. Its first operand is its value.
 /// An argument past the last partial has no slope.
-fn custom(tape: &mut Tape, call: NodeId, side: usize, g: Id) -> Option<Id> {
-    tape.lacked_partials |= !tape.partials.contains_key(&call);
-    let partial = *tape.partials.get(&call)?.get(side - 1)?;
+fn custom(tape: &mut Tape, function: Function, side: usize, g: Id) -> Option<Id> {
+    tape.lacked_partials |= !tape.partials.contains_key(&function);
+    let partial = *tape.partials.get(&function)?.get(side - 1)?;
     Some(tape.times(g, partial))
 }

@@ -28,8 +28,8 @@ pub enum Calculus {
     Jet(u32),
     /// `[value, twin]`: equals `value`, and is differentiated as `twin`.
     Alias,
-    /// `[value, arguments...]`: the user's function that this node of the source calls.
-    Custom(NodeId),
+    /// `[value, arguments...]`: this function of the user's.
+    Custom(Function),
     /// `[mask, g]`: `g` where the mask holds. Elsewhere 0, and so are the products of rules with it.
     Gate,
     /// A product inside a rule. Unlike the user's, it lets gates and constant factors move outwards.
@@ -47,6 +47,21 @@ pub enum Calculus {
     Cosine,
     /// The mask of where its operand is not 0, before that is rounded into the range of numbers.
     Nonzero,
+}
+
+/// A function that has its own partials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// The node of the source that calls it.
+    pub written: NodeId,
+    /// Each `vmap` around that makes another.
+    copy: u32,
+}
+
+impl From<NodeId> for Function {
+    fn from(written: NodeId) -> Function {
+        Function { written, copy: 0 }
+    }
 }
 
 /// How often a power has been differentiated in its base and in its exponent.
@@ -106,9 +121,12 @@ pub struct Tape {
     /// For each node so far asked about, the targets that it may have a derivative to.
     targets: Vec<Targets>,
     /// The first partials of each of the user's functions.
-    pub partials: FxHashMap<NodeId, Operands>,
+    pub partials: FxHashMap<Function, Operands>,
     /// A rule needed the partials of a function before they were given.
     pub lacked_partials: bool,
+    pub most_nodes: usize,
+    /// No target, and no copy of a function, has a greater number.
+    last_number: u32,
     pub(super) dependences: Dependences,
     /// Only a careful tape has it.
     pub(super) variation: Option<Variation>,
@@ -129,12 +147,15 @@ impl DerefMut for Tape {
 }
 
 impl Tape {
-    pub fn new(typing: Typing, care: Care) -> Tape {
+    /// `targets` counts the numbers that the program's own targets have taken.
+    pub fn new(typing: Typing, care: Care, targets: u32) -> Tape {
         Tape {
             builder: Builder::new(typing),
             targets: Vec::new(),
             partials: FxHashMap::default(),
             lacked_partials: false,
+            most_nodes: limits::NODES,
+            last_number: targets,
             dependences: Dependences::default(),
             variation: (care != Care::Fast).then(Variation::default),
         }
@@ -142,10 +163,23 @@ impl Tape {
 
     /// Fails if the tape is too large, or the call is cancelled.
     pub fn check_size(&self) -> Result<()> {
-        if self.nodes.len() > limits::NODES {
+        if self.nodes.len() > self.most_nodes {
             return Err(too_large());
         }
         cancel::after_nodes(4)
+    }
+
+    /// A target that equals `x`, and that the program does not name.
+    pub fn new_target(&mut self, x: Id) -> Id {
+        self.last_number += 1;
+        let target = Calculus::Target(self.last_number);
+        self.label(target, x)
+    }
+
+    /// A copy of `function` that has no partials yet.
+    pub fn new_function(&mut self, function: Function) -> Function {
+        self.last_number += 1;
+        Function { copy: self.last_number, ..function }
     }
 
     pub fn differentiable_operands(&self, id: Id) -> &[Id] {

@@ -3,12 +3,18 @@
 use fastrand::Rng;
 use ndarray::ArrayD;
 
-use super::derivatives::Strategy;
-use super::{Care, expand_by};
+use super::Care;
+use super::recorder::{self, record};
 use crate::costs::derivatives::REVERSE_GROWTH;
 use crate::element::{DType, ElementType};
 use crate::lower::{InputType, lower};
 use crate::{reference, syntax};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Strategy {
+    Best,
+    NestedReverse,
+}
 
 const SHAPES: [(&str, &[usize]); 5] =
     [("a", &[3, 4]), ("b", &[4]), ("c", &[3, 1]), ("s", &[]), ("w", &[4, 4])];
@@ -92,7 +98,9 @@ fn evaluate(text: &str, strategy: Strategy, seed: u64) -> (ArrayD<f64>, usize) {
         .iter()
         .map(|input| InputType { shape: input.shape().into(), element: ElementType::F64 });
     let lowered = lower(&source, &types.collect::<Vec<_>>(), DType::F64).unwrap();
-    let flat = expand_by(&lowered, Care::Fast, strategy).unwrap().flat;
+    let is_plain_reverse = strategy == Strategy::NestedReverse;
+    let strategy = recorder::Strategy { is_plain_reverse, ..Default::default() };
+    let flat = record(&lowered, Care::Fast, strategy).unwrap().expanded.flat;
     let given = Vec::from_iter(
         inputs.into_iter().map(|numbers| reference::Given { numbers, wholes: None }),
     );

@@ -27,7 +27,8 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(tape: &'a Tape, needed: &[bool], outputs: &[Id]) -> Self {
+    /// Without `outputs` it watches nothing.
+    pub fn new(tape: &'a Tape, needed: &[bool], outputs: Option<&[Id]>) -> Self {
         let risks = Risks::new(tape, needed, outputs);
         Watch { tape, risks, watched: Vec::new(), factors: Vec::new() }
     }

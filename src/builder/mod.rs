@@ -9,6 +9,7 @@ mod matrices;
 mod operators;
 mod pointwise;
 mod value;
+mod vmap;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -45,6 +46,8 @@ pub use value::{Operand, Value};
 pub struct Graph {
     draft: RefCell<Draft>,
     faults: RefCell<Vec<Error>>,
+    /// The values of single rows, in calls of [`vmap`](Graph::vmap) that have ended.
+    rows: RefCell<FxHashSet<NodeId>>,
 }
 
 /// A position among a graph's faults.
@@ -256,11 +259,14 @@ impl Graph {
     }
 
     fn node(&self, value: Value<'_>, place: &Place) -> Result<NodeId, FaultId> {
-        if std::ptr::eq(self, value.graph()) {
+        let message = if !std::ptr::eq(self, value.graph()) {
+            "this uses a value of another graph"
+        } else if value.node.is_ok_and(|id| self.rows.borrow().contains(&id)) {
+            "this uses a value of one row outside its `vmap`; return the value from the function"
+        } else {
             return value.node;
-        }
-        let error = Error::new(ErrorKind::Program, "this uses a value of another graph");
-        Err(self.record(error.at(place)))
+        };
+        Err(self.record(Error::new(ErrorKind::Program, message).at(place)))
     }
 
     fn named_nodes<'g, N>(

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{FaultId, Graph};
 use crate::element::ElementType;
-use crate::graph::{NodeId, Op};
+use crate::graph::{NodeId, Op, Operator};
 
 /// An array in a [`Graph`], whose shape and elements are known when a program runs.
 ///
@@ -157,6 +157,39 @@ impl<'g> Value<'g> {
         self.graph.build(&operands, |draft, nodes, place| {
             draft.partials(nodes[0], &nodes[1..], order, place)
         })
+    }
+
+    /// Every partial of this value in `x`, in the shape of this value followed by that of `x`.
+    ///
+    /// The first `batch` axes of both hold independent problems, and appear once. It is an error if a row
+    /// of this value can see another row of `x`.
+    ///
+    /// ```
+    /// use gradfuse::{Graph, inputs};
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input("x");
+    /// let program = graph.program([("j", (x * x.sum(..)).jacobian(x, 0))])?;
+    ///
+    /// let outputs = program.run(inputs! { "x" => &[1.0, 2.0] })?;
+    /// assert_eq!(outputs.get::<&[f64]>("j")?, [4.0, 1.0, 2.0, 5.0]);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn jacobian(self, x: Self, batch: usize) -> Self {
+        x.combine(Op::Operator { operator: Operator::Jacobian, batch }, self)
+    }
+
+    /// The [`jacobian`](Self::jacobian) of the Jacobian.
+    #[track_caller]
+    pub fn hessian(self, x: Self, batch: usize) -> Self {
+        x.combine(Op::Operator { operator: Operator::Hessian, batch }, self)
+    }
+
+    /// The trace of the [`hessian`](Self::hessian), in this value's shape. The Hessian is never formed.
+    #[track_caller]
+    pub fn laplacian(self, x: Self, batch: usize) -> Self {
+        x.combine(Op::Operator { operator: Operator::Laplacian, batch }, self)
     }
 
     /// The same numbers, which every derivative treats as constant.

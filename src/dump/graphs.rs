@@ -1,8 +1,11 @@
 //! The stages `graph` and `grad`: the program as written, and as differentiated and simplified.
 
+use rustc_hash::FxHashSet;
+
 use super::names::{self, Labeller, Names, counted, plain};
 use super::table::{Row, RowKind, Table};
 use super::written::expression;
+use crate::autodiff::Choice;
 use crate::flat::{self, Leaf};
 use crate::graph::{Op, Source};
 
@@ -47,6 +50,19 @@ pub fn differentiated(names: &Names) -> Table {
         rows: flat.ids().map(row).collect(),
         outputs: flat.outputs.iter().enumerate().map(output).collect(),
     }
+}
+
+/// The mode of each derivative, and the reason for it. Those of one `partials` share a line.
+pub fn modes(source: &Source, choices: &[Choice]) -> String {
+    let line = |Choice { derivative, mode, reason }: &Choice| {
+        let subject =
+            derivative.map_or("the program".to_owned(), |id| names::derivative(source, id));
+        format!("  {subject}: {mode}; {reason}\n")
+    };
+    let mut seen = FxHashSet::default();
+    let lines =
+        String::from_iter(choices.iter().map(line).filter(|line| seen.insert(line.clone())));
+    if lines.is_empty() { lines } else { format!("modes:\n{lines}") }
 }
 
 fn kind(op: &flat::Op) -> RowKind {

@@ -13,6 +13,7 @@ use std::io::Write;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use crate::autodiff::Choice;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::DType;
 use crate::flat::Flat;
@@ -26,7 +27,8 @@ use names::Names;
 pub enum Stage {
     /// The program as written, with its derivatives unexpanded.
     Graph,
-    /// Differentiated and simplified: each value with its shape and the line that it came from.
+    /// Differentiated and simplified: each value with its shape and the line that it came from, and the
+    /// mode that each derivative was taken in.
     Grad,
     /// Each kernel with its loops, reads and writes, and why fusion stopped there.
     Ir,
@@ -92,6 +94,7 @@ fn by_name<T: Copy + fmt::Display>(kind: &str, text: &str, all: &[T]) -> Result<
 pub struct Subject<'a> {
     pub source: &'a Source,
     pub flat: &'a Flat,
+    pub choices: &'a [Choice],
     pub dtype: DType,
     /// The reference engine has none.
     pub executable: Option<&'a Executable>,
@@ -114,7 +117,9 @@ pub fn dump(subject: Subject, stage: Stage, format: Format) -> Result<String> {
     };
     match (stage, format) {
         (Stage::Graph, _) => Ok(written(subject.source, format)),
-        (Stage::Grad, _) => Ok(graphs::differentiated(&names).print(format)),
+        (Stage::Grad, Format::Text) => Ok(graphs::differentiated(&names).print(format)
+            + &graphs::modes(subject.source, subject.choices)),
+        (Stage::Grad, Format::Dot) => Ok(graphs::differentiated(&names).print(format)),
         (Stage::Ir, Format::Text) => Ok(kernels::Listing::new(&names, executable()?).ir()),
         (Stage::Ir, Format::Dot) => Ok(clusters::draw(&names, executable()?)),
         (Stage::Clif, Format::Text) => kernels::Listing::new(&names, executable()?).clif(),

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::{Place, printable};
 use crate::element::DType;
 use crate::flat::{Factors, Flat, Folding, Id, Leaf, Map, Move, Op, Reading, Routine};
-use crate::graph::{self, NodeId, Source, Unary};
+use crate::graph::{NodeId, Source, Unary};
 use crate::shape::Pick;
 
 /// Hands out labels that differ, although a program may assign one name many times.
@@ -101,13 +101,12 @@ pub fn line(place: &Place) -> String {
     }
 }
 
-/// A `grad` or `jvp` by its name, or else its kind, with its line: `` `gx` on line 2 ``.
+/// A derivative by its name, or else its kind, with its line: `` `gx` on line 2 ``.
 pub fn derivative(source: &Source, id: NodeId) -> String {
     let node = &source[id];
-    let what = match (&node.name, &node.op) {
-        (Some(name), _) => format!("`{}`", plain(name)),
-        (None, graph::Op::Jvp { .. }) => "the jvp".to_owned(),
-        (None, _) => "the grad".to_owned(),
+    let what = match &node.name {
+        Some(name) => format!("`{}`", plain(name)),
+        None => format!("the {}", node.op.name()),
     };
     let joint = if matches!(node.place, Place::Text(..)) { "on" } else { "at" };
     format!("{what} {joint} {}", line(&node.place))

@@ -56,6 +56,14 @@ impl Node {
     }
 }
 
+impl<X> Node<X> {
+    /// How many places it could name, if it is a checked index.
+    pub fn checked_extent(&self) -> Option<usize> {
+        let Op::Routine(Routine::Check { extent, .. }) = self.op else { return None };
+        Some(extent)
+    }
+}
+
 impl Flat {
     /// The axis that `id` picks from or adds to, if it is a `Take`, a `Scatter` or a `Chain`.
     pub fn indexed_axis(&self, id: Id) -> Option<IndexedAxis> {

@@ -6,6 +6,7 @@
 mod axis;
 mod builder;
 mod contract;
+mod cost;
 pub mod index;
 mod op;
 mod rearrange;

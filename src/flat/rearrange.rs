@@ -102,6 +102,21 @@ impl<X: Extension> Builder<X> {
         self.view(x, picks, &to)
     }
 
+    /// `x` with its axis `from` at the place `to`, and the others in their order.
+    pub fn move_axis(&mut self, x: Id, from: usize, to: usize) -> Id {
+        let mut axes: Shape = (0..self[x].shape.len()).filter(|&axis| axis != from).collect();
+        axes.insert(to, from);
+        self.transpose(x, &axes)
+    }
+
+    /// The smallest value of the rank of `whole` that `x` broadcasts to `whole` from.
+    pub fn narrowed(&mut self, x: Id, whole: &[usize]) -> Id {
+        let x = self.unbroadcast(x);
+        let mut to = Shape::from_elem(1, whole.len() - self[x].shape.len());
+        to.extend_from_slice(&self[x].shape);
+        self.broadcast(x, &to)
+    }
+
     /// `x` with its last two axes swapped.
     pub fn matrix_transpose(&mut self, x: Id) -> Id {
         let rank = self[x].shape.len();

@@ -14,7 +14,10 @@ pub enum Routine {
     Search { is_right: bool },
     /// The place along `axis`, of this `extent`, that each index names. A negative one counts from the end,
     /// a fraction is dropped, and one that is out of range or NaN is an error.
-    Check { axis: usize, extent: usize },
+    ///
+    /// Its first `aligned` axes cut the places into equal runs, and each index is known to lie in its own,
+    /// as those of `x[arange(n), k]` do. That only tells derivatives that rows stay apart.
+    Check { axis: usize, extent: usize, aligned: usize },
     /// Chains the positions of an array of indices, along `axis` of this `extent`, that name one place. It
     /// gives the last position for each place, and then the one before for each position. Positions count
     /// from 1 in row-major order, and 0 ends a chain.

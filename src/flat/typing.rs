@@ -152,6 +152,12 @@ impl<X: Extension> Builder<X> {
         }
     }
 
+    /// The whole numbers `x`, such that arithmetic on them is exact up to `bound`.
+    pub fn exact_up_to(&mut self, x: Id, bound: usize) -> Id {
+        let is_small = bound as f64 <= self.typing.float.exact_below();
+        if is_small { x } else { self.in_float(x, DType::F64) }
+    }
+
     /// `x` in the dtype of arithmetic on it and the `others`.
     pub fn promoted(&mut self, x: Id, others: &[Id]) -> Id {
         let has_double = others.iter().any(|&other| self[other].dtype == Type::DOUBLE);

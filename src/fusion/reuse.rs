@@ -64,7 +64,7 @@ impl StepWriter<'_> {
             if self.placement.buffer_of[next.index()].is_some() || self.kept(next).is_some() {
                 spent += if node.size() < self.flat[id].size() { 0 } else { budget.load };
             } else {
-                spent += cost::of_operation(&node.op);
+                spent += node.op.cost();
                 open.extend(cost::operands_in_place(node));
             }
             if spent > budget.limit {

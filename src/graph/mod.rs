@@ -5,6 +5,7 @@
 mod arrays;
 mod draft;
 mod function;
+mod name;
 mod prune;
 mod reduction;
 
@@ -153,6 +154,18 @@ pub enum Op {
     Jvp {
         order: usize,
     },
+    /// `[x, y]`, whose first `batch` axes hold independent problems.
+    Operator {
+        operator: Operator,
+        batch: usize,
+    },
+    /// `[arrays...]`: stands for each position along their first axis in turn. Where no `Stacked` ends it,
+    /// it is the first.
+    Position,
+    /// `[x, position]`: that row of `x`.
+    Row,
+    /// `[value, position]`: the value at every position, along a new first axis.
+    Stacked,
     StopGradient,
     /// `[value, arguments...]`: a user's pointwise function, whose partials a later `Define` gives.
     Custom,
@@ -160,13 +173,24 @@ pub enum Op {
     Define,
 }
 
+/// A derivative along every element of its variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    Jacobian,
+    Hessian,
+    Laplacian,
+}
+
 impl Op {
     pub fn is_derivative(&self) -> bool {
         self.order().is_some()
     }
 
-    /// The order of a `grad` or a `jvp`.
+    /// The order of a derivative.
     pub fn order(&self) -> Option<usize> {
+        if let Op::Operator { operator, .. } = *self {
+            return Some(if operator == Operator::Jacobian { 1 } else { 2 });
+        }
         let (Op::Grad { order } | Op::Jvp { order }) = *self else { return None };
         Some(order)
     }
@@ -188,7 +212,7 @@ impl Node {
         use MatrixOp::{Diag, Diagonal, Trace, Tril, Triu};
         let first = match self.op {
             Op::Take { .. } | Op::TakeAlongAxis { .. } | Op::IndexAdd { .. } => return 1..2,
-            Op::Make(Making::Arange | Making::Eye | Making::Extents) => 0,
+            Op::Make(Making::Arange | Making::Eye | Making::Extents) | Op::Position => 0,
             Op::Arrange(Arranging::Pad(_)) => 3,
             Op::Update(_) | Op::Make(Making::Linspace { .. }) => 2,
             Op::Subscript(_) | Op::Arrange(_) | Op::Make(Making::Full) => 1,

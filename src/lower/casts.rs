@@ -70,6 +70,8 @@ fn asked_type(node: &Node, earlier: &[Option<ElementType>]) -> Option<ElementTyp
         Op::Arrange(Arranging::Pad(Padding::Constant)) => None,
         Op::Copy
         | Op::StopGradient
+        | Op::Row
+        | Op::Stacked
         | Op::Reshape(_)
         | Op::Transpose(_)
         | Op::Subscript(_)

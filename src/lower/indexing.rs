@@ -8,7 +8,7 @@ use super::checks::{
 use super::wholes::Facts;
 use super::{Primitives, Wholes};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::{Folding, Id, Move, Op, Reading, Routine};
+use crate::flat::{Folding, Id, Leaf, Move, Op, Reading, Routine};
 use crate::graph::{Binary, Comparison};
 use crate::shape::Shape;
 
@@ -52,6 +52,8 @@ pub struct Index {
     /// The axis as the user counts it, for an error to name.
     pub axis: usize,
     pub extent: usize,
+    /// As in [`Routine::Check`].
+    aligned: usize,
 }
 
 impl Index {
@@ -61,17 +63,21 @@ impl Index {
             return Err(Error::new(ErrorKind::Index, message));
         }
         check_indexed_extent(shape[axis])?;
-        Ok(Index { numbers, axis, extent: shape[axis] })
+        Ok(Index { numbers, axis, extent: shape[axis], aligned: 0 })
     }
 
     /// The one index that stands for several along neighbouring axes, once those are merged.
     pub fn merged(graph: &mut Primitives, wholes: &mut Wholes, indices: &[Index]) -> Result<Index> {
         let [first, rest @ ..] = indices else { unreachable!("there is an index to merge") };
-        broadcast_shape(graph, &Vec::from_iter(indices.iter().map(|index| index.numbers)))?;
+        let shape =
+            broadcast_shape(graph, &Vec::from_iter(indices.iter().map(|index| index.numbers)))?;
+        let is_aligned = |&(axis, index): &(usize, &Index)| index.counts_along(graph, axis, &shape);
+        let first =
+            &Index { aligned: indices.iter().enumerate().take_while(is_aligned).count(), ..*first };
         if rest.is_empty() {
             return Ok(*first);
         }
-        let mut merged = Index { numbers: first.in_range(graph, wholes), ..*first };
+        let mut merged = Index { numbers: indices[0].in_range(graph, wholes), ..*first };
         for index in rest {
             let extent = graph.parameter(index.extent as f64);
             let start = graph.binary(Binary::Mul, merged.numbers, extent);
@@ -80,6 +86,17 @@ impl Index {
             merged.extent *= index.extent;
         }
         check_indexed_extent(merged.extent).map(|()| merged)
+    }
+
+    /// Whether it names every place in turn along `axis` of the `shape` that it broadcasts to.
+    fn counts_along(self, graph: &Primitives, axis: usize, shape: &[usize]) -> bool {
+        if shape.get(axis) != Some(&self.extent) {
+            return false;
+        }
+        let node = &graph[self.numbers];
+        let line = if node.is_unit_view(&graph.nodes) { &graph[node.operands[0]] } else { node };
+        let along = node.shape.iter().nth_back(shape.len() - 1 - axis);
+        self.extent == 1 || (line.op == Op::Leaf(Leaf::Positions) && along == Some(&self.extent))
     }
 
     /// The places that it names, none of them negative.
@@ -92,8 +109,8 @@ impl Index {
 
     fn checked(self, graph: &mut Primitives, wholes: &mut Wholes) -> Id {
         let exact = wholes.for_index(graph, self.numbers);
-        let Index { axis, extent, .. } = self;
-        graph.routine(Routine::Check { axis, extent }, &[exact], &graph.shape(self.numbers))
+        let Index { numbers, axis, extent, aligned } = self;
+        graph.routine(Routine::Check { axis, extent, aligned }, &[exact], &graph.shape(numbers))
     }
 
     /// The operand of a `Take`, a `Scatter` or a `Chain`. An input is checked before anything runs.
@@ -145,7 +162,8 @@ impl Index {
         let values = graph.reshape(values, &listed);
         // A place that none names takes the last value, and then does not use it.
         let numbers = graph.with_number(Binary::Add, -1.0, winners);
-        let chosen = Index { numbers, axis, extent: count }.take(graph, wholes, values, axis)?;
+        let chosen =
+            Index { numbers, axis, extent: count, aligned: 0 }.take(graph, wholes, values, axis)?;
 
         let mut column = Shape::from_elem(1, listed.len());
         column[axis] = self.extent;

@@ -2,6 +2,7 @@
 
 use super::arrange::moveaxis;
 use super::checks::{axis_of, broadcast_shape, checked, shape_error};
+use super::derivatives::trace_of_hessian;
 use super::matmul::matmul;
 use super::{Primitives, Wholes, einsum, fixed, solving};
 use crate::costs::unrolling::SMALL_EXTENTS;
@@ -18,6 +19,9 @@ pub fn lower(graph: &mut Primitives, wholes: &mut Wholes, op: &MatrixOp, x: &[Id
             diagonal_between(graph, x[0], offset(graph)?, [rows, columns])
         }
         MatrixOp::Trace(rows, columns) => {
+            if let Some(laplacian) = trace_of_hessian(graph, [x[0], x[1]], [rows, columns]) {
+                return Ok(laplacian);
+            }
             let diagonal = diagonal_between(graph, x[0], offset(graph)?, [rows, columns])?;
             let mut to = graph.shape(diagonal);
             to.pop();

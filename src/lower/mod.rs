@@ -7,6 +7,7 @@ mod arrange;
 mod casts;
 mod checks;
 mod compose;
+mod derivatives;
 mod einsum;
 mod fixed;
 mod indexing;
@@ -16,6 +17,7 @@ mod matrices;
 mod nodes;
 mod reductions;
 mod repeating;
+mod rows;
 mod softmax;
 mod solving;
 mod special;
@@ -27,8 +29,9 @@ use crate::cancel;
 use crate::diagnostic::{Result, Warning};
 use crate::element::{DType, ElementType};
 use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
-use crate::graph::{NodeId, Op, Source};
+use crate::graph::{NodeId, Op, Operator, Source};
 use crate::shape::Shape;
+pub use checks::{check_indexed_extent, checked};
 use wholes::Wholes;
 
 pub struct InputType {
@@ -39,8 +42,8 @@ pub struct InputType {
 /// What a program says about its derivatives. It is left in the graph for `autodiff` to act on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Marker {
-    /// Equals its operand, the variable of some derivative. It is numbered, so that merging equal nodes
-    /// cannot change a gradient.
+    /// Equals its operand, the variable of some derivative or the position of a `vmap`. It has the number
+    /// of that variable, so that merging equal nodes cannot change a result.
     Target(u32),
     /// Equals its operand, and passes no derivative.
     Stop,
@@ -56,6 +59,10 @@ pub enum Marker {
     Grad { written: NodeId, order: usize },
     /// `[x, y, direction]`, as in the `written` node. The direction has the shape of `x`.
     Jvp { written: NodeId, order: usize },
+    /// `[x, y]`, as in the `written` node, or in the `hessian` that it is the trace of.
+    Operator { written: NodeId, operator: Operator, batch: usize },
+    /// `[value, position]`: the value for each place that `position`, a checked index, could name.
+    Stacked,
 }
 
 impl Extension for Marker {
@@ -78,6 +85,8 @@ pub struct Lowered<'a> {
     /// What is written to each of the program's outputs.
     pub outputs: Vec<Id>,
     pub warnings: Vec<Warning>,
+    /// How many numbers its targets have taken.
+    pub targets: u32,
 }
 
 impl Lowered<'_> {
@@ -110,16 +119,19 @@ pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Resu
         warnings.extend(checks::mask_of_bits(source, node));
         let value = nodes::lower(&mut graph, &mut wholes, source, inputs, id, &x);
         let mut value = value.map_err(|error| error.at(&node.place))?;
-        if is_variable[id.index()] {
+        if is_variable[id.index()] || node.op == Op::Position {
             value = graph.label(Marker::Target(targets), value);
             targets += 1;
+        }
+        if node.op == Op::Position {
+            value = rows::position(&mut graph, value, x[0]);
         }
         values[id.index()] = Some(value);
     }
     let (outputs, elements): (_, Vec<_>) =
         casts::outputs(&mut graph, &mut wholes, source, &values, &asked).into_iter().unzip();
     let typing = Typing { outputs: elements.into(), ..graph.typing };
-    Ok(Lowered { source, typing, nodes: graph.nodes, values, outputs, warnings })
+    Ok(Lowered { source, typing, nodes: graph.nodes, values, outputs, warnings, targets })
 }
 
 /// The nodes that the outputs need, in order.

@@ -1,13 +1,14 @@
 //! What each written operation is lowered to.
 
 use super::checks::{broadcast, broadcast_shape, checked};
+use super::derivatives::{define, grad, jvp, operator};
 use super::{
     InputType, Marker, Primitives, Wholes, along, arrange, casts, compose, indexing, making,
-    matmul, matrices, reductions, softmax, statistics, subscripts,
+    matmul, matrices, reductions, rows, softmax, statistics, subscripts,
 };
 use crate::diagnostic::Result;
 use crate::element::ElementType;
-use crate::flat::{self, Id, Leaf, Map, Operands, Reading};
+use crate::flat::{self, Id, Leaf, Map, Reading};
 use crate::graph::{NodeId, Op, Source, too_large};
 use crate::limits;
 
@@ -95,6 +96,10 @@ pub fn lower(
         Op::IndexAdd { axis } => indexing::index_add(graph, wholes, [x[0], x[1], x[2]], axis)?,
         Op::Grad { order } => grad(graph, Marker::Grad { written: id, order }, x)?,
         Op::Jvp { order } => jvp(graph, Marker::Jvp { written: id, order }, [x[0], x[1], x[2]])?,
+        Op::Operator { operator: which, batch } => operator(graph, which, batch, [x[0], x[1]])?,
+        Op::Position => rows::first_position(graph, x)?,
+        Op::Row => rows::row(graph, x[0], x[1]),
+        Op::Stacked => rows::stacked(graph, x[0], x[1])?,
         Op::StopGradient => graph.label(Marker::Stop, x[0]),
         Op::Custom => graph.pointwise_in_full(Marker::Custom(id), x),
         Op::Define => define(graph, Marker::Define(node.operands[0]), x[0], &x[1..])?,
@@ -107,28 +112,4 @@ fn has_index_to_check(graph: &Primitives, op: &Op, x: &[Id]) -> bool {
     matches!(op, Op::TakeAlongAxis { .. })
         || matches!(op, Op::Take { .. } | Op::IndexAdd { .. })
             && !indexing::input_beneath(graph, x[1]).is_some_and(is_boolean)
-}
-
-fn grad(graph: &mut Primitives, marker: Marker, written: &[Id]) -> Result<Id> {
-    let mut operands = Operands::from_slice(written);
-    for [y, head] in operands[1..].as_chunks_mut().0 {
-        *head = broadcast(graph, *head, "the head", &graph.shape(*y), "what is differentiated")?;
-    }
-    let gradient = graph.node(flat::Op::Calculus(marker), operands, graph.shape(written[0]));
-    Ok(graph.in_float(gradient, graph.float_of(written[0])))
-}
-
-fn jvp(graph: &mut Primitives, marker: Marker, [x, y, direction]: [Id; 3]) -> Result<Id> {
-    let direction = broadcast(graph, direction, "the direction", &graph.shape(x), "the variable")?;
-    let slope = graph.node(flat::Op::Calculus(marker), [x, y, direction].into(), graph.shape(y));
-    Ok(graph.in_float(slope, graph.float_of(y)))
-}
-
-fn define(graph: &mut Primitives, marker: Marker, function: Id, partials: &[Id]) -> Result<Id> {
-    let shape = graph.shape(function);
-    for &partial in partials {
-        broadcast(graph, partial, "a partial", &shape, "its function")?;
-    }
-    graph.node(flat::Op::Calculus(marker), partials.into(), shape);
-    Ok(function)
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::binding::Bound;
 use super::{Engine, Program};
 use crate::array::{Input, Output};
-use crate::autodiff::Care;
+use crate::autodiff::{Care, Choice};
 use crate::diagnostic::{Result, Warning};
 use crate::dump::{Subject, dump_if_asked};
 use crate::element::{DType, ElementType};
@@ -26,6 +26,7 @@ pub struct Instance {
     pub dtype: DType,
     pub flat: Arc<Flat>,
     pub warnings: Vec<Warning>,
+    choices: Vec<Choice>,
     pub output_names: Arc<[String]>,
     /// The reference engine has none.
     pub executable: Option<Executable>,
@@ -111,6 +112,7 @@ impl Instance {
         Subject {
             source,
             flat: &self.flat,
+            choices: &self.choices,
             dtype: self.dtype,
             executable: self.executable.as_ref(),
             threads,
@@ -150,11 +152,20 @@ impl Instance {
         };
         let backend = fusing.map(|fusing| Backend { width: options.simd.width(), fusing });
         let signature = Signature { dtype, care, inputs: &inputs, outputs: &outputs, backend };
-        let Compiled { flat, warnings, executable } =
+        let Compiled { flat, warnings, choices, executable } =
             pipeline::compile(program.source(), &signature)?;
         let output_names = program.shared.output_names.clone();
         let careful = OnceLock::new();
-        Ok(Instance { key: call.key(), dtype, flat, warnings, output_names, executable, careful })
+        Ok(Instance {
+            key: call.key(),
+            dtype,
+            flat,
+            warnings,
+            choices,
+            output_names,
+            executable,
+            careful,
+        })
     }
 }
 

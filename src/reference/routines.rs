@@ -34,7 +34,7 @@ pub fn run(routine: Routine, x: &[&Array], is_whole: bool, shape: &[usize]) -> R
             let last_before = if is_right { Ordering::Equal } else { Ordering::Less };
             elements(x[0]).partition_point(|&known| order(known, value) <= last_before) as f64
         }),
-        Routine::Check { axis, extent } => check(x[0], is_whole, IndexedAxis { axis, extent }),
+        Routine::Check { axis, extent, .. } => check(x[0], is_whole, IndexedAxis { axis, extent }),
         Routine::Chain { .. } => unreachable!("it takes places, as `chain` does"),
         Routine::SumChains => unreachable!("the interpreter never runs a rewritten graph"),
         Routine::Lu => each_matrix(x, shape, |side, x, out| matrices::lu(side, x[0], out)),

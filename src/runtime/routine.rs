@@ -60,7 +60,7 @@ impl<T: Real> Operands<'_, T> {
             Routine::Search { is_right } => {
                 lines::search(keys(0), keys(1), is_right, self.result())
             }
-            Routine::Check { axis, extent } => {
+            Routine::Check { axis, extent, .. } => {
                 lines::check(keys(0), IndexedAxis { axis, extent }, self.result())?
             }
             Routine::Chain { extent, .. } => chains::link(self.read(0), extent, self.result()),

@@ -8,7 +8,7 @@ use super::Span;
 use super::arrays::{self, ArrayFunction, Call};
 use super::item::{Item, Meaning, Writer};
 use crate::diagnostic::Result;
-use crate::graph::{Arranging, Binary, Derived, NodeId, Op, Reduction, Unary};
+use crate::graph::{Arranging, Binary, Derived, NodeId, Op, Operator, Reduction, Unary};
 
 #[derive(Clone, Copy)]
 pub enum Builtin {
@@ -33,6 +33,7 @@ pub enum Builtin {
     Grad,
     Jvp,
     Partials,
+    Operator(Operator),
     StopGradient,
     Array(&'static ArrayFunction),
 }
@@ -57,6 +58,9 @@ const OTHERS: &[(&str, Builtin)] = &[
     ("grad", Builtin::Grad),
     ("jvp", Builtin::Jvp),
     ("partials", Builtin::Partials),
+    ("jacobian", Builtin::Operator(Operator::Jacobian)),
+    ("hessian", Builtin::Operator(Operator::Hessian)),
+    ("laplacian", Builtin::Operator(Operator::Laplacian)),
     ("stop_gradient", Builtin::StopGradient),
 ];
 
@@ -147,6 +151,7 @@ impl Builtin {
             B::Grad => (&["y", "x", "head", "order"], 2),
             B::Jvp => (&["y", "x", "v", "order"], 3),
             B::Partials => (&["y", "variables", "order"], 3),
+            B::Operator(_) => (&["y", "x", "batch"], 2),
             B::Array(function) => (function.parameters, function.required),
         }
     }
@@ -239,6 +244,10 @@ impl Writer<'_> {
             }
             Builtin::IndexAdd => (Op::IndexAdd { axis: axis(3, 0)? }, &[0, 1, 2]),
             Builtin::Jvp => (Op::Jvp { order: order(3)? }, &[1, 0, 2]),
+            Builtin::Operator(operator) => {
+                let batch = args.get(2).map_or(Ok(0), |item| self.order(item, "`batch`"))?;
+                (Op::Operator { operator, batch }, &[1, 0])
+            }
             Builtin::StopGradient => (Op::StopGradient, &[0]),
             Builtin::Concat => return self.join(Op::Concat { axis: axis(1, 0)? }, &args[0], span),
             Builtin::Stack => return self.join(Op::Stack { axis: axis(1, 0)? }, &args[0], span),

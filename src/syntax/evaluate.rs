@@ -96,7 +96,9 @@ impl Evaluator<'_, '_> {
                 self.mistakes.called_inside(span, id, self.functions[id.0].name, outermost)
             }
             Action::Call(
-                Callee::Builtin(Builtin::Grad | Builtin::Jvp | Builtin::Partials),
+                Callee::Builtin(
+                    Builtin::Grad | Builtin::Jvp | Builtin::Partials | Builtin::Operator(_),
+                ),
                 ref positions,
             ) if !is_inside => {
                 let arguments = &self.stack[self.stack.len() - positions.len()..];

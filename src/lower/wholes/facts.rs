@@ -130,7 +130,9 @@ pub fn of_node(graph: &Primitives, id: Id, earlier: &[Option<Facts>]) -> Option<
             numbers.try_fold(first, |all, side| Some(all.either(operand(side)?)))
         }
         Op::Fold(Folding::Reduce(Fold::Max | Fold::Min))
-        | Op::Calculus(Marker::Target(_) | Marker::Stop | Marker::Alias) => operand(0),
+        | Op::Calculus(Marker::Target(_) | Marker::Stop | Marker::Alias | Marker::Stacked) => {
+            operand(0)
+        }
         Op::Fold(Folding::Reduce(Fold::Sum)) => {
             Some(operand(0)?.of_sum(graph[node.operands[0]].size() / node.size(), limit))
         }

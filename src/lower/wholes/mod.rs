@@ -109,6 +109,7 @@ impl Wholes {
                 &[],
                 &shape,
             ),
+            Op::Calculus(Marker::Stacked) => graph.node(op, x, shape),
             Op::Calculus(_) => x[0],
             Op::Map(Map::Unary(function)) => arithmetic::unary(graph, function, x[0]),
             Op::Map(Map::Binary(Binary::Pow)) => arithmetic::power(graph, x[0], operands[1]),

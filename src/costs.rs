@@ -34,8 +34,10 @@ pub mod derivatives {
     /// Tuned. The most patterns in one tangent, the most of those with no own axis, and the most sheaves with
     /// one pattern. Past those, the work that is saved does not repay the larger graph.
     pub const MOST_PATTERNS: usize = 32;
-    pub const MOST_DIAGONALS: usize = 9;
+    pub const MOST_DIAGONALS: usize = 16;
     pub const MOST_BASES: usize = 3;
+    /// Tuned. More sheaves with no own axis become one as soon as they are half of all directions.
+    pub const FEW_DIAGONALS: usize = 4;
     /// Tuned. A sum of fewer products is not made a matmul.
     pub const LEAST_DEPTH: usize = 5;
 }

@@ -229,6 +229,8 @@ impl<X: Extension> Builder<X> {
             self.test_wide_masks(&op, &mut operands);
             if map.commutes() {
                 operands.sort_unstable();
+            } else if map == Map::MulAdd {
+                operands[..2].sort_unstable();
             }
             narrow = self.evaluate(map, &operands).or_else(|| self.simplify(map, &operands));
         }
@@ -307,6 +309,10 @@ impl<X: Extension> Builder<X> {
             }
             (Map::Binary(Binary::Sub), &[a, b]) => {
                 self.negated(b).map(|b| self.binary(Binary::Add, a, b))
+            }
+            (Map::MulAdd, &[a, b, c]) => {
+                let product = self.unit_factor(a, b).or_else(|| self.unit_factor(b, a))?;
+                Some(self.binary(Binary::Add, product, c))
             }
             (Map::Select, &[_, a, b]) if a == b => Some(a),
             (Map::Select, &[mask, a, b]) if self[mask].op == Op::Map(Map::Not) => {

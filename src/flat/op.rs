@@ -219,7 +219,7 @@ impl Map {
             Map::Or => f64::from(x[0] != 0.0 || x[1] != 0.0),
             Map::Not => f64::from(x[0] == 0.0),
             Map::Select => x[if x[0] != 0.0 { 1 } else { 2 }],
-            Map::MulAdd => return None,
+            Map::MulAdd => x[0].mul_add(x[1], x[2]),
         })
     }
 

@@ -24,7 +24,7 @@ pub fn rewrite(mut flat: Arc<Flat>, request: &Request) -> Result<Arc<Flat>> {
         flat = Arc::new(small_matrices::write_out(&flat, most_rows)?);
     }
     if let Some(axes) = small_axes::choose(&flat)? {
-        flat = Arc::new(unroll::unroll(&flat, &axes)?);
+        flat = Arc::new(unroll::unroll(&flat, &axes)?.contract()?);
     }
     if tables::has_any(&flat) {
         flat = Arc::new(tables::gather(&flat)?);

@@ -203,7 +203,7 @@ impl<'a> Families<'a> {
     fn limit_parts(&mut self, id: Id) {
         loop {
             let axes = self.chosen_axes(id);
-            if count(&self.flat[id], &axes) <= MOST_PARTS {
+            if count(&self.flat[id], &axes) <= 729 {
                 return;
             }
             self.vote(id, axes[0], Vote::Against);

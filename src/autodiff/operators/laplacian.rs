@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 use super::super::contraction::{contract, product};
 use super::super::linear;
 use super::super::tape::Tape;
-use super::forward::{Forward, Tangent, Terms};
-use super::pattern::Pattern;
-use super::sheaf::Sheaf;
+use super::forward::{Forward, Terms};
+use super::sheaf::{Sheaf, first_directions};
+use super::tangent::Tangent;
 use crate::diagnostic::Result;
 use crate::flat::{Id, Node, Op, Routine};
-use crate::graph::{Binary, Comparison};
+use crate::graph::Comparison;
 use crate::shape::Shape;
 
 /// The sum of the second derivatives of `y` along each of the directions of `forward`.
@@ -88,10 +88,8 @@ impl Collapse<'_> {
         let terms = Terms::of(self.tape, factors);
         let mut pair = [Vec::new(), Vec::new()];
         for side in 0..2 {
-            self.forward.tangent(self.tape, factors[side])?;
-            for sheaf in self.forward.merged_tangent(self.tape, factors[side]) {
-                pair[side].push(sheaf.viewed(self.tape, &terms.picks(side), &terms.shape));
-            }
+            let tangent = self.forward.tangent(self.tape, factors[side])?;
+            pair[side] = terms.tangent(self.tape, tangent, side, &self.forward.space);
         }
         Ok(self.dot(pair, &terms.summed()).map(|sum| {
             let sum = self.tape.reshape(sum, &terms.product());
@@ -120,8 +118,9 @@ impl Collapse<'_> {
         let shape = self.tape.shape(a.scale);
         let mut factors = vec![a.base, b.base, a.scale, b.scale];
         if a.pattern != b.pattern {
+            let count = self.forward.space.iter().product();
             let [first, second] =
-                [&a, &b].map(|sheaf| self.first_directions(&sheaf.pattern, &shape));
+                [&a, &b].map(|sheaf| first_directions(self.tape, &sheaf.pattern, &shape, count));
             let (meet, one) =
                 (self.tape.compare(Comparison::Equal, first, second), self.tape.constant(1.0));
             factors.push(self.tape.gate(meet, one));
@@ -131,17 +130,5 @@ impl Collapse<'_> {
         let sum = product(self.tape, factors);
         let sum = self.tape.broadcast(sum, &summed);
         self.tape.reshape(sum, to)
-    }
-
-    /// The first direction that each element of a value of this `shape` sees.
-    fn first_directions(&mut self, pattern: &Pattern, shape: &[usize]) -> Id {
-        let start = self.tape.parameter(pattern.start as f64);
-        pattern.strided_axes().fold(start, |sum, axis| {
-            let positions = self.tape.positions(shape[axis], axis, shape.len());
-            let positions = self.tape.exact_up_to(positions, self.forward.space.iter().product());
-            let stride = self.tape.parameter(pattern.strides[axis] as f64);
-            let offsets = self.tape.binary(Binary::Mul, positions, stride);
-            self.tape.binary(Binary::Add, sum, offsets)
-        })
     }
 }

@@ -5,10 +5,12 @@
 
 mod forward;
 mod laplacian;
+mod mapped;
 mod pattern;
 mod rows;
 mod sheaf;
 pub mod sums;
+mod tangent;
 
 use super::derivatives::Derivatives;
 use super::modes::Mode;
@@ -18,8 +20,10 @@ use crate::costs::unrolling::MOST_PARTS;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Id, Op};
 use crate::graph::{self, Comparison, NodeId, Operator, Source};
-use crate::shape::{self, Shape};
+use crate::shape::Shape;
 use forward::Forward;
+use pattern::Pattern;
+use sheaf::first_directions;
 
 /// One use of an operator.
 pub struct Operation<'a, 'd> {
@@ -146,17 +150,14 @@ impl Operation<'_, '_> {
         let mut axes: Shape = (0..rank).collect();
         axes[rows..].rotate_left(space.len());
         let transposed = self.tape.transpose(hessian, &axes);
-        shape::long_axes(&space).collect::<Shape>().into_iter().rev().fold(
-            hessian,
-            |if_equal, axis| {
-                let [row, column] = [axis, axis + space.len()]
-                    .map(|of| self.tape.positions(space[axis], rows + of, rank));
-                let [is_upper, is_lower] = [(row, column), (column, row)]
-                    .map(|(a, b)| self.tape.compare(Comparison::Less, a, b));
-                let unless_upper = self.tape.select(is_lower, transposed, if_equal);
-                self.tape.select(is_upper, hessian, unless_upper)
-            },
-        )
+        let (pattern, count) = (Pattern::identity(0, &space, 0), space.iter().product());
+        let columns = first_directions(self.tape, &pattern, &space, count);
+        let rows = self.tape.reshape(columns, &[&space[..], &vec![1; space.len()]].concat());
+        let is_upper = self.tape.compare(Comparison::LessEqual, rows, columns);
+        let is_lower = self.tape.not(is_upper);
+        let [upper, lower] = [(is_upper, hessian), (is_lower, transposed)]
+            .map(|(mask, part)| self.tape.gate(mask, part));
+        self.tape.sum(upper, lower)
     }
 
     fn laplacian(&mut self, y: Id) -> Result<Option<Id>> {

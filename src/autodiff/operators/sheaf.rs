@@ -1,10 +1,10 @@
 //! The partials of a value along many directions, in one array that leaves out the structural zeros.
 
 use super::super::contraction::{contract, product};
-use super::super::tape::Tape;
+use super::super::tape::{Calculus, Tape};
 use super::pattern::{Own, Owned, Pattern};
-use crate::flat::Id;
-use crate::graph::Comparison;
+use crate::flat::{Id, Op};
+use crate::graph::{Binary, Comparison};
 use crate::shape::{self, Pick, Picks, Shape};
 
 /// The partials are `base` times `scale`. Pointwise operations change only the scale, so that a chain of
@@ -41,6 +41,27 @@ impl Sheaf {
 
     pub fn partials(&self, tape: &mut Tape) -> Id {
         tape.times(self.base, self.scale)
+    }
+
+    /// Whether it has own axes, and the same base and directions all along these `axes` of the value.
+    pub fn has_one_base_along(&self, tape: &mut Tape, axes: &[usize]) -> bool {
+        let (whole, own) = (tape.shape(self.base), self.pattern.own.len());
+        let base = tape.narrowed(self.base, &whole);
+        let repeats =
+            |&axis: &usize| self.pattern.strides[axis] == 0 && tape[base].shape[own + axis] == 1;
+        own > 0 && axes.iter().all(repeats)
+    }
+
+    /// Whether the scale is one number.
+    pub fn is_unscaled(&self, tape: &mut Tape) -> bool {
+        let mut scale = tape.unbroadcast(self.scale);
+        // The arithmetic of rules folds no constants, but signs are all that sums give.
+        while tape[scale].op == Op::Calculus(Calculus::Times)
+            && tape.as_constant(tape[scale].operands[0]).is_some()
+        {
+            scale = tape[scale].operands[1];
+        }
+        tape.as_constant(scale).is_some()
     }
 
     /// That of the view with these `picks` and the shape `to`.
@@ -112,6 +133,18 @@ impl Sheaf {
         let base = tape.broadcast(base, &dense.around(&shape));
         Sheaf { pattern: dense, base, scale }
     }
+}
+
+/// The first of the `count` directions that each element of a value of this `shape` sees.
+pub fn first_directions(tape: &mut Tape, pattern: &Pattern, shape: &[usize], count: usize) -> Id {
+    let start = tape.constant(pattern.start as f64);
+    pattern.strided_axes().fold(start, |sum, axis| {
+        let positions = tape.positions(shape[axis], axis, shape.len());
+        let positions = tape.exact_up_to(positions, count);
+        let stride = tape.constant(pattern.strides[axis] as f64);
+        let offsets = tape.binary(Binary::Mul, positions, stride);
+        tape.binary(Binary::Add, sum, offsets)
+    })
 }
 
 /// `base`, with the own axes of its `pattern` embedded in those of a variable of the shape `space`.

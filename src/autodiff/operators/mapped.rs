@@ -1,0 +1,123 @@
+//! Carries a tangent through an operation that has no rule for sheaves, by mapping its rule for one direction.
+
+use super::super::tape::Tape;
+use super::super::{linear, vmap};
+use super::pattern::Pattern;
+use super::sheaf::Sheaf;
+use super::tangent::{self, Tangent};
+use crate::costs::derivatives::MOST_PATTERNS;
+use crate::diagnostic::Result;
+use crate::flat::{AxisUse, Id, Move, Op};
+use crate::shape::{self, Pick, Picks, Shape, Strides};
+
+/// A sheaf of the operand at `side`, ready for the rule.
+struct Arrival {
+    side: usize,
+    sheaf: Sheaf,
+    destination: Destination,
+}
+
+/// The sheaf of the result that arrivals add to.
+#[derive(Clone, PartialEq)]
+struct Destination {
+    pattern: Pattern,
+    /// A base that the operation leaves as it is. The rule then needs only the scale.
+    base: Option<Id>,
+}
+
+/// The tangent of `y`, with one `given` for each operand and a variable of the shape `space`.
+pub fn through(tape: &mut Tape, y: Id, given: Vec<Tangent>, space: &[usize]) -> Result<Tangent> {
+    let shape = tape.shape(y);
+    let mut arrivals = Vec::new();
+    for (side, mut tangent) in given.into_iter().enumerate() {
+        let passage = Passage::new(tape, y, side);
+        let untouched = Vec::from_iter(tangent.extract_if(.., |it| passage.spares(tape, it)));
+        for sheaf in untouched.into_iter().chain(tangent::compact(tape, tangent, space)) {
+            arrivals.push(passage.arrival(tape, sheaf));
+        }
+    }
+    if destinations(&arrivals).len() > MOST_PATTERNS {
+        for Arrival { sheaf, destination, .. } in &mut arrivals {
+            *sheaf = sheaf.dense(tape, space);
+            *destination = Destination { pattern: Pattern::dense(space, shape.len()), base: None };
+        }
+    }
+    let mut tangent = Vec::new();
+    for destination @ Destination { pattern, base } in destinations(&arrivals) {
+        let mut given = vec![None; tape[y].operands.len()];
+        for Arrival { side, sheaf, .. } in
+            arrivals.iter().filter(|it| it.destination == *destination)
+        {
+            let term = if base.is_some() { sheaf.scale } else { sheaf.partials(tape) };
+            given[*side] = tape.plus(given[*side], Some(term));
+        }
+        let axes = if base.is_some() { 0 } else { pattern.own.len() };
+        let rule = |tape: &mut Tape, rows: &[Option<Id>]| linear::push(tape, y, rows);
+        let Some(result) = vmap::each_row(tape, &given, axes, &rule)? else { continue };
+        let factors = Vec::from_iter(base.iter().copied().chain([result]));
+        tangent.push(Sheaf::of(tape, pattern.clone(), &factors, &shape));
+    }
+    Ok(tangent)
+}
+
+fn destinations(arrivals: &[Arrival]) -> Vec<&Destination> {
+    tangent::distinct(arrivals.iter().map(|arrival| &arrival.destination))
+}
+
+/// The way from the operand of `y` at `side` to `y`.
+struct Passage {
+    y: Id,
+    side: usize,
+    /// For each axis of the operand: the one of `y` that it is, unless `y` disturbs it.
+    kept: Vec<Option<usize>>,
+}
+
+impl Passage {
+    fn new(tape: &Tape, y: Id, side: usize) -> Passage {
+        let node = &tape[y];
+        let from = &tape[node.operands[side]].shape;
+        let kept = |axis: usize| match node.axis_use(&tape.nodes, side, axis) {
+            AxisUse::Kept(kept) | AxisUse::Placed { axis: kept, start: 0, step: 1 } => {
+                Some(kept).filter(|&kept| node.shape[kept] == from[axis])
+            }
+            AxisUse::Placed { .. } | AxisUse::Picked(_) | AxisUse::Regrouped => None,
+            AxisUse::Folded | AxisUse::Indexed | AxisUse::Ordered => None,
+        };
+        Passage { y, side, kept: (0..from.len()).map(kept).collect() }
+    }
+
+    /// Whether the operation leaves the sheaf's base as it is.
+    fn spares(&self, tape: &mut Tape, sheaf: &Sheaf) -> bool {
+        let disturbed = (0..self.kept.len()).filter(|&axis| self.kept[axis].is_none());
+        sheaf.has_one_base_along(tape, &Shape::from_iter(disturbed))
+    }
+
+    /// The picks that show, in the shape of `y`, what is the same along all that is disturbed.
+    fn picks(&self) -> Picks {
+        self.kept.iter().map(|kept| kept.map_or(Pick::fixed(0), Pick::whole)).collect()
+    }
+
+    fn arrival(&self, tape: &mut Tape, mut sheaf: Sheaf) -> Arrival {
+        let (side, to) = (self.side, tape.shape(self.y));
+        if self.spares(tape, &sheaf) {
+            let Sheaf { pattern, base, .. } = sheaf.viewed(tape, &self.picks(), &to);
+            return Arrival { side, sheaf, destination: Destination { pattern, base: Some(base) } };
+        }
+        let pattern = match self.reshaped(tape, &sheaf) {
+            Some(strides) => Pattern { strides, ..sheaf.pattern.clone() },
+            None => {
+                let disturbed =
+                    sheaf.pattern.strided_axes().filter(|&axis| self.kept[axis].is_none());
+                sheaf = sheaf.spread(tape, &Shape::from_iter(disturbed));
+                sheaf.pattern.viewed(&self.picks(), &to)
+            }
+        };
+        Arrival { side, sheaf, destination: Destination { pattern, base: None } }
+    }
+
+    /// The strides of the sheaf in `y`, if that is a reshape which they can follow.
+    fn reshaped(&self, tape: &Tape, sheaf: &Sheaf) -> Option<Strides> {
+        let node = Some(&tape[self.y]).filter(|node| node.op == Op::Move(Move::Reshape))?;
+        shape::reshape_strides(&tape[sheaf.scale].shape, &sheaf.pattern.strides, &node.shape)
+    }
+}

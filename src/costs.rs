@@ -50,8 +50,10 @@ pub mod unrolling {
     pub const MOST_NODES: usize = 40_000;
     /// The same for the rows of a matrix that is factored or solved with.
     pub const SMALL_MATRIX_ROWS: [usize; 2] = [8, 4];
-    /// The most parts of one value.
-    pub const MOST_PARTS: usize = 81;
+    /// The most parts of one value: the terms of a product of 4 × 4 matrices, along 16 directions.
+    pub const MOST_PARTS: usize = 1024;
+    /// The most elements, from a folded axis inwards, that make a reason to unroll it.
+    pub const SHORT_ROW: usize = 81;
     /// The fewest elements of a part that are worth the longer code.
     pub const LEAST_BATCH: usize = 8;
     /// The most multiply-adds that a matmul is written out as, and the same if two of its sides are large.
@@ -219,6 +221,8 @@ pub mod chunks {
     pub const LARGE_OPERAND: usize = 1 << 14;
     pub const LARGE_MATMUL_ROWS: usize = 192;
     pub const MATMUL_ROWS: usize = 16;
+    /// Tuned. Where the rows are its depth, it reads and writes all of its result for each block.
+    pub const MATMUL_DEPTH: usize = 32;
     /// A count: whole unrolled loops of the widest vectors. Chunks of a lone sweep's columns start at
     /// multiples of this, so that only the last has a tail.
     pub const COLUMN_GRANULE: usize = 128;

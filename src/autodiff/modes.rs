@@ -96,5 +96,6 @@ fn challenge(
     if has_won {
         *best = rival;
     }
-    Ok((has_won, format!("{work:.2e} instructions {held}, and {rival_work:.2e} {other}")))
+    let doubt = if !has_won && rival_work < work { ", which is no clear gain" } else { "" };
+    Ok((has_won, format!("{work:.2e} instructions {held}, and {rival_work:.2e} {other}{doubt}")))
 }

@@ -6,6 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::flat::{Builder, Id, Map, Move, Node, Op};
 use crate::graph::{Binary, Comparison, Fold};
+use crate::shape;
 
 /// A factor outside this range is applied at once, lest the rest overflow or underflow without it.
 const DEFERRED_FACTORS: std::ops::RangeInclusive<f64> = 1.0 / 1024.0..=1024.0;
@@ -96,14 +97,28 @@ impl Term {
     }
 
     pub fn times(&self, graph: &mut Builder, other: &Term) -> Term {
-        let a = self.factored(graph);
-        let b = other.factored(graph);
+        let [a, b] = Term::before_product(graph, [self, other]);
         let node = graph.binary(Binary::Mul, a.node, b.node);
         let only_scales =
             |term: &Term| term.gate.is_empty() && graph.as_constant(term.node) == Some(1.0);
         let closed = (a.closed && only_scales(&b)) || (b.closed && only_scales(&a));
         Term { gate: union(&a.gate, &b.gate), factor: a.factor * b.factor, node, closed }
             .settled(graph)
+    }
+
+    /// In an outer product the factors go into the smaller side, where they cost the least.
+    fn before_product(graph: &mut Builder, terms: [&Term; 2]) -> [Term; 2] {
+        let mut terms = terms.map(|term| term.factored(graph));
+        let nodes = [0, 1].map(|side| graph.unbroadcast(terms[side].node));
+        let [a, b] = nodes.map(|node| &graph[node]);
+        let whole = shape::broadcast(&a.shape, &b.shape).map_or(0, |it| it.iter().product());
+        let factor = terms[0].factor * terms[1].factor;
+        if whole > a.size().max(b.size()) && DEFERRED_FACTORS.contains(&factor.abs()) {
+            let smaller = usize::from(b.size() < a.size());
+            terms[smaller].node = graph.with_number(Binary::Mul, factor, terms[smaller].node);
+            terms.iter_mut().for_each(|term| term.factor = 1.0);
+        }
+        terms
     }
 
     pub fn over(&self, graph: &mut Builder, divisor: Id) -> Term {
@@ -252,7 +267,9 @@ fn combine(graph: &mut Builder, a: Scaled, b: Scaled) -> Scaled {
     let ratio = |outer: f64, inner: f64| {
         let ratio = inner / outer;
         let is_power_of_two = ratio.to_bits() << 12 == 0;
-        (is_power_of_two || (ratio.fract() == 0.0 && ratio * outer == inner)).then_some(ratio)
+        let is_exact = is_power_of_two || (ratio.fract() == 0.0 && ratio * outer == inner);
+        // A term with no factor is given none, since a product could then not join the sum.
+        (is_exact && (inner.abs() != 1.0 || outer.abs() == 1.0)).then_some(ratio)
     };
     let (factor, weight_of_a, weight_of_b) =
         match (ratio(a.factor, b.factor), ratio(b.factor, a.factor)) {

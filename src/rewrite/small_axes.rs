@@ -6,7 +6,7 @@
 
 use crate::cancel;
 use crate::costs::unrolling::{
-    LEAST_BATCH, MOST_NODES, MOST_PARTS, MOST_TERMS, SMALL_BESIDE_LARGE, SMALL_EXTENTS,
+    LEAST_BATCH, MOST_NODES, MOST_PARTS, MOST_TERMS, SHORT_ROW, SMALL_BESIDE_LARGE, SMALL_EXTENTS,
 };
 use crate::diagnostic::Result;
 use crate::flat::{AxisUse, Flat, Folding, Id, Move, Node, Op};
@@ -146,7 +146,7 @@ impl<'a> Families<'a> {
             Op::Fold(Folding::Reduce(_)) if node.size() >= LEAST_BATCH => {
                 // Long rows are folded down well as they are.
                 let from = &self.flat[node.operands[0]].shape;
-                let is_inner = |axis: usize| from[axis..].iter().product::<usize>() <= MOST_PARTS;
+                let is_inner = |axis: usize| from[axis..].iter().product::<usize>() <= SHORT_ROW;
                 self.vote_for(node.operands[0], |axis| node.shape[axis] == 1 && is_inner(axis));
             }
             Op::Matmul => self.judge_matmul(id),
@@ -203,7 +203,7 @@ impl<'a> Families<'a> {
     fn limit_parts(&mut self, id: Id) {
         loop {
             let axes = self.chosen_axes(id);
-            if count(&self.flat[id], &axes) <= 729 {
+            if count(&self.flat[id], &axes) <= MOST_PARTS {
                 return;
             }
             self.vote(id, axes[0], Vote::Against);

@@ -7,8 +7,8 @@ use gradfuse_jit::{Width, ir, math};
 use super::memory::LINE;
 use crate::costs::chunks::{
     BLOCK_BYTES, BYTE_TIME, CHUNK_TIME, INDEXED_TIME, INSTRUCTION_TIME, LARGE_MATMUL_ROWS,
-    LARGE_OPERAND, MATMUL_INSTRUCTIONS, MATMUL_ROWS, PARTIAL_BYTES, PARTIAL_SHARE, PARTIAL_TIME,
-    ROUTINE_INSTRUCTIONS, ROUTINE_ROWS, TURNED_BYTE_TIME,
+    LARGE_OPERAND, MATMUL_DEPTH, MATMUL_INSTRUCTIONS, MATMUL_ROWS, PARTIAL_BYTES, PARTIAL_SHARE,
+    PARTIAL_TIME, ROUTINE_INSTRUCTIONS, ROUTINE_ROWS, TURNED_BYTE_TIME,
 };
 use crate::element::DType;
 use crate::fusion::{Access, Plan, Step, Work};
@@ -97,7 +97,9 @@ pub fn least_rows(step: &Step, axis: usize) -> usize {
         (Work::Matmul, Some(matrix)) if axis + 3 >= step.domain.len() => {
             let other = matrix.iter().product::<usize>() / step.domain[axis];
             let half = (step.domain[axis] / 2).next_multiple_of(MATMUL_ROWS).max(2 * MATMUL_ROWS);
-            if other > LARGE_OPERAND { LARGE_MATMUL_ROWS.min(half) } else { MATMUL_ROWS }
+            let is_depth = axis + 1 == step.domain.len();
+            let least = if is_depth { MATMUL_DEPTH } else { MATMUL_ROWS };
+            if other > LARGE_OPERAND { LARGE_MATMUL_ROWS.min(half) } else { least }
         }
         (Work::Matmul | Work::Sweep(_) | Work::Routine { .. }, _) => 1,
     }

@@ -16,7 +16,7 @@ use super::derivatives::Derivatives;
 use super::modes::Mode;
 use super::reverse::Seed;
 use super::tape::{Calculus, Tape};
-use crate::costs::unrolling::MOST_PARTS;
+use crate::costs::unrolling::{LEAST_BATCH, MOST_PARTS, SMALL_EXTENTS};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Id, Op};
 use crate::graph::{self, Comparison, NodeId, Operator, Source};
@@ -130,8 +130,11 @@ impl Operation<'_, '_> {
     fn hessian(&mut self, y: Id) -> Result<Option<Id>> {
         let Some(jacobian) = self.jacobian(y)? else { return Ok(None) };
         let Some(hessian) = self.jacobian(jacobian)? else { return Ok(None) };
-        let directions: usize = self.row(self.x).iter().product();
-        let is_unrolled = self.batch > 0 && directions > 1 && directions.pow(2) <= MOST_PARTS;
+        let (space, parts) = (self.row(self.x), self.row(hessian).iter().product::<usize>());
+        let is_unrolled =
+            space.iter().max().is_some_and(|most| (2..=SMALL_EXTENTS[0]).contains(most))
+                && parts <= MOST_PARTS
+                && self.tape[hessian].size() / parts >= LEAST_BATCH;
         Ok(Some(if is_unrolled && self.is_symmetric(y) { self.mirrored(hessian) } else { hessian }))
     }
 

@@ -32,6 +32,12 @@ impl Sheaf {
                 false => of_base.push(factor),
             }
         }
+        // Where the base has to be multiplied out, a small scale costs least if it goes in first.
+        if let Some(least) =
+            of_base.iter().map(|&factor| tape[factor].size()).min().filter(|_| of_base.len() > 1)
+        {
+            of_base.extend(of_scale.extract_if(.., |factor| tape[*factor].size() < least));
+        }
         let [base, scale] = [(of_base, &*whole), (of_scale, shape)].map(|(factors, to)| {
             let product = product(tape, factors);
             tape.broadcast(product, to)

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use gradfuse::half::{bf16, f16};
 use gradfuse::{
-    DType, Element, ElementType, Engine, Input, Options, Outputs, Program, Result, Simd,
+    DType, Element, ElementType, Engine, Format, Input, Options, Outputs, Program, Result, Simd,
+    Stage,
 };
 use ndarray::{Array1, ArrayD, ArrayViewD, Dimension, IxDyn};
 
@@ -340,6 +341,42 @@ impl Case {
             *want = change(want);
         }
         case
+    }
+
+    /// Another program on the same data.
+    pub fn with_text(&self, text: &str) -> Case {
+        Case { data: self.data.clone(), ..Case::new(text) }
+    }
+
+    pub fn is_index(&self, name: &str) -> bool {
+        matches!(self.data[name], Data::Index(_))
+    }
+
+    /// Asserts that each engine gives, in `f64`, what the reference engine does for the `oracle`. The two
+    /// may be different formulas, whose terms cancel in different ways.
+    pub fn assert_agrees_with(&self, oracle: &Case) {
+        let run = |case: &Case, options: Options| {
+            let program = case.program.with_options(options.dtype(DType::F64)).unwrap();
+            let outputs = program.run(case.inputs(DType::F64));
+            let outputs = outputs.unwrap_or_else(|error| panic!("{error}\nin\n{}", case.text));
+            (results(&program, &outputs), outputs.types().to_vec())
+        };
+        let (wanted, types) = run(oracle, reference());
+        for options in [reference(), Options::default(), Options::default().engine(Engine::Unfused)]
+        {
+            let (got, got_types) = run(self, options.clone());
+            assert_eq!(got_types, types, "{}", self.text);
+            for (name, want) in &wanted {
+                let within = Within::Absolute((1e-10 * (1.0 + largest(want))).into_array());
+                let context = self.context(name, &options, DType::F64);
+                assert_close(&got[name], want, &within, DType::F64, &context);
+            }
+        }
+    }
+
+    /// The stage `grad`, in `f64`.
+    pub fn dump(&self) -> String {
+        self.program.dump(Stage::Grad, Format::Text, self.inputs(DType::F64)).unwrap()
     }
 
     pub fn operations(&self) -> usize {

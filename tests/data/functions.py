@@ -158,6 +158,9 @@ OTHERS: dict[str, tuple[str, Reference]] = {
     "grad": ("grad(sum(sin(x * y)), x)", lambda x, y: y * each(mp.cos, x * y)),
     "jvp": ("jvp(sin(x), x, y)", lambda x, y: y * each(mp.cos, x)),
     "partials": ("partials(x**3 * y, [x, y], 1)", lambda x, y: np.stack([3 * x**2 * y, x**3])),
+    "jacobian": ("jacobian(sum(y * x**3), x)", lambda x, y: 3 * y * x**2),
+    "hessian": ("hessian(y * x**4, x, batch=2)", lambda x, y: 12 * y * x**2),
+    "laplacian": ("laplacian(y * x**4, x)", lambda x, y: 12 * y * x**2),
     "stop_gradient": ("stop_gradient(x) * y", lambda x, y: held(x) * y),
     # Operators, by the names of their primitives.
     "add": ("x + y", lambda x, y: x + y),

@@ -18,7 +18,7 @@ fn stored<T>(array: &Value, read: fn(&Value) -> Option<T>) -> Option<ArrayD<T>> 
 }
 
 /// A program on the inputs of `arrays.json`.
-fn on_data(text: &str) -> Case {
+pub fn on_data(text: &str) -> Case {
     let inputs = DATA["inputs"].as_object().unwrap().iter();
     inputs.fold(Case::new(text), |case, (name, array)| match stored(array, Value::as_i64) {
         Some(wholes) => case.index(name, wholes),
@@ -26,7 +26,7 @@ fn on_data(text: &str) -> Case {
     })
 }
 
-fn programs() -> impl Iterator<Item = (&'static str, &'static Value)> {
+pub fn programs() -> impl Iterator<Item = (&'static str, &'static Value)> {
     DATA["programs"].as_array().unwrap().iter().map(|row| (row["text"].as_str().unwrap(), row))
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::super::tape::Tape;
+use super::super::tape::{Calculus, Tape};
 use crate::flat::{AxisUse, Folding, Id, Move, Op, Routine};
 use crate::shape::{Pick, Shape};
 
@@ -31,7 +31,13 @@ pub fn mixer(tape: &mut Tape, y: Id, target: Id, batch: usize) -> Option<Id> {
         let sight = Some(Sight::along(axis, &tape[target].shape));
         let mut known = FxHashMap::from_iter([(target, Finding { sight, cause: target })]);
         for &id in cone.iter().filter(|&&id| id != target) {
-            known.extend(finding(tape, id, &known).map(|finding| (id, finding)));
+            let found = match finding(tape, id, &known, Sight::through) {
+                Some(Finding { sight: None, .. }) => {
+                    finding(tape, id, &known, Sight::through_as_row)
+                }
+                found => found,
+            };
+            known.extend(found.map(|finding| (id, finding)));
         }
         let Finding { sight, cause } = *known.get(&y)?;
         let cause = if cause == target { y } else { cause };
@@ -40,12 +46,17 @@ pub fn mixer(tape: &mut Tape, y: Id, target: Id, batch: usize) -> Option<Id> {
 }
 
 /// That of `id`, if any of its operands has one.
-fn finding(tape: &Tape, id: Id, known: &FxHashMap<Id, Finding>) -> Option<Finding> {
+fn finding(
+    tape: &Tape,
+    id: Id,
+    known: &FxHashMap<Id, Finding>,
+    rule: fn(Sight, &Tape, Id, usize) -> Option<Sight>,
+) -> Option<Finding> {
     let through = |side: usize| {
         let operand = tape[id].operands[side];
         let earlier = *known.get(&operand)?;
         let Some(sight) = earlier.sight else { return Some(earlier) };
-        let later = sight.through(tape, id, side);
+        let later = rule(sight, tape, id, side);
         let place = |sight: Sight, id: Id| {
             (sight.start, sight.step, sight.count, sight.outer(&tape[id].shape))
         };
@@ -56,8 +67,13 @@ fn finding(tape: &Tape, id: Id, known: &FxHashMap<Id, Finding>) -> Option<Findin
         (None, _) => a,
         (_, None) => b,
         _ if a.sight == b.sight => a,
-        _ => Finding { sight: None, cause: a.cause.max(b.cause) },
+        _ if is_pointwise(&tape[id].op) => Finding { sight: None, cause: a.cause.max(b.cause) },
+        _ => Finding { sight: None, cause: id },
     })
+}
+
+fn is_pointwise(op: &Op<Calculus>) -> bool {
+    matches!(op, Op::Map(_) | Op::Calculus(_))
 }
 
 /// A sight in terms of the position along one axis, where its `run` counts only such positions.
@@ -88,12 +104,26 @@ impl Sight {
         })
     }
 
+    /// As `through`, but a part of a `concat` that sees one row is taken to be one row among others.
+    fn through_as_row(self, tape: &Tape, id: Id, side: usize) -> Option<Sight> {
+        let node = &tape[id];
+        if let Op::Move(Move::Concat { axis }) = node.op
+            && let AxisUse::Placed { start, .. } = node.axis_use(&tape.nodes, side, axis)
+            && (self.count, tape[node.operands[side]].shape[axis]) == (1, 1)
+        {
+            return Some(Sight { start: self.start - start, ..Sight::along(axis, &node.shape) });
+        }
+        self.through(tape, id, side)
+    }
+
     /// That of `id` through its operand at `side`, which has this one.
     fn through(self, tape: &Tape, id: Id, side: usize) -> Option<Sight> {
         let node = &tape[id];
         let (from, to) = (&tape[node.operands[side]].shape, &node.shape);
-        let is_pointwise = matches!(node.op, Op::Map(_) | Op::Calculus(_)) && from == to;
-        if self.count == 1 || is_pointwise || node.op == Op::Move(Move::Reshape) {
+        if self.count == 1
+            || (is_pointwise(&node.op) && from == to)
+            || node.op == Op::Move(Move::Reshape)
+        {
             return Some(self);
         }
         let Along { axis, sight } = self.axis_in(from)?;

@@ -288,7 +288,7 @@ impl Sum {
 }
 
 fn is_each_column_once(directions: &[&Along], row: &[usize]) -> bool {
-    directions.len() == row.iter().product()
+    directions.len() == row.iter().product::<usize>()
         && (1..directions.len()).all(|later| !directions[..later].contains(&directions[later]))
 }
 

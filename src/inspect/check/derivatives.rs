@@ -2,6 +2,7 @@
 //!
 //! One shift of the whole variable checks every element of a `jvp`, and of a gradient whose
 //! elements do not mix. Any other gradient is checked along a random direction and at some elements.
+//! An operator is checked along single elements of the variable.
 
 use ndarray::ArrayD;
 
@@ -9,7 +10,7 @@ use super::differences::{Estimate, Evidence, STENCIL, Samples};
 use super::{Finding, Judgement, Section, variant};
 use crate::dump::names::{self, counted};
 use crate::flat::index::unravel;
-use crate::graph::{NodeId, Op, Source};
+use crate::graph::{NodeId, Op, Operator, Source};
 use crate::inspect::data::{self, Inputs};
 use crate::reference::Random;
 use crate::{DType, Engine, Input, Program, Result};
@@ -18,6 +19,8 @@ use crate::{DType, Engine, Input, Program, Result};
 const STEPS: [f64; 4] = [1e-4, 1e-6, 1e-2, 1e-8];
 /// The most elements that are shifted one at a time.
 const SINGLES: usize = 8;
+/// A Laplacian takes a shift for each of its directions, and is skipped if it has more than this.
+const MOST_SUMMED: usize = 32;
 /// Each derivative costs a pass over the whole program, so only the last this many are checked.
 const MOST_DERIVATIVES: usize = 256;
 /// Programs whose values have fewer elements than this are interpreted sooner than compiled.
@@ -54,7 +57,8 @@ pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
 fn derivative(program: &Program, inputs: &Inputs, id: NodeId) -> Result<Finding> {
     let source = program.source();
     let node = &program.source()[id];
-    let orders = node.op.order().unwrap_or(0);
+    // An operator has one step down, whatever its order.
+    let orders = if let Op::Operator { .. } = node.op { 1 } else { node.op.order().unwrap_or(0) };
     let is_jvp = matches!(node.op, Op::Jvp { .. });
     let shown =
         if is_jvp { vec![node.operands[0], node.operands[2]] } else { vec![node.operands[0]] };
@@ -71,9 +75,12 @@ fn derivative(program: &Program, inputs: &Inputs, id: NodeId) -> Result<Finding>
             inputs,
         };
         tally.order = (orders > 1).then_some(order);
-        match given.get(1) {
-            Some(direction) => probe.jvp(direction, &sizes, &mut tally)?,
-            None => probe.grad(&sizes, &mut random, &mut tally)?,
+        if let Op::Operator { operator, batch } = node.op {
+            probe.operator(operator, batch, &sizes, &mut tally)?;
+        } else if let Some(direction) = given.get(1) {
+            probe.jvp(direction, &sizes, &mut tally)?;
+        } else {
+            probe.grad(&sizes, &mut random, &mut tally)?;
         }
     }
     Ok(tally.finding(names::derivative(source, id)))
@@ -125,29 +132,21 @@ impl Sampled {
 }
 
 impl Probe<'_> {
-    /// Evidence on `count` slopes along `direction`. `estimate` is given a slope's number and the step.
+    /// Evidence on `count` slopes. `estimate` is given the samples along each of the `directions`, a
+    /// slope's number and the step.
     fn weigh(
         &self,
-        direction: &Array,
+        directions: &[Array],
         count: usize,
-        estimate: impl Fn(&Sampled, usize, f64) -> Estimate,
+        estimate: impl Fn(&[Sampled], usize, f64) -> Estimate,
     ) -> Result<Vec<Evidence>> {
         let mut all = vec![Evidence::NONE; count];
         for step in STEPS {
             if all.iter().all(|evidence| evidence.verdict == Judgement::Agrees) {
                 break;
             }
-            let at = |multiple: f64| {
-                let outputs = match multiple {
-                    0.0 => self.centre.clone(),
-                    _ => data::run(
-                        &self.shifted,
-                        &with_shift(self.inputs, &(direction * (multiple * step))),
-                    )?,
-                };
-                Ok(outputs.into_iter().map(Vec::from_iter).collect())
-            };
-            let sampled = Sampled { points: STENCIL.into_iter().map(at).collect::<Result<_>>()? };
+            let sampled = directions.iter().map(|direction| self.sample(direction, step));
+            let sampled = sampled.collect::<Result<Vec<_>>>()?;
             for (slope, evidence) in all.iter_mut().enumerate() {
                 evidence.add(estimate(&sampled, slope, step));
             }
@@ -155,12 +154,77 @@ impl Probe<'_> {
         Ok(all)
     }
 
+    fn sample(&self, direction: &Array, step: f64) -> Result<Sampled> {
+        let at = |multiple: f64| {
+            let shift = direction * (multiple * step);
+            let outputs = match multiple {
+                0.0 => self.centre.clone(),
+                _ => data::run(&self.shifted, &with_shift(self.inputs, &shift))?,
+            };
+            Ok(outputs.into_iter().map(Vec::from_iter).collect())
+        };
+        Ok(Sampled { points: STENCIL.into_iter().map(at).collect::<Result<_>>()? })
+    }
+
+    /// Some columns of a Jacobian or a Hessian, or all the terms of a Laplacian.
+    fn operator(
+        &self,
+        operator: Operator,
+        batch: usize,
+        sizes: &Array,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let columns: usize = sizes.shape()[batch..].iter().product();
+        let pace = sizes.iter().copied().filter(|&size| size > 0.0).reduce(f64::min).unwrap_or(1.0);
+        let along = |column: usize| {
+            let mut shifts =
+                (0..).map(|offset| if offset % columns == column { pace } else { 0.0 });
+            Array::from_shape_simple_fn(sizes.shape(), || shifts.next().unwrap_or(0.0))
+        };
+        if operator == Operator::Laplacian {
+            return self.laplacian((0..columns).map(along), pace, tally);
+        }
+        for column in (0..columns).step_by(columns.div_ceil(SINGLES).max(1)) {
+            let all = self.weigh(&[along(column)], self.centre[1].len(), |sampled, k, step| {
+                let claim = sampled[0].at(0, k * columns + column);
+                Estimate::new([claim].into_iter(), [sampled[0].at(1, k)].into_iter(), step * pace)
+            })?;
+            let offsets = (column..).step_by(columns);
+            offsets
+                .zip(all)
+                .for_each(|(offset, evidence)| self.record(Some(offset), evidence, tally));
+        }
+        Ok(())
+    }
+
+    /// Against the sum of the slopes of each column of the Jacobian along its own direction.
+    fn laplacian(
+        &self,
+        directions: impl ExactSizeIterator<Item = Array>,
+        pace: f64,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let columns = directions.len();
+        if !(1..=MOST_SUMMED).contains(&columns) {
+            tally.obstacle =
+                (columns > 0).then(|| format!("it has more than {MOST_SUMMED} directions"));
+            return Ok(());
+        }
+        let all =
+            self.weigh(&Vec::from_iter(directions), self.centre[0].len(), |sampled, k, step| {
+                let values = (0..columns).map(|column| sampled[column].at(1, k * columns + column));
+                Estimate::new([sampled[0].at(0, k)].into_iter(), values, step * pace)
+            })?;
+        all.into_iter().enumerate().for_each(|(k, evidence)| self.record(Some(k), evidence, tally));
+        Ok(())
+    }
+
     /// Each element of the derivative against that of the value, whose step is `pace` times as long.
     fn elementwise(&self, direction: &Array, pace: impl Fn(usize) -> f64) -> Result<Vec<Evidence>> {
-        self.weigh(direction, self.centre[0].len(), |sampled, k, step| {
+        self.weigh(std::slice::from_ref(direction), self.centre[0].len(), |sampled, k, step| {
             Estimate::new(
-                [sampled.at(0, k)].into_iter(),
-                [sampled.at(1, k)].into_iter(),
+                [sampled[0].at(0, k)].into_iter(),
+                [sampled[0].at(1, k)].into_iter(),
                 step * pace(k),
             )
         })
@@ -219,7 +283,8 @@ impl Probe<'_> {
 
     /// The gradient along `weights / pace` against the slope of the total of the values.
     fn projected(&self, weights: &[f64], pace: f64) -> Result<Evidence> {
-        let all = self.weigh(&self.shaped(weights), 1, |sampled, _, step| {
+        let all = self.weigh(&[self.shaped(weights)], 1, |sampled, _, step| {
+            let sampled = &sampled[0];
             let used = weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0);
             let claims =
                 used.map(|(k, weight)| sampled.at(0, k).map(|claim| claim * (weight / pace)));
@@ -261,6 +326,8 @@ struct Tally {
     skipped: usize,
     /// The worst that was not skipped, and what it was about.
     worst: Option<(Evidence, String)>,
+    /// Why nothing was compared, if it has elements.
+    obstacle: Option<String>,
 }
 
 impl Tally {
@@ -282,7 +349,7 @@ impl Tally {
             ));
         }
         if self.count == 0 {
-            details.push("it has no elements".to_owned());
+            details.push(self.obstacle.unwrap_or("it has no elements".to_owned()));
         }
         Finding { subject, verdict, detail: details.join("; ") }
     }

@@ -1,6 +1,6 @@
 //! Rewrites a program so that the variable of one derivative can be shifted.
 
-use crate::graph::{Binary, Derived, Node, NodeId, Op, Source, Unary};
+use crate::graph::{Binary, Derived, Node, NodeId, Op, Operator, Source, Unary};
 
 /// The added input, in the variable's shape. No program can type this name.
 pub const SHIFT: &str = "the shift";
@@ -23,17 +23,25 @@ pub fn needed(source: &Source) -> Vec<bool> {
     needed
 }
 
-/// The program for one order of the `grad` or `jvp` node `derivative`, with its variable shifted.
+/// The program for one order of the node `derivative`, with its variable shifted.
 ///
-/// Its first output is that order. The others are what it is the slope of: for a `jvp` the order
-/// below, and for a `grad` values whose total it is the gradient of.
+/// Its first output is that order. The others are what it is the slope of: for a `jvp` or an operator
+/// the order below, and for a `grad` values whose total it is the gradient of.
 pub fn shifted(source: &Source, derivative: NodeId, order: usize) -> Source {
     let node = &source[derivative];
     let mut variant = Variant { source: source.clone(), at: node };
     let moved = variant.shift(node.operands[0], derivative);
     let mut operands: Vec<_> = node.operands.iter().map(|id| moved[id.index()]).collect();
     let mut outputs = Vec::new();
-    if let Op::Jvp { .. } = node.op {
+    if let Op::Operator { operator, batch } = node.op {
+        outputs.push(variant.push(node.op.clone(), &operands));
+        outputs.push(match operator {
+            Operator::Jacobian => operands[1],
+            Operator::Hessian | Operator::Laplacian => {
+                variant.push(Op::Operator { operator: Operator::Jacobian, batch }, &operands)
+            }
+        });
+    } else if let Op::Jvp { .. } = node.op {
         // A direction is held fixed through every order.
         operands[2] = node.operands[2];
         outputs.push(variant.push(Op::Jvp { order }, &operands));

@@ -190,6 +190,16 @@ impl Generator {
         self
     }
 
+    /// So many more steps, whose value is the last output.
+    pub fn end_after(mut self, steps: &[Step], length: usize) -> Generator {
+        for _ in 0..length {
+            self.pick(steps.iter().copied())(&mut self);
+        }
+        self.add("sin($)", self.shape(), &[]);
+        self.output();
+        self
+    }
+
     /// The program with random data.
     pub fn case(&self) -> Case {
         let names = Vec::from_iter(self.outputs.iter().map(|&k| self.values[k].name.as_str()));

@@ -38,6 +38,8 @@ pub mod derivatives {
     pub const MOST_BASES: usize = 3;
     /// Tuned. More sheaves with no own axis become one as soon as they are half of all directions.
     pub const FEW_DIAGONALS: usize = 4;
+    /// Tuned. Sheaves that take this many times the work of a dense one become that.
+    pub const WIDEST: f64 = 1.5;
     /// Tuned. A sum of fewer products is not made a matmul.
     pub const LEAST_DEPTH: usize = 5;
 }
@@ -132,6 +134,9 @@ pub mod groups {
     /// all for that.
     pub const RUN: usize = 128;
     pub const MOST_FOR_RUNS: usize = 1 << 16;
+    /// A temporary with more elements is *vast*. Keeping it to one block at a time then counts for more than
+    /// any of the above.
+    pub const VAST: usize = 1 << 21;
     /// The largest sweep that runs alone ahead of a group so as not to end it, as a weight's copy does.
     pub const MOST_MOVED_AHEAD: usize = super::products::MOST_UNPACKED;
 }
@@ -216,6 +221,8 @@ pub mod chunks {
     pub const PARTIAL_BYTES: usize = 24 << 20;
     /// A size. What one block may touch: it should stay in the second-level cache.
     pub const BLOCK_BYTES: usize = 256 << 10;
+    /// Tuned. No step is given more rows than take this much, however much faster it would be.
+    pub const MOST_BLOCK_BYTES: usize = 32 << 20;
     /// Tuned. A matmul reads all of its other operand for each block. Past `LARGE_OPERAND` elements, that
     /// takes `LARGE_MATMUL_ROWS` to repay, and otherwise `MATMUL_ROWS`.
     pub const LARGE_OPERAND: usize = 1 << 14;

@@ -65,12 +65,13 @@ fn can_split(plan: &Plan, step: &Step, axis: usize) -> bool {
             .any(|write| write.access.index.is_some() && write.access.follows(axis)),
         Work::Matmul | Work::Routine { .. } => true,
     };
+    let has_runs = inner_stride(plan, step, axis)
+        .is_none_or(|stride| footprint(step) / rows <= MOST_FOR_RUNS / RUN.div_ceil(stride));
+    let has_enough_rows = rows >= FEW_ROWS || footprint(step) / rows < LONG_ROW;
     is_legal
         && !needs_large_partials(plan, step, axis)
         && rows > 1
-        && inner_stride(plan, step, axis)
-            .is_none_or(|stride| footprint(step) / rows <= MOST_FOR_RUNS / RUN.div_ceil(stride))
-        && (rows >= FEW_ROWS || footprint(step) / rows < LONG_ROW)
+        && ((has_runs && has_enough_rows) || plan.has_vast(step))
 }
 
 /// Whether each chunk along `axis` would need its own copy of a product that is larger than its factors.
@@ -110,6 +111,8 @@ struct Attempt {
     group: Group,
     rows: usize,
     largest: usize,
+    /// How often its steps come back to a vast temporary that it writes.
+    vast_uses: usize,
     /// For each storage that the group, or a step that it passed over, writes: the buffer and axis whose
     /// rows are complete block by block, or `None` if it is complete only after the group.
     written: FxHashMap<StorageId, Option<Rows>>,
@@ -125,6 +128,7 @@ impl Attempt {
             group: Group::default(),
             rows: 0,
             largest: 0,
+            vast_uses: 0,
             written: FxHashMap::default(),
             examined: 0,
             earlier: Vec::new(),
@@ -159,9 +163,9 @@ impl Attempt {
         attempt
     }
 
-    /// More steps are better, and then enough rows to share among threads.
-    fn merit(&self) -> (usize, usize) {
-        (self.group.steps.len(), self.rows.min(ENOUGH_ROWS))
+    /// What may keep vast temporaries small is best, then more steps, and then enough rows for threads.
+    fn merit(&self) -> (usize, usize, usize) {
+        (self.vast_uses, self.group.steps.len(), self.rows.min(ENOUGH_ROWS))
     }
 
     /// Whether the group can run after this step, which is too small to be worth a group of its own.
@@ -198,12 +202,23 @@ impl Attempt {
                 return false;
             }
         }
-        let is_far_larger = footprint(step) / DWARFED > self.largest;
+        let is_far_larger = footprint(step) / DWARFED > self.largest && !self.writes_vast(plan);
         if uses_group {
             !is_far_larger || (axis == 0 && step.domain.iter().all(|&extent| extent <= self.rows))
         } else {
             !is_far_larger && axis == self.group.row_axes[0]
         }
+    }
+
+    fn writes_vast(&self, plan: &Plan) -> bool {
+        self.written.values().flatten().any(|rows| plan.is_vast(rows.buffer))
+    }
+
+    fn vast_uses_by(&self, plan: &Plan, step: &Step) -> usize {
+        let buffers = step.accesses().map(|access| access.buffer);
+        buffers
+            .filter(|&id| plan.is_vast(id) && self.written.contains_key(&plan[id].storage))
+            .count()
     }
 
     fn join(&mut self, plan: &Plan, id: StepId, axis: usize) {
@@ -212,6 +227,7 @@ impl Attempt {
         self.group.row_axes.push(axis);
         self.rows = step.domain[axis];
         self.largest = self.largest.max(footprint(step));
+        self.vast_uses += self.vast_uses_by(plan, step);
         for Access { buffer, picks, .. } in step.writes.iter().map(|write| &write.access) {
             let followed = picks.iter().position(|pick| pick.axis == Some(axis));
             let rows = followed.map(|axis| Rows { buffer: *buffer, axis });

@@ -20,6 +20,7 @@ use std::ops::Range;
 use gradfuse_jit::ir;
 use smallvec::SmallVec;
 
+use crate::costs::groups::VAST;
 use crate::costs::storing::OUT_OF_CACHE;
 use crate::diagnostic::Result;
 use crate::element::{DType, ElementType};
@@ -319,6 +320,14 @@ impl Plan {
             }
         }
         standings
+    }
+
+    fn is_vast(&self, buffer: BufferId) -> bool {
+        matches!(self.storages[self[buffer].storage.0], Storage::Temporary(size) if size > VAST)
+    }
+
+    fn has_vast(&self, step: &Step) -> bool {
+        step.accesses().any(|access| self.is_vast(access.buffer))
     }
 
     /// If these rows cut a temporary into equal runs, and each stays inside its own: the length of a run.

@@ -1,12 +1,13 @@
 //! Gathers the values that are written to memory into steps, in an order that respects their inputs.
 //!
 //! A sweep takes everything of its domain that is ready. Matmuls and small domains go first, so that
-//! more is ready by the time a large sweep starts.
+//! more is ready by the time a large sweep starts. Vast temporaries go last, so that nothing else has
+//! to run between them and their readers.
 
 use std::collections::BTreeMap;
 
 use super::placement::{Duplicate, Placement};
-use super::{BufferId, Fusing, Reason};
+use super::{BufferId, Fusing, Plan, Reason};
 use crate::cancel;
 use crate::diagnostic::Result;
 use crate::element::DType;
@@ -92,13 +93,13 @@ pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Vec
             queue.release(item);
         }
         let Some(priority) = queue.ready.keys().next().cloned() else { return Ok(batches) };
-        let stores = match (&priority, fusing) {
-            (Priority::Sweep { .. }, Fusing::WhereItPays) => queue.take_sweep(&priority),
-            (Priority::Alone, _) | (_, Fusing::Never) => queue.take_one(&priority),
+        let stores = match (&priority.kind, fusing) {
+            (StepKind::Sweep { .. }, Fusing::WhereItPays) => queue.take_sweep(&priority),
+            (StepKind::Alone, _) | (_, Fusing::Never) => queue.take_one(&priority),
         };
-        let domain = match priority {
-            Priority::Alone => Shape::new(),
-            Priority::Sweep { domain, .. } => domain,
+        let domain = match priority.kind {
+            StepKind::Alone => Shape::new(),
+            StepKind::Sweep { domain, .. } => domain,
         };
         batches.push(Batch { domain, stores });
     }
@@ -106,7 +107,13 @@ pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Vec
 
 /// Of the stores that are ready, the least go first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Priority {
+struct Priority {
+    follows_vast: bool,
+    kind: StepKind,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum StepKind {
     /// A matmul or a routine.
     Alone,
     Sweep {
@@ -126,6 +133,9 @@ struct User {
 /// The items are the nodes, and then the duplicates.
 struct Queue<'a> {
     flat: &'a Flat,
+    plan: &'a Plan,
+    /// For each node, whether it is a vast temporary or comes from one.
+    follows_vast: Vec<bool>,
     stores: Vec<Option<Store>>,
     users: Vec<Vec<User>>,
     waiting_for: Vec<u32>,
@@ -135,7 +145,7 @@ struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    fn new(flat: &'a Flat, placement: &Placement) -> Self {
+    fn new(flat: &'a Flat, placement: &'a Placement) -> Self {
         let originals = flat.ids().map(|node| Store::of_node(flat, placement, node));
         let duplicates = placement.duplicates.iter();
         let duplicates = duplicates.map(|it| Some(Store::of_duplicate(flat, placement, it)));
@@ -157,10 +167,33 @@ impl<'a> Queue<'a> {
             link(duplicate.node.index(), User { item, is_aligned: true });
             if let Some(owner) = duplicate.owner {
                 link(item, User { item: owner.index(), is_aligned: false });
+                // Written early, the constant parts of a vast `concat` would make all of it exist.
+                let is_constant = |id: Id| flat[id].op.filling().is_some();
+                if is_constant(duplicate.node)
+                    && placement.plan.is_vast(duplicate.buffer)
+                    && let Some(part) =
+                        flat[owner].operands.iter().find(|&&part| !is_constant(part))
+                {
+                    link(part.index(), User { item, is_aligned: false });
+                }
             }
         }
+        let mut follows_vast = Vec::with_capacity(flat.nodes.len());
+        for (node, buffer) in flat.nodes.iter().zip(&placement.buffer_of) {
+            let inherits = node.operands.iter().any(|id| follows_vast[id.index()]);
+            follows_vast.push(inherits || buffer.is_some_and(|it| placement.plan.is_vast(it)));
+        }
         let released = (0..stores.len()).rev().collect();
-        Queue { flat, stores, users, waiting_for, released, ready: BTreeMap::new() }
+        Queue {
+            flat,
+            plan: &placement.plan,
+            follows_vast,
+            stores,
+            users,
+            waiting_for,
+            released,
+            ready: BTreeMap::new(),
+        }
     }
 
     /// Counts one input of `item` as available. True if that makes a value with no store available.
@@ -181,17 +214,17 @@ impl<'a> Queue<'a> {
     }
 
     fn priority(&self, store: Store) -> Priority {
-        match store.job {
-            Job::Matmul | Job::Routine(_) => Priority::Alone,
+        let swept = &self.flat[store.swept(self.flat)];
+        let kind = match store.job {
+            Job::Matmul | Job::Routine(_) => StepKind::Alone,
             Job::Compute | Job::Duplicate | Job::Fold(_) => {
-                let swept = &self.flat[store.swept(self.flat)];
-                let is_double = store.float == DType::F64;
-                Priority::Sweep {
-                    size: swept.size(),
-                    domain: shape::squeeze(&swept.shape),
-                    is_double,
-                }
+                let (size, domain) = (swept.size(), shape::squeeze(&swept.shape));
+                StepKind::Sweep { size, domain, is_double: store.float == DType::F64 }
             }
+        };
+        Priority {
+            follows_vast: self.follows_vast[store.node.index()] || self.plan.is_vast(store.buffer),
+            kind,
         }
     }
 
@@ -206,10 +239,17 @@ impl<'a> Queue<'a> {
         Vec::from_iter(self.stores[item])
     }
 
+    /// Takes ready stores of this kind. A sweep is worth sharing even with those that would wait.
+    fn take_ready(&mut self, kind: &StepKind) -> Option<Vec<usize>> {
+        let priorities =
+            [false, true].map(|follows_vast| Priority { follows_vast, kind: kind.clone() });
+        priorities.iter().find_map(|priority| self.ready.remove(priority))
+    }
+
     /// Takes the ready stores of one domain, and those that become ready inside their sweep.
     fn take_sweep(&mut self, priority: &Priority) -> Vec<Store> {
         let mut stores = Vec::new();
-        while let Some(mut available) = self.ready.remove(priority) {
+        while let Some(mut available) = self.take_ready(&priority.kind) {
             stores.extend(available.iter().filter_map(|&item| self.stores[item]));
             while let Some(item) = available.pop() {
                 let is_complete_only_after =

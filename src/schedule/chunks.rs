@@ -7,8 +7,8 @@ use gradfuse_jit::{Width, ir, math};
 use super::memory::LINE;
 use crate::costs::chunks::{
     BLOCK_BYTES, BYTE_TIME, CHUNK_TIME, INDEXED_TIME, INSTRUCTION_TIME, LARGE_MATMUL_ROWS,
-    LARGE_OPERAND, MATMUL_DEPTH, MATMUL_INSTRUCTIONS, MATMUL_ROWS, PARTIAL_BYTES, PARTIAL_SHARE,
-    PARTIAL_TIME, ROUTINE_INSTRUCTIONS, ROUTINE_ROWS, TURNED_BYTE_TIME,
+    LARGE_OPERAND, MATMUL_DEPTH, MATMUL_INSTRUCTIONS, MATMUL_ROWS, MOST_BLOCK_BYTES, PARTIAL_BYTES,
+    PARTIAL_SHARE, PARTIAL_TIME, ROUTINE_INSTRUCTIONS, ROUTINE_ROWS, TURNED_BYTE_TIME,
 };
 use crate::element::DType;
 use crate::fusion::{Access, Plan, Step, Work};
@@ -128,6 +128,7 @@ impl Cuts {
     /// At most `chunks` chunks, in blocks that fit the cache if each row touches `row_bytes`.
     pub fn blocked(rows: usize, chunks: usize, least_rows: usize, row_bytes: usize) -> Cuts {
         let fitting = (BLOCK_BYTES / row_bytes.max(1)).max(1);
+        let least_rows = least_rows.min(MOST_BLOCK_BYTES / row_bytes.max(1)).max(1);
         let block_rows = (1 << fitting.ilog2()).max(least_rows);
         let chunks = chunks.min(even_pieces(rows, least_rows));
         // Chunks start on cache lines where they are long enough.

@@ -244,8 +244,7 @@ impl Loops {
         let mut per_tile = TILE + TILE_OPERAND * operands;
         let reads = self.reads.iter().map(|path| (path, None));
         for (path, fold) in reads.chain(self.writes.iter().map(|write| (&write.path, write.fold))) {
-            let is_near =
-                |axis: usize| path.varies(axis) && path.strides[axis].unsigned_abs() < LINE;
+            let is_near = |axis: usize| (1..LINE).contains(&path.strides[axis].unsigned_abs());
             let per_element = match path.strides[columns] {
                 _ if path.is_irregular(columns) => STAGED,
                 0 => {

@@ -110,9 +110,10 @@ fn a_jacobian_goes_from_its_narrow_end() {
 
 #[test]
 fn jets_are_kept_only_where_they_cost_less_than_reverse_passes() {
-    let step = "v = v - 0.1 * grad(cosh(q) * sin(q), q); q = q + 0.1 * v\n";
-    let leapfrog =
-        format!("q = x; v = p\n{}e = q * v; return grad(e, x), grad(e, p)", step.repeat(10));
+    let step =
+        "e = 1 / hypot(a, b); u = u - grad(e, a); v = v - grad(e, b); a = a + u; b = b + v\n";
+    let steps = step.repeat(10);
+    let leapfrog = format!("a = x; b = p; u = 0; v = 0\n{steps}return grad(a, x), grad(a, p)");
     assert_eq!(mode_of(&leapfrog, "the program"), "reverse");
     assert_eq!(mode_of("grad(exp(sin(x)) / (1 + x * x), x, order=4)", "the program"), "jets");
 }

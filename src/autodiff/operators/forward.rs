@@ -49,6 +49,7 @@ impl Forward {
         };
         for id in tape.walk([y], is_new) {
             tape.origin.node = tape[id].origin.node;
+            self.settle_operands(tape, id);
             let mut tangent = self.through(tape, id)?;
             tangent
                 .extend(self.seeds.iter().filter(|seed| seed.0 == id).map(|seed| seed.1.clone()));
@@ -75,6 +76,18 @@ impl Forward {
 
     fn known_tangent(&self, id: Id) -> Tangent {
         self.known.get(&id).cloned().unwrap_or_default()
+    }
+
+    /// Where a chain of pointwise operations ends, its full bases are added up once for all users.
+    fn settle_operands(&mut self, tape: &mut Tape, y: Id) {
+        if matches!(tape[y].op, Op::Map(_) | Op::Calculus(_)) {
+            return;
+        }
+        for operand in tape[y].operands.clone() {
+            if let Some(tangent) = self.known.get_mut(&operand) {
+                tangent::settle(tape, tangent, &self.space);
+            }
+        }
     }
 
     /// The tangent of `y`, from those of its operands.

@@ -31,10 +31,16 @@ pub fn through(tape: &mut Tape, y: Id, given: Vec<Tangent>, space: &[usize]) -> 
     let mut arrivals = Vec::new();
     for (side, mut tangent) in given.into_iter().enumerate() {
         let passage = Passage::new(tape, y, side);
-        let untouched = Vec::from_iter(tangent.extract_if(.., |it| passage.spares(tape, it)));
-        for sheaf in untouched.into_iter().chain(tangent::compact(tape, tangent, space)) {
-            arrivals.push(passage.arrival(tape, sheaf));
-        }
+        let mut sheaves = Vec::from_iter(tangent.extract_if(.., |it| passage.spares(tape, it)));
+        let spread = tangent.iter().map(|sheaf| passage.spread(tape, sheaf)).collect();
+        sheaves.extend(tangent::compact(tape, spread, space));
+        arrivals.extend(sheaves.into_iter().map(|sheaf| passage.arrival(tape, sheaf)));
+    }
+    // Where the rule runs for each direction in any case, nothing is saved by going round it.
+    let worked = arrivals.iter().map(|it| &it.destination).filter(|it| it.base.is_none());
+    let worked = tangent::distinct(worked.map(|it| it.pattern.clone()));
+    for Arrival { destination, .. } in &mut arrivals {
+        destination.base.take_if(|_| worked.contains(&destination.pattern));
     }
     if destinations(&arrivals).len() > MOST_PATTERNS {
         for Arrival { sheaf, destination, .. } in &mut arrivals {
@@ -97,22 +103,21 @@ impl Passage {
         self.kept.iter().map(|kept| kept.map_or(Pick::fixed(0), Pick::whole)).collect()
     }
 
-    fn arrival(&self, tape: &mut Tape, mut sheaf: Sheaf) -> Arrival {
-        let (side, to) = (self.side, tape.shape(self.y));
-        if self.spares(tape, &sheaf) {
-            let Sheaf { pattern, base, .. } = sheaf.viewed(tape, &self.picks(), &to);
-            return Arrival { side, sheaf, destination: Destination { pattern, base: Some(base) } };
-        }
-        let pattern = match self.reshaped(tape, &sheaf) {
-            Some(strides) => Pattern { strides, ..sheaf.pattern.clone() },
-            None => {
-                let disturbed =
-                    sheaf.pattern.strided_axes().filter(|&axis| self.kept[axis].is_none());
-                sheaf = sheaf.spread(tape, &Shape::from_iter(disturbed));
-                sheaf.pattern.viewed(&self.picks(), &to)
-            }
-        };
-        Arrival { side, sheaf, destination: Destination { pattern, base: None } }
+    /// The sheaf with only such strides as can pass.
+    fn spread(&self, tape: &mut Tape, sheaf: &Sheaf) -> Sheaf {
+        let can_pass =
+            |axis: usize| self.kept[axis].is_some() || self.reshaped(tape, sheaf).is_some();
+        let disturbed =
+            Shape::from_iter(sheaf.pattern.strided_axes().filter(|&axis| !can_pass(axis)));
+        sheaf.spread(tape, &disturbed)
+    }
+
+    fn arrival(&self, tape: &mut Tape, sheaf: Sheaf) -> Arrival {
+        let to = tape.shape(self.y);
+        let mut pattern = sheaf.pattern.viewed(&self.picks(), &to);
+        pattern.strides = self.reshaped(tape, &sheaf).unwrap_or(pattern.strides);
+        let base = self.spares(tape, &sheaf).then(|| sheaf.viewed(tape, &self.picks(), &to).base);
+        Arrival { side: self.side, sheaf, destination: Destination { pattern, base } }
     }
 
     /// The strides of the sheaf in `y`, if that is a reshape which they can follow.

@@ -3,7 +3,8 @@
 use super::super::tape::Tape;
 use super::pattern::Pattern;
 use super::sheaf::Sheaf;
-use crate::costs::derivatives::{FEW_DIAGONALS, MOST_BASES, MOST_DIAGONALS, MOST_PATTERNS};
+use crate::costs::derivatives::{FEW_DIAGONALS, MOST_BASES, MOST_DIAGONALS, MOST_PATTERNS, WIDEST};
+use crate::costs::unrolling::SHORT_ROW;
 
 /// With no sheaves, it is a structural zero.
 pub type Tangent = Vec<Sheaf>;
@@ -24,7 +25,7 @@ pub fn tidied(tape: &mut Tape, tangent: Tangent, space: &[usize]) -> Tangent {
         let diagonals = sheaves.extract_if(.., |sheaf| is_diagonal(sheaf)).collect();
         sheaves.extend(dense(tape, diagonals, space));
     }
-    if patterns(&sheaves).len() > MOST_PATTERNS {
+    if patterns(&sheaves).len() > MOST_PATTERNS || are_larger_than_dense(tape, &sheaves, space) {
         return Vec::from_iter(dense(tape, sheaves, space));
     }
     // Apart, the terms of a plain sum would save no product, and each would cost one at every later step.
@@ -33,11 +34,37 @@ pub fn tidied(tape: &mut Tape, tangent: Tangent, space: &[usize]) -> Tangent {
     merged(tape, sheaves, MOST_BASES)
 }
 
+/// Whether the patterns overlap so much that their bases hold far more elements than one dense base would.
+fn are_larger_than_dense(tape: &mut Tape, sheaves: &[Sheaf], space: &[usize]) -> bool {
+    let [first, ..] = sheaves else { return false };
+    let dense = tape[first.scale].size() as f64 * space.iter().product::<usize>() as f64;
+    let mut size = |sheaf: &Sheaf| {
+        let base = tape.unbroadcast(sheaf.base);
+        tape[base].size()
+    };
+    let largest = |pattern| sheaves.iter().filter(|it| it.pattern == pattern).map(&mut size).max();
+    let sizes = patterns(sheaves).into_iter().cloned().filter_map(largest);
+    sizes.map(|size| size as f64).sum::<f64>() > WIDEST * dense
+}
+
+/// Adds up the sheaves whose bases repeat along no axis. Beside a wide one that has every direction, the
+/// structure of the others saves nothing, so they join it.
+pub fn settle(tape: &mut Tape, tangent: &mut Tangent, space: &[usize]) {
+    let mut full: Tangent = tangent.extract_if(.., |it| tape.unbroadcast(it.base) == it.base).collect();
+    let directions: usize = space.iter().product();
+    if directions > SHORT_ROW && full.iter().any(|sheaf| sheaf.pattern.width() == directions) {
+        full.append(tangent);
+        tangent.extend(dense(tape, full, space));
+    } else {
+        tangent.extend(merged(tape, full, 1));
+    }
+}
+
 /// The same sum with few directions in all, for an operation that has to work on each.
 pub fn compact(tape: &mut Tape, tangent: Tangent, space: &[usize]) -> Tangent {
     let directions: usize = space.iter().product();
     let width: usize = patterns(&tangent).iter().map(|pattern| pattern.width()).sum();
-    if width > directions + directions.div_ceil(2) {
+    if width as f64 > WIDEST * directions as f64 {
         return Vec::from_iter(dense(tape, tangent, space));
     }
     merged(tape, tangent, 1)
@@ -73,7 +100,10 @@ fn merged(tape: &mut Tape, mut tangent: Tangent, most: usize) -> Tangent {
             sheaves.extend(alike);
             continue;
         }
-        let sum = alike.iter().fold(None, |sum, sheaf| {
+        // Gates fold away where the own axes are unrolled. Elsewhere their masks would double the work from
+        // here on, so a plain zero ends them. Care still keeps those zeros from an infinite slope.
+        let start = (first.pattern.width() > SHORT_ROW).then(|| tape.constant(0.0));
+        let sum = alike.iter().fold(start, |sum, sheaf| {
             let partials = sheaf.partials(tape);
             tape.plus(sum, Some(partials))
         });

@@ -37,7 +37,10 @@ pub fn through(tape: &mut Tape, y: Id, given: Vec<Tangent>, space: &[usize]) -> 
         arrivals.extend(sheaves.into_iter().map(|sheaf| passage.arrival(tape, sheaf)));
     }
     // Where the rule runs for each direction in any case, nothing is saved by going round it.
-    let worked = arrivals.iter().map(|it| &it.destination).filter(|it| it.base.is_none());
+    let worked = arrivals
+        .iter()
+        .map(|it| &it.destination)
+        .filter(|it| it.base.is_none() && it.pattern.is_wide());
     let worked = tangent::distinct(worked.map(|it| it.pattern.clone()));
     for Arrival { destination, .. } in &mut arrivals {
         destination.base.take_if(|_| worked.contains(&destination.pattern));

@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use crate::costs::unrolling::SHORT_ROW;
 use crate::shape::{self, Pick, Picks, Shape, Strides};
 
 /// An axis that an array of partials has and their value has not.
@@ -59,6 +60,11 @@ impl Pattern {
     /// How many directions one element of the value sees.
     pub fn width(&self) -> usize {
         self.own.iter().map(|own| own.extent).product()
+    }
+
+    /// Whether its own axes are too long to be unrolled. Zeros along them are then computed like any number.
+    pub fn is_wide(&self) -> bool {
+        self.width() > SHORT_ROW
     }
 
     /// The shape of the partials of a value of this `shape`.

@@ -4,7 +4,6 @@ use super::super::tape::Tape;
 use super::pattern::Pattern;
 use super::sheaf::Sheaf;
 use crate::costs::derivatives::{FEW_DIAGONALS, MOST_BASES, MOST_DIAGONALS, MOST_PATTERNS, WIDEST};
-use crate::costs::unrolling::SHORT_ROW;
 
 /// With no sheaves, it is a structural zero.
 pub type Tangent = Vec<Sheaf>;
@@ -50,9 +49,10 @@ fn are_larger_than_dense(tape: &mut Tape, sheaves: &[Sheaf], space: &[usize]) ->
 /// Adds up the sheaves whose bases repeat along no axis. Beside a wide one that has every direction, the
 /// structure of the others saves nothing, so they join it.
 pub fn settle(tape: &mut Tape, tangent: &mut Tangent, space: &[usize]) {
-    let mut full: Tangent = tangent.extract_if(.., |it| tape.unbroadcast(it.base) == it.base).collect();
+    let mut full: Tangent =
+        tangent.extract_if(.., |it| tape.unbroadcast(it.base) == it.base).collect();
     let directions: usize = space.iter().product();
-    if directions > SHORT_ROW && full.iter().any(|sheaf| sheaf.pattern.width() == directions) {
+    if full.iter().any(|sheaf| sheaf.pattern.is_wide() && sheaf.pattern.width() == directions) {
         full.append(tangent);
         tangent.extend(dense(tape, full, space));
     } else {
@@ -102,7 +102,7 @@ fn merged(tape: &mut Tape, mut tangent: Tangent, most: usize) -> Tangent {
         }
         // Gates fold away where the own axes are unrolled. Elsewhere their masks would double the work from
         // here on, so a plain zero ends them. Care still keeps those zeros from an infinite slope.
-        let start = (first.pattern.width() > SHORT_ROW).then(|| tape.constant(0.0));
+        let start = first.pattern.is_wide().then(|| tape.constant(0.0));
         let sum = alike.iter().fold(start, |sum, sheaf| {
             let partials = sheaf.partials(tape);
             tape.plus(sum, Some(partials))

@@ -35,9 +35,9 @@ pub mod derivatives {
     /// one pattern. Past those, the work that is saved does not repay the larger graph.
     pub const MOST_PATTERNS: usize = 32;
     pub const MOST_DIAGONALS: usize = 16;
-    pub const MOST_BASES: usize = 3;
-    /// Tuned. More sheaves with no own axis become one as soon as they are half of all directions.
-    pub const FEW_DIAGONALS: usize = 4;
+    pub const MOST_BASES: usize = 2;
+    /// Tuned. More sheaves with no own axis become one as soon as they are a quarter of all directions.
+    pub const FEW_DIAGONALS: usize = 2;
     /// Tuned. Sheaves that take this many times the work of a dense one become that.
     pub const WIDEST: f64 = 1.5;
     /// Tuned. A sum of fewer products is not made a matmul.

@@ -217,7 +217,10 @@ impl Unroller<'_> {
             let inner: Place = along.iter().zip(place).map(|(a, b)| a.or(*b)).collect();
             self.part(operand, &inner)
         };
-        let terms: Vec<Id> = places(&counts).map(term).collect();
+        let mut terms: Vec<Id> = places(&counts).map(term).collect();
+        if fold == Fold::Sum {
+            self.pair_off(&mut terms);
+        }
         let combine = match fold {
             Fold::Sum => Binary::Add,
             Fold::Max => Binary::Maximum,
@@ -227,6 +230,20 @@ impl Unroller<'_> {
             .iter()
             .fold(terms[0], |total, &term| self.graph.binary(combine, total, term));
         self.graph.reduce(fold, total, to)
+    }
+
+    /// Terms that come twice, as those of a symmetric matrix do, are added up once and doubled.
+    fn pair_off(&mut self, terms: &mut Vec<Id>) {
+        let (mut single, mut double) = (Vec::new(), Vec::new());
+        for term in std::mem::take(terms) {
+            match single.iter().position(|&earlier| earlier == term) {
+                Some(earlier) => double.push(single.remove(earlier)),
+                None => single.push(term),
+            }
+        }
+        let half = double.into_iter().reduce(|a, b| self.graph.binary(Binary::Add, a, b));
+        single.extend(half.map(|half| self.graph.binary(Binary::Add, half, half)));
+        *terms = single;
     }
 
     fn matmul(&mut self, left: Id, right: Id, place: &Place) -> Id {

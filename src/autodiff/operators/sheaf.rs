@@ -1,9 +1,9 @@
 //! The partials of a value along many directions, in one array that leaves out the structural zeros.
 
 use super::super::contraction::{contract, product};
-use super::super::tape::{Calculus, Tape};
+use super::super::tape::Tape;
 use super::pattern::{Own, Owned, Pattern};
-use crate::flat::{Id, Op};
+use crate::flat::Id;
 use crate::graph::{Binary, Comparison};
 use crate::shape::{self, Pick, Picks, Shape};
 
@@ -56,18 +56,6 @@ impl Sheaf {
         let repeats =
             |&axis: &usize| self.pattern.strides[axis] == 0 && tape[base].shape[own + axis] == 1;
         own > 0 && axes.iter().all(repeats)
-    }
-
-    /// Whether the scale is one number.
-    pub fn is_unscaled(&self, tape: &mut Tape) -> bool {
-        let mut scale = tape.unbroadcast(self.scale);
-        // The arithmetic of rules folds no constants, but signs are all that sums give.
-        while tape[scale].op == Op::Calculus(Calculus::Times)
-            && tape.as_constant(tape[scale].operands[0]).is_some()
-        {
-            scale = tape[scale].operands[1];
-        }
-        tape.as_constant(scale).is_some()
     }
 
     /// That of the view with these `picks` and the shape `to`.

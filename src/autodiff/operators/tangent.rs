@@ -19,7 +19,7 @@ pub fn tidied(tape: &mut Tape, tangent: Tangent, space: &[usize]) -> Tangent {
         }
     }
     let is_diagonal = |sheaf: &Sheaf| sheaf.pattern.own.is_empty();
-    let most_diagonals = (space.iter().product::<usize>() / 2).clamp(FEW_DIAGONALS, MOST_DIAGONALS);
+    let most_diagonals = (space.iter().product::<usize>() / 4).clamp(FEW_DIAGONALS, MOST_DIAGONALS);
     if sheaves.iter().filter(|sheaf| is_diagonal(sheaf)).count() > most_diagonals {
         let diagonals = sheaves.extract_if(.., |sheaf| is_diagonal(sheaf)).collect();
         sheaves.extend(dense(tape, diagonals, space));
@@ -27,9 +27,6 @@ pub fn tidied(tape: &mut Tape, tangent: Tangent, space: &[usize]) -> Tangent {
     if patterns(&sheaves).len() > MOST_PATTERNS || are_larger_than_dense(tape, &sheaves, space) {
         return Vec::from_iter(dense(tape, sheaves, space));
     }
-    // Apart, the terms of a plain sum would save no product, and each would cost one at every later step.
-    let unscaled = sheaves.extract_if(.., |sheaf| sheaf.is_unscaled(tape)).collect();
-    sheaves.extend(merged(tape, unscaled, 1));
     merged(tape, sheaves, MOST_BASES)
 }
 

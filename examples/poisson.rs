@@ -6,15 +6,14 @@ use std::error::Error;
 use std::f32::consts::PI;
 use std::path::{Path, PathBuf};
 
-use gradfuse::{Graph, Input, Program};
+use gradfuse::{Graph, Input, Program, subscripts};
 use indicatif::{ProgressBar, ProgressStyle};
 use ndarray::{Array2, ArrayD, ArrayViewD, Zip};
 use plotters::prelude::*;
 
 const WIDTH: usize = 24;
-const WEIGHTS: [(&str, [usize; 2]); 6] = [
-    ("wx", [1, WIDTH]),
-    ("wy", [1, WIDTH]),
+const WEIGHTS: [(&str, [usize; 2]); 5] = [
+    ("w1", [2, WIDTH]),
     ("b1", [1, WIDTH]),
     ("w2", [WIDTH, WIDTH]),
     ("b2", [1, WIDTH]),
@@ -32,18 +31,18 @@ fn exact(x: f32, y: f32) -> f32 {
 /// One program for the network's `u`, and one for the loss and its gradient to each weight.
 fn programs() -> gradfuse::Result<(Program, Program)> {
     let graph = Graph::new();
-    // Each is a column of points. Rows do not mix, so `nth_grad` gives each point's own derivative.
-    let x = graph.input("x");
-    let y = graph.input("y");
-    let weights @ [wx, wy, b1, w2, b2, w3] = WEIGHTS.map(|(name, _)| graph.input(name));
-    let hidden = ((2 * x - 1) * wx + (2 * y - 1) * wy + b1).tanh();
+    let points = graph.input("points");
+    let [x, y] = [0, 1].map(|axis| points.slice(subscripts![.., axis..axis + 1]));
+    let weights @ [w1, b1, w2, b2, w3] = WEIGHTS.map(|(name, _)| graph.input(name));
+    let hidden = ((2 * points - 1).matmul(w1) + b1).tanh();
     let network = (hidden.matmul(w2) + b2).tanh().matmul(w3);
     // This factor meets the boundary condition whatever the weights are.
     let u = 16 * x * (1 - x) * y * (1 - y) * network;
 
     let pi = std::f64::consts::PI;
     let f = 5.0 * pi * pi * (pi * x).sin() * (2.0 * pi * y).sin();
-    let loss = (u.nth_grad(x, 2) + u.nth_grad(y, 2) + f).square().mean(..);
+    // The first axis counts the points, and each has its own Laplacian.
+    let loss = (u.laplacian(points, 1) + f).square().mean(..);
     let gradients = WEIGHTS.iter().zip(weights).map(|((name, _), w)| (*name, loss.grad(w)));
     Ok((graph.program([("u", u)])?, graph.program(gradients.chain([("loss", loss)]))?))
 }
@@ -66,9 +65,9 @@ impl Weight {
     }
 }
 
-fn arguments<'a>(weights: &'a [Weight], [x, y]: &'a [Array2<f32>; 2]) -> Vec<(&'a str, Input<'a>)> {
+fn arguments<'a>(weights: &'a [Weight], points: &'a Array2<f32>) -> Vec<(&'a str, Input<'a>)> {
     let weights = weights.iter().map(|weight| (weight.name, Input::from(&weight.values)));
-    weights.chain(gradfuse::inputs! { "x" => x, "y" => y }).collect()
+    weights.chain(gradfuse::inputs! { "points" => points }).collect()
 }
 
 fn train(training: &Program, progress: &ProgressBar) -> gradfuse::Result<Vec<Weight>> {
@@ -79,7 +78,7 @@ fn train(training: &Program, progress: &ProgressBar) -> gradfuse::Result<Vec<Wei
         Weight { name, values, moments: ArrayD::default(&shape[..]) }
     });
     for step in 1..=STEPS {
-        let points = [(); 2].map(|()| Array2::from_shape_simple_fn((BATCH, 1), || random.f32()));
+        let points = Array2::from_shape_simple_fn((BATCH, 2), || random.f32());
         let outputs = training.run(arguments(&weights, &points))?;
         for weight in &mut weights {
             weight.update(outputs.get(weight.name)?, step);
@@ -119,12 +118,11 @@ fn solve(path: &Path, progress: &ProgressBar) -> Result<(), Box<dyn Error>> {
     let (solution, training) = programs()?;
     let weights = train(&training, progress)?;
 
-    let centres = [GRID, 1].map(|pitch| {
-        let centre = |(cell, _)| ((cell / pitch % GRID) as f32 + 0.5) / GRID as f32;
-        Array2::from_shape_fn((GRID * GRID, 1), centre)
-    });
+    let centre = |(cell, axis): (usize, usize)| [cell / GRID, cell % GRID][axis] as f32 + 0.5;
+    let centres = Array2::from_shape_fn((GRID * GRID, 2), centre) / GRID as f32;
     let u: Array2<f32> = solution.run(arguments(&weights, &centres))?.take("u")?;
-    let known = Zip::from(&centres[0]).and(&centres[1]).map_collect(|&x, &y| exact(x, y));
+    let known =
+        Array2::from_shape_fn(u.dim(), |(cell, _)| exact(centres[[cell, 0]], centres[[cell, 1]]));
     let error = &u - &known;
     let relative = (error.pow2().sum() / known.pow2().sum()).sqrt();
     println!("relative L2 error {:.3}% after {:.1?}", 100.0 * relative, progress.elapsed());

@@ -13,8 +13,10 @@ const LIKELIHOOD: &str = "
     ways = lgamma(count + size) - lgamma(size) - lgamma(count + 1)
     loss = sum(size * (total - theta[3]) + count * (total - eta) - ways)
     g = grad(loss, theta)
-    hessian = stack([grad(g[0], theta), grad(g[1], theta), grad(g[2], theta), grad(g[3], theta)])
-    return loss, g, hessian
+    h = hessian(loss, theta)
+    newton = solve(h, g)
+    errors = sqrt(diag(inv(h)))
+    return loss, g, newton, errors
 ";
 const SAMPLES: usize = 50_000;
 const SIZE: usize = 3;
@@ -32,20 +34,6 @@ fn simulate(truth: &Array1<f64>) -> (Array2<f64>, Array1<u32>) {
     (features, counts)
 }
 
-/// Gauss-Jordan elimination, in place. A positive definite matrix needs no pivoting.
-fn inverse(mut matrix: Array2<f64>) -> Array2<f64> {
-    for k in 0..matrix.nrows() {
-        let pivot = std::mem::replace(&mut matrix[[k, k]], 1.0);
-        matrix.row_mut(k).mapv_inplace(|element| element / pivot);
-        let row = matrix.row(k).to_owned();
-        for i in (0..matrix.nrows()).filter(|&i| i != k) {
-            let factor = std::mem::take(&mut matrix[[i, k]]);
-            matrix.row_mut(i).scaled_add(-factor, &row);
-        }
-    }
-    matrix
-}
-
 fn main() -> gradfuse::Result<()> {
     let truth = array![1.0, 0.8, -0.5, (SIZE as f64).ln()];
     let (features, counts) = simulate(&truth);
@@ -54,22 +42,19 @@ fn main() -> gradfuse::Result<()> {
     let average = f64::from(counts.sum()) / SAMPLES as f64;
     let mut theta = array![average.ln(), 0.0, 0.0, 0.0];
     let mut loss = 0.0;
-    let mut g = Array1::<f64>::zeros(4);
-    let mut hessian = Array2::zeros((4, 4));
+    let [mut g, mut newton, mut errors] = [(); 3].map(|()| Array1::<f64>::zeros(4));
     for step in 0..9 {
         likelihood.run(
             inputs! { "features" => &features, "count" => &counts, "theta" => &theta },
-            outputs! { "loss" => &mut loss, "g" => &mut g, "hessian" => &mut hessian },
+            outputs! { "loss" => &mut loss, "g" => &mut g, "newton" => &mut newton, "errors" => &mut errors },
         )?;
         println!("step {step}: loss {loss:.4}, gradient {:.1e}", g.dot(&g).sqrt());
         // Far from the optimum a whole step overshoots, so none is longer than a half.
-        let change = inverse(hessian.clone()).dot(&g);
-        theta.scaled_add(-(0.5 / change.dot(&change).sqrt()).min(1.0), &change);
+        theta.scaled_add(-(0.5 / newton.dot(&newton).sqrt()).min(1.0), &newton);
     }
     // Only the exact Hessian gets this far in so few steps.
     assert!(g.dot(&g).sqrt() < 1e-7);
 
-    let errors = inverse(hessian).diag().sqrt();
     for (i, name) in ["intercept", "first slope", "second slope", "log size"].iter().enumerate() {
         println!("{name:>12} {:7.4} ± {:.4}, truly {:7.4}", theta[i], errors[i], truth[i]);
         assert!(errors[i] < 0.02 && (theta[i] - truth[i]).abs() < 3.0 * errors[i]);

@@ -40,6 +40,11 @@ pub mod derivatives {
     pub const FEW_DIAGONALS: usize = 2;
     /// Tuned. Sheaves that take this many times the work of a dense one become that.
     pub const WIDEST: f64 = 1.5;
+    /// Tuned. One triangle of a large Hessian is computed in so many strips, if each has at least `LEAST_STRIP`
+    /// rows and they take less than this share of the instructions.
+    pub const STRIPS: usize = 4;
+    pub const LEAST_STRIP: usize = 24;
+    pub const STRIPS_SHARE: f64 = 0.8;
     /// Tuned. A sum of fewer products is not made a matmul.
     pub const LEAST_DEPTH: usize = 5;
 }

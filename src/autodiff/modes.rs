@@ -45,57 +45,70 @@ impl fmt::Display for Mode {
 
 /// Expands the derivatives and simplifies. Care is rarely needed, and is always taken of jets as typed.
 pub fn expand(lowered: &Lowered, care: Care) -> Result<Expanded> {
-    let mut strategy = Strategy::default();
-    let mut best = record(lowered, care, strategy)?;
+    let best = record(lowered, care, Strategy::default())?;
     if care != Care::Fast {
         return Ok(best.expanded);
     }
-    let mut verdicts = Vec::new();
-    strategy.nodes_as_typed = Some(best.nodes);
     let sums = sums::find(lowered);
+    let strategy = Strategy { nodes_as_typed: Some(best.nodes), ..Strategy::default() };
+    let mut contest = Contest { lowered, best, strategy, verdicts: Vec::new() };
     if !sums.is_empty() {
         let collapsed = Strategy { sums: &sums, ..strategy };
-        let (has_won, reason) =
-            challenge(lowered, &mut best, collapsed, ["as typed", "with sums collapsed"])?;
-        verdicts.push((if has_won { Mode::Collapsed } else { Mode::Jets }, reason));
-        strategy = if has_won { collapsed } else { strategy };
+        contest.challenge(collapsed, Mode::Collapsed, ["as typed", "with sums collapsed"])?;
     }
-    if best.has_jets {
-        let reverse = Strategy { is_plain_reverse: true, ..strategy };
-        let (has_won, reason) =
-            challenge(lowered, &mut best, reverse, ["with jets", "in plain reverse"])?;
-        verdicts.push((if has_won { Mode::Reverse } else { Mode::Jets }, reason));
+    if contest.best.has_smooth_powers {
+        contest
+            .note(Mode::Jets, "high orders of a power would lose digits in plain reverse".into());
+    } else if contest.best.has_jets {
+        let reverse = Strategy { is_plain_reverse: true, ..contest.strategy };
+        contest.challenge(reverse, Mode::Reverse, ["with jets", "in plain reverse"])?;
     }
-    let verdicts =
-        verdicts.into_iter().map(|(mode, reason)| Choice { derivative: None, mode, reason });
-    best.expanded.choices.extend(verdicts);
-    Ok(best.expanded)
+    let Contest { best: Expansion { mut expanded, .. }, verdicts, .. } = contest;
+    expanded.choices.extend(verdicts);
+    Ok(expanded)
 }
 
-/// Replaces `best` if the `rival` strategy costs less. Tells whether it did and why, with these `names`.
-fn challenge(
-    lowered: &Lowered,
-    best: &mut Expansion,
-    rival: Strategy,
-    names: [&str; 2],
-) -> Result<(bool, String)> {
-    let [held, other] = names;
-    let work = best.expanded.flat.work();
-    let most_nodes = Some(RIVAL_NODES * best.nodes.max(LEAST_RIVAL_NODES));
-    let rival = match record(lowered, Care::Fast, Strategy { most_nodes, ..rival }) {
-        Err(error) if error.kind() == ErrorKind::Limit => {
-            return Ok((
-                false,
-                format!("{work:.2e} instructions {held}; the graph is far larger {other}"),
-            ));
-        }
-        rival => rival?,
-    };
-    let rival_work = rival.expanded.flat.work();
-    let has_won = rival_work < RIVAL_SHARE * work;
-    if has_won {
-        *best = rival;
+struct Contest<'a> {
+    lowered: &'a Lowered<'a>,
+    best: Expansion,
+    /// That which gave the best.
+    strategy: Strategy<'a>,
+    verdicts: Vec<Choice>,
+}
+
+impl<'a> Contest<'a> {
+    fn note(&mut self, mode: Mode, reason: String) {
+        self.verdicts.push(Choice { derivative: None, mode, reason });
     }
-    let doubt = if !has_won && rival_work < work { ", which is no clear gain" } else { "" };
-    Ok((has_won, format!("{work:.2e} instructions {held}, and {rival_work:.2e} {other}{doubt}")))
+
+    /// Keeps the `rival` strategy, which has this `mode`, if it costs less. The reason calls the best so far
+    /// `held`, and the rival `other`.
+    fn challenge(
+        &mut self,
+        rival: Strategy<'a>,
+        mode: Mode,
+        [held, other]: [&str; 2],
+    ) -> Result<()> {
+        let work = self.best.expanded.flat.work();
+        let counted = format!("{work:.2e} instructions {held}");
+        let most_nodes = Some(RIVAL_NODES * self.best.nodes.max(LEAST_RIVAL_NODES));
+        let expansion = match record(self.lowered, Care::Fast, Strategy { most_nodes, ..rival }) {
+            Err(error) if error.kind() == ErrorKind::Limit => {
+                self.note(Mode::Jets, format!("{counted}, and a far larger graph {other}"));
+                return Ok(());
+            }
+            expansion => expansion?,
+        };
+        let rival_work = expansion.expanded.flat.work();
+        let reason = format!("{counted}, and {rival_work:.2e} {other}");
+        if rival_work < RIVAL_SHARE * work {
+            (self.best, self.strategy) = (expansion, rival);
+            self.note(mode, reason);
+        } else if rival_work < work {
+            self.note(Mode::Jets, reason + ", which is no clear gain");
+        } else {
+            self.note(Mode::Jets, reason);
+        }
+        Ok(())
+    }
 }

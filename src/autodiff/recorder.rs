@@ -34,6 +34,8 @@ pub struct Expansion {
     pub nodes: usize,
     /// Some gradient is not in plain reverse.
     pub has_jets: bool,
+    /// Jets have taken a power in the form that keeps its digits.
+    pub has_smooth_powers: bool,
 }
 
 pub fn record(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expansion> {
@@ -54,8 +56,15 @@ pub fn record(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expan
     }
     let nodes = recorder.tape.nodes.len();
     let has_jets = recorder.derivatives.has_jets();
+    let has_smooth_powers =
+        recorder.tape.nodes.iter().any(|node| node.op == Op::Calculus(Calculus::SmoothPower));
     let is_watched = strategy.nodes_as_typed.unwrap_or(nodes) <= limits::CAREFUL_NODES;
-    Ok(Expansion { expanded: recorder.finish(care, is_watched)?, nodes, has_jets })
+    Ok(Expansion {
+        expanded: recorder.finish(care, is_watched)?,
+        nodes,
+        has_jets,
+        has_smooth_powers,
+    })
 }
 
 /// Care is taken of one range of exponents, so a call that computes anything in f64 then computes all in it.

@@ -213,3 +213,17 @@ fn check_compares_them_with_differences() {
     let check = case.program.check(case.inputs(DType::F64)).unwrap();
     assert!(check.passed() && !check.to_string().contains("skipped "), "{check}");
 }
+
+#[test]
+fn a_large_hessian_that_ends_in_a_matmul_takes_one_triangle() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    for (shape, loss) in
+        [(&[101][..], "sum(softplus(a @ x)) + x @ x"), (&[1, 101], "sum(cos(a @ x[0]))")]
+    {
+        let case = Case::new(&format!("hessian({loss}, x)"))
+            .input("x", uniform(&mut rng, shape, -0.2, 0.2));
+        let case = case.input("a", uniform(&mut rng, &[150, 101], -1.0, 1.0));
+        assert!(case.dump().contains("only one triangle"), "{}", case.dump());
+        assert_operators(&case.with_text(loss), "x");
+    }
+}

@@ -128,7 +128,7 @@ fn a_long_sum_inside_a_block_carries_its_errors() {
 
 #[test]
 fn a_long_expression_carries_numbers_and_masks_between_its_kernels() {
-    let steps = "y = where(y > 0.2, sin(y), y + x * cos(y) / 50)\n".repeat(150);
+    let steps = "y = where(y > 0.2, sin(y), y + x * cos(y) / 50)\n".repeat(200);
     let text =
         format!("y = x\n{steps}slope = grad(y, x); total = sum(y, axis=0); return slope, total");
     assert!(describe(&text, &[("x", &[9, 70])]).kernels > 2);

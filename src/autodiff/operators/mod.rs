@@ -10,20 +10,19 @@ mod pattern;
 mod rows;
 mod sheaf;
 pub mod sums;
+mod symmetry;
 mod tangent;
 
 use super::derivatives::Derivatives;
 use super::modes::Mode;
 use super::reverse::Seed;
 use super::tape::{Calculus, Tape};
-use crate::costs::unrolling::{LEAST_BATCH, MOST_PARTS, SMALL_EXTENTS};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Id, Op};
-use crate::graph::{self, Comparison, NodeId, Operator, Source};
+use crate::graph::{self, NodeId, Operator, Source};
 use crate::shape::Shape;
 use forward::Forward;
-use pattern::Pattern;
-use sheaf::first_directions;
+use symmetry::Symmetric;
 
 /// One use of an operator.
 pub struct Operation<'a, 'd> {
@@ -35,6 +34,13 @@ pub struct Operation<'a, 'd> {
     pub batch: usize,
 }
 
+/// A result, and how it was taken.
+struct Outcome {
+    result: Id,
+    mode: Mode,
+    reason: String,
+}
+
 impl Operation<'_, '_> {
     /// `operator` of `y`, or a structural zero.
     pub fn expand(&mut self, operator: Operator, y: Id) -> Result<Option<Id>> {
@@ -42,11 +48,14 @@ impl Operation<'_, '_> {
             return Ok(None);
         }
         self.check_rows(y)?;
-        match operator {
-            Operator::Jacobian => self.jacobian(y),
-            Operator::Hessian => self.hessian(y),
-            Operator::Laplacian => self.laplacian(y),
-        }
+        let outcome = match operator {
+            Operator::Jacobian => self.jacobian(y)?,
+            Operator::Hessian => self.hessian(y)?,
+            Operator::Laplacian => self.laplacian(y)?,
+        };
+        let Some(Outcome { result, mode, reason }) = outcome else { return Ok(None) };
+        self.derivatives.note(self.written, Some(result), mode, reason);
+        Ok(Some(result))
     }
 
     fn check_rows(&mut self, y: Id) -> Result<()> {
@@ -75,24 +84,26 @@ impl Operation<'_, '_> {
     }
 
     /// Writes it both ways, and keeps the cheaper.
-    fn jacobian(&mut self, y: Id) -> Result<Option<Id>> {
-        let [outputs, inputs] = [y, self.x].map(|id| self.row(id).iter().product::<usize>());
+    fn jacobian(&mut self, y: Id) -> Result<Option<Outcome>> {
         let first = Id(self.tape.nodes.len() as u32);
-        let ways = [
-            (Mode::Reverse, outputs, self.in_reverse(y)?),
-            (Mode::Forward, inputs, self.forwards(y)?),
-        ];
-        let mut ways = ways.map(|(mode, directions, result)| {
-            let work = result.map_or(0.0, |result| self.tape.work_since(first, result));
-            (work, mode, directions, result)
+        let (Some(reverse), Some(forward)) = (self.in_reverse(y)?, self.forwards(y)?) else {
+            return Ok(None);
+        };
+        let ways = [(Mode::Reverse, reverse, y), (Mode::Forward, forward, self.x)];
+        let mut ways = ways.map(|(mode, result, seeded)| {
+            let work = self.tape.work_since(first, result);
+            let directions: usize = self.row(seeded).iter().product();
+            let passes = if directions == 1 { "direction" } else { "directions" };
+            (
+                work,
+                result,
+                mode,
+                format!("{work:.2e} instructions for {directions} {mode} {passes}"),
+            )
         });
         ways.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let [(work, mode, directions, result), (more, other, others, _)] = ways;
-        let reason = format!(
-            "{work:.2e} instructions for {directions}, against {more:.2e} for {others} in {other}"
-        );
-        self.derivatives.note(self.written, result, mode, reason);
-        Ok(result)
+        let [(_, result, mode, best), (.., other)] = ways;
+        Ok(Some(Outcome { result, mode, reason: format!("{best}, against {other}") }))
     }
 
     fn forwards(&mut self, y: Id) -> Result<Option<Id>> {
@@ -127,15 +138,18 @@ impl Operation<'_, '_> {
         self.tape.transpose(partials, &axes)
     }
 
-    fn hessian(&mut self, y: Id) -> Result<Option<Id>> {
-        let Some(jacobian) = self.jacobian(y)? else { return Ok(None) };
-        let Some(hessian) = self.jacobian(jacobian)? else { return Ok(None) };
-        let (space, parts) = (self.row(self.x), self.row(hessian).iter().product::<usize>());
-        let is_unrolled =
-            space.iter().max().is_some_and(|most| (2..=SMALL_EXTENTS[0]).contains(most))
-                && parts <= MOST_PARTS
-                && self.tape[hessian].size() / parts >= LEAST_BATCH;
-        Ok(Some(if is_unrolled && self.is_symmetric(y) { self.mirrored(hessian) } else { hessian }))
+    fn hessian(&mut self, y: Id) -> Result<Option<Outcome>> {
+        let Some(inner) = self.jacobian(y)? else { return Ok(None) };
+        let first = Id(self.tape.nodes.len() as u32);
+        let Some(Outcome { result, mode, reason }) = self.jacobian(inner.result)? else {
+            return Ok(None);
+        };
+        let symmetric =
+            Symmetric { value: result, space: &self.row(self.x), batch: self.batch, first };
+        let halved = self.is_symmetric(y).then(|| symmetric.halved(self.tape)).flatten();
+        let triangle = if halved.is_some() { ", and only one triangle is computed" } else { "" };
+        let reason = format!("{reason}; the first order is {}{triangle}", inner.mode);
+        Ok(Some(Outcome { result: halved.unwrap_or(result), mode, reason }))
     }
 
     /// The partials that a user gives for several arguments need not be those of any one function.
@@ -146,33 +160,18 @@ impl Operation<'_, '_> {
         })
     }
 
-    /// The upper triangle of `hessian` on both sides. Once its axes are unrolled, the rest is not computed.
-    fn mirrored(&mut self, hessian: Id) -> Id {
-        let (space, rank) = (self.row(self.x), self.tape[hessian].shape.len());
-        let rows = rank - 2 * space.len();
-        let mut axes: Shape = (0..rank).collect();
-        axes[rows..].rotate_left(space.len());
-        let transposed = self.tape.transpose(hessian, &axes);
-        let (pattern, count) = (Pattern::identity(0, &space, 0), space.iter().product());
-        let columns = first_directions(self.tape, &pattern, &space, count);
-        let rows = self.tape.reshape(columns, &[&space[..], &vec![1; space.len()]].concat());
-        let is_upper = self.tape.compare(Comparison::LessEqual, rows, columns);
-        let is_lower = self.tape.not(is_upper);
-        let [upper, lower] = [(is_upper, hessian), (is_lower, transposed)]
-            .map(|(mask, part)| self.tape.gate(mask, part));
-        self.tape.sum(upper, lower)
-    }
-
-    fn laplacian(&mut self, y: Id) -> Result<Option<Id>> {
-        let directions: usize = self.row(self.x).iter().product();
-        if directions == 1 {
-            let result = self.derivatives.second_along_ones(self.tape, y, self.x)?;
-            self.derivatives.note(self.written, result, Mode::Jets, "it has one direction");
-            return Ok(result);
-        }
-        let mut forward = self.forward(self.x);
-        let result = laplacian::collapsed(self.tape, &mut forward, y)?;
-        self.derivatives.note(self.written, result, Mode::Collapsed, sums::reason(directions));
-        Ok(result)
+    fn laplacian(&mut self, y: Id) -> Result<Option<Outcome>> {
+        let (result, mode, reason) = match self.row(self.x).iter().product() {
+            1 => {
+                let jet = self.derivatives.second_along_ones(self.tape, y, self.x)?;
+                (jet, Mode::Jets, "it has one direction".to_owned())
+            }
+            directions => {
+                let mut forward = self.forward(self.x);
+                let sum = laplacian::collapsed(self.tape, &mut forward, y)?;
+                (sum, Mode::Collapsed, sums::reason(directions))
+            }
+        };
+        Ok(result.map(|result| Outcome { result, mode, reason }))
     }
 }

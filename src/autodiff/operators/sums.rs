@@ -32,6 +32,14 @@ enum Along {
     Seed(Id),
 }
 
+/// A `grad` with no head.
+struct Gradient {
+    target: Id,
+    /// The value whose elements it adds up, beneath any sum that is typed.
+    of: Id,
+    order: usize,
+}
+
 /// What a term is multiplied by on its way into a sum.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Weight {
@@ -162,19 +170,17 @@ impl<'a> Finder<'a> {
                 along: Along::Seed(x[2]),
             });
         }
-        let (target, mut of, order) = self.plain_gradient(outer)?;
-        let along = self.column(target, picks, &self.node(term).shape)?;
-        if order == 1 {
-            let (inner, picks) = self.viewed(of);
-            let is_same = self.column(target, picks, &self.node(of).shape)? == along;
-            of = self
-                .plain_gradient(inner)
-                .filter(|found| is_same && (found.0, found.2) == (target, 1))?
-                .1;
-        }
+        let first = self.plain_gradient(outer)?;
+        let along = self.column(first.target, picks, &self.node(term).shape)?;
         // An order of 2 takes the sum of a whole row of the first.
-        let is_single = self.node(term).size() == self.node(target).size();
-        (order == 1 || (order == 2 && is_single)).then_some(Second { term, of, target, along })
+        if first.order == 2 && self.node(term).size() == self.node(first.target).size() {
+            return Some(Second { term, of: first.of, target: first.target, along });
+        }
+        let (inner, picks) = self.viewed(first.of);
+        let Gradient { target, of, order } = self.plain_gradient(inner)?;
+        let is_same = (target, order, first.order) == (first.target, 1, 1)
+            && self.column(target, picks, &self.node(first.of).shape)? == along;
+        is_same.then_some(Second { term, of, target, along })
     }
 
     /// The value beneath any view, and the picks that show `id` in it.
@@ -186,8 +192,7 @@ impl<'a> Finder<'a> {
         (node.operands[0], picks.clone())
     }
 
-    /// The target and the order of a gradient with no head, and the value whose elements it adds up.
-    fn plain_gradient(&self, id: Id) -> Option<(Id, Id, usize)> {
+    fn plain_gradient(&self, id: Id) -> Option<Gradient> {
         let node = self.node(id);
         let (&Op::Calculus(Marker::Grad { order, .. }), &[target, mut y, head]) =
             (&node.op, &*node.operands)
@@ -200,7 +205,7 @@ impl<'a> Finder<'a> {
         while self.node(y).size() == 1 && (is_sum(y) || is_reshaped_sum(y)) {
             y = self.node(y).operands[0];
         }
-        (self.node(head).op.filling() == Some(1.0)).then_some((target, y, order))
+        (self.node(head).op.filling() == Some(1.0)).then_some(Gradient { target, of: y, order })
     }
 
     /// The view of `target` with these `picks` and the shape `to`, if it keeps the leading axes whole and

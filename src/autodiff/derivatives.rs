@@ -213,7 +213,7 @@ impl<'a> Derivatives<'a> {
         let warning = Warning::new(
             "the elements of the variable mix, so an order above 1 gives the row sums of a Hessian, not its diagonal",
             &self.source[id].place,
-            "give a second `grad` a `head` for a Hessian-vector product; with `g = grad(y, x)`, an element of the diagonal is `grad(g[i], x)[i]`",
+            "write `hessian(y, x)` or `laplacian(y, x)`; give a second `grad` a `head` for a Hessian-vector product; with `g = grad(y, x)`, an element of the diagonal is `grad(g[i], x)[i]`",
         );
         // `partials` is many derivatives in one place.
         if self.warned_lines.insert(warning.line()) {

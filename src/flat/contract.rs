@@ -1,6 +1,6 @@
 //! The last step of simplification: drops unused nodes and forms fused multiply-adds.
 //!
-//! Deciding that here, once, rounds a value the same way in every kernel and engine.
+//! Deciding that here, before fusion, rounds a value the same way in every kernel.
 
 use super::{Builder, Flat, Id, Map, Op};
 use crate::diagnostic::Result;

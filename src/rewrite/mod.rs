@@ -1,6 +1,7 @@
 //! Turns a flat graph into one with the same outputs that runs faster once it is fused.
 //!
-//! Each element keeps its arithmetic. Only the order in which a sum takes its terms may change.
+//! Each element keeps its arithmetic. Only the order in which a sum takes its terms may change, and whether
+//! an unrolled product in a derivative joins its sum.
 
 mod borders;
 mod native;

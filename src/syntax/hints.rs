@@ -27,6 +27,8 @@ const RECIPES: &[(&str, &str)] = &[
     ("identity", "write `eye(n)`"),
     ("interp", "find each interval with `searchsorted`, and index its ends"),
     ("isinf", "write `abs(x) == inf`"),
+    ("jacfwd", "write `jacobian(y, x)`, which chooses its own mode"),
+    ("jacrev", "write `jacobian(y, x)`, which chooses its own mode"),
     ("logical_and", "write `a & b`"),
     ("logical_not", "write `~a`"),
     ("logical_or", "write `a | b`"),
@@ -40,6 +42,7 @@ const RECIPES: &[(&str, &str)] = &[
     ("unsqueeze", "write `expand_dims(x, axis)`"),
     ("view", "write `x.reshape(...)`"),
     ("vjp", "write `grad(y, x, head=v)`"),
+    ("vmap", "functions broadcast over leading axes, and `jacobian` takes `batch=1`; Rust has `Graph::vmap`"),
     ("vstack", "write `concatenate(arrays)`, or `stack(arrays)` for vectors"),
 ];
 

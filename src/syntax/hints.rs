@@ -42,7 +42,10 @@ const RECIPES: &[(&str, &str)] = &[
     ("unsqueeze", "write `expand_dims(x, axis)`"),
     ("view", "write `x.reshape(...)`"),
     ("vjp", "write `grad(y, x, head=v)`"),
-    ("vmap", "functions broadcast over leading axes, and `jacobian` takes `batch=1`; Rust has `Graph::vmap`"),
+    (
+        "vmap",
+        "functions broadcast over leading axes, and `jacobian` takes `batch=1`; Rust has `Graph::vmap`",
+    ),
     ("vstack", "write `concatenate(arrays)`, or `stack(arrays)` for vectors"),
 ];
 

@@ -1,6 +1,6 @@
 //! What fusion promises of a plan, and the right values from each way that it can lay one out.
 
-use gradfuse::{DType, Description, Input, Program};
+use gradfuse::{DType, Description, Engine, Input, Options, Program};
 
 use crate::common::*;
 
@@ -160,4 +160,30 @@ fn a_sum_over_a_stencil_sees_the_strips_at_its_edges_once() {
         return s, t";
     assert_matches_reference(text, &[("u", &[200, 150])]);
     assert_matches_reference(text, &[("u", &[40, 30, 12])]);
+}
+
+#[test]
+fn thousands_of_directions_exist_a_block_at_a_time() {
+    let steps = |step: &str| format!("y = x\n{}hessian(sum(y * y), x)", step.repeat(8));
+    let network = "u = tanh(tanh(tanh(p @ a) @ b) @ b) @ b[0]; laplacian(u, p, batch=1)";
+    let cases: [(&str, Shapes); 3] = [
+        (&steps("y = y + (roll(y, 1) - sin(y) + roll(y, -1)) / 8\n"), &[("x", &[1500])]),
+        (&steps("p = pad(y, 1); y = y + (p[2:] - sin(y) + p[:-2]) / 8\n"), &[("x", &[1500])]),
+        (network, &[("p", &[64, 2000]), ("a", &[2000, 32]), ("b", &[32, 32])]),
+    ];
+    for (text, shapes) in cases {
+        // One whole tangent of any of them takes 9 MB or more, and each has many.
+        assert!(
+            intermediate_bytes(text, shapes) < 36_000_000,
+            "{}",
+            intermediate_bytes(text, shapes)
+        );
+        let mut random = fastrand::Rng::with_seed(0);
+        let case = shapes.iter().fold(Case::new(text), |case, &(name, shape)| {
+            case.input(name, uniform(&mut random, shape, -0.1, 0.1))
+        });
+        let unfused = case.run(&Options::default().engine(Engine::Unfused), DType::F64);
+        case.expect("out", &unfused["out"], Within::OfLargest(1024.0))
+            .holds_on(&Options::default(), DType::F64);
+    }
 }

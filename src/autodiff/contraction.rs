@@ -6,7 +6,7 @@ use crate::costs::products::WIDE;
 use crate::cpu;
 use crate::flat::Id;
 use crate::graph::Fold;
-use crate::shape::{self, Shape};
+use crate::shape::{self, Pick, Picks, Shape};
 
 pub type Multiply = fn(&mut Tape, Id, Id) -> Id;
 
@@ -95,7 +95,7 @@ pub fn as_matmul(tape: &mut Tape, pair: [Id; 2], to: &[usize], multiply: Multipl
     let a = matrices(tape, a, &batch, [&[rows], &depth], &whole);
     let b = matrices(tape, b, &batch, [&depth, &[columns]], &whole);
     let product = multiply(tape, a, b);
-    let picks = batch.into_iter().chain([rows, columns]).map(shape::Pick::whole).collect();
+    let picks = batch.into_iter().chain([rows, columns]).map(Pick::whole).collect();
     let to: Shape = whole.iter().zip(to).map(|(whole, to)| *whole.min(to)).collect();
     Some(tape.view(product, picks, &to))
 }
@@ -118,11 +118,43 @@ fn matrices(tape: &mut Tape, x: Id, batch: &[usize], sides: [&[usize]; 2], whole
     tape.broadcast(merged, &to)
 }
 
-/// The factors of the terms of `a @ b`, with the axes `[.., rows, depth, columns]`.
-pub fn matmul_terms(tape: &mut Tape, [a, b]: [Id; 2]) -> [Id; 2] {
-    [(a, 0), (b, 2)].map(|(factor, from_end)| {
-        let mut shape = tape.shape(factor);
-        shape.insert(shape.len() - from_end, 1);
-        tape.reshape(factor, &shape)
-    })
+/// A matmul as a sum of terms, with the axes `[.., rows, depth, columns]`.
+pub struct Terms {
+    pub factors: [Id; 2],
+    pub shape: Shape,
+}
+
+impl Terms {
+    pub fn of(tape: &Tape, factors @ [a, b]: [Id; 2]) -> Terms {
+        let shape = tape[a].shape.iter().chain(tape[b].shape.last()).copied().collect();
+        Terms { factors, shape }
+    }
+
+    pub fn depth_axis(&self) -> usize {
+        self.shape.len() - 2
+    }
+
+    /// The view that gives each term its factor from this `side`.
+    pub fn picks(&self, side: usize) -> Picks {
+        let rows = self.depth_axis() - 1;
+        (0..rows).chain([rows + side, rows + side + 1]).map(Pick::whole).collect()
+    }
+
+    pub fn factor(&self, tape: &mut Tape, side: usize) -> Id {
+        tape.view(self.factors[side], self.picks(side), &self.shape)
+    }
+
+    /// The shape of their sum, which keeps the axis of the depth.
+    pub fn summed(&self) -> Shape {
+        let mut shape = self.shape.clone();
+        shape[self.depth_axis()] = 1;
+        shape
+    }
+
+    /// The shape of the matmul.
+    pub fn product(&self) -> Shape {
+        let mut shape = self.shape.clone();
+        shape.remove(self.depth_axis());
+        shape
+    }
 }

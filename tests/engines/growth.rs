@@ -91,3 +91,12 @@ fn steep_growth_that_later_derivatives_do_not_continue_is_accepted() {
         assert!(results["g"].iter().all(|g| g.is_finite()));
     }
 }
+
+#[test]
+fn nested_jacobians_of_one_number_cost_a_polynomial() {
+    assert_degree(2, |order| {
+        let text =
+            format!("y = exp(sin(x)) / (1 + x)\n{}", "y = jacobian(y, x, 1)\n".repeat(order));
+        Case::new(&text).input("x", [0.3, 0.6])
+    });
+}

@@ -227,3 +227,10 @@ fn a_large_hessian_that_ends_in_a_matmul_takes_one_triangle() {
         assert_operators(&case.with_text(loss), "x");
     }
 }
+
+#[test]
+fn a_tangent_past_the_limits_is_refused() {
+    let text = "z = cumsum(x)[:, None] * ones(2**44); laplacian(sum(sin(z)), x)";
+    let error = with_vector(text, 30_000).try_run(&reference(), DType::F64).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+}

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::super::contraction::Terms;
 use super::super::linear;
 use super::super::tape::{Tape, Targets};
 use super::mapped;
@@ -12,7 +13,7 @@ use crate::diagnostic::Result;
 use crate::flat::{Folding, Id, Move, Node, Op};
 use crate::graph::Fold;
 use crate::lower::checked;
-use crate::shape::{self, Pick, Picks, Shape};
+use crate::shape::{self, Shape};
 
 pub struct Forward {
     /// The shape that the directions are numbered in.
@@ -49,15 +50,12 @@ impl Forward {
         };
         for id in tape.walk([y], is_new) {
             tape.origin.node = tape[id].origin.node;
+            self.check_shape(tape, id)?;
             self.settle_operands(tape, id);
             let mut tangent = self.through(tape, id)?;
-            tangent
-                .extend(self.seeds.iter().filter(|seed| seed.0 == id).map(|seed| seed.1.clone()));
-            let tangent = tangent::tidied(tape, tangent, &self.space);
-            for sheaf in &tangent {
-                checked(tape.shape(sheaf.base))?;
-            }
-            self.known.insert(id, tangent);
+            let seeds = self.seeds.iter().filter(|(target, _)| *target == id);
+            tangent.extend(seeds.map(|(_, seed)| seed.clone()));
+            self.known.insert(id, tangent::tidied(tape, tangent, &self.space));
             tape.check_size()?;
         }
         tape.origin = origin;
@@ -72,6 +70,13 @@ impl Forward {
             let partials = sheaf.partials(tape);
             tape.reshape(partials, &to)
         }))
+    }
+
+    /// Refuses a node whose dense tangent, or the terms of that, would be past the limits.
+    fn check_shape(&self, tape: &Tape, y: Id) -> Result<()> {
+        let Node { op, operands: x, shape, .. } = &tape[y];
+        let shape = if *op == Op::Matmul { &Terms::of(tape, [x[0], x[1]]).shape } else { shape };
+        checked([&shape::squeeze(&self.space)[..], shape].concat().into()).map(drop)
     }
 
     fn known_tangent(&self, id: Id) -> Tangent {
@@ -94,16 +99,14 @@ impl Forward {
     fn through(&self, tape: &mut Tape, y: Id) -> Result<Tangent> {
         let Node { op, operands: x, shape, .. } = tape[y].clone();
         let sides = tape[y].differentiable();
-        let each = |tangent: Tangent, rule: &mut dyn FnMut(&Sheaf) -> Sheaf| {
-            tangent.iter().map(rule).collect()
-        };
+        let sheaves = x.first().map(|&operand| self.known_tangent(operand)).unwrap_or_default();
         Ok(match op {
             Op::Leaf(_) => Vec::new(),
             Op::Map(_) | Op::Calculus(_) => {
                 sides.flat_map(|side| self.pointwise(tape, y, side)).collect()
             }
             Op::Move(Move::View(picks)) => {
-                each(self.known_tangent(x[0]), &mut |sheaf| sheaf.viewed(tape, &picks, &shape))
+                sheaves.iter().map(|sheaf| sheaf.viewed(tape, &picks, &shape)).collect()
             }
             Op::Fold(Folding::Reduce(fold)) => {
                 let one = tape.full(1.0, &shape);
@@ -111,9 +114,12 @@ impl Forward {
                     Fold::Sum => one,
                     Fold::Max | Fold::Min => linear::pull(tape, y, 0, one).unwrap_or(one),
                 };
-                each(self.known_tangent(x[0]), &mut |sheaf| sheaf.summed(tape, shares, &shape))
+                sheaves.iter().map(|sheaf| sheaf.summed(tape, shares, &shape)).collect()
             }
-            Op::Matmul => sides.flat_map(|side| self.matmul(tape, [x[0], x[1]], side)).collect(),
+            Op::Matmul => {
+                let terms = Terms::of(tape, [x[0], x[1]]);
+                sides.flat_map(|side| self.matmul(tape, &terms, side)).collect()
+            }
             Op::Move(_) | Op::Fold(Folding::Scatter { .. }) | Op::Routine(_) => {
                 let of_side = |side| {
                     if sides.contains(&side) { self.known_tangent(x[side]) } else { Vec::new() }
@@ -133,58 +139,23 @@ impl Forward {
     }
 
     /// What the factor at `side` gives to the tangent of a matmul.
-    fn matmul(&self, tape: &mut Tape, factors: [Id; 2], side: usize) -> Tangent {
-        let terms = Terms::of(tape, factors);
-        let tangent = terms.tangent(tape, self.known_tangent(factors[side]), side, &self.space);
-        let other = tape.view(factors[1 - side], terms.picks(1 - side), &terms.shape);
+    fn matmul(&self, tape: &mut Tape, terms: &Terms, side: usize) -> Tangent {
+        let tangent = self.of_terms(tape, terms, side);
+        let other = terms.factor(tape, 1 - side);
+        let (summed, to) = (terms.summed(), terms.product());
         let through = |sheaf: Sheaf| {
-            let sum = sheaf.summed(tape, other, &terms.summed());
-            sum.viewed(tape, &shape::unit_axes(&terms.summed(), &terms.product()), &terms.product())
+            sheaf.summed(tape, other, &summed).viewed(tape, &shape::unit_axes(&summed, &to), &to)
         };
         tangent.into_iter().map(through).collect()
     }
-}
 
-/// The terms of a matmul, with the axes `[.., rows, depth, columns]`.
-pub struct Terms {
-    pub shape: Shape,
-}
-
-impl Terms {
-    pub fn of(tape: &Tape, [a, b]: [Id; 2]) -> Terms {
-        Terms { shape: tape[a].shape.iter().chain(tape[b].shape.last()).copied().collect() }
-    }
-
-    /// The view that gives each term its factor from this `side`.
-    fn picks(&self, side: usize) -> Picks {
-        let rows = self.shape.len() - 3;
-        (0..rows).chain([rows + side, rows + side + 1]).map(Pick::whole).collect()
-    }
-
-    /// The `tangent` of the factor at `side`, for each term. A base with no depth stays out of the sum.
-    pub fn tangent(
-        &self,
-        tape: &mut Tape,
-        mut tangent: Tangent,
-        side: usize,
-        space: &[usize],
-    ) -> Tangent {
-        let depth = self.shape.len() - 2 - side;
-        let stays_out = |sheaf: &mut Sheaf| sheaf.has_one_base_along(tape, &[depth]);
-        let mut sheaves = Vec::from_iter(tangent.extract_if(.., stays_out));
-        sheaves.extend(tangent::compact(tape, tangent, space));
-        sheaves.iter().map(|sheaf| sheaf.viewed(tape, &self.picks(side), &self.shape)).collect()
-    }
-
-    pub fn summed(&self) -> Shape {
-        let mut shape = self.shape.clone();
-        shape[self.shape.len() - 2] = 1;
-        shape
-    }
-
-    pub fn product(&self) -> Shape {
-        let mut shape = self.shape.clone();
-        shape.remove(shape.len() - 2);
-        shape
+    /// The known tangent of the factor at `side`, for each term. A base with no depth stays out of the sum.
+    pub fn of_terms(&self, tape: &mut Tape, terms: &Terms, side: usize) -> Tangent {
+        let mut tangent = self.known_tangent(terms.factors[side]);
+        let depth = [terms.depth_axis() - side];
+        let mut sheaves =
+            Vec::from_iter(tangent.extract_if(.., |it| it.has_one_base_along(tape, &depth)));
+        sheaves.extend(tangent::compact(tape, tangent, &self.space));
+        sheaves.iter().map(|sheaf| sheaf.viewed(tape, &terms.picks(side), &terms.shape)).collect()
     }
 }

@@ -6,10 +6,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::super::contraction::{contract, product};
+use super::super::contraction::{Terms, contract, product};
 use super::super::linear;
 use super::super::tape::Tape;
-use super::forward::{Forward, Terms};
+use super::forward::Forward;
 use super::sheaf::{Sheaf, first_directions};
 use super::tangent::Tangent;
 use crate::diagnostic::Result;
@@ -86,11 +86,10 @@ impl Collapse<'_> {
     /// The matmul of the tangents of two `factors`, summed over the directions, times `weight`.
     fn crossed(&mut self, factors: [Id; 2], weight: f64) -> Result<Option<Id>> {
         let terms = Terms::of(self.tape, factors);
-        let mut pair = [Vec::new(), Vec::new()];
-        for side in 0..2 {
-            let tangent = self.forward.tangent(self.tape, factors[side])?;
-            pair[side] = terms.tangent(self.tape, tangent, side, &self.forward.space);
+        for factor in factors {
+            self.forward.tangent(self.tape, factor)?;
         }
+        let pair = [0, 1].map(|side| self.forward.of_terms(self.tape, &terms, side));
         Ok(self.dot(pair, &terms.summed()).map(|sum| {
             let sum = self.tape.reshape(sum, &terms.product());
             self.tape.scaled(weight, sum)

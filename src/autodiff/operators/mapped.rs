@@ -27,7 +27,6 @@ struct Destination {
 
 /// The tangent of `y`, with one `given` for each operand and a variable of the shape `space`.
 pub fn through(tape: &mut Tape, y: Id, given: Vec<Tangent>, space: &[usize]) -> Result<Tangent> {
-    let shape = tape.shape(y);
     let mut arrivals = Vec::new();
     for (side, mut tangent) in given.into_iter().enumerate() {
         let passage = Passage::new(tape, y, side);
@@ -36,37 +35,50 @@ pub fn through(tape: &mut Tape, y: Id, given: Vec<Tangent>, space: &[usize]) -> 
         sheaves.extend(tangent::compact(tape, spread, space));
         arrivals.extend(sheaves.into_iter().map(|sheaf| passage.arrival(tape, sheaf)));
     }
-    // Where the rule runs for each direction in any case, nothing is saved by going round it.
-    let worked = arrivals
-        .iter()
-        .map(|it| &it.destination)
-        .filter(|it| it.base.is_none() && it.pattern.is_wide());
-    let worked = tangent::distinct(worked.map(|it| it.pattern.clone()));
-    for Arrival { destination, .. } in &mut arrivals {
-        destination.base.take_if(|_| worked.contains(&destination.pattern));
-    }
-    if destinations(&arrivals).len() > MOST_PATTERNS {
-        for Arrival { sheaf, destination, .. } in &mut arrivals {
-            *sheaf = sheaf.dense(tape, space);
-            *destination = Destination { pattern: Pattern::dense(space, shape.len()), base: None };
-        }
-    }
+    gather(tape, &mut arrivals, space, tape[y].shape.len());
     let mut tangent = Vec::new();
-    for destination @ Destination { pattern, base } in destinations(&arrivals) {
-        let mut given = vec![None; tape[y].operands.len()];
-        for Arrival { side, sheaf, .. } in
-            arrivals.iter().filter(|it| it.destination == *destination)
-        {
-            let term = if base.is_some() { sheaf.scale } else { sheaf.partials(tape) };
-            given[*side] = tape.plus(given[*side], Some(term));
-        }
-        let axes = if base.is_some() { 0 } else { pattern.own.len() };
-        let rule = |tape: &mut Tape, rows: &[Option<Id>]| linear::push(tape, y, rows);
-        let Some(result) = vmap::each_row(tape, &given, axes, &rule)? else { continue };
-        let factors = Vec::from_iter(base.iter().copied().chain([result]));
-        tangent.push(Sheaf::of(tape, pattern.clone(), &factors, &shape));
+    for destination in destinations(&arrivals) {
+        tangent.extend(sheaf_at(tape, y, destination, &arrivals)?);
     }
     Ok(tangent)
+}
+
+/// Sends the arrivals to few destinations, in a result of this `rank`.
+fn gather(tape: &mut Tape, arrivals: &mut [Arrival], space: &[usize], rank: usize) {
+    // Where the rule runs for each direction in any case, nothing is saved by going round it.
+    let is_worked = |it: &&Destination| it.base.is_none() && it.pattern.is_wide();
+    let worked = destinations(arrivals).into_iter().filter(is_worked);
+    let worked = Vec::from_iter(worked.map(|it| it.pattern.clone()));
+    for Arrival { destination, .. } in &mut *arrivals {
+        destination.base.take_if(|_| worked.contains(&destination.pattern));
+    }
+    if destinations(arrivals).len() > MOST_PATTERNS {
+        for Arrival { sheaf, destination, .. } in arrivals {
+            *sheaf = sheaf.dense(tape, space);
+            *destination = Destination { pattern: Pattern::dense(space, rank), base: None };
+        }
+    }
+}
+
+/// What the rule of `y` makes of the arrivals with one `destination`.
+fn sheaf_at(
+    tape: &mut Tape,
+    y: Id,
+    destination: &Destination,
+    arrivals: &[Arrival],
+) -> Result<Option<Sheaf>> {
+    let Destination { pattern, base } = destination.clone();
+    let mut given = vec![None; tape[y].operands.len()];
+    for arrival in arrivals.iter().filter(|it| it.destination == *destination) {
+        let term = if base.is_some() { arrival.sheaf.scale } else { arrival.sheaf.partials(tape) };
+        given[arrival.side] = tape.plus(given[arrival.side], Some(term));
+    }
+    let axes = if base.is_some() { 0 } else { pattern.own.len() };
+    let result = vmap::each_row(tape, &given, axes, &|tape, rows| linear::push(tape, y, rows))?;
+    Ok(result.map(|result| {
+        let shape = tape.shape(y);
+        Sheaf::of(tape, pattern, &[base.as_slice(), &[result]].concat(), &shape)
+    }))
 }
 
 fn destinations(arrivals: &[Arrival]) -> Vec<&Destination> {

@@ -13,6 +13,8 @@ pub mod sums;
 mod symmetry;
 mod tangent;
 
+use std::fmt;
+
 use super::derivatives::Derivatives;
 use super::modes::Mode;
 use super::reverse::Seed;
@@ -39,6 +41,23 @@ struct Outcome {
     result: Id,
     mode: Mode,
     reason: String,
+}
+
+/// One way to take a Jacobian.
+#[derive(Clone, Copy)]
+struct Way {
+    result: Id,
+    mode: Mode,
+    work: f64,
+    directions: usize,
+}
+
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Way { mode, work, directions, .. } = *self;
+        let plural = if directions == 1 { "" } else { "s" };
+        write!(f, "{work:.2e} instructions for {directions} {mode} direction{plural}")
+    }
 }
 
 impl Operation<'_, '_> {
@@ -85,24 +104,27 @@ impl Operation<'_, '_> {
 
     /// Writes it both ways, and keeps the cheaper.
     fn jacobian(&mut self, y: Id) -> Result<Option<Outcome>> {
+        if [y, self.x].iter().all(|&id| self.row(id).iter().all(|&extent| extent == 1)) {
+            let reason = "it is a gradient with one direction".to_owned();
+            return Ok(self.in_reverse(y)?.map(|result| Outcome {
+                result,
+                mode: Mode::Jets,
+                reason,
+            }));
+        }
         let first = Id(self.tape.nodes.len() as u32);
         let (Some(reverse), Some(forward)) = (self.in_reverse(y)?, self.forwards(y)?) else {
             return Ok(None);
         };
-        let ways = [(Mode::Reverse, reverse, y), (Mode::Forward, forward, self.x)];
-        let mut ways = ways.map(|(mode, result, seeded)| {
-            let work = self.tape.work_since(first, result);
-            let directions: usize = self.row(seeded).iter().product();
-            let passes = if directions == 1 { "direction" } else { "directions" };
-            (
-                work,
-                result,
-                mode,
-                format!("{work:.2e} instructions for {directions} {mode} {passes}"),
-            )
+        let ways = [(Mode::Forward, forward, self.x), (Mode::Reverse, reverse, y)];
+        let mut ways = ways.map(|(mode, result, seeded)| Way {
+            result,
+            mode,
+            work: self.tape.work_since(first, result),
+            directions: self.row(seeded).iter().product(),
         });
-        ways.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let [(_, result, mode, best), (.., other)] = ways;
+        ways.sort_by(|a, b| a.work.total_cmp(&b.work).then(a.directions.cmp(&b.directions)));
+        let [best @ Way { result, mode, .. }, other] = ways;
         Ok(Some(Outcome { result, mode, reason: format!("{best}, against {other}") }))
     }
 

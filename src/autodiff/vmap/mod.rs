@@ -7,7 +7,7 @@ mod indices;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::contraction::{as_matmul, matmul_terms};
+use super::contraction::{Terms, as_matmul};
 use super::tape::{Calculus, Function, Tape};
 use crate::diagnostic::Result;
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands, Routine};
@@ -36,7 +36,7 @@ pub fn each_row(
     tape: &mut Tape,
     arrays: &[Option<Id>],
     axes: usize,
-    function: &dyn Fn(&mut Tape, &[Option<Id>]) -> Option<Id>,
+    function: &impl Fn(&mut Tape, &[Option<Id>]) -> Option<Id>,
 ) -> Result<Option<Id>> {
     let Some(&first) = arrays.iter().flatten().next().filter(|_| axes > 0) else {
         return Ok(function(tape, arrays));
@@ -178,8 +178,7 @@ impl Mapper<'_> {
         let is_product = *op == Op::Calculus(Calculus::Times)
             || (*op == Op::Map(Map::Binary(Binary::Mul)) && *origin == self.tape.origin);
         if let (true, Fold::Sum, &[a, b]) = (is_product, fold, &**operands)
-            && let Some(product) = self.contracted([a, b], to)
-            && *self.tape[product].shape == *to
+            && let Some(product) = self.contracted([a, b], &self.tape.shape(terms), to)
         {
             return product;
         }
@@ -189,24 +188,22 @@ impl Mapper<'_> {
     /// Where the matrices of one row are narrow, the rows may be a better side for them.
     fn matmul(&mut self, x: [Id; 2], to: &[usize]) -> Id {
         let [a, b] = x.map(|id| self.in_full(id));
-        let terms = matmul_terms(self.tape, [a, b]);
-        let mut folded = Shape::from_slice(to);
-        folded.insert(to.len() - 1, 1);
-        let depth = self.tape[a].shape[to.len() - 1];
-        let has_depth = terms.iter().all(|&factor| {
-            let factor = self.tape.narrowed(factor, &folded);
-            self.tape[factor].shape[to.len() - 1] == depth
-        });
-        let Some(product) = self.contracted(terms, &folded).filter(|_| has_depth) else {
-            return self.tape.matmul(a, b);
-        };
-        let product = self.tape.broadcast(product, &folded);
-        self.tape.reshape(product, to)
+        let terms = Terms::of(self.tape, [a, b]);
+        let factors = [0, 1].map(|side| terms.factor(self.tape, side));
+        match self.contracted(factors, &terms.shape, &terms.summed()) {
+            Some(product) => self.tape.reshape(product, to),
+            None => self.tape.matmul(a, b),
+        }
     }
 
-    fn contracted(&mut self, factors: [Id; 2], to: &[usize]) -> Option<Id> {
-        let factors = factors.map(|factor| self.tape.narrowed(factor, to));
-        as_matmul(self.tape, factors, to, |tape, a, b| tape.matmul(a, b))
+    /// The sum to the shape `to` of the products of two `factors` in the shape `whole`, if a matmul suits it.
+    fn contracted(&mut self, factors: [Id; 2], whole: &[usize], to: &[usize]) -> Option<Id> {
+        let factors = factors.map(|factor| self.tape.narrowed(factor, whole));
+        let has_all_terms =
+            |axis: usize| to[axis] == whole[axis] || self.tape[factors[0]].shape[axis] > 1;
+        (0..to.len()).all(has_all_terms).then_some(())?;
+        let product = as_matmul(self.tape, factors, to, |tape, a, b| tape.matmul(a, b))?;
+        Some(self.tape.broadcast(product, to))
     }
 
     fn routine(&mut self, routine: Routine, x: &[Id], to: &[usize]) -> Result<Id> {

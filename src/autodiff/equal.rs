@@ -35,7 +35,7 @@ impl Tape {
         all
     }
 
-    fn beneath_view(&self, x: Id) -> Id {
+    pub(super) fn beneath_view(&self, x: Id) -> Id {
         if matches!(self[x].op, Op::Move(Move::View(_))) { self[x].operands[0] } else { x }
     }
 

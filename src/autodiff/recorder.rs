@@ -108,7 +108,10 @@ impl Recorder<'_> {
         }
         let needed = finish::needed(&self.tape, &outputs);
         let Derivatives { warnings, choices, .. } = self.derivatives;
-        let choices = choices.into_iter().filter(|(result, _)| needed[result.index()]);
+        // A view of a view looks past the first.
+        let choices = choices
+            .into_iter()
+            .filter(|&(result, _)| needed[self.tape.beneath_view(result).index()]);
         Ok(Expanded { flat, warnings, choices: choices.map(|(_, choice)| choice).collect() })
     }
 
@@ -164,7 +167,7 @@ impl Recorder<'_> {
         self.tape.origin.derivative = derivative;
         let total = sum.collapsed(&mut self.tape, &self.recorded, &node.shape)?;
         let count = sum.terms().len();
-        let reason = format!("it stands for a sum of {count}; {}", sums::reason(count));
+        let reason = format!("it stands for a sum, so {}", sums::reason(count));
         self.derivatives
             .choices
             .push((total, Choice { derivative, mode: Mode::Collapsed, reason }));

@@ -15,7 +15,7 @@ pub enum Routine {
     /// The place along `axis`, of this `extent`, that each index names. A negative one counts from the end,
     /// a fraction is dropped, and one that is out of range or NaN is an error.
     ///
-    /// Its first `aligned` axes cut the places into equal runs, and each index is known to lie in its own,
+    /// Its first `aligned` axes cut the places into equal runs, and each index that counts lies in its own,
     /// as those of `x[arange(n), k]` do. That only tells derivatives that rows stay apart.
     Check { axis: usize, extent: usize, aligned: usize },
     /// Chains the positions of an array of indices, along `axis` of this `extent`, that name one place. It

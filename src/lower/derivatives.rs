@@ -37,7 +37,12 @@ pub fn operator(
     [x, y]: [Id; 2],
 ) -> Result<Id> {
     let (from, to) = (graph.shape(x), graph.shape(y));
-    if from.len() < batch || to.get(..batch) != from.get(..batch) {
+    if from.len() < batch {
+        let message =
+            format!("`batch={batch}` is more than the axes of the variable, of shape {from:?}");
+        return Err(shape_error(message));
+    }
+    if to.get(..batch) != from.get(..batch) {
         let message = format!(
             "with `batch={batch}`, the shape {to:?} of what is differentiated and the shape {from:?} of the variable must start with the same {batch} {}",
             if batch == 1 { "extent" } else { "extents" }

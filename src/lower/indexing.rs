@@ -162,8 +162,12 @@ impl Index {
         let values = graph.reshape(values, &listed);
         // A place that none names takes the last value, and then does not use it.
         let numbers = graph.with_number(Binary::Add, -1.0, winners);
+        let mut runs = Shape::from_slice(&graph[self.numbers].shape[..self.aligned]);
+        runs.push(self.extent / runs.iter().product::<usize>().max(1));
+        let numbers = graph.reshape(numbers, &runs);
         let chosen =
-            Index { numbers, axis, extent: count, aligned: 0 }.take(graph, wholes, values, axis)?;
+            Index { numbers, axis, extent: count, ..self }.take(graph, wholes, values, axis)?;
+        let chosen = graph.reshape(chosen, &graph.shape(x));
 
         let mut column = Shape::from_elem(1, listed.len());
         column[axis] = self.extent;

@@ -244,6 +244,11 @@ impl Writer<'_> {
             }
             Builtin::IndexAdd => (Op::IndexAdd { axis: axis(3, 0)? }, &[0, 1, 2]),
             Builtin::Jvp => (Op::Jvp { order: order(3)? }, &[1, 0, 2]),
+            Builtin::Operator(_) if matches!(args[1].meaning, Meaning::List(_)) => {
+                return Err(self.file.error(args[1].span, "the variable must be one array").help(
+                    "make the array the input and unpack it, as in `a, b = x`; or use `partials(y, [a, b], order)`",
+                ));
+            }
             Builtin::Operator(operator) => {
                 let batch = args.get(2).map_or(Ok(0), |item| self.order(item, "`batch`"))?;
                 (Op::Operator { operator, batch }, &[1, 0])

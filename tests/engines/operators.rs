@@ -108,6 +108,12 @@ const ROW_BY_ROW: &[&str] = &[
     "log_softmax(x.reshape(-1, 9))[arange(len(x)), k]",
     "sort(x * x, axis=1)[:, 0] * take_along_axis(x, argmax(x, axis=2, keepdims=True), 2)[..., 0]",
     "concat([cos(x[:1]), sin(x[1:4]), exp(x[4:])]).sum(axis=2)",
+    "solve(w[:, :3] + 3 * eye(3), x[:, 0].T).T**3",
+    "x[:, 0]**2; y[arange(len(x)), k] += sin(x[:, 1, 1])",
+    "x * x; y[0] = sin(x[0])",
+    "softmax(x.reshape(3, 3, 9)).reshape(9, 9)",
+    "concat([x, 2 * x])**3; y = y[:9] * y[9:]",
+    "stack([x[::3]**3, sin(x[1::3]), exp(x[2::3])], 1).reshape(x.shape)",
     "solve(x + 3 * eye(3), x[:, :, :1]**2)",
     "transpose(cumsum(sin(transpose(x)), axis=1)) * x",
     "(x - stop_gradient(mean(x, axis=0)))**3",
@@ -137,6 +143,8 @@ fn rows_that_mix_are_an_error_that_names_the_operation() {
         ("exp(x.T)", "`transpose`"),
         ("x[k] * 2", "`x[...]`"),
         ("x * x[0]", "`x[...]`"),
+        ("concat([x[:1], x[:2]])", "`concat`"),
+        ("x.reshape(-1)[::-1].reshape(3, 3)", "`x[...]`"),
         ("cumsum(x, axis=0)", "`cumsum`"),
         ("sort(x, axis=0)", "`sort`"),
         ("solve(eye(3) + w[:, :3], x)", "`solve`"),
@@ -144,7 +152,7 @@ fn rows_that_mix_are_an_error_that_names_the_operation() {
     for (form, name) in forms {
         let case = with_rows(&format!("y = {form}\nz = sin(y)\nlaplacian(z, x, batch=1)"), &[3, 3]);
         let error = case.try_run(&Options::default(), DType::F64).unwrap_err();
-        assert!(error.message().starts_with(&format!("{name} mixes rows")), "{form}: {error}");
+        assert!(error.message().starts_with(&format!("{name} may mix rows")), "{form}: {error}");
         assert_eq!(error.line(), Some(1), "{error}");
     }
     let summed = with_rows("hessian(sum(x * x), x, batch=1)", &[3, 3]);
@@ -208,7 +216,8 @@ fn a_small_hessian_is_symmetric_to_the_bit() {
 
 #[test]
 fn check_compares_them_with_differences() {
-    let text = "y = tanh(x @ w); return jacobian(y, x, 1), hessian(y, w), laplacian(y, x, 1)";
+    let text = "y = tanh(x @ w); harmonic = laplacian(1 / norm(x, axis=1), x, 1)
+                return jacobian(y, x, 1), hessian(y, w), laplacian(y, x, 1), harmonic";
     let case = with_rows(text, &[4, 3]);
     let check = case.program.check(case.inputs(DType::F64)).unwrap();
     assert!(check.passed() && !check.to_string().contains("skipped "), "{check}");
@@ -233,4 +242,29 @@ fn a_tangent_past_the_limits_is_refused() {
     let text = "z = cumsum(x)[:, None] * ones(2**44); laplacian(sum(sin(z)), x)";
     let error = with_vector(text, 30_000).try_run(&reference(), DType::F64).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+}
+
+#[test]
+fn a_laplacian_through_a_few_sums_forms_no_square() {
+    for y in ["logsumexp(x)", "var(x)", "sum(softmax(x[::-1]) * x)"] {
+        let dump = with_vector(&format!("laplacian({y}, x)"), 1000).dump();
+        assert!(!dump.contains("[1000, 1000]"), "{dump}");
+    }
+}
+
+/// Whatever is accepted with a batch must be what the whole Jacobian says.
+#[test]
+fn random_programs_that_pass_for_row_by_row_are() {
+    let accepted = std::cell::Cell::new(0);
+    each(seeds(600), |seed| {
+        let extents = [[4, 4, 4], [6, 2, 3], [2, 2, 2]][seed as usize % 3];
+        let steps = [REARRANGING, ARRAYS][seed as usize % 2];
+        let case = Generator::over(seed + 13_000_000, extents).end_after(steps, 3).case();
+        let by_rows = followed_by(&case, "a", "sin(jacobian(#, $, 1)).sum()");
+        if by_rows.program.describe(by_rows.inputs(DType::F64)).is_ok() {
+            accepted.set(accepted.get() + 1);
+            by_rows.assert_agrees_with(&followed_by(&case, "a", "sin(jacobian(#, $)).sum()"));
+        }
+    });
+    assert!(accepted.get() >= 30, "only {} were accepted", accepted.get());
 }

@@ -103,14 +103,25 @@ impl Collapse<'_> {
             if a.pattern.is_apart_from(&b.pattern, &self.tape[a.scale].shape) {
                 continue;
             }
-            let pair = match a.pattern.is_in_step_with(&b.pattern) {
-                true => [a.clone(), b.clone()],
-                false => [a, b].map(|sheaf| sheaf.dense(self.tape, &self.forward.space)),
-            };
+            let pair = self.in_step(a, b);
             let term = self.dot_in_step(pair, to);
             sum = self.tape.plus(sum, Some(term));
         }
         sum
+    }
+
+    /// Two sheaves with the same own axes, and the same product as `a` and `b`.
+    fn in_step(&mut self, a: &Sheaf, b: &Sheaf) -> [Sheaf; 2] {
+        let space = &self.forward.space;
+        if a.pattern.is_in_step_with(&b.pattern) {
+            [a.clone(), b.clone()]
+        } else if let Some(a) = a.restricted(self.tape, &b.pattern, space) {
+            [a, b.clone()]
+        } else if let Some(b) = b.restricted(self.tape, &a.pattern, space) {
+            [a.clone(), b]
+        } else {
+            [a, b].map(|sheaf| sheaf.dense(self.tape, space))
+        }
     }
 
     fn dot_in_step(&mut self, [a, b]: [Sheaf; 2], to: &[usize]) -> Id {

@@ -9,6 +9,7 @@ mod mapped;
 mod pattern;
 mod rows;
 mod sheaf;
+mod sight;
 pub mod sums;
 mod symmetry;
 mod tangent;
@@ -81,14 +82,14 @@ impl Operation<'_, '_> {
         let Some(mixer) = rows::mixer(self.tape, y, self.x, self.batch) else { return Ok(()) };
         let (mixer, own) = (&self.source[self.tape[mixer].origin.node], &self.source[self.written]);
         let message = format!(
-            "`{}` mixes rows that the `{}` on line {} takes to be independent, with `batch={}`",
+            "`{}` may mix rows that the `{}` on line {} takes to be independent, with `batch={}`",
             mixer.op.name(),
             own.op.name(),
             own.place.line(),
             self.batch,
         );
         Err(Error::new(ErrorKind::Program, message).at(&mixer.place).help(
-            "keep each row to itself, or hold what the rows share fixed with `stop_gradient`; without `batch`, the result has the partials between rows too",
+            "if one row does see another, leave out `batch` to get the partials between them too; if not, keep the rows along one axis, and index them only as `x[arange(n), k]`",
         ))
     }
 

@@ -114,6 +114,30 @@ impl Sheaf {
         Sheaf { pattern, base, scale: self.scale }
     }
 
+    /// Just the directions of this `pattern`, if the sheaf is dense and a view of its base can show them.
+    pub fn restricted(&self, tape: &mut Tape, pattern: &Pattern, space: &[usize]) -> Option<Sheaf> {
+        let (shape, axes) = (tape.shape(self.scale), Shape::from_iter(pattern.strided_axes()));
+        if self.pattern != Pattern::dense(space, shape.len())
+            || !self.has_one_base_along(tape, &axes)
+        {
+            return None;
+        }
+        let owned = pattern.owning(&axes, &shape);
+        let own = pattern.own.len();
+        let mut sources = vec![Pick::fixed(0); owned.picks.len()];
+        for (source, pick) in (0..own).chain(axes.iter().map(|axis| own + axis)).zip(&owned.picks) {
+            // A pick that keeps an axis or reverses it is its own inverse.
+            sources[pick.axis?] = Pick { axis: Some(source), ..*pick };
+        }
+        let places = owned.pattern.places_in(&self.pattern.extents())?;
+        let of_value = (0..shape.len()).map(|axis| {
+            if axes.contains(&axis) { Pick::fixed(0) } else { Pick::whole(own + axis) }
+        });
+        let picks = places.iter().map(|place| place.through(&sources)).chain(of_value).collect();
+        let base = tape.view(self.base, picks, &pattern.around(&shape));
+        Some(Sheaf::of(tape, pattern.clone(), &[base, self.scale], &shape))
+    }
+
     /// The same partials with zeros for all other directions of a variable of the shape `space`.
     pub fn dense(&self, tape: &mut Tape, space: &[usize]) -> Sheaf {
         let shape = tape.shape(self.scale);

@@ -57,7 +57,9 @@ pub struct Sum {
 const MOST_FACTORS: usize = 4;
 
 pub fn reason(directions: usize) -> String {
-    format!("it carries {} values, where jets would carry {}", directions + 2, 2 * directions + 1)
+    format!(
+        "one sum of second derivatives is carried, and not one for each of {directions} directions"
+    )
 }
 
 pub fn find(lowered: &Lowered) -> Vec<Sum> {

@@ -213,7 +213,11 @@ impl Probe<'_> {
         let all =
             self.weigh(&Vec::from_iter(directions), self.centre[0].len(), |sampled, k, step| {
                 let values = (0..columns).map(|column| sampled[column].at(1, k * columns + column));
-                Estimate::new([sampled[0].at(0, k)].into_iter(), values, step * pace)
+                let term = |value| {
+                    Estimate::new([].into_iter(), [value].into_iter(), step * pace).measured
+                };
+                Estimate::new([sampled[0].at(0, k)].into_iter(), values.clone(), step * pace)
+                    .among(values.map(term))
             })?;
         all.into_iter().enumerate().for_each(|(k, evidence)| self.record(Some(k), evidence, tally));
         Ok(())

@@ -57,6 +57,12 @@ impl Estimate {
         estimate
     }
 
+    /// For a claim that is a sum of `terms`, which may cancel.
+    pub fn among(mut self, terms: impl Iterator<Item = f64>) -> Estimate {
+        self.size = terms.fold(self.size, f64::hypot);
+        self
+    }
+
     fn gap(&self) -> f64 {
         (self.claimed - self.measured).abs()
     }

@@ -40,8 +40,13 @@ pub fn product(tape: &mut Tape, mut factors: Vec<Id>) -> Id {
     factors.into_iter().reduce(|a, b| tape.times(a, b)).unwrap_or_else(|| tape.constant(1.0))
 }
 
+/// What `choose` makes of the extents of two shapes of one rank.
+fn each_extent(a: &[usize], b: &[usize], choose: fn(usize, usize) -> usize) -> Shape {
+    a.iter().zip(b).map(|(&a, &b)| choose(a, b)).collect()
+}
+
 fn common_shape(tape: &Tape, [a, b]: [Id; 2]) -> Shape {
-    tape[a].shape.iter().zip(&tape[b].shape).map(|(a, b)| *a.max(b)).collect()
+    each_extent(&tape[a].shape, &tape[b].shape, usize::max)
 }
 
 /// A product that is no larger than one of its factors is best, and then the smallest.
@@ -59,13 +64,13 @@ fn multiply_cheapest_pair(tape: &mut Tape, factors: &mut Vec<Id>) {
 
 /// `x` summed along the axes where `to` has extent 1.
 fn summed(tape: &mut Tape, x: Id, to: &[usize]) -> Id {
-    let kept: Shape = tape[x].shape.iter().zip(to).map(|(from, to)| *from.min(to)).collect();
+    let kept = each_extent(&tape[x].shape, to, usize::min);
     tape.reduce(Fold::Sum, x, &kept)
 }
 
 fn sum_of_products(tape: &mut Tape, [a, b]: [Id; 2], to: &[usize]) -> Id {
     let [a, b] = [(a, b), (b, a)].map(|(factor, other)| {
-        let needed: Shape = tape[other].shape.iter().zip(to).map(|(a, b)| *a.max(b)).collect();
+        let needed = each_extent(&tape[other].shape, to, usize::max);
         summed(tape, factor, &needed)
     });
     as_matmul(tape, [a, b], to, Tape::matrix_product).unwrap_or_else(|| {
@@ -96,7 +101,7 @@ pub fn as_matmul(tape: &mut Tape, pair: [Id; 2], to: &[usize], multiply: Multipl
     let b = matrices(tape, b, &batch, [&depth, &[columns]], &whole);
     let product = multiply(tape, a, b);
     let picks = batch.into_iter().chain([rows, columns]).map(Pick::whole).collect();
-    let to: Shape = whole.iter().zip(to).map(|(whole, to)| *whole.min(to)).collect();
+    let to = each_extent(&whole, to, usize::min);
     Some(tape.view(product, picks, &to))
 }
 

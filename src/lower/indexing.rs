@@ -72,12 +72,11 @@ impl Index {
         let shape =
             broadcast_shape(graph, &Vec::from_iter(indices.iter().map(|index| index.numbers)))?;
         let is_aligned = |&(axis, index): &(usize, &Index)| index.counts_along(graph, axis, &shape);
-        let first =
-            &Index { aligned: indices.iter().enumerate().take_while(is_aligned).count(), ..*first };
+        let aligned = indices.iter().enumerate().take_while(is_aligned).count();
         if rest.is_empty() {
-            return Ok(*first);
+            return Ok(Index { aligned, ..*first });
         }
-        let mut merged = Index { numbers: indices[0].in_range(graph, wholes), ..*first };
+        let mut merged = Index { numbers: first.in_range(graph, wholes), aligned, ..*first };
         for index in rest {
             let extent = graph.parameter(index.extent as f64);
             let start = graph.binary(Binary::Mul, merged.numbers, extent);

@@ -18,11 +18,12 @@ pub fn mixer(tape: &mut Tape, y: Id, target: Id, batch: usize) -> Option<Id> {
     let cone = tape.cone([y], &[target]);
     let mut axes = (0..batch).filter(|&axis| tape[target].shape[axis] > 1);
     axes.find_map(|axis| {
-        // The zeros around an embedded row see nothing, so they can be said to see that row or their own.
-        let mixer = |rows| {
+        let attempt = |rows| {
             Proof { tape, rows, known: FxHashMap::default() }.mixer(&cone, [y, target], axis)
         };
-        mixer(None).filter(|_| mixer(Some(tape[target].shape[axis])).is_some())
+        let suspect = attempt(None)?;
+        // The zeros around an embedded row see nothing, so they can be said to see that row or their own.
+        attempt(Some(tape[target].shape[axis])).and(Some(suspect))
     })
 }
 

@@ -51,16 +51,15 @@ impl Sight {
         sights: &[(usize, &Sight)],
         rows: Option<usize>,
     ) -> Option<Sight> {
-        let agreed = |rule: &dyn Fn(usize, &Sight) -> Option<Sight>| {
-            let first = rule(sights[0].0, sights[0].1)?;
-            sights[1..]
-                .iter()
-                .all(|&(side, sight)| rule(side, sight).as_ref() == Some(&first))
-                .then_some(first)
+        let agreed = |joining| {
+            let through =
+                |&(side, sight): &(_, &Sight)| sight.through(tape, id, side, joining, rows);
+            let mut all = sights.iter().map(through);
+            let first = all.next()??;
+            all.all(|other| other.as_ref() == Some(&first)).then_some(first)
         };
-        let through = |joining| agreed(&|side, sight| sight.through(tape, id, side, joining, rows));
         let Op::Move(Move::Concat { .. }) = tape[id].op else {
-            return through(Joining::Continued(0));
+            return agreed(Joining::Continued(0));
         };
         let gap = match *sights {
             [(_, first), (_, second), ..] => second.start - first.start,
@@ -68,7 +67,7 @@ impl Sight {
         };
         [Joining::Continued(0), Joining::Continued(gap), Joining::Repeated]
             .into_iter()
-            .find_map(through)
+            .find_map(agreed)
     }
 
     /// That of `id` through its operand at `side`, which has this one.
@@ -88,13 +87,7 @@ impl Sight {
         }
         let mut result = Spelled { start: self.start, digits: Vec::new() };
         for (axis, digit) in self.spelled(from)?.digits {
-            let is_column = matches!(node.op, Op::Routine(Routine::Solve { .. }))
-                && (side, axis) == (1, to.len() - 1);
-            match if is_column {
-                AxisUse::Kept(axis)
-            } else {
-                node.axis_use(&tape.nodes, side, axis)
-            } {
+            match axis_use(tape, id, side, axis) {
                 AxisUse::Kept(kept) => result.digits.push((kept, digit)),
                 AxisUse::Picked(pick) => result.add_picked(digit, from[axis], pick, to)?,
                 AxisUse::Placed { axis: placed, start, step } => {
@@ -143,6 +136,16 @@ impl Sight {
         }
         Some(Spelled { start: self.start, digits })
     }
+}
+
+/// A solve takes each right side alone, though its routine has them all at once.
+fn axis_use(tape: &Tape, id: Id, side: usize, axis: usize) -> AxisUse {
+    let node = &tape[id];
+    let is_solve = matches!(node.op, Op::Routine(Routine::Solve { .. }));
+    if is_solve && side == 1 && axis == node.shape.len() - 1 {
+        return AxisUse::Kept(axis);
+    }
+    node.axis_use(&tape.nodes, side, axis)
 }
 
 /// How the rows of one part of a `concat` go on in the others.

@@ -149,7 +149,8 @@ impl<'a> Finder<'a> {
                 && weight.factors.len() < MOST_FACTORS
             {
                 let x = &self.node(id).operands;
-                for side in 0..if function == Binary::Mul { 2 } else { 1 } {
+                let linear_sides = if function == Binary::Mul { 0..2 } else { 0..1 };
+                for side in linear_sides {
                     let factors =
                         [&weight.factors[..], &[(x[1 - side], function == Binary::Div)]].concat();
                     open.push((x[side], Weight { factors, ..weight }));

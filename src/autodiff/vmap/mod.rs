@@ -201,7 +201,9 @@ impl Mapper<'_> {
         let factors = factors.map(|factor| self.tape.narrowed(factor, whole));
         let has_all_terms =
             |axis: usize| to[axis] == whole[axis] || self.tape[factors[0]].shape[axis] > 1;
-        (0..to.len()).all(has_all_terms).then_some(())?;
+        if !(0..to.len()).all(has_all_terms) {
+            return None;
+        }
         let product = as_matmul(self.tape, factors, to, |tape, a, b| tape.matmul(a, b))?;
         Some(self.tape.broadcast(product, to))
     }

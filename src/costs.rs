@@ -142,6 +142,8 @@ pub mod groups {
     /// A temporary with more elements is *vast*. Keeping it to one block at a time then counts for more than
     /// any of the above.
     pub const VAST: usize = 1 << 21;
+    /// A group is tried anew from each of its first so many steps that write one.
+    pub const MOST_RESTARTS: usize = 4;
     /// The largest sweep that runs alone ahead of a group so as not to end it, as a weight's copy does.
     pub const MOST_MOVED_AHEAD: usize = super::products::MOST_UNPACKED;
 }
@@ -222,8 +224,9 @@ pub mod chunks {
     pub const PARTIAL_TIME: f64 = 0.5;
     /// Tuned. The share of all time that partial results may take.
     pub const PARTIAL_SHARE: f64 = 0.06;
-    /// Tuned. The bytes of partial results that a group may have, beyond three copies.
+    /// Tuned. The bytes of partial results that a group may have, and how many copies it may have anyway.
     pub const PARTIAL_BYTES: usize = 24 << 20;
+    pub const LARGE_PARTIALS: usize = 4;
     /// A size. What one block may touch: it should stay in the second-level cache.
     pub const BLOCK_BYTES: usize = 256 << 10;
     /// Tuned. No step is given more rows than take this much, however much faster it would be.

@@ -35,6 +35,30 @@ impl Walk {
         self.extents.iter().product()
     }
 
+    /// From one element of a run to the next.
+    #[inline(always)]
+    pub fn stride(&self) -> isize {
+        self.strides[self.strides.len() - 1]
+    }
+
+    /// The row-major positions of each run in `range`, and the offset of its first element.
+    #[inline(always)]
+    pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = (Range<usize>, isize)> {
+        let longest = self.extents[self.extents.len() - 1];
+        let mut next = range.start;
+        std::iter::from_fn(move || {
+            let start = Some(next).filter(|&start| start < range.end)?;
+            let mut rest = start;
+            let mut offset = 0;
+            for (extent, stride) in self.extents.iter().zip(&self.strides).rev() {
+                offset += (rest % extent) as isize * stride;
+                rest /= extent;
+            }
+            next = range.end.min(start + longest - start % longest);
+            Some((start..next, offset))
+        })
+    }
+
     /// Calls `visit` with the row-major position and the value of each element in `range`.
     ///
     /// # Safety
@@ -46,26 +70,18 @@ impl Walk {
         range: Range<usize>,
         mut visit: impl FnMut(usize, S),
     ) {
-        let last = self.extents.len() - 1;
-        let mut next = range.start;
-        let stride = self.strides[last];
-        while next < range.end {
-            let mut rest = next;
-            let mut offset = 0;
-            for (extent, stride) in self.extents.iter().zip(&self.strides).rev() {
-                offset += (rest % extent) as isize * stride;
-                rest /= extent;
-            }
-            let length = (self.extents[last] - next % self.extents[last]).min(range.end - next);
+        for (run, offset) in self.runs(range) {
             // SAFETY: the position is inside the array's shape.
-            let read = |offset: isize| unsafe { data.offset(offset).read_unaligned() };
-            match stride {
+            let read =
+                |from_first: isize| unsafe { data.offset(offset + from_first).read_unaligned() };
+            let steps = 0..run.len();
+            match self.stride() {
                 // On its own, so that it is vectorised.
-                1 => (0..length).for_each(|step| visit(next + step, read(offset + step as isize))),
-                _ => (0..length)
-                    .for_each(|step| visit(next + step, read(offset + step as isize * stride))),
+                1 => steps.for_each(|step| visit(run.start + step, read(step as isize))),
+                stride => {
+                    steps.for_each(|step| visit(run.start + step, read(step as isize * stride)))
+                }
             }
-            next += length;
         }
     }
 

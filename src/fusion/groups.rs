@@ -5,29 +5,29 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Access, BufferId, Destination, Fusing, Group, Plan, Rows, Step, StepId, Storage, StorageId,
-    Work,
+    Access, Aim, BufferId, Destination, Fusing, Group, Plan, Rows, Step, StepId, Storage,
+    StorageId, Work,
 };
 use crate::cancel;
 use crate::costs::groups::{
-    DWARFED, ENOUGH_ROWS, FEW_ROWS, LONG_ROW, LOOKAHEAD, MOST_FOR_RUNS, MOST_MOVED_AHEAD, RUN,
+    DWARFED, ENOUGH_ROWS, FEW_ROWS, LONG_ROW, LOOKAHEAD, MOST_FOR_RUNS, MOST_MOVED_AHEAD,
+    MOST_RESTARTS, RUN,
 };
 use crate::diagnostic::Result;
 use crate::shape;
 
-pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
+pub fn find(plan: &Plan, fusing: Fusing, aim: Aim) -> Result<Vec<Group>> {
     // Last first, so that taking from the front is cheap.
     let mut left: Vec<StepId> = (0..plan.steps.len()).rev().map(StepId).collect();
     let mut groups = Vec::new();
     while let Some(first) = left.pop() {
         cancel::after_nodes(LOOKAHEAD)?;
-        let axes = plan[first]
-            .independent_axes()
-            .filter(|&axis| fusing == Fusing::WhereItPays && can_split(plan, &plan[first], axis));
-        let attempts = axes.map(|axis| Attempt::grow(plan, first, axis, &left));
-        let best = attempts
-            .rev()
-            .max_by_key(Attempt::merit)
+        let best = (fusing == Fusing::WhereItPays).then(|| Attempt::best(plan, first, &left));
+        let best = best
+            .flatten()
+            .map(
+                |attempt| if aim == Aim::Memory { attempt.cut_short(plan, &left) } else { attempt },
+            )
             .filter(|attempt| attempt.group.steps.len() > 1);
         let alone = |step: StepId| Group { steps: vec![step], ..Group::default() };
         let Some(Attempt { mut group, written, examined, earlier, largest, .. }) = best else {
@@ -54,24 +54,22 @@ pub fn find(plan: &Plan, fusing: Fusing) -> Result<Vec<Group>> {
     Ok(groups)
 }
 
-/// Whether blocks along this axis of a step are legal, and worth having.
+/// Whether blocks along this axis of a step are worth having.
 fn can_split(plan: &Plan, step: &Step, axis: usize) -> bool {
     let rows = step.domain[axis];
-    let is_legal = match step.work {
-        // A scatter clears its result as a whole, so its rows cannot be complete block by block.
-        Work::Sweep(_) => !step
-            .writes
-            .iter()
-            .any(|write| write.access.index.is_some() && write.access.follows(axis)),
-        Work::Matmul | Work::Routine { .. } => true,
-    };
     let has_runs = inner_stride(plan, step, axis)
         .is_none_or(|stride| footprint(step) / rows <= MOST_FOR_RUNS / RUN.div_ceil(stride));
     let has_enough_rows = rows >= FEW_ROWS || footprint(step) / rows < LONG_ROW;
-    is_legal
-        && !needs_large_partials(plan, step, axis)
+    !needs_large_partials(plan, step, axis)
         && rows > 1
-        && ((has_runs && has_enough_rows) || plan.has_vast(step))
+        && ((has_runs && has_enough_rows && !repeats_indices(step, axis)) || plan.has_vast(step))
+}
+
+/// Whether a scatter keeps `axis`, so that each block would go through all of its indices again.
+fn repeats_indices(step: &Step, axis: usize) -> bool {
+    let mut scatters =
+        step.writes.iter().map(|write| &write.access).filter(|it| it.index.is_some());
+    scatters.any(|access| access.follows(axis))
 }
 
 /// Whether each chunk along `axis` would need its own copy of a product that is larger than its factors.
@@ -123,6 +121,27 @@ struct Attempt {
 }
 
 impl Attempt {
+    fn best(plan: &Plan, first: StepId, left: &[StepId]) -> Option<Attempt> {
+        let axes =
+            plan[first].independent_axes().filter(|&axis| can_split(plan, &plan[first], axis));
+        axes.map(|axis| Attempt::grow(plan, first, axis, left)).rev().max_by_key(Attempt::merit)
+    }
+
+    /// Ends the group before one of its first vast temporaries, if a group from there would keep more of them.
+    fn cut_short(self, plan: &Plan, left: &[StepId]) -> Attempt {
+        let (first, axis) = (self.group.steps[0], self.group.row_axes[0]);
+        let writes_vast =
+            |step: &&StepId| plan[**step].writes.iter().any(|it| plan.is_vast(it.access.buffer));
+        let starts = self.group.steps[1..].iter().filter(writes_vast);
+        let shorter = starts.take(MOST_RESTARTS).find_map(|&start| {
+            let (after, before) = left.split_at(left.partition_point(|&step| step >= start));
+            let restarted = Attempt::best(plan, start, &after[..after.len() - 1])?;
+            let shorter = Attempt::grow(plan, first, axis, before);
+            (shorter.vast_uses + restarted.vast_uses > self.vast_uses).then_some(shorter)
+        });
+        shorter.unwrap_or(self)
+    }
+
     fn grow(plan: &Plan, first: StepId, axis: usize, left: &[StepId]) -> Attempt {
         let mut attempt = Attempt {
             group: Group::default(),

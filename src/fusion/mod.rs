@@ -7,6 +7,7 @@ mod cost;
 mod evaluate;
 mod groups;
 mod order;
+mod phases;
 mod placement;
 mod position;
 mod reuse;
@@ -20,6 +21,7 @@ use std::ops::Range;
 use gradfuse_jit::ir;
 use smallvec::SmallVec;
 
+use crate::costs::chunks::LARGE_PARTIALS;
 use crate::costs::groups::VAST;
 use crate::costs::storing::OUT_OF_CACHE;
 use crate::diagnostic::Result;
@@ -27,6 +29,7 @@ use crate::element::{DType, ElementType};
 use crate::flat::{Flat, Id, Reading, Routine};
 use crate::graph::Fold;
 use crate::shape::{Picks, Shape, Strides};
+use placement::Placement;
 pub use position::Window;
 
 /// Which operations may share a step.
@@ -67,16 +70,34 @@ struct Standing {
     fills_cache: bool,
 }
 
+/// What the order of steps and the ends of groups are chosen for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Aim {
+    /// As few sweeps as can be.
+    Speed,
+    /// Vast temporaries that exist one block at a time, even if that takes more sweeps.
+    Memory,
+}
+
 pub fn plan(flat: &Flat, request: &Request) -> Result<Plan> {
     let placement = placement::place(flat, request)?;
-    let batches = order::batches(flat, &placement, request.fusing)?;
-    let mut plan = steps::write(flat, &placement, &batches, None)?;
-    plan.groups = groups::find(&plan, request.fusing)?;
+    let fast = plan_for(Aim::Speed, flat, &placement, request.fusing)?;
+    if request.fusing == Fusing::Never || fast.vast_elements_stored() == 0 {
+        return Ok(fast);
+    }
+    let lean = plan_for(Aim::Memory, flat, &placement, request.fusing)?;
+    Ok(if lean.vast_elements_stored() < fast.vast_elements_stored() { lean } else { fast })
+}
+
+fn plan_for(aim: Aim, flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Plan> {
+    let batches = order::batches(flat, placement, fusing, aim)?;
+    let mut plan = steps::write(flat, placement, &batches, None)?;
+    plan.groups = groups::find(&plan, fusing, aim)?;
     // Whether to store a value or recompute it depends on the groups, which depend on the steps.
     let standings = plan.standings();
     if standings.iter().any(|standing| standing.fills_cache) {
-        plan = steps::write(flat, &placement, &batches, Some(&standings))?;
-        plan.groups = groups::find(&plan, request.fusing)?;
+        plan = steps::write(flat, placement, &batches, Some(&standings))?;
+        plan.groups = groups::find(&plan, fusing, aim)?;
     }
     Ok(plan)
 }
@@ -324,6 +345,25 @@ impl Plan {
 
     fn is_vast(&self, buffer: BufferId) -> bool {
         matches!(self.storages[self[buffer].storage.0], Storage::Temporary(size) if size > VAST)
+    }
+
+    /// The size of all the vast temporaries that exist whole, their partials included.
+    fn vast_elements_stored(&self) -> usize {
+        let mut stored = 0usize;
+        for group in &self.groups {
+            for (position, &step) in group.steps.iter().enumerate() {
+                for Destination { access, .. } in &self[step].writes {
+                    if self.is_vast(access.buffer) && group.local_axis(access.buffer).is_none() {
+                        let row_axis = group.row_axes.get(position);
+                        let has_partials = row_axis.is_some_and(|&axis| !access.follows(axis));
+                        let copies = if has_partials { LARGE_PARTIALS } else { 1 };
+                        stored = stored
+                            .saturating_add(self[access.buffer].size().saturating_mul(copies));
+                    }
+                }
+            }
+        }
+        stored
     }
 
     fn has_vast(&self, step: &Step) -> bool {

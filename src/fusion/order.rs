@@ -1,13 +1,13 @@
 //! Gathers the values that are written to memory into steps, in an order that respects their inputs.
 //!
 //! A sweep takes everything of its domain that is ready. Matmuls and small domains go first, so that
-//! more is ready by the time a large sweep starts. Vast temporaries go last, so that nothing else has
-//! to run between them and their readers.
+//! more is ready by the time a large sweep starts. Where the aim is memory, that holds within each phase.
 
 use std::collections::BTreeMap;
 
+use super::phases::{self, Phase};
 use super::placement::{Duplicate, Placement};
-use super::{BufferId, Fusing, Plan, Reason};
+use super::{Aim, BufferId, Fusing, Plan, Reason};
 use crate::cancel;
 use crate::diagnostic::Result;
 use crate::element::DType;
@@ -84,8 +84,8 @@ pub struct Batch {
     pub stores: Vec<Store>,
 }
 
-pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Vec<Batch>> {
-    let mut queue = Queue::new(flat, placement);
+pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing, aim: Aim) -> Result<Vec<Batch>> {
+    let mut queue = Queue::new(flat, placement, aim);
     let mut batches = Vec::new();
     loop {
         while let Some(item) = queue.released.pop() {
@@ -108,7 +108,7 @@ pub fn batches(flat: &Flat, placement: &Placement, fusing: Fusing) -> Result<Vec
 /// Of the stores that are ready, the least go first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Priority {
-    follows_vast: bool,
+    phase: Option<Phase>,
     kind: StepKind,
 }
 
@@ -134,8 +134,8 @@ struct User {
 struct Queue<'a> {
     flat: &'a Flat,
     plan: &'a Plan,
-    /// For each node, whether it is a vast temporary or comes from one.
-    follows_vast: Vec<bool>,
+    /// That of each node, if the aim is memory.
+    phases: Option<Vec<Phase>>,
     stores: Vec<Option<Store>>,
     users: Vec<Vec<User>>,
     waiting_for: Vec<u32>,
@@ -145,7 +145,7 @@ struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    fn new(flat: &'a Flat, placement: &'a Placement) -> Self {
+    fn new(flat: &'a Flat, placement: &'a Placement, aim: Aim) -> Self {
         let originals = flat.ids().map(|node| Store::of_node(flat, placement, node));
         let duplicates = placement.duplicates.iter();
         let duplicates = duplicates.map(|it| Some(Store::of_duplicate(flat, placement, it)));
@@ -178,16 +178,11 @@ impl<'a> Queue<'a> {
                 }
             }
         }
-        let mut follows_vast = Vec::with_capacity(flat.nodes.len());
-        for (node, buffer) in flat.nodes.iter().zip(&placement.buffer_of) {
-            let inherits = node.operands.iter().any(|id| follows_vast[id.index()]);
-            follows_vast.push(inherits || buffer.is_some_and(|it| placement.plan.is_vast(it)));
-        }
         let released = (0..stores.len()).rev().collect();
         Queue {
             flat,
             plan: &placement.plan,
-            follows_vast,
+            phases: (aim == Aim::Memory).then(|| phases::of_nodes(flat, placement)),
             stores,
             users,
             waiting_for,
@@ -222,10 +217,13 @@ impl<'a> Queue<'a> {
                 StepKind::Sweep { size, domain, is_double: store.float == DType::F64 }
             }
         };
-        Priority {
-            follows_vast: self.follows_vast[store.node.index()] || self.plan.is_vast(store.buffer),
-            kind,
-        }
+        Priority { phase: self.phase(store), kind }
+    }
+
+    fn phase(&self, store: Store) -> Option<Phase> {
+        let of_node = self.phases.as_ref()?[store.node.index()];
+        let is_vast_copy = store.job == Job::Duplicate && self.plan.is_vast(store.buffer);
+        Some(if is_vast_copy { Phase::Among } else { of_node })
     }
 
     /// Takes the store of this priority that became ready last.
@@ -239,17 +237,10 @@ impl<'a> Queue<'a> {
         Vec::from_iter(self.stores[item])
     }
 
-    /// Takes ready stores of this kind. A sweep is worth sharing even with those that would wait.
-    fn take_ready(&mut self, kind: &StepKind) -> Option<Vec<usize>> {
-        let priorities =
-            [false, true].map(|follows_vast| Priority { follows_vast, kind: kind.clone() });
-        priorities.iter().find_map(|priority| self.ready.remove(priority))
-    }
-
     /// Takes the ready stores of one domain, and those that become ready inside their sweep.
     fn take_sweep(&mut self, priority: &Priority) -> Vec<Store> {
         let mut stores = Vec::new();
-        while let Some(mut available) = self.take_ready(&priority.kind) {
+        while let Some(mut available) = self.ready.remove(priority) {
             stores.extend(available.iter().filter_map(|&item| self.stores[item]));
             while let Some(item) = available.pop() {
                 let is_complete_only_after =

@@ -6,13 +6,12 @@ use gradfuse_jit::Code;
 
 use super::clock::{Clock, Lap};
 use super::frame::{Block, Frame};
-use super::grid::{GridMut, Lattice, Size, fill};
+use super::grid::{GridMut, Lattice, Size};
 use super::halt::CALLER;
 use super::totals::Totals;
 use super::{matmul, routine, sweep, threads};
-use crate::costs::chunks::COPIED_ELEMENTS;
 use crate::element::Real;
-use crate::schedule::{Address, ScheduledGroup, ScheduledStep, SharedResult, copy_chunks};
+use crate::schedule::{ScheduledGroup, ScheduledStep, SharedResult, copy_chunks};
 
 /// `code` starts with that of the group's kernels, and the frame has scratch for `threads`. Each step
 /// has a clock, or none has. The shared results are left to [`combine`].
@@ -45,15 +44,6 @@ fn run_blocks<T: Real>(
     clocks: &[Clock],
     mut block: Block<T>,
 ) {
-    let scatters =
-        || group.shared.iter().filter_map(|shared| Some((shared, shared.scatter_errors.as_ref()?)));
-    for (shared, errors) in scatters() {
-        clear(chunk_copy(shared, &shared.address, &block), &block);
-        clear(chunk_copy(shared, errors, &block), &block);
-        if block.frame.halt.is_due() {
-            return;
-        }
-    }
     let end = block.chunk_rows.end;
     while block.rows.end < end {
         block.rows = block.rows.end..end.min(block.rows.end + group.cuts.block_rows);
@@ -71,27 +61,12 @@ fn run_blocks<T: Real>(
             code = &code[step.kernels().len()..];
         }
     }
-    for (shared, errors) in scatters() {
-        let values = chunk_copy(shared, &shared.address, &block);
-        Totals { values, errors: Some(chunk_copy(shared, errors, &block)) }.end();
-    }
 }
 
-/// Fills a row with zeros unless the call is to halt. A table's first use can take long, in page faults.
-fn clear<T: Real>(row: GridMut<T>, block: &Block<T>) {
-    let length = row.size().columns;
-    for start in (0..length).step_by(COPIED_ELEMENTS) {
-        let columns = COPIED_ELEMENTS.min(length - start);
-        fill(row.part(0, start, Size { rows: 1, columns }), T::narrow(0.0));
-        if block.frame.halt.is_due_after(block.thread, columns) {
-            return;
-        }
-    }
-}
-
-/// The copy that a block's chunk has of a shared result, or of its errors, as one row.
-fn chunk_copy<T: Real>(shared: &SharedResult, address: &Address, block: &Block<T>) -> GridMut<T> {
-    let lattice = Lattice { start: block.resolve(address), row_stride: 0, column_stride: 1 };
+/// The copy that a block's chunk has of a shared result, as one row.
+fn chunk_copy<T: Real>(shared: &SharedResult, block: &Block<T>) -> GridMut<T> {
+    let lattice =
+        Lattice { start: block.resolve(&shared.address), row_stride: 0, column_stride: 1 };
     // SAFETY: a shared result is dense, and the schedule gives each chunk a whole copy of its own.
     unsafe { GridMut::new(lattice, Size { rows: 1, columns: shared.size }) }
 }
@@ -106,7 +81,7 @@ pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame, chunks: usize, thr
         let copy = |chunk| {
             let scratch = frame.scratch::<T>(thread);
             let block = Block { frame, thread, scratch, chunk, chunk_rows: 0..0, rows: 0..0 };
-            chunk_copy(shared, &shared.address, &block).part(0, start, size)
+            chunk_copy(shared, &block).part(0, start, size)
         };
         for gap in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {
             for chunk in (0..chunks - gap).step_by(2 * gap) {

@@ -23,6 +23,7 @@ mod matrices;
 mod pool;
 mod repeat;
 mod routine;
+mod scatter;
 mod sweep;
 mod threads;
 mod tile;

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::frame::Block;
 use super::grid::Size;
+use super::scatter;
 use super::tile::{Tile, operand};
 use crate::element::Real;
 use crate::schedule::{DirectOperand, TiledSweep};
@@ -32,14 +33,15 @@ fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) 
     let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
     (0..sweep.axes.len()).for_each(|axis| ranges.push(sweep.first_tile(axis, &block.rows)));
     let mut repeats_along = None;
-    loop {
+    scatter::begin(sweep, block);
+    while !block.frame.halt.is_due() {
         let tile = Tile { sweep, block, ranges: &ranges, repeats_along };
         run_tile(&tile, code);
         let Size { rows, columns } = tile.kernel_size();
-        if block.must_stop_after(rows * columns * sweep.kernels.len()) {
-            return;
-        }
-        let Some(axis) = sweep.next_tile(&mut ranges, &block.rows) else { return };
+        block.must_stop_after(rows * columns * sweep.kernels.len());
+        let Some(axis) = sweep.next_tile(&mut ranges, &block.rows) else {
+            return scatter::end(sweep, block);
+        };
         repeats_along = sweep.repeated.filter(|&repeated| repeated == axis);
     }
 }

@@ -307,8 +307,8 @@ impl<T: Real> Tile<'_, T> {
         let Some(patch) = self.patch(path) else { return };
         let Some(indices) = self.indices(path, &patch, self.size()) else { return };
         let errors = self.lattice(path, errors).start;
-        // SAFETY: the path lies inside its buffer for any index that passed its check, and this chunk has
-        // a copy of that buffer and of its errors to itself.
+        // SAFETY: the path lies inside its buffer for any index that passed its check, and the block has
+        // its rows of that buffer and of its errors, or a whole copy, to itself.
         unsafe { Lookup::new(patch.elements, indices, self.staged(staging)).into_scatter(errors) }
             .add();
     }

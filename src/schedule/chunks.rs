@@ -7,8 +7,9 @@ use gradfuse_jit::{Width, ir, math};
 use super::memory::LINE;
 use crate::costs::chunks::{
     BLOCK_BYTES, BYTE_TIME, CHUNK_TIME, INDEXED_TIME, INSTRUCTION_TIME, LARGE_MATMUL_ROWS,
-    LARGE_OPERAND, MATMUL_DEPTH, MATMUL_INSTRUCTIONS, MATMUL_ROWS, MOST_BLOCK_BYTES, PARTIAL_BYTES,
-    PARTIAL_SHARE, PARTIAL_TIME, ROUTINE_INSTRUCTIONS, ROUTINE_ROWS, TURNED_BYTE_TIME,
+    LARGE_OPERAND, LARGE_PARTIALS, MATMUL_DEPTH, MATMUL_INSTRUCTIONS, MATMUL_ROWS,
+    MOST_BLOCK_BYTES, PARTIAL_BYTES, PARTIAL_SHARE, PARTIAL_TIME, ROUTINE_INSTRUCTIONS,
+    ROUTINE_ROWS, TURNED_BYTE_TIME,
 };
 use crate::element::DType;
 use crate::fusion::{Access, Plan, Step, Work};
@@ -85,7 +86,7 @@ pub fn count(time: f64, partial_elements: usize, vectors: Vectors) -> usize {
     // A second chunk can halve the time, so it is worth a larger share.
     let by_time =
         (affordable * PARTIAL_SHARE).max((affordable / 3.0).min(2.0)).min(time / CHUNK_TIME);
-    let by_memory = (PARTIAL_BYTES / partial_elements / vectors.float.bytes()).max(4);
+    let by_memory = (PARTIAL_BYTES / partial_elements / vectors.float.bytes()).max(LARGE_PARTIALS);
     let count = (by_time as usize).min(by_memory).clamp(1, MOST_CHUNKS);
     // A power of two divides evenly among the usual numbers of threads.
     1 << count.ilog2()

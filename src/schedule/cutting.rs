@@ -42,6 +42,7 @@ pub fn alone(plan: &Plan, step: &Step, loops: &Loops, vectors: Vectors) -> LoneC
             Work::Routine { .. } if loops.writes[0].path.strides[axis] == 1 => (LINE, true),
             Work::Routine { .. } => (1, false),
         };
+        let granule = granule.max(positions_for_whole_lines(loops, axis));
         let most = chunks::even_pieces(loops.extents[axis], chunks::least_rows(step, axis));
         let count = chunks::count(time, partials, vectors).min(most);
         let cuts = Cuts::unblocked(loops.extents[axis], count, granule);
@@ -55,6 +56,14 @@ pub fn alone(plan: &Plan, step: &Step, loops: &Loops, vectors: Vectors) -> LoneC
         Work::Matmul | Work::Routine { .. } => step.independent_axes(),
     };
     cuttable.map(along).min_by_key(drawbacks).unwrap_or_else(|| along(0))
+}
+
+/// The positions along `axis` that fill a cache line of each scatter. Threads that shared its lines would take
+/// them from each other at every index.
+fn positions_for_whole_lines(loops: &Loops, axis: usize) -> usize {
+    let scatters = loops.writes.iter().filter(|write| write.path.index.is_some());
+    let strides = scatters.map(|write| write.path.strides[axis].unsigned_abs());
+    strides.filter(|&stride| stride > 0).map(|stride| LINE.div_ceil(stride)).max().unwrap_or(1)
 }
 
 /// Cuts the rows that the steps of a group share.

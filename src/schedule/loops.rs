@@ -57,7 +57,7 @@ impl WritePath {
 
     /// Whether chunks along `axis` add to the same elements.
     pub fn is_shared(&self, axis: usize) -> bool {
-        self.fold.is_some() && (self.path.strides[axis] == 0 || self.path.index.is_some())
+        self.fold.is_some() && self.path.strides[axis] == 0
     }
 }
 

@@ -62,6 +62,8 @@ pub struct PlacedIndices {
     /// How many indices of the workspace stand before it.
     pub start: usize,
     pub strides: Strides,
+    /// That of the axis that it indexes.
+    pub extent: usize,
 }
 
 /// Hands out offsets, and hands a released one out again for the same size.

@@ -112,9 +112,6 @@ pub struct SharedResult {
     pub address: Address,
     pub size: usize,
     pub fold: Fold,
-    /// Where a scatter keeps its rounding errors. It may miss elements, so each chunk clears its copy,
-    /// and adds its errors back, as a whole.
-    pub scatter_errors: Option<Address>,
 }
 
 impl Schedule {

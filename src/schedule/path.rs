@@ -27,6 +27,8 @@ pub struct IndexPath {
     pub strides: Strides,
     /// How far one step of the index moves in the buffer.
     pub step: isize,
+    /// Every index is less than this.
+    pub extent: usize,
 }
 
 impl Path {
@@ -43,7 +45,7 @@ impl Path {
         let index = access.index.as_ref().map(|indexing| {
             let array = &indices[indexing.array];
             let (offset, strides) = shape::view_strides(&array.strides, &indexing.picks, rank);
-            IndexPath { array: array.start, offset, strides, step }
+            IndexPath { array: array.start, offset, strides, step, extent: array.extent }
         });
         Path {
             address: placed.address,

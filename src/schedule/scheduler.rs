@@ -10,7 +10,6 @@ use super::locals::{self, Locals};
 use super::loops::{Loops, Split, Workload, WritePath};
 use super::memory::{Address, Arena, Base, Partials, Placed, PlacedIndices, Workspace};
 use super::path::Path;
-use super::sweep::Route;
 use super::tiler::Tiler;
 use super::{GridPath, Matmul, RoutineCall, ScheduledGroup, ScheduledStep, SharedResult, cutting};
 use crate::array::Walk;
@@ -113,8 +112,8 @@ impl<'a> Scheduler<'a> {
             let address = self.storages[self.plan[array.buffer].storage.0]
                 .get_or_insert_with(|| self.workspace.allocate(ElementType::U32, node.size()));
             let start = address.offset as usize;
-            self.indices
-                .push(PlacedIndices { start, strides: shape::standard_strides(&node.shape) });
+            let strides = shape::standard_strides(&node.shape);
+            self.indices.push(PlacedIndices { start, strides, extent: array.extent });
             if array.is_given {
                 copies.push(IndexCopy::new(self.flat, array, layouts.inputs, start)?);
             }
@@ -266,10 +265,14 @@ impl<'a> Scheduler<'a> {
         memory: &mut GroupMemory,
     ) -> Result<ScheduledStep> {
         let row_axis = loops.split.map_or(0, |split| split.axis);
-        for write in &mut loops.writes {
-            if write.is_shared(row_axis) && cuts.chunks() > 1 {
+        for (destination, write) in step.writes.iter().zip(&mut loops.writes) {
+            if let Some(fold) =
+                write.fold.filter(|_| write.is_shared(row_axis) && cuts.chunks() > 1)
+            {
                 let partials = self.reserve(write.size, cuts.chunks() - 1, memory);
                 write.path.address.partials = Some(partials);
+                let (buffer, address) = (destination.access.buffer, write.path.address);
+                memory.shared.push(SharedResult { buffer, address, size: write.size, fold });
             }
         }
         cancel::after_nodes(step.accesses().count())?;
@@ -279,22 +282,15 @@ impl<'a> Scheduler<'a> {
                 let scratch_start = memory.locals.size;
                 let reserve = &mut |size, copies| self.reserve(size, copies, memory);
                 let sweep = tiler.tile(expression, scratch_start, reserve);
-                for (position, write) in sweep.writes.iter().enumerate() {
-                    let destination = &step.writes[position];
-                    memory.shared.extend(shared(destination, &loops.writes[position], write.route));
-                }
                 self.need_scratch(sweep.scratch_end);
                 ScheduledStep::Sweep(sweep)
             }
-            Work::Matmul => {
-                memory.shared.extend(shared(&step.writes[0], &loops.writes[0], Route::Direct));
-                ScheduledStep::Matmul(Matmul {
-                    terms: loops.reads.as_chunks().0.to_vec(),
-                    product: loops.writes[0].path.clone(),
-                    extents: loops.extents,
-                    row_axis,
-                })
-            }
+            Work::Matmul => ScheduledStep::Matmul(Matmul {
+                terms: loops.reads.as_chunks().0.to_vec(),
+                product: loops.writes[0].path.clone(),
+                extents: loops.extents,
+                row_axis,
+            }),
             &Work::Routine { routine, batch, ref cores, .. } => {
                 let node = self.plan[step.writes[0].access.buffer].node;
                 ScheduledStep::Routine(RoutineCall {
@@ -339,14 +335,4 @@ fn temporaries(plan: &Plan, group: &Group) -> Vec<(StorageId, ElementType, usize
     found.sort_unstable_by_key(|&(storage, ..)| storage);
     found.dedup();
     found
-}
-
-/// A write as its group sees it, if the group has to clear it or to combine its partials.
-fn shared(destination: &Destination, write: &WritePath, route: Route) -> Option<SharedResult> {
-    let address = write.path.address;
-    let is_scatter = write.path.index.is_some();
-    let fold = write.fold.filter(|_| is_scatter || address.partials.is_some())?;
-    let scatter_errors = route.errors().filter(|_| is_scatter);
-    let buffer = destination.access.buffer;
-    Some(SharedResult { buffer, address, size: write.size, fold, scatter_errors })
 }

@@ -1,6 +1,7 @@
 //! What fusion promises of a plan, and the right values from each way that it can lay one out.
 
 use gradfuse::{DType, Description, Engine, Input, Options, Program};
+use ndarray::ArrayD;
 
 use crate::common::*;
 
@@ -162,28 +163,58 @@ fn a_sum_over_a_stencil_sees_the_strips_at_its_edges_once() {
     assert_matches_reference(text, &[("u", &[40, 30, 12])]);
 }
 
+/// Holds the fused engine to the unfused one, since the reference is too slow for these sizes.
+fn assert_matches_unfused(text: &str, shapes: Shapes) {
+    let mut random = fastrand::Rng::with_seed(0);
+    let case = shapes.iter().fold(Case::new(text), |case, &(name, shape)| match name {
+        "index" => case.index(name, ArrayD::from_shape_simple_fn(shape, || random.i64(0..1500))),
+        _ => case.input(name, uniform(&mut random, shape, -0.1, 0.1)),
+    });
+    let unfused = case.run(&Options::default().engine(Engine::Unfused), DType::F64);
+    case.expect("out", &unfused["out"], Within::OfLargest(1024.0))
+        .holds_on(&Options::default(), DType::F64);
+}
+
 #[test]
 fn thousands_of_directions_exist_a_block_at_a_time() {
     let steps = |step: &str| format!("y = x\n{}hessian(sum(y * y), x)", step.repeat(8));
     let network = "u = tanh(tanh(tanh(p @ a) @ b) @ b) @ b[0]; laplacian(u, p, batch=1)";
-    let cases: [(&str, Shapes); 3] = [
+    let layers = "y = y + softmax(y @ w) * sin(y)\n".repeat(6);
+    let messages = "y = index_add(y, index, tanh(y[index[::-1]] * y[index]))\n".repeat(4);
+    let lines = "y = cumsum(sin(sort(cumsum(x * x) * x))) * x[::-1]";
+    let cases: [(&str, Shapes); 7] = [
         (&steps("y = y + (roll(y, 1) - sin(y) + roll(y, -1)) / 8\n"), &[("x", &[1500])]),
         (&steps("p = pad(y, 1); y = y + (p[2:] - sin(y) + p[:-2]) / 8\n"), &[("x", &[1500])]),
         (network, &[("p", &[64, 2000]), ("a", &[2000, 32]), ("b", &[32, 32])]),
+        (
+            &format!("y = x\n{messages}hessian(sum(y * y), x)"),
+            &[("x", &[1500]), ("index", &[2000])],
+        ),
+        (
+            "hessian(sum(softplus(a[index] + w)) + sum(a * a), a)",
+            &[("a", &[1500]), ("index", &[8000]), ("w", &[8000])],
+        ),
+        (
+            &format!("y = x @ v\n{layers}laplacian(sum(y * y), x)"),
+            &[("x", &[20_000]), ("v", &[20_000, 128]), ("w", &[128, 128])],
+        ),
+        (&format!("{lines}; laplacian(sum(softmax(y) * y), x)"), &[("x", &[3200])]),
     ];
     for (text, shapes) in cases {
-        // One whole tangent of any of them takes 9 MB or more, and each has many.
-        assert!(
-            intermediate_bytes(text, shapes) < 36_000_000,
-            "{}",
-            intermediate_bytes(text, shapes)
-        );
-        let mut random = fastrand::Rng::with_seed(0);
-        let case = shapes.iter().fold(Case::new(text), |case, &(name, shape)| {
-            case.input(name, uniform(&mut random, shape, -0.1, 0.1))
-        });
-        let unfused = case.run(&Options::default().engine(Engine::Unfused), DType::F64);
-        case.expect("out", &unfused["out"], Within::OfLargest(1024.0))
-            .holds_on(&Options::default(), DType::F64);
+        // One whole tangent of any of them takes 9 MB or more, and all of them far more than this.
+        let bytes = intermediate_bytes(text, shapes);
+        assert!(bytes < 36_000_000, "{bytes} bytes for\n{text}");
+        assert_matches_unfused(text, shapes);
+    }
+}
+
+#[test]
+fn a_scatter_that_keeps_its_rows_apart_needs_no_copy_for_each_thread() {
+    for (axis, table, terms) in [(1, [300, 1500], [300, 8000]), (0, [1500, 300], [8000, 300])] {
+        let text = format!("index_add(0 * table, index, sin(terms), axis={axis})");
+        let shapes: Shapes = &[("table", &table), ("index", &[8000]), ("terms", &terms)];
+        // The sums and their rounding errors.
+        assert!(intermediate_bytes(&text, shapes) < 4 * 450_000 * 5 / 2);
+        assert_matches_unfused(&text, shapes);
     }
 }

@@ -98,7 +98,6 @@ impl Audit<'_> {
             "has the cuts {cuts:?}"
         );
         require!(scheduled.steps.len() == group.steps.len(), "a step is missing");
-        // A scatter's copy is cleared before a chunk's first step, and so cannot share scratch.
         for shared in &scheduled.shared {
             require!(
                 shared.address.base != Base::Scratch,
@@ -107,9 +106,6 @@ impl Audit<'_> {
             );
             let whole = dense(0, shared.size);
             self.claim_at(self.owners_of_buffer(shared.buffer), shared.address, &whole, cuts)?;
-            if let Some(errors) = shared.scatter_errors {
-                self.claim_at(Owners::of_errors(shared.buffer), errors, &whole, cuts)?;
-            }
         }
         for (&id, step) in group.steps.iter().zip(&scheduled.steps) {
             self.step_time += 1;

@@ -164,6 +164,7 @@ impl Audit<'_> {
                 self.workspace.held_by(owner).is_some_and(|held| contains(held, &bytes));
             require!(is_inside, "the indices of {:?} are outside their array", access.buffer);
             self.claim(owner, start, used)?;
+            require!(index.extent == array.extent, "{:?} has another extent", access.buffer);
             counts.push(array.extent);
             strides.push(index.step);
         }
@@ -191,7 +192,7 @@ impl Audit<'_> {
         let meets_itself = |axis: usize| path.strides[axis] == 0 || path.index.is_some();
         let is_folded = shape::long_axes(&domain.extents).any(meets_itself);
         require!(destination.fold.is_some() || !is_folded, "{buffer:?} is stored to twice");
-        let is_raced = domain.group.cuts.chunks() > 1 && meets_itself(domain.split.axis);
+        let is_raced = domain.group.cuts.chunks() > 1 && path.strides[domain.split.axis] == 0;
         let is_shared = domain.group.shared.iter().any(|shared| shared.buffer == buffer);
         let has_copies = is_shared && path.address.partials.is_some();
         require!(!is_raced || has_copies, "chunks write the same elements of {buffer:?}");

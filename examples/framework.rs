@@ -1,147 +1,150 @@
-//! A tiny framework does its own differentiation, and hands gradfuse the chains of operations to fuse.
+//! A small lazy framework with gradfuse as its back end. It records operations by name, and computes nothing
+//! until a trainer takes a step.
 //!
 //! `cargo run --release --example framework`
 
-use std::time::{Duration, Instant};
+use gradfuse::ndarray::{Array2, ArrayD};
+use gradfuse::{ElementType, Graph, Handle, Input, Output, Prepared, Program, Result};
 
-use gradfuse::{Graph, Program, Value, inputs};
-use ndarray::{ArcArray1, Array1, ArrayViewD};
-
-/// An operation on earlier entries of a tape. The first entry is the input.
+/// What the framework's users hold. It borrows nothing, so a layer can store it.
 #[derive(Clone, Copy)]
-enum Op {
-    Input,
-    Constant(f32),
-    Add(usize, usize),
-    Multiply(usize, usize),
-    Negate(usize),
-    Reciprocal(usize),
-    Exp(usize),
-}
-use Op::*;
+struct Tensor(Handle);
 
-impl Op {
-    fn reads(self, entry: usize) -> bool {
-        match self {
-            Input | Constant(_) => false,
-            Add(a, b) | Multiply(a, b) => a == entry || b == entry,
-            Negate(a) | Reciprocal(a) | Exp(a) => a == entry,
-        }
-    }
+#[derive(Default)]
+struct Session {
+    graph: Graph,
+    nodes: usize,
+    /// The names of the data that each step is given.
+    placeholders: Vec<String>,
+    parameters: Vec<(String, ArrayD<f32>)>,
 }
 
-struct Tape(Vec<Op>);
-
-impl Tape {
-    fn push(&mut self, op: Op) -> usize {
-        self.0.push(op);
-        self.0.len() - 1
+impl Session {
+    /// The shape is only an example: a step may have another batch size.
+    fn placeholder(&mut self, name: &str, shape: &[usize]) -> Tensor {
+        self.placeholders.push(name.to_owned());
+        Tensor(self.graph.declare(name, ElementType::F32, shape).handle())
     }
 
-    /// Reverse mode. It records what it does, so its result can be differentiated in turn.
-    fn backward(&mut self, y: usize) -> usize {
-        let mut heads = vec![None; y + 1];
-        heads[y] = Some(self.push(Constant(1.0)));
-        for entry in (1..=y).rev() {
-            let Some(head) = heads[entry] else { continue };
-            let slopes = match self.0[entry] {
-                Input | Constant(_) => vec![],
-                Add(a, b) => vec![(a, None), (b, None)],
-                Multiply(a, b) => vec![(a, Some(b)), (b, Some(a))],
-                Negate(a) => vec![(a, Some(self.push(Constant(-1.0))))],
-                Reciprocal(a) => {
-                    let square = self.push(Multiply(entry, entry));
-                    vec![(a, Some(self.push(Negate(square))))]
-                }
-                Exp(a) => vec![(a, Some(entry))],
-            };
-            for (operand, slope) in slopes {
-                if !matches!(self.0[operand], Constant(_)) {
-                    let term = slope.map_or(head, |slope| self.push(Multiply(head, slope)));
-                    let sum = heads[operand].map_or(term, |sum| self.push(Add(sum, term)));
-                    heads[operand] = Some(sum);
-                }
-            }
-        }
-        heads[0].unwrap_or_else(|| self.push(Constant(0.0)))
+    fn parameter(&mut self, initial: ArrayD<f32>) -> Tensor {
+        let name = format!("parameter{}", self.parameters.len());
+        let tensor = Tensor(self.graph.declare(&name, ElementType::F32, initial.shape()).handle());
+        self.parameters.push((name, initial));
+        tensor
     }
 
-    /// The framework's own back end: one pass over memory for each operation. Each array is freed
-    /// after its last use.
-    fn evaluate(&self, x: &ArcArray1<f32>, y: usize) -> ArcArray1<f32> {
-        let mut values: Vec<ArcArray1<f32>> = Vec::new();
-        for (entry, &op) in self.0[..=y].iter().enumerate() {
-            values.push(match op {
-                Input => x.clone(),
-                Constant(number) => ArcArray1::from_elem(1, number),
-                Add(a, b) => (&values[a] + &values[b]).into(),
-                Multiply(a, b) => (&values[a] * &values[b]).into(),
-                Negate(a) => (-&values[a]).into(),
-                Reciprocal(a) => values[a].recip().into(),
-                Exp(a) => values[a].exp().into(),
-            });
-            let is_needed = |a| self.0[entry + 1..=y].iter().any(|later| later.reads(a));
-            for dead in (0..entry).filter(|&a| op.reads(a) && !is_needed(a)) {
-                values[dead] = ArcArray1::zeros(0);
-            }
-        }
-        values.swap_remove(y)
+    /// The whole translator. Shapes are checked at once, and an error names the framework's own node.
+    fn apply(&mut self, operation: &str, operands: &[Tensor]) -> Result<Tensor> {
+        self.nodes += 1;
+        let (graph, node) = (&self.graph, format!("node {} ({operation})", self.nodes));
+        let operands = operands.iter().map(|operand| graph.value(operand.0));
+        let result = graph.at(&node, None, || graph.call(operation, operands));
+        result.known_shape()?;
+        Ok(Tensor(result.handle()))
     }
 
-    /// The whole of the gradfuse back end.
-    fn compile(&self, y: usize) -> gradfuse::Result<Program> {
-        let graph = Graph::new();
-        let mut values: Vec<Value> = Vec::new();
-        for &op in &self.0[..=y] {
-            values.push(match op {
-                Input => graph.input("x"),
-                Constant(number) => graph.constant(number.into()),
-                Add(a, b) => values[a] + values[b],
-                Multiply(a, b) => values[a] * values[b],
-                Negate(a) => -values[a],
-                Reciprocal(a) => values[a].reciprocal(),
-                Exp(a) => values[a].exp(),
-            });
-        }
-        graph.program([("y", values[y])])
+    fn shape(&self, tensor: Tensor) -> Result<Vec<usize>> {
+        self.graph.value(tensor.0).known_shape()
     }
 }
 
-/// The last result of a few calls, and the time of the quickest.
-fn timed<T>(call: impl Fn() -> T) -> (T, Duration) {
-    let mut best = Duration::MAX;
-    for _ in 0..4 {
-        let start = Instant::now();
-        std::hint::black_box(call());
-        best = best.min(start.elapsed());
-    }
-    (call(), best)
+struct Dense {
+    weight: Tensor,
+    bias: Tensor,
 }
 
-fn main() -> gradfuse::Result<()> {
-    // The third derivative of the sigmoid, 1 / (1 + exp(-x)).
-    let mut tape = Tape(vec![Input, Negate(0), Exp(1), Constant(1.0), Add(2, 3), Reciprocal(4)]);
-    let third = (0..3).fold(5, |y, _| tape.backward(y));
-
-    let x = Array1::linspace(-4.0f32, 4.0, 200_000).into_shared();
-    let program = tape.compile(third)?;
-    let (eager, eager_time) = timed(|| tape.evaluate(&x, third));
-    let (fused, fused_time) = timed(|| program.run(inputs! { "x" => &x }));
-    let kernels = program.describe(inputs! { "x" => &x })?.kernels;
-    println!("{} operations, one by one on one thread: {eager_time:.2?}", tape.0.len());
-    println!("{kernels} fused kernel on all threads: {fused_time:.2?}");
-    println!("{:.0} times as fast", eager_time.div_duration_f64(fused_time));
-
-    let sigmoid = x.mapv(|x| 1.0 / (1.0 + (-x).exp()));
-    let known = sigmoid.mapv(|s| s * (1.0 - s) * (1.0 - 6.0 * s * (1.0 - s)));
-    for result in [eager.view().into_dyn(), fused?.get::<ArrayViewD<f32>>("y")?] {
-        assert!((&result - &known).iter().all(|error| error.abs() < 1e-5));
+impl Dense {
+    fn new(session: &mut Session, from: usize, to: usize) -> Dense {
+        let mut random = fastrand::Rng::with_seed(session.parameters.len() as u64);
+        let draw = || (2.0 * random.f32() - 1.0) / (from as f32).sqrt();
+        let weight = session.parameter(ArrayD::from_shape_simple_fn(vec![from, to], draw));
+        Dense { weight, bias: session.parameter(ArrayD::zeros(vec![to])) }
     }
-    assert_eq!(kernels, 1);
+
+    fn forward(&self, session: &mut Session, x: Tensor) -> Result<Tensor> {
+        let product = session.apply("matmul", &[x, self.weight])?;
+        session.apply("add", &[product, self.bias])
+    }
+}
+
+/// Gradient descent with momentum.
+struct Trainer {
+    /// From the data, the parameters and their velocities to the loss and the next of both.
+    program: Program,
+    step: Prepared,
+    /// The parameters, and then their velocities.
+    state: Vec<ArrayD<f32>>,
+}
+
+impl Trainer {
+    fn new(session: &Session, loss: Tensor) -> Result<Trainer> {
+        let rule = Program::parse("v = 0.9 * v + g; w = w - 0.03 * v; return w, v")?;
+        let (graph, loss) = (&session.graph, session.graph.value(loss.0));
+        let (mut parameters, mut velocities) = (Vec::new(), Vec::new());
+        for (name, _) in &session.parameters {
+            let velocity = format!("{name}_velocity");
+            let (w, v) = (graph.input(name), graph.input(&velocity));
+            let next = graph.inline(&rule, [("w", w), ("v", v), ("g", loss.grad(w))])?;
+            parameters.push((name.clone(), next[0].1));
+            velocities.push((velocity, next[1].1));
+        }
+        let updates = [parameters, velocities].concat();
+        let inputs = session.placeholders.iter().chain(updates.iter().map(|(name, _)| name));
+        let outputs = [("loss".to_owned(), loss)].into_iter().chain(updates.clone());
+        let program = graph.program(outputs)?.taking(inputs)?;
+
+        let initial = session.parameters.iter().map(|(_, array)| array);
+        let state = initial.clone().cloned().chain(initial.map(|it| ArrayD::zeros(it.shape())));
+        Ok(Trainer { step: program.prepare(), program, state: state.collect() })
+    }
+
+    /// Updates the state in place, and gives the loss before that.
+    fn step(&mut self, data: &[Input]) -> Result<f32> {
+        let held = self.program.outputs()[1..].iter().map(|name| Input::from_output(name));
+        let inputs = Vec::from_iter(data.iter().cloned().chain(held));
+        let mut loss = 0.0;
+        let mut outputs = vec![Output::from(&mut loss)];
+        outputs.extend(self.state.iter_mut().map(Output::from));
+        self.step.run_by_position(&inputs, &mut outputs)?;
+        drop(outputs);
+        Ok(loss)
+    }
+}
+
+fn main() -> Result<()> {
+    let mut session = Session::default();
+    let (x, y) = (session.placeholder("x", &[32, 2]), session.placeholder("y", &[32, 1]));
+    let (first, second) = (Dense::new(&mut session, 2, 24), Dense::new(&mut session, 24, 1));
+    let hidden = first.forward(&mut session, x)?;
+    let hidden = session.apply("tanh", &[hidden])?;
+    let predicted = second.forward(&mut session, hidden)?;
+    let miss = session.apply("subtract", &[predicted, y])?;
+    let squares = session.apply("square", &[miss])?;
+    let loss = session.apply("mean", &[squares])?;
+    println!("the hidden layer has the shape {:?}", session.shape(hidden)?);
+
+    let Err(mistake) = second.forward(&mut session, x) else { panic!("the shapes do not fit") };
+    println!("a layer on the wrong tensor gives\n{mistake}");
+    assert_eq!(mistake.place(), Some("node 9 (matmul)"));
+
+    let mut trainer = Trainer::new(&session, loss)?;
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut losses = Vec::new();
+    for _ in 0..3000 {
+        let x =
+            Array2::from_shape_simple_fn((random.usize(20..120), 2), || 2.0 * random.f32() - 1.0);
+        let y = Array2::from_shape_fn((x.nrows(), 1), |(row, _)| x[[row, 0]] * x[[row, 1]]);
+        losses.push(trainer.step(&[(&x).into(), (&y).into()])?);
+    }
+    let (last, cache) = (losses[losses.len() - 1], trainer.program.plan_cache());
+    println!("the loss falls from {:.4} to {last:.4} in {} steps", losses[0], losses.len());
+    println!("their batch sizes took {} plans, in {} KB", cache.misses, cache.bytes >> 10);
+    assert!(last < losses[0] / 50.0);
+    assert_eq!(cache.misses, 100);
     Ok(())
 }
 
 #[test]
-fn both_back_ends_give_the_third_derivative() -> gradfuse::Result<()> {
+fn a_network_trains_in_place_on_batches_of_every_size() -> Result<()> {
     main()
 }

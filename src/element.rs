@@ -4,10 +4,11 @@ use std::fmt;
 
 use half::{bf16, f16};
 pub(crate) use sealed::Real;
+use serde::{Deserialize, Serialize};
 
 /// The floating-point type that a call computes in. Its outputs have it too, unless the program
 /// gives them another [`ElementType`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DType {
     /// IEEE single precision.
@@ -66,7 +67,7 @@ impl From<DType> for ElementType {
 }
 
 /// What an array holds in memory. Whatever that is, a call computes in a [`DType`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each is the Rust type of its name")]
 pub enum ElementType {

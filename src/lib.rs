@@ -46,6 +46,7 @@ mod program;
 mod reference;
 mod rewrite;
 mod runtime;
+mod saved;
 mod schedule;
 mod shape;
 mod stored;
@@ -56,7 +57,7 @@ mod stored;
 mod syntax;
 
 pub use array::{BorrowedOutput, Input, Output, OwnedOutput};
-pub use builder::{Axes, Graph, Index, Operand, Triangle, Value};
+pub use builder::{Argument, Axes, Graph, Handle, Index, Operand, Triangle, Value};
 pub use cancel::cancellable;
 pub use diagnostic::{Error, ErrorKind, Result, Warning};
 pub use dump::{Format, Stage};
@@ -67,8 +68,8 @@ pub use half;
 pub use inspect::{Benchmark, Check, Profile, ProfiledStep, Timing};
 /// The version of ndarray whose arrays convert to inputs and outputs.
 pub use ndarray;
-pub use program::{Description, Engine, Options, Outputs, Prepared, Program, Simd};
-pub use runtime::clear_caches;
+pub use program::{Description, Engine, Options, Outputs, PlanCache, Prepared, Program, Simd};
+pub use runtime::{Executor, clear_caches};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayView, Dimension, IxDyn};
 
-use super::{ByteLayout, Walk, per_axis};
+use super::{ByteLayout, Output, Walk, per_axis};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::{Element, ElementType};
 use crate::shape::{self, Shape, Strides};
@@ -26,7 +26,7 @@ use crate::stored::Stored;
 /// ```
 #[derive(Clone)]
 pub struct Input<'a> {
-    data: Data,
+    data: Data<'a>,
     pub(crate) element: ElementType,
     pub(crate) shape: Shape,
     pub(crate) strides: Strides,
@@ -34,13 +34,15 @@ pub struct Input<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Data {
+enum Data<'a> {
     Borrowed(*const u8),
     /// No borrow vouches that it stays clear of the outputs.
     Raw(*const u8),
     /// Its leading bytes are the element.
     Number(u64),
     Absent,
+    /// It is the array of the output of this name, and has no layout of its own.
+    InOutput(&'a str),
 }
 
 // SAFETY: an input is a shared borrow of plain numbers.
@@ -50,7 +52,7 @@ unsafe impl Sync for Input<'_> {}
 
 impl<'a> Input<'a> {
     #[inline]
-    fn new<T: Element>(data: Data, shape: &[usize], strides: &[isize]) -> Self {
+    fn new<T: Element>(data: Data<'a>, shape: &[usize], strides: &[isize]) -> Self {
         let shape = per_axis(shape);
         let strides = per_axis(strides);
         Input { data, element: T::TYPE, shape, strides, borrow: PhantomData }
@@ -84,6 +86,38 @@ impl<'a> Input<'a> {
         Input::new::<T>(Data::Raw(data.cast()), shape, strides)
     }
 
+    /// What the array of the output of this `name` holds before the call, which so updates it in place.
+    ///
+    /// The results are those of a call with a copy of that array, whatever the program is.
+    ///
+    /// ```
+    /// use gradfuse::{Input, Program, inputs, outputs};
+    ///
+    /// let step = Program::parse("next = w - rate * g")?;
+    /// let mut w = [1.0f32, 2.0];
+    /// let given = inputs! { "w" => Input::from_output("next"), "rate" => 0.5, "g" => &[2.0f32, 2.0] };
+    /// step.run_into(given, outputs! { "next" => &mut w })?;
+    /// assert_eq!(w, [0.0, 1.0]);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    #[inline]
+    pub fn from_output(name: &'a str) -> Self {
+        Input::new::<f64>(Data::InOutput(name), &[], &[])
+    }
+
+    /// The name that it was given by [`Input::from_output`].
+    #[inline]
+    pub(crate) fn output_name(&self) -> Option<&'a str> {
+        if let Data::InOutput(name) = self.data { Some(name) } else { None }
+    }
+
+    /// What `output` holds now. It must be read before that is written.
+    pub(crate) fn held_by(output: &'a Output) -> Self {
+        let (element, shape, strides) =
+            (output.element, output.shape.clone(), output.strides.clone());
+        Input { data: Data::Borrowed(output.pointer), element, shape, strides, borrow: PhantomData }
+    }
+
     /// The extent of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape
@@ -95,7 +129,7 @@ impl<'a> Input<'a> {
         match &self.data {
             Data::Borrowed(pointer) | Data::Raw(pointer) => Some(*pointer),
             Data::Number(bytes) => Some(std::ptr::from_ref(bytes).cast()),
-            Data::Absent => None,
+            Data::Absent | Data::InOutput(_) => None,
         }
     }
 
@@ -115,14 +149,14 @@ impl<'a> Input<'a> {
         self.element.is_integer()
     }
 
+    /// Without memory of its own, it has no elements.
+    #[inline]
     pub(crate) fn span(&self) -> ByteLayout<'_> {
-        let address = self.pointer().map_or(0, <*const u8>::addr);
-        ByteLayout {
-            address,
-            bytes: self.element.bytes(),
-            shape: &self.shape,
-            strides: &self.strides,
-        }
+        let Some(pointer) = self.pointer() else {
+            return ByteLayout { address: 0, bytes: 1, shape: &[0], strides: &[1] };
+        };
+        let (address, bytes) = (pointer.addr(), self.element.bytes());
+        ByteLayout { address, bytes, shape: &self.shape, strides: &self.strides }
     }
 
     /// A row-major copy.

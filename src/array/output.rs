@@ -19,6 +19,7 @@ pub struct Output<'a> {
     pub(crate) strides: Strides,
     /// No borrow vouches that it is aligned and overlaps nothing.
     pub(crate) is_raw: bool,
+    pub(crate) is_added_to: bool,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
@@ -38,12 +39,13 @@ impl Output<'_> {
             shape,
             strides,
             is_raw: false,
+            is_added_to: false,
             borrow: PhantomData,
         }
     }
 
     /// An array in foreign memory. `strides` count elements. A call refuses it if it is not aligned for
-    /// `T`, or if it overlaps itself, an input or another output.
+    /// `T`, or if it overlaps itself, an input or another output. To update it, see [`Input::from_output`](crate::Input::from_output).
     ///
     /// # Safety
     /// There is one stride for each axis. For the borrow, every element is writable, and nothing but the
@@ -67,6 +69,23 @@ impl Output<'_> {
         Output { is_raw: true, ..Output::new(data, shape, strides) }
     }
 
+    /// The same array, to which the call adds its result. A raw one must be initialised.
+    ///
+    /// ```
+    /// use gradfuse::{Output, Program, inputs};
+    ///
+    /// let mut total = [10.0, 20.0];
+    /// let slope = Program::parse("slope = grad(sum(x * x), x)")?;
+    /// slope.run_into(inputs! { "x" => &[1.0, 2.0] }, [("slope", Output::from(&mut total).adding())])?;
+    /// assert_eq!(total, [12.0, 24.0]);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    #[must_use]
+    pub fn adding(self) -> Self {
+        Output { is_added_to: true, ..self }
+    }
+
+    #[inline]
     pub(crate) fn span(&self) -> ByteLayout<'_> {
         ByteLayout {
             address: self.pointer.addr(),

@@ -85,6 +85,24 @@ impl Walk {
         }
     }
 
+    /// Copies the elements at these `positions` of the row-major array `from` to their places.
+    ///
+    /// # Safety
+    /// `data` is the first element of an aligned array with this layout, and `from` has as many, elsewhere.
+    pub unsafe fn fill<S: Copy>(&self, data: *mut S, positions: Range<usize>, from: *const S) {
+        for (run, offset) in self.runs(positions) {
+            // SAFETY: the positions are inside the shape of both arrays.
+            unsafe {
+                let (from, to) = (from.add(run.start), data.offset(offset));
+                match self.stride() {
+                    1 => to.copy_from_nonoverlapping(from, run.len()),
+                    stride => (0..run.len())
+                        .for_each(|at| *to.offset(at as isize * stride) = *from.add(at)),
+                }
+            }
+        }
+    }
+
     /// Copies the elements at these row-major positions to `to`, as its type: f32, f64 or i64.
     ///
     /// # Safety

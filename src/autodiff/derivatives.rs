@@ -62,7 +62,7 @@ pub struct Derivatives<'a> {
     /// For a gradient and its target, the one seed that it came from.
     seeds_of_gradients: FxHashMap<(Id, Id), Seed>,
     /// The lines with a warning about row sums.
-    warned_lines: FxHashSet<Option<usize>>,
+    warned_lines: FxHashSet<String>,
     pub warnings: Vec<Warning>,
     /// The gradients that are not in plain reverse.
     modes: FxHashMap<Id, Mode>,
@@ -216,7 +216,7 @@ impl<'a> Derivatives<'a> {
             "write `hessian(y, x)` or `laplacian(y, x)`; give a second `grad` a `head` for a Hessian-vector product; with `g = grad(y, x)`, an element of the diagonal is `grad(g[i], x)[i]`",
         );
         // `partials` is many derivatives in one place.
-        if self.warned_lines.insert(warning.line()) {
+        if self.warned_lines.insert(self.source[id].place.to_string()) {
             self.warnings.push(warning);
         }
     }

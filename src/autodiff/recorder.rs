@@ -99,8 +99,7 @@ impl Recorder<'_> {
         let on_tape =
             |id: NodeId| Some(self.recorded[values[id.index()].filter(is_itself)?.index()]);
         let outputs: Vec<Id> = outputs.iter().map(|id| self.recorded[id.index()]).collect();
-        let named =
-            (0..source.nodes.len() as u32).map(NodeId).filter(|&id| source[id].name.is_some());
+        let named = source.ids().filter(|&id| source[id].name.is_some());
         let named: Vec<(Id, NodeId)> = named.filter_map(|id| Some((on_tape(id)?, id))).collect();
         let mut flat = finish::finish(&self.tape, care, is_watched, &outputs, &named)?;
         if flat.is_mixed() {

@@ -97,7 +97,13 @@ fn evaluate(text: &str, strategy: Strategy, seed: u64) -> (ArrayD<f64>, usize) {
     let types = inputs
         .iter()
         .map(|input| InputType { shape: input.shape().into(), element: ElementType::F64 });
-    let lowered = lower(&source, &types.collect::<Vec<_>>(), DType::F64).unwrap();
+    let lowered = lower(
+        &source,
+        &crate::lower::Outline::new(&source),
+        &types.collect::<Vec<_>>(),
+        DType::F64,
+    )
+    .unwrap();
     let is_plain_reverse = strategy == Strategy::NestedReverse;
     let strategy = recorder::Strategy { is_plain_reverse, ..Default::default() };
     let flat = record(&lowered, Care::Fast, strategy).unwrap().expanded.flat;

@@ -2,12 +2,16 @@
 
 mod arranging;
 mod axes;
+mod by_name;
+mod handle;
 mod indexing;
+mod inlining;
 mod lines;
 mod making;
 mod matrices;
 mod operators;
 mod pointwise;
+mod shapes;
 mod value;
 mod vmap;
 
@@ -18,8 +22,12 @@ use rustc_hash::FxHashSet;
 
 use crate::diagnostic::{Error, ErrorKind, Place, Result};
 use crate::graph::{Draft, NodeId, Op};
+use crate::lower::Shapes;
 use crate::program::Program;
 pub use axes::Axes;
+pub use by_name::Argument;
+use handle::GraphId;
+pub use handle::Handle;
 pub use indexing::Index;
 pub use matrices::Triangle;
 pub use value::{Operand, Value};
@@ -44,14 +52,18 @@ pub use value::{Operand, Value};
 /// ```
 #[derive(Default)]
 pub struct Graph {
+    id: GraphId,
     draft: RefCell<Draft>,
     faults: RefCell<Vec<Error>>,
     /// The values of single rows, in calls of [`vmap`](Graph::vmap) that have ended.
     rows: RefCell<FxHashSet<NodeId>>,
+    shapes: RefCell<Shapes>,
+    /// That of the innermost call of [`at`](Graph::at) that has not ended.
+    named_place: RefCell<Option<Place>>,
 }
 
 /// A position among a graph's faults.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct FaultId(usize);
 
 impl Graph {
@@ -160,43 +172,33 @@ impl Graph {
         self.apply(Op::Define, &[&[result], &partials(result)[..]].concat())
     }
 
-    /// Adds program text to the graph, and returns its outputs in order, with their names.
-    ///
-    /// Each name in `bound` stands for that value itself. Any other free name is the graph's
-    /// [`input`](Graph::input) of that name.
+    /// Calls `build`, and has errors and dumps point to `name` and any `line` for all that it adds, in place of
+    /// the lines of Rust. That suits a node of your own graph, or a line of your user's code.
     ///
     /// ```
     /// use gradfuse::{Graph, inputs};
     ///
     /// let graph = Graph::new();
-    /// let x = graph.input("x");
-    /// let (_, energy) = graph.parse("k * r**2 / 2", [("r", x - 1.0)])?[0];
-    /// let program = graph.program([("force", -energy.grad(x))])?;
+    /// let sum = graph.at("layer 3", None, || graph.input("a") + graph.input("b"));
     ///
-    /// let outputs = program.run(inputs! { "x" => 3.0, "k" => 5.0 })?;
-    /// assert_eq!(outputs.get::<f64>("force")?, -10.0);
+    /// let program = graph.program([("sum", sum)])?;
+    /// let error = program.run(inputs! { "a" => &[1.0, 2.0], "b" => &[1.0, 2.0, 3.0] }).unwrap_err();
+    /// assert_eq!(error.place(), Some("layer 3"));
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the text is malformed, a name is bound twice, or a bound value is faulty.
-    #[track_caller]
-    pub fn parse<'g, 'n>(
-        &'g self,
-        text: &str,
-        bound: impl IntoIterator<Item = (&'n str, Value<'g>)>,
-    ) -> Result<Vec<(String, Value<'g>)>> {
-        let place = Place::caller();
-        let bound = self.named_nodes(bound, &place)?;
-        let mut seen = FxHashSet::default();
-        if let Some((name, _)) = bound.iter().find(|(name, _)| !seen.insert(name)) {
-            let message = format!("the name `{name}` is bound twice");
-            return Err(Error::new(ErrorKind::Program, message).at(&place));
+    pub fn at<T>(&self, name: &str, line: Option<usize>, build: impl FnOnce() -> T) -> T {
+        /// Puts back the place of an enclosing call, even after a panic.
+        struct Restore<'g>(&'g Graph, Option<Place>);
+
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.named_place.replace(self.1.take());
+            }
         }
-        let outputs =
-            crate::syntax::parse_into(&mut self.draft.borrow_mut(), "<text>", text, &bound)?;
-        Ok(outputs.into_iter().map(|(name, id)| (name, Value::new(self, Ok(id)))).collect())
+
+        let _restore =
+            Restore(self, self.named_place.replace(Some(Place::named(name, line, None))));
+        build()
     }
 
     /// The program that computes these named outputs.
@@ -213,7 +215,7 @@ impl Graph {
         &'g self,
         outputs: impl IntoIterator<Item = (impl Into<String>, Value<'g>)>,
     ) -> Result<Program> {
-        let place = Place::caller();
+        let place = self.place();
         let outputs = outputs.into_iter().map(|(name, value)| (name.into(), value));
         let outputs: Vec<(String, _)> = self.named_nodes(outputs, &place)?;
         if outputs.is_empty() {
@@ -250,7 +252,7 @@ impl Graph {
         operands: &[Value<'_>],
         add: impl FnOnce(&mut Draft, &[NodeId], &Place) -> Result<NodeId>,
     ) -> Value<'_> {
-        let place = Place::caller();
+        let place = self.place();
         let operands: Result<Vec<_>, _> = operands.iter().map(|&x| self.node(x, &place)).collect();
         let node = operands.and_then(|operands| {
             add(&mut self.draft.borrow_mut(), &operands, &place).map_err(|error| self.record(error))
@@ -266,7 +268,21 @@ impl Graph {
         } else {
             return value.node;
         };
-        Err(self.record(Error::new(ErrorKind::Program, message).at(place)))
+        Err(self.misuse(message, place))
+    }
+
+    /// Where the caller is building.
+    #[track_caller]
+    fn place(&self) -> Place {
+        self.named_place.borrow().clone().unwrap_or(Place::caller())
+    }
+
+    fn misuse(&self, message: &str, place: &Place) -> FaultId {
+        self.record(Error::new(ErrorKind::Program, message).at(place))
+    }
+
+    fn error(&self, fault: FaultId) -> Error {
+        self.faults.borrow()[fault.0].clone()
     }
 
     fn named_nodes<'g, N>(
@@ -275,7 +291,7 @@ impl Graph {
         place: &Place,
     ) -> Result<Vec<(N, NodeId)>> {
         let nodes = values.into_iter().map(|(name, value)| Ok((name, self.node(value, place)?)));
-        nodes.collect::<Result<_, FaultId>>().map_err(|fault| self.faults.borrow()[fault.0].clone())
+        nodes.collect::<Result<_, FaultId>>().map_err(|fault| self.error(fault))
     }
 
     fn record(&self, error: Error) -> FaultId {

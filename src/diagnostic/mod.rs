@@ -99,7 +99,7 @@ impl Diagnostic {
     }
 
     fn line(&self) -> Option<usize> {
-        self.place.as_ref().map(Place::line)
+        self.place.as_ref().and_then(Place::line)
     }
 }
 
@@ -146,6 +146,11 @@ impl Error {
         &self.0.diagnostic.message
     }
 
+    /// The name of the text, of the Rust file or given to [`Graph::at`](crate::Graph::at) that is at fault.
+    pub fn place(&self) -> Option<&str> {
+        self.0.diagnostic.place.as_ref().map(Place::file)
+    }
+
     /// The line of program text or of Rust that is at fault, counting from 1, if there is one.
     pub fn line(&self) -> Option<usize> {
         self.0.diagnostic.line()
@@ -183,6 +188,16 @@ impl Warning {
         let place = Some(place.clone());
         let help = Some(help.into());
         Warning(Diagnostic { place, help, ..Diagnostic::new(message.into()) })
+    }
+
+    /// Its message, its place and its help.
+    pub(crate) fn parts(&self) -> Option<(&str, &Place, &str)> {
+        Some((&self.0.message, self.0.place.as_ref()?, self.0.help.as_ref()?))
+    }
+
+    /// What it is about, as in [`Error::place`].
+    pub fn place(&self) -> Option<&str> {
+        self.0.place.as_ref().map(Place::file)
     }
 
     /// What looks wrong, in one line, without the place or the help.

@@ -15,11 +15,12 @@ impl Diagnostic {
         let mut group = Group::with_title(level.primary_title(&self.message));
         if let Some(place) = &self.place {
             // The origin stands apart from the snippet, whose columns shift when a line is cut.
-            let origin = Origin::path(place.file()).line(place.line());
-            group = group.element(origin.char_column(place.column()));
+            let origin = Origin::path(place.file());
+            let origin = place.line().into_iter().fold(origin, Origin::line);
+            group = group.element(place.column().into_iter().fold(origin, Origin::char_column));
             if let Place::Text(text, bytes) = place {
                 let (line, marked) = excerpt(text, bytes);
-                let snippet = Snippet::source(line).line_start(place.line());
+                let snippet = Snippet::source(line).line_start(text.line(bytes.start));
                 group = group.element(snippet.annotation(AnnotationKind::Primary.span(marked)));
             }
         }

@@ -42,7 +42,7 @@ pub fn of_steps(executable: &Executable, source: &Source) -> Vec<Vec<Facts>> {
             let places: Vec<&Place> = nodes(executable, step)
                 .map(|id| &source[executable.flat[id].origin.node].place)
                 .collect();
-            let lines: BTreeSet<usize> = places.iter().map(|place| place.line()).collect();
+            let lines: BTreeSet<usize> = places.iter().filter_map(|place| place.line()).collect();
             Facts {
                 first_kernel: counts.kernels,
                 name: counts.name(scheduled_step),
@@ -104,22 +104,28 @@ fn nodes<'a>(executable: &'a Executable, step: &'a Step) -> impl Iterator<Item =
 }
 
 fn origin(places: &[&Place]) -> String {
-    let file = |place: &Place| matches!(place, Place::Rust(_)).then(|| plain(place.file()));
+    let file = |place: &Place| (!matches!(place, Place::Text(..))).then(|| plain(place.file()));
     let lines: BTreeSet<_> = places.iter().map(|&place| (file(place), place.line())).collect();
     let lines = Vec::from_iter(lines);
-    let spell = |run: &[(Option<String>, usize)]| {
+    let spell = |run: &[(Option<String>, Option<usize>)]| {
         let (file, first) = &run[0];
-        let file = file.as_ref().map_or(String::new(), |file| format!("{file}:"));
-        match run.len() {
-            1 => format!("{file}{first}"),
-            count => format!("{file}{first}-{}", first + count - 1),
-        }
+        let lines = first.map(|first| match run.len() {
+            1 => first.to_string(),
+            count => format!("{first}-{}", first + count - 1),
+        });
+        Vec::from_iter(file.iter().cloned().chain(lines)).join(":")
     };
-    let mut runs: Vec<_> = lines.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1).map(spell).collect();
+    let runs = lines.chunk_by(|a, b| a.0 == b.0 && a.1.and_then(|line| line.checked_add(1)) == b.1);
+    let mut runs = Vec::from_iter(runs.map(spell));
     if runs.len() > MOST_RUNS {
         runs.splice(MOST_RUNS - 1..runs.len() - 1, ["...".to_owned()]);
     }
-    format!("{} {}", if lines.len() == 1 { "line" } else { "lines" }, runs.join(", "))
+    let noun = match &*lines {
+        [(_, None), ..] => "",
+        [_] => "line ",
+        _ => "lines ",
+    };
+    format!("{noun}{}", runs.join(", "))
 }
 
 fn bytes(executable: &Executable, group: &Group, step: &Step) -> f64 {

@@ -10,7 +10,7 @@ use super::facts::{self, Facts};
 use super::names::{Names, axis_name, counted, flag, plain, subscript_with};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window, Work};
-use crate::runtime::Executable;
+use crate::runtime::{Executable, Threading};
 use crate::schedule::{BoundKernel, Route, ScheduledGroup, ScheduledStep, Slot, TiledSweep};
 
 pub struct Listing<'a> {
@@ -138,9 +138,10 @@ impl<'a> Listing<'a> {
         Ok(text)
     }
 
-    pub fn asm(&self, threads: Option<usize>) -> Result<String> {
+    pub fn asm(&self, threading: Threading) -> Result<String> {
         let mut text = self.title("asm") + "\n";
-        for ((heading, _), code) in self.headings().into_iter().zip(self.executable.code(threads)?)
+        for ((heading, _), code) in
+            self.headings().into_iter().zip(self.executable.code(threading)?)
         {
             let _ = write!(text, "\n{heading}; {} bytes\n{}", code.size(), code.disassemble());
         }

@@ -18,7 +18,7 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::DType;
 use crate::flat::Flat;
 use crate::graph::Source;
-use crate::runtime::Executable;
+use crate::runtime::{Executable, Threading};
 use names::Names;
 
 /// A stage of compilation, for [`Program::dump`](crate::Program::dump). It parses from, and displays as, its lower-case name.
@@ -98,7 +98,7 @@ pub struct Subject<'a> {
     pub dtype: DType,
     /// The reference engine has none.
     pub executable: Option<&'a Executable>,
-    pub threads: Option<usize>,
+    pub threading: Threading<'a>,
 }
 
 /// The stage [`Stage::Graph`], which needs no shapes.
@@ -124,7 +124,7 @@ pub fn dump(subject: Subject, stage: Stage, format: Format) -> Result<String> {
         (Stage::Ir, Format::Dot) => Ok(clusters::draw(&names, executable()?)),
         (Stage::Clif, Format::Text) => kernels::Listing::new(&names, executable()?).clif(),
         (Stage::Asm, Format::Text) => {
-            kernels::Listing::new(&names, executable()?).asm(subject.threads)
+            kernels::Listing::new(&names, executable()?).asm(subject.threading)
         }
         (Stage::Clif | Stage::Asm, Format::Dot) => {
             Err(Error::new(ErrorKind::Argument, format!("the stage `{stage}` cannot be drawn"))

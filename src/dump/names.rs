@@ -96,8 +96,8 @@ fn settings(routine: Routine) -> String {
 /// `line 3` of program text, or the file and line of a call in Rust.
 pub fn line(place: &Place) -> String {
     match place {
-        Place::Text(..) => format!("line {}", place.line()),
-        Place::Rust(_) => plain(&place.to_string()),
+        Place::Text(text, bytes) => format!("line {}", text.line(bytes.start)),
+        Place::Rust(_) | Place::Named(_) => plain(&place.to_string()),
     }
 }
 
@@ -108,8 +108,7 @@ pub fn derivative(source: &Source, id: NodeId) -> String {
         Some(name) => format!("`{}`", plain(name)),
         None => format!("the {}", node.op.name()),
     };
-    let joint = if matches!(node.place, Place::Text(..)) { "on" } else { "at" };
-    format!("{what} {joint} {}", line(&node.place))
+    format!("{what} {}", plain(&node.place.in_words()))
 }
 
 /// The name of an output of a flat graph, which may be the alarm that follows the program's own.

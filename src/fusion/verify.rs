@@ -156,7 +156,7 @@ mod tests {
     use super::*;
     use crate::element::{DType, ElementType};
     use crate::fusion::{Fusing, Request};
-    use crate::lower::{InputType, lower};
+    use crate::lower::{InputType, Outline, lower};
     use crate::shape::Pick;
     use crate::{autodiff, fusion, syntax};
 
@@ -165,7 +165,8 @@ mod tests {
         let source = syntax::parse("test", "x / sum(x, axis=1, keepdims=True)").unwrap();
         let shape = Shape::from_slice(&[100, 8]);
         let strides = vec![shape::standard_strides(&shape)];
-        let lowered = lower(&source, &[InputType { element: ElementType::F32, shape }], DType::F32);
+        let inputs = [InputType { element: ElementType::F32, shape }];
+        let lowered = lower(&source, &Outline::new(&source), &inputs, DType::F32);
         let flat = autodiff::expand(&lowered.unwrap(), autodiff::Care::Fast).unwrap().flat;
         let given = fusion::Given { element: ElementType::F32, strides: strides[0].clone() };
         let request = Request {

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use gradfuse_jit::named;
+use serde::{Deserialize, Serialize};
 
 use super::Subscript;
 
 /// One item between the brackets of `x[...]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Selector {
     Constant(Subscript),
     /// It takes a fixed operand for each of its start, stop and step that is given.
@@ -22,7 +23,7 @@ pub enum Selector {
 }
 
 /// An array that is made from nothing.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Making {
     /// These numbers, in row-major order.
     Table { numbers: Arc<[f64]>, shape: Vec<usize> },
@@ -40,6 +41,7 @@ pub enum Making {
 
 named! {
     /// What the shape of an array tells. `Shape` is a vector.
+    #[derive(Serialize, Deserialize)]
     Measure {
         Shape = "shape",
         Size = "size",
@@ -49,7 +51,7 @@ named! {
 }
 
 /// A reduction with a parameter.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Statistic {
     /// `[x, ddof]`
     Var,
@@ -61,6 +63,7 @@ pub enum Statistic {
 
 named! {
     /// A function of each line along an axis, whose result has the shape of its operand.
+    #[derive(Serialize, Deserialize)]
     Along {
         Cumsum = "cumsum",
         Cumprod = "cumprod",
@@ -71,7 +74,7 @@ named! {
 }
 
 /// An operation each of whose elements is one of its first operand, or padding.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Arranging {
     /// `[x, fixed extents...]`
     Reshape,
@@ -103,7 +106,7 @@ pub enum Arranging {
 }
 
 /// What [`Value::pad`](crate::Value::pad) puts around an array: `mode` in NumPy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Padding {
     /// One number.
@@ -119,7 +122,7 @@ pub enum Padding {
 }
 
 /// An operation on vectors and matrices.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum MatrixOp {
     /// `[x, fixed offset]`
     Diag,

@@ -55,6 +55,14 @@ impl Draft {
         Ok(id)
     }
 
+    /// A new input of this `name`, with as many `_` after it as it takes to differ from the others.
+    pub fn fresh_input(&mut self, mut name: String, place: &Place) -> Result<NodeId> {
+        while self.has_input(&name) {
+            name.push('_');
+        }
+        self.input(&name, place)
+    }
+
     pub fn has_input(&self, name: &str) -> bool {
         self.inputs.contains_key(name)
     }

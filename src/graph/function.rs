@@ -1,9 +1,11 @@
 //! The written functions that are compositions of primitive ones, with their names.
 
 use gradfuse_jit::named;
+use serde::{Deserialize, Serialize};
 
 named! {
     /// A pointwise function that is written in terms of the primitive ones.
+    #[derive(Serialize, Deserialize)]
     Derived {
         Reciprocal = "reciprocal",
         Square = "square",

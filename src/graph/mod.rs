@@ -2,16 +2,20 @@
 //!
 //! Equal expressions are not merged here, because a derivative to one must not reach the other.
 
+mod arity;
 mod arrays;
+mod compose;
 mod draft;
 mod function;
 mod name;
+mod primitive;
 mod prune;
 mod reduction;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Warning};
@@ -35,7 +39,7 @@ impl NodeId {
 /// One item between the brackets of `x[...]`, with NumPy's meaning.
 ///
 /// [`subscripts!`](crate::subscripts) makes them from whole numbers and ranges.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Subscript {
     /// One position, which removes the axis. A negative one counts from the end.
@@ -59,17 +63,19 @@ pub enum Subscript {
 ///
 /// Every value is a number: a mask is 0 or 1, and a number used as a mask holds where it is not 0.
 /// Axes, extents and subscripts are checked when shapes are known.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// Saved programs hold the names of its variants and fields, and of those of its parameters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op {
     /// The input at this position of [`Source::inputs`].
     Input(usize),
     Constant(f64),
     /// A new value that happens to equal its operand.
     Copy,
-    Unary(Unary),
+    Unary(#[serde(with = "primitive")] Unary),
     Derived(Derived),
-    Binary(Binary),
-    Compare(Comparison),
+    Binary(#[serde(with = "primitive")] Binary),
+    Compare(#[serde(with = "primitive")] Comparison),
     And,
     Or,
     Not,
@@ -174,7 +180,7 @@ pub enum Op {
 }
 
 /// A derivative along every element of its variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
     Jacobian,
     Hessian,
@@ -237,12 +243,16 @@ pub struct Source {
 }
 
 impl Source {
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
+        (0..self.nodes.len() as u32).map(NodeId)
+    }
+
     /// The last value of this name. One that was assigned inside `def f` is called `f.name`.
     pub fn named(&self, name: &str) -> Result<NodeId> {
         let called = |&id: &NodeId| self[id].name.as_deref() == Some(name);
         // A function may first read an input after its name has been assigned.
         let recency = |&id: &NodeId| (!matches!(self[id].op, Op::Input(_)), id);
-        let node = (0..self.nodes.len() as u32).map(NodeId).filter(called).max_by_key(recency);
+        let node = self.ids().filter(called).max_by_key(recency);
         let output = || self.outputs.iter().find(|output| output.0 == name).map(|output| output.1);
         node.or_else(output).ok_or_else(|| {
             Error::new(ErrorKind::Argument, format!("the program has no value named `{name}`"))

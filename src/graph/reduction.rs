@@ -1,11 +1,13 @@
 //! The reductions that a program can name.
 
 use gradfuse_jit::named;
+use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Error;
 
 named! {
     /// A reduction that a program can name.
+    #[derive(Serialize, Deserialize)]
     Reduction {
         Sum = "sum",
         Mean = "mean",

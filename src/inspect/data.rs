@@ -20,7 +20,7 @@ pub fn widen(program: &Program, inputs: &Inputs) -> Result<Vec<Given>> {
 pub fn run(program: &Program, inputs: &Inputs) -> Result<Vec<ArrayD<f64>>> {
     let outputs = program.run(inputs)?;
     let widened = |position: usize| {
-        let mut array = reference::full(outputs.shape(position), 0.0)?;
+        let mut array = reference::full(outputs.shape_at(position), 0.0)?;
         array
             .iter_mut()
             .zip(outputs.numbers(position))

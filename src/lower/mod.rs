@@ -18,6 +18,7 @@ mod nodes;
 mod reductions;
 mod repeating;
 mod rows;
+mod shapes;
 mod softmax;
 mod solving;
 mod special;
@@ -32,8 +33,10 @@ use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
 use crate::graph::{NodeId, Op, Operator, Source};
 use crate::shape::Shape;
 pub use checks::{check_indexed_extent, checked};
+pub use shapes::Shapes;
 use wholes::Wholes;
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct InputType {
     pub element: ElementType,
     pub shape: Shape,
@@ -95,56 +98,97 @@ impl Lowered<'_> {
     }
 }
 
-/// Lowers the nodes that the outputs need, for a call that computes in `float`.
-pub fn lower<'a>(source: &'a Source, inputs: &[InputType], float: DType) -> Result<Lowered<'a>> {
-    let elements = inputs.iter().map(|input| input.element).collect();
-    let mut graph = Primitives::new(Typing { float, inputs: elements, outputs: [].into() });
-    let mut wholes = Wholes::default();
-    let live = live_nodes(source);
-    let is_variable = variables(source, &live);
-    let asked = casts::asked_types(source);
-    let mut values = vec![None; source.nodes.len()];
-    let mut targets = 0;
-    let mut warnings = Vec::new();
-    for id in live {
-        cancel::after_nodes(1)?;
-        let node = &source[id];
-        graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
-        let mut x: flat::Operands =
-            node.operands.iter().filter_map(|id| values[id.index()]).collect();
-        if let (Op::Update(_), Some(element)) = (&node.op, asked[id.index()]) {
-            x[1] = casts::cast(&mut graph, &mut wholes, x[1], element);
+/// What lowering needs to know of a written graph, whatever its inputs are.
+pub struct Outline {
+    /// The nodes that the outputs need, in order.
+    live: Vec<NodeId>,
+    /// For each node, whether one of the live derivatives is taken to it.
+    is_variable: Vec<bool>,
+    asked: Vec<Option<ElementType>>,
+}
+
+impl Outline {
+    pub fn new(source: &Source) -> Outline {
+        let is_live = source.needed_by(source.outputs.iter().map(|&(_, id)| id).collect());
+        let live = Vec::from_iter(source.ids().filter(|id| is_live[id.index()]));
+        let mut is_variable = vec![false; source.nodes.len()];
+        for &id in live.iter().filter(|&&id| source[id].op.is_derivative()) {
+            is_variable[source[id].operands[0].index()] = true;
         }
-        warnings.extend(checks::power_of_masks(&graph, node, &x));
-        warnings.extend(checks::mask_of_bits(source, node));
-        let value = nodes::lower(&mut graph, &mut wholes, source, inputs, id, &x);
-        let mut value = value.map_err(|error| error.at(&node.place))?;
-        if is_variable[id.index()] || node.op == Op::Position {
-            value = graph.label(Marker::Target(targets), value);
-            targets += 1;
-        }
-        if node.op == Op::Position {
-            value = rows::position(&mut graph, value, x[0]);
-        }
-        values[id.index()] = Some(value);
+        Outline { live, is_variable, asked: casts::asked_types(source) }
     }
+}
+
+/// Lowers the nodes that the outputs need, for a call that computes in `float`.
+pub fn lower<'a>(
+    source: &'a Source,
+    Outline { live, is_variable, asked }: &Outline,
+    inputs: &[InputType],
+    float: DType,
+) -> Result<Lowered<'a>> {
+    let mut lowering = Lowering::new(inputs, float);
+    lowering.values.resize(source.nodes.len(), None);
+    for &id in live {
+        lowering.add(source, inputs, id, asked[id.index()], is_variable[id.index()])?;
+    }
+    let Lowering { mut graph, mut wholes, values, warnings, targets } = lowering;
     let (outputs, elements): (_, Vec<_>) =
-        casts::outputs(&mut graph, &mut wholes, source, &values, &asked).into_iter().unzip();
+        casts::outputs(&mut graph, &mut wholes, source, &values, asked).into_iter().unzip();
     let typing = Typing { outputs: elements.into(), ..graph.typing };
     Ok(Lowered { source, typing, nodes: graph.nodes, values, outputs, warnings, targets })
 }
 
-/// The nodes that the outputs need, in order.
-fn live_nodes(source: &Source) -> Vec<NodeId> {
-    let is_live = source.needed_by(source.outputs.iter().map(|&(_, id)| id).collect());
-    (0..source.nodes.len() as u32).map(NodeId).filter(|id| is_live[id.index()]).collect()
+/// The written nodes that have been lowered so far.
+struct Lowering {
+    graph: Primitives,
+    wholes: Wholes,
+    values: Vec<Option<Id>>,
+    warnings: Vec<Warning>,
+    targets: u32,
 }
 
-/// For each node, whether one of the `live` derivatives is taken to it.
-fn variables(source: &Source, live: &[NodeId]) -> Vec<bool> {
-    let mut is_variable = vec![false; source.nodes.len()];
-    for &id in live.iter().filter(|&&id| source[id].op.is_derivative()) {
-        is_variable[source[id].operands[0].index()] = true;
+impl Lowering {
+    fn new(inputs: &[InputType], float: DType) -> Lowering {
+        let elements = inputs.iter().map(|input| input.element).collect();
+        Lowering {
+            graph: Primitives::new(Typing { float, inputs: elements, outputs: [].into() }),
+            wholes: Wholes::default(),
+            values: Vec::new(),
+            warnings: Vec::new(),
+            targets: 0,
+        }
     }
-    is_variable
+
+    /// Lowers the node `id`, whose operands have been. It has any type that is `asked` of it.
+    fn add(
+        &mut self,
+        source: &Source,
+        inputs: &[InputType],
+        id: NodeId,
+        asked: Option<ElementType>,
+        is_variable: bool,
+    ) -> Result<()> {
+        cancel::after_nodes(1)?;
+        let Lowering { graph, wholes, values, warnings, targets } = self;
+        let node = &source[id];
+        graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
+        let mut x: flat::Operands =
+            node.operands.iter().filter_map(|id| values[id.index()]).collect();
+        if let (Op::Update(_), Some(element)) = (&node.op, asked) {
+            x[1] = casts::cast(graph, wholes, x[1], element);
+        }
+        warnings.extend(checks::power_of_masks(graph, node, &x));
+        warnings.extend(checks::mask_of_bits(source, node));
+        let value = nodes::lower(graph, wholes, source, inputs, id, &x);
+        let mut value = value.map_err(|error| error.at(&node.place))?;
+        if is_variable || node.op == Op::Position {
+            value = graph.label(Marker::Target(*targets), value);
+            *targets += 1;
+        }
+        if node.op == Op::Position {
+            value = rows::position(graph, value, x[0]);
+        }
+        values[id.index()] = Some(value);
+        Ok(())
+    }
 }

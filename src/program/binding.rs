@@ -1,5 +1,9 @@
-//! Matches the named arrays of a call with the program's inputs and outputs.
+//! Matches the arrays of a call with the program's inputs and outputs.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -7,10 +11,105 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 /// For each of a program's names, its position among the arrays of a call.
 pub type NameOrder = SmallVec<[u32; 16]>;
 
+/// The names of a program's inputs, or of its outputs.
+pub struct Names {
+    /// What messages call one of them.
+    role: &'static str,
+    names: Vec<String>,
+    positions: FxHashMap<String, u32>,
+}
+
 /// The arrays of a call, in the program's order.
-pub struct Bound<'a, T> {
-    given: &'a [(&'a str, T)],
-    order: &'a [u32],
+pub enum Bound<'a, T> {
+    Named { given: &'a [(&'a str, T)], order: &'a [u32] },
+    InOrder(&'a [T]),
+}
+
+impl Names {
+    pub fn new(role: &'static str, names: Vec<String>) -> Arc<Names> {
+        let positions = names.iter().cloned().zip(0..).collect();
+        Arc::new(Names { role, names, positions })
+    }
+
+    #[inline]
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).map(|&position| position as usize)
+    }
+
+    #[inline]
+    pub fn position(&self, name: &str) -> Result<usize> {
+        self.find(name).ok_or_else(|| unknown(self.role, self, name))
+    }
+
+    /// Puts the `given` arrays in the order of the names, which it keeps in `order`.
+    #[inline]
+    pub fn bind<'a, T>(
+        &self,
+        given: &'a [(&'a str, T)],
+        order: &'a mut NameOrder,
+    ) -> Result<Bound<'a, T>> {
+        const UNBOUND: u32 = u32::MAX;
+        let is_kept = |(&at, name): (&u32, &String)| {
+            given.get(at as usize).is_some_and(|(given_name, _)| is_same(given_name, name))
+        };
+        if given.len() == self.len()
+            && order.len() == self.len()
+            && order.iter().zip(&self.names).all(is_kept)
+        {
+            return Ok(Bound::Named { given, order });
+        }
+        order.clear();
+        order.resize(self.len(), UNBOUND);
+        for (at, &(name, _)) in given.iter().enumerate() {
+            let is_in_order = self.get(at).is_some_and(|own| is_same(own, name));
+            let position = if is_in_order { at } else { self.position(name)? };
+            if std::mem::replace(&mut order[position], at as u32) != UNBOUND {
+                return Err(self.repeated(name));
+            }
+        }
+        if given.len() < self.len() {
+            let missing = self.iter().zip(&*order).filter(|&(_, &at)| at == UNBOUND);
+            return Err(self.missing(&Vec::from_iter(missing.map(|(name, _)| name.as_str()))));
+        }
+        Ok(Bound::Named { given, order })
+    }
+
+    /// The `given` arrays, if there is one for each name.
+    #[inline]
+    pub fn bind_in_order<'a, T>(&self, given: &'a [T]) -> Result<Bound<'a, T>> {
+        if given.len() == self.len() {
+            return Ok(Bound::InOrder(given));
+        }
+        let (role, count) = (self.role, self.len());
+        let plural = if count == 1 { "" } else { "s" };
+        let error = argument(format!(
+            "the program has {count} {role}{plural}, but is given {}",
+            given.len()
+        ));
+        Err(error.help(format!("its {role}s are {}", list(self.iter().map(String::as_str)))))
+    }
+
+    #[cold]
+    pub fn repeated(&self, name: &str) -> Error {
+        argument(format!("the {} `{name}` is given twice", self.role))
+    }
+
+    #[cold]
+    pub fn missing(&self, names: &[&str]) -> Error {
+        let (role, listed) = (self.role, list(names.iter().copied()));
+        argument(match names.len() {
+            1 => format!("the {role} {listed} is missing"),
+            _ => format!("the {role}s {listed} are missing"),
+        })
+    }
+}
+
+impl Deref for Names {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.names
+    }
 }
 
 impl<T> Clone for Bound<'_, T> {
@@ -22,44 +121,31 @@ impl<T> Clone for Bound<'_, T> {
 impl<T> Copy for Bound<'_, T> {}
 
 impl<'a, T> Bound<'a, T> {
-    pub const NONE: Self = Bound { given: &[], order: &[] };
+    pub const NONE: Self = Bound::InOrder(&[]);
 
-    /// Puts the `given` arrays in the order of `names`, which it keeps in `order`.
-    /// Messages call the arrays by `role`.
     #[inline]
-    pub fn new(
-        role: &str,
-        names: &[String],
-        given: &'a [(&'a str, T)],
-        order: &'a mut NameOrder,
-    ) -> Result<Self> {
-        order.clear();
-        for (position, name) in names.iter().enumerate() {
-            let is_named = |&at: &usize| {
-                given.get(at).is_some_and(|(given_name, _)| is_same(given_name, name))
-            };
-            match Some(position).filter(is_named).or_else(|| (0..given.len()).find(is_named)) {
-                Some(found) => order.push(found as u32),
-                None => break,
-            }
+    pub fn len(self) -> usize {
+        match self {
+            Bound::Named { order, .. } => order.len(),
+            Bound::InOrder(given) => given.len(),
         }
-        if order.len() == names.len() && given.len() == names.len() {
-            return Ok(Bound { given, order });
-        }
-        Err(mismatch(role, names, &given.iter().map(|&(name, _)| name).collect::<Vec<_>>()))
     }
 
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = &'a T> {
-        self.order.iter().map(move |&at| &self.given[at as usize].1)
+        (0..self.len()).map(move |position| self.at(position))
     }
 
+    #[inline]
     pub fn at(self, position: usize) -> &'a T {
-        &self.given[self.order[position] as usize].1
+        match self {
+            Bound::Named { given, order } => &given[order[position] as usize].1,
+            Bound::InOrder(given) => &given[position],
+        }
     }
 
     pub fn get(self, position: usize) -> Option<&'a T> {
-        self.order.get(position).map(|&at| &self.given[at as usize].1)
+        (position < self.len()).then(|| self.at(position))
     }
 }
 
@@ -69,24 +155,16 @@ fn is_same(a: &str, b: &str) -> bool {
     a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
 }
 
+/// The error for a `name` that is not among the program's own `names` in this `role`.
 #[cold]
-fn mismatch(role: &str, names: &[String], given: &[&str]) -> Error {
+pub fn unknown(role: &str, names: &[String], name: &str) -> Error {
     let known = || names.iter().map(String::as_str);
-    let missing: Vec<&str> = known().filter(|name| !given.contains(name)).collect();
-    if let Some(unknown) = given.iter().find(|&&name| !known().any(|known_name| known_name == name))
-    {
-        let error = argument(format!("the program has no {role} `{unknown}`"));
-        return error.help(format!("its {role}s are {}", list(known()))).suggest(unknown, known());
-    }
-    match (missing.len(), (1..given.len()).find(|&at| given[..at].contains(&given[at]))) {
-        (_, Some(twice)) => argument(format!("the {role} `{}` is given twice", given[twice])),
-        (1, None) => argument(format!("the {role} {} is missing", list(missing))),
-        _ => argument(format!("the {role}s {} are missing", list(missing))),
-    }
+    let error = argument(format!("the program has no {role} `{name}`"));
+    error.help(format!("its {role}s are {}", list(known()))).suggest(name, known())
 }
 
 /// A few of the names, quoted.
-pub fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 12;
     let mut names = names.into_iter();
     let mut quoted: Vec<String> =

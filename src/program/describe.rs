@@ -47,13 +47,13 @@ impl Program {
     /// ```
     pub fn describe<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Description> {
         let instance = self.instance(inputs.as_ref())?;
-        let flat = &instance.flat;
+        let flat = instance.flat();
         let executable = instance.executable.as_ref();
         let outputs = flat.results().iter().zip(&*flat.typing.outputs);
         let outputs = outputs.map(|(&id, &element)| bytes(flat[id].size(), element.bytes()));
         let workspace = executable.map_or(0, |executable| executable.workspace(1));
         Ok(Description {
-            dtype: instance.dtype,
+            dtype: instance.dtype(),
             output_types: flat.typing.outputs.to_vec(),
             output_shapes: flat.results().iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
@@ -62,7 +62,7 @@ impl Program {
                 bytes_moved(plan).saturating_add(index_bytes(plan, flat))
             }),
             bytes_allocated: outputs.fold(workspace as u64, u64::saturating_add),
-            warnings: instance.warnings.clone(),
+            warnings: instance.typed.graph.warnings.clone(),
         })
     }
 

@@ -2,10 +2,15 @@
 
 mod binding;
 mod call;
+mod derived;
 mod describe;
+mod execution;
+mod footprint;
 mod instance;
+mod layouts;
 mod options;
 mod outputs;
+mod plans;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -13,20 +18,25 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::array::Input;
+use crate::array::{Input, Output};
 use crate::autodiff::Care;
 use crate::diagnostic::Result;
 use crate::element::DType;
 use crate::flat::Flat;
 use crate::float_mode::StandardFloatMode;
 use crate::graph::Source;
+use crate::pipeline::Written;
+use crate::saved;
 use crate::syntax;
-use binding::{Bound, NameOrder};
+use binding::{Bound, NameOrder, Names};
 pub use call::Prepared;
 pub use describe::Description;
-use instance::{Call, Instance, Instances};
+use instance::Instance;
+use layouts::Call;
 pub use options::{Engine, Options, Simd};
 pub use outputs::Outputs;
+pub use plans::PlanCache;
+use plans::Plans;
 
 /// A computation with named inputs and outputs, which takes arrays of any shapes that fit it.
 ///
@@ -46,10 +56,11 @@ pub struct Program {
 }
 
 struct Shared {
-    source: Arc<Source>,
-    output_names: Arc<[String]>,
+    written: Arc<Written>,
+    inputs: Arc<Names>,
+    outputs: Arc<Names>,
     options: Options,
-    instances: Instances,
+    plans: Plans,
 }
 
 impl Program {
@@ -71,26 +82,48 @@ impl Program {
         Program::new(syntax::parse(name, &syntax::decode(name, content)?)?)
     }
 
-    pub(crate) fn new(source: Source) -> Result<Program> {
-        Program::assemble(Arc::new(source), Options::default())
+    /// The program as bytes that [`load`](Program::load) reads, in this release and in every later one.
+    ///
+    /// They hold its graph, with names and places, and of its options the dtype.
+    ///
+    /// ```
+    /// use gradfuse::{Program, inputs};
+    ///
+    /// let bytes = Program::parse("grad(x**3, x)")?.save();
+    /// let loaded = Program::load("cube.gfg", &bytes)?;
+    /// assert_eq!(loaded.run(inputs! { "x" => 2.0 })?.get::<f64>("out")?, 12.0);
+    /// # Ok::<(), gradfuse::Error>(())
+    /// ```
+    pub fn save(&self) -> Vec<u8> {
+        saved::write(self.source(), self.options().dtype)
     }
 
-    fn assemble(source: Arc<Source>, options: Options) -> Result<Program> {
+    /// Reads the `content` that [`save`](Program::save) gave. An error calls it `name`.
+    ///
+    /// # Errors
+    ///
+    /// If it is no saved program, is damaged, or has the format of a later release.
+    pub fn load(name: &str, content: &[u8]) -> Result<Program> {
+        let (source, dtype) = saved::read(name, content)?;
+        Program::assemble(Arc::new(Written::new(source)), Options { dtype, ..Options::default() })
+    }
+
+    pub(crate) fn new(source: Source) -> Result<Program> {
+        Program::assemble(Arc::new(Written::new(source)), Options::default())
+    }
+
+    fn assemble(written: Arc<Written>, options: Options) -> Result<Program> {
         options.check()?;
-        let output_names = source.outputs.iter().map(|(name, _)| name.clone()).collect();
-        Ok(Program {
-            shared: Arc::new(Shared {
-                source,
-                output_names,
-                options,
-                instances: Instances::default(),
-            }),
-        })
+        let Source { inputs, outputs, .. } = &written.source;
+        let inputs = Names::new("input", inputs.clone());
+        let outputs = Names::new("output", outputs.iter().map(|(name, _)| name.clone()).collect());
+        let plans = Plans::new(options.most_plan_bytes());
+        Ok(Program { shared: Arc::new(Shared { written, inputs, outputs, options, plans }) })
     }
 
     /// The same computation, run in another way. It starts with no plans.
     pub fn with_options(&self, options: Options) -> Result<Program> {
-        Program::assemble(self.shared.source.clone(), options)
+        Program::assemble(self.shared.written.clone(), options)
     }
 
     /// How it is run.
@@ -98,43 +131,42 @@ impl Program {
         &self.shared.options
     }
 
-    /// The same computation with one more output: the last value that was given this name.
-    ///
-    /// ```
-    /// use gradfuse::{Program, inputs};
-    ///
-    /// let program = Program::parse("gx = grad(log(x), x); out = -(gx*gx)")?.showing("gx")?;
-    /// assert_eq!(program.outputs(), ["out", "gx"]);
-    /// assert_eq!(program.run(inputs! { "x" => 2.0 })?.get::<f64>("gx")?, 0.5);
-    /// # Ok::<(), gradfuse::Error>(())
-    /// ```
-    pub fn showing(&self, name: &str) -> Result<Program> {
-        if self.outputs().iter().any(|output| output == name) {
-            return Ok(self.clone());
-        }
-        let mut source = self.source().clone();
-        source.outputs.push((name.to_owned(), source.named(name)?));
-        Program::assemble(Arc::new(source), self.options().clone())
+    /// The counters of its cache of plans, which its clones share.
+    pub fn plan_cache(&self) -> PlanCache {
+        self.shared.plans.counters()
     }
 
-    /// The names of the inputs, in order of first use.
+    /// The names of the inputs, in order of first use unless [`taking`](Program::taking) gave another.
     pub fn inputs(&self) -> &[String] {
-        &self.shared.source.inputs
+        &self.shared.inputs
     }
 
     /// The names of the outputs.
     pub fn outputs(&self) -> &[String] {
-        &self.shared.output_names
+        &self.shared.outputs
+    }
+
+    pub(crate) fn input_position(&self, name: &str) -> Result<usize> {
+        self.shared.inputs.position(name)
     }
 
     pub(crate) fn source(&self) -> &Source {
-        &self.shared.source
+        &self.shared.written.source
+    }
+
+    #[inline]
+    fn call<'a>(
+        &'a self,
+        inputs: Bound<'a, Input<'a>>,
+        outputs: Bound<'a, Output<'a>>,
+    ) -> Call<'a> {
+        Call { inputs, outputs, output_names: &self.shared.outputs }
     }
 
     /// The inputs in the program's order.
     pub(crate) fn bind<'a>(&self, inputs: &'a [(&str, Input<'a>)]) -> Result<Vec<&'a Input<'a>>> {
         let mut order = NameOrder::new();
-        Bound::new("input", self.inputs(), inputs, &mut order)?;
+        self.shared.inputs.bind(inputs, &mut order)?;
         Ok(order.iter().map(|&at| &inputs[at as usize].1).collect())
     }
 
@@ -142,21 +174,21 @@ impl Program {
     pub(crate) fn instance(&self, inputs: &[(&str, Input)]) -> Result<Arc<Instance>> {
         let _mode = StandardFloatMode::enter();
         let mut order = NameOrder::new();
-        let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
-        self.shared.instances.get(self, Call { inputs, outputs: Bound::NONE })
+        let inputs = self.shared.inputs.bind(inputs, &mut order)?;
+        self.shared.plans.get(self, self.call(inputs, Bound::NONE))
     }
 
     /// The flat graph for these inputs with this much care. It is made anew, and not planned.
     pub(crate) fn flat_with(&self, inputs: &[(&str, Input)], care: Care) -> Result<Arc<Flat>> {
         let _mode = StandardFloatMode::enter();
         let mut order = NameOrder::new();
-        let inputs = Bound::new("input", self.inputs(), inputs, &mut order)?;
+        let inputs = self.shared.inputs.bind(inputs, &mut order)?;
         let program = self.with_options(self.options().clone().engine(Engine::Reference))?;
-        Ok(Instance::new(&program, Call { inputs, outputs: Bound::NONE }, care)?.flat)
+        Ok(Instance::new(&program, self.call(inputs, Bound::NONE), care)?.flat().clone())
     }
 
     pub(crate) fn flat(&self, inputs: &[(&str, Input)]) -> Result<(Arc<Flat>, DType)> {
-        self.instance(inputs).map(|instance| (instance.flat.clone(), instance.dtype))
+        self.instance(inputs).map(|instance| (instance.flat().clone(), instance.dtype()))
     }
 }
 

@@ -4,6 +4,9 @@ use gradfuse_jit::Width;
 
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::DType;
+use crate::runtime::{Executor, Threading};
+
+const DEFAULT_PLAN_BYTES: usize = 128 << 20;
 
 /// What evaluates a program. All three start from the same differentiated, simplified graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -66,11 +69,14 @@ pub struct Options {
     /// The width of its vectors.
     pub simd: Simd,
     /// The most threads in one call, the caller among them. It changes no bit of a result.
-    /// The default is the size of the rayon pool that the call is made in, else `RAYON_NUM_THREADS`,
-    /// else the number of cores.
+    /// The default is the size of the executor, else `RAYON_NUM_THREADS`, else the number of cores.
     pub threads: Option<usize>,
     /// The dtype of every call. The default is f32 where there are float arrays and all are f32, else f64.
     pub dtype: Option<DType>,
+    /// The threads that help with a call.
+    pub executor: Executor,
+    /// The most memory that the program's plans may take, by default 128 MB. The newest is kept in any case.
+    pub plan_bytes: Option<usize>,
 }
 
 impl Options {
@@ -96,6 +102,27 @@ impl Options {
     #[must_use]
     pub fn dtype(self, dtype: DType) -> Self {
         Options { dtype: Some(dtype), ..self }
+    }
+
+    /// Sets [`executor`](Options#structfield.executor).
+    #[must_use]
+    pub fn executor(self, executor: Executor) -> Self {
+        Options { executor, ..self }
+    }
+
+    /// Sets [`plan_bytes`](Options#structfield.plan_bytes).
+    #[must_use]
+    pub fn plan_bytes(self, bytes: usize) -> Self {
+        Options { plan_bytes: Some(bytes), ..self }
+    }
+
+    pub(crate) fn most_plan_bytes(&self) -> usize {
+        self.plan_bytes.unwrap_or(DEFAULT_PLAN_BYTES)
+    }
+
+    #[inline]
+    pub(crate) fn threading(&self) -> Threading<'_> {
+        Threading { executor: &self.executor, wanted: self.threads }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

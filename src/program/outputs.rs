@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::binding::{argument, list};
+use super::binding::{argument, unknown};
 use super::instance::Instance;
 use crate::array::{BorrowedOutput, OwnedOutput};
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -42,7 +42,7 @@ impl Outputs {
         let mut leases = SmallVec::new();
         for (position, name) in instance.output_names.iter().enumerate() {
             let shape = instance.output_shape(position);
-            let element = instance.flat.output_element(position);
+            let element = instance.flat().output_element(position);
             let lease = Lease::new(element, shape.iter().product()).ok_or_else(|| {
                 Error::new(
                     ErrorKind::Memory,
@@ -61,12 +61,12 @@ impl Outputs {
 
     /// The dtype of the call. Every output has it, unless the program gives it another type.
     pub fn dtype(&self) -> DType {
-        self.instance.dtype
+        self.instance.dtype()
     }
 
     /// The type of each output, in the order of [`names`](Outputs::names).
     pub fn types(&self) -> &[ElementType] {
-        &self.instance.flat.typing.outputs[self.first..][..self.leases.len()]
+        &self.instance.flat().typing.outputs[self.first..][..self.leases.len()]
     }
 
     /// The names, in the program's order.
@@ -87,13 +87,18 @@ impl Outputs {
         (first..).zip(leases).map(alone)
     }
 
-    pub(crate) fn shape(&self, position: usize) -> &[usize] {
+    /// The shape of an output, even of one that has been taken.
+    pub fn shape(&self, name: &str) -> Result<&[usize]> {
+        Ok(self.shape_at(self.find(name)?))
+    }
+
+    pub(crate) fn shape_at(&self, position: usize) -> &[usize] {
         self.instance.output_shape(self.first + position)
     }
 
     /// The elements of the output at `position` as numbers, unless it has been taken.
     pub(crate) fn numbers(&self, position: usize) -> impl Iterator<Item = f64> {
-        let (element, size) = (self.types()[position], self.shape(position).iter().product());
+        let (element, size) = (self.types()[position], self.shape_at(position).iter().product());
         self.leases[position].iter().flat_map(move |lease| {
             // SAFETY: the lease holds that many initialised elements of that type.
             (0..size).map(move |at| with_element!(element, S => unsafe { *lease.pointer().cast::<S>().add(at) }.to_number()))
@@ -106,7 +111,7 @@ impl Outputs {
     pub fn get<'a, V: BorrowedOutput<'a>>(&'a self, name: &str) -> Result<V> {
         let position = self.position::<V::Element>(name)?;
         let lease = self.leases[position].as_ref().ok_or_else(|| taken(name))?;
-        let shape = self.shape(position);
+        let shape = self.shape_at(position);
         // SAFETY: the lease holds that many initialised elements of that type, and lives as long as `self`.
         let elements =
             unsafe { std::slice::from_raw_parts(lease.pointer().cast(), shape.iter().product()) };
@@ -126,19 +131,20 @@ impl Outputs {
         A::from_elements(elements, lead, shape).ok_or_else(|| misfit::<A>(name, shape))
     }
 
+    fn find(&self, name: &str) -> Result<usize> {
+        let position = self.instance.output_names.find(name);
+        let position = position.and_then(|position| position.checked_sub(self.first));
+        position
+            .filter(|&it| it < self.leases.len())
+            .ok_or_else(|| unknown("output", self.names(), name))
+    }
+
+    /// The position of an output that holds `T`.
     fn position<T: Element>(&self, name: &str) -> Result<usize> {
-        let names = || self.names().iter().map(String::as_str);
-        match names().position(|known_name| known_name == name) {
-            None => {
-                let error = argument(format!("the program has no output `{name}`"));
-                Err(error.help(format!("its outputs are {}", list(names()))).suggest(name, names()))
-            }
-            Some(position) if T::TYPE != self.types()[position] => Err(argument(format!(
-                "the output `{name}` is {}, not {}",
-                self.types()[position],
-                T::TYPE
-            ))),
-            Some(position) => Ok(position),
+        let position = self.find(name)?;
+        match self.types()[position] {
+            element if element == T::TYPE => Ok(position),
+            element => Err(argument(format!("the output `{name}` is {element}, not {}", T::TYPE))),
         }
     }
 }
@@ -158,7 +164,7 @@ fn taken(name: &str) -> Error {
 impl fmt::Debug for Outputs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shapes =
-            self.names().iter().enumerate().map(|(position, name)| (name, self.shape(position)));
+            self.names().iter().enumerate().map(|(position, name)| (name, self.shape_at(position)));
         write!(f, "Outputs of {} ", self.dtype())?;
         f.debug_map().entries(shapes).finish()
     }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::Program;
 use super::binding::argument;
-use super::instance::Call;
+use super::layouts::Call;
 use crate::array::{Reach, find_overlap};
 use crate::diagnostic::Result;
 
@@ -14,7 +14,7 @@ pub type Reaches = SmallVec<[Reach; 8]>;
 /// Refuses foreign outputs that kernels could not write safely. Borrows rule that out for the others.
 pub fn check_raw(
     program: &Program,
-    Call { inputs, outputs }: Call,
+    Call { inputs, outputs, .. }: Call,
     room: &mut Reaches,
 ) -> Result<()> {
     for (name, output) in program.outputs().iter().zip(outputs.iter()) {

@@ -1,4 +1,6 @@
-//! What only the inside of a program shows: how many kernels it compiles.
+//! What only the inside of a program shows: how much of its work it shares.
+
+use std::sync::Arc;
 
 use ndarray::Array2;
 use rustc_hash::FxHashSet;
@@ -37,4 +39,14 @@ fn a_thousand_lengths_share_a_handful_of_kernels() {
         let (distinct, most) = kernels(text);
         assert!(distinct <= 3 * most, "{text}: {distinct} kernels, at most {most} at one length");
     }
+}
+
+#[test]
+fn calls_that_differ_only_in_layout_share_one_differentiated_graph() {
+    let program = Program::parse("grad(sum(tanh(x @ x)), x)").unwrap();
+    let (x, other) = (Array2::<f32>::ones((4, 4)), Array2::<f32>::ones((5, 5)));
+    let [plain, turned, larger] =
+        [x.view(), x.t(), other.view()].map(|x| program.instance(&inputs! { "x" => x }).unwrap());
+    assert!(Arc::ptr_eq(plain.flat(), turned.flat()) && !Arc::ptr_eq(&plain, &turned));
+    assert!(!Arc::ptr_eq(plain.flat(), larger.flat()));
 }

@@ -6,6 +6,7 @@ use gradfuse_jit::Code;
 use gradfuse_jit::ir::Kernel;
 
 use super::clock::{Clock, Clocks, Lap};
+use super::executor::{Crew, Threading};
 use super::frame::{Arrays, Constants, Frame};
 use super::halt::Halt;
 use super::indices::IndexCheck;
@@ -59,10 +60,10 @@ impl Executable {
         self.clocks.get_or_init(|| Clocks { steps: steps(), rest: Clock::default() })
     }
 
-    /// How many threads a call would use.
+    /// The threads that a call would use.
     #[inline]
-    pub fn threads(&self, wanted: Option<usize>) -> usize {
-        if self.is_parallel { threads::count(wanted) } else { 1 }
+    pub fn crew<'a>(&self, threading: Threading<'a>) -> Crew<'a> {
+        threading.crew(self.is_parallel)
     }
 
     /// The bytes of workspace that a call on so many threads needs, their scratch included.
@@ -73,22 +74,21 @@ impl Executable {
 
     /// The code of each of the schedule's kernels, which is compiled at the first call.
     #[inline]
-    pub fn code(&self, threads: Option<usize>) -> Result<&[Arc<Code>]> {
+    pub fn code(&self, threading: Threading) -> Result<&[Arc<Code>]> {
         match self.code.get() {
             Some(code) => Ok(code),
-            None => self.compile(threads).map(|code| &**self.code.get_or_init(|| code)),
+            None => self.compile(threading).map(|code| &**self.code.get_or_init(|| code)),
         }
     }
 
-    fn compile(&self, threads: Option<usize>) -> Result<Vec<Arc<Code>>> {
+    fn compile(&self, threading: Threading) -> Result<Vec<Arc<Code>>> {
         let jobs: Vec<(&Kernel, OnceLock<Result<Arc<Code>>>)> =
             self.schedule.kernels().map(|bound| (&bound.kernel, OnceLock::new())).collect();
         let instructions: usize = jobs.iter().map(|(kernel, _)| kernel.body.len()).sum();
-        let threads =
-            if instructions >= PARALLEL_COMPILATION { threads::count(threads) } else { 1 };
+        let crew = threading.crew(instructions >= PARALLEL_COMPILATION);
         let batches: Vec<_> = jobs.chunks(jobs.len().div_ceil(MOST_BATCHES).max(1)).collect();
         let halt = Halt::new();
-        threads::for_each(batches.len(), threads, &halt, &|batch, thread| {
+        threads::for_each(batches.len(), crew, &halt, &|batch, thread| {
             for (kernel, code) in batches[batch] {
                 if halt.is_due_after(thread, usize::MAX) {
                     return;
@@ -102,7 +102,7 @@ impl Executable {
 
     /// # Safety
     /// The arrays have the layouts that the schedule was made for, and no output overlaps another array.
-    /// The workspace starts on a cache line and has room for `self.workspace(threads)` bytes. `code`
+    /// The workspace starts on a cache line and has room for `self.workspace(crew.size)` bytes. `code`
     /// is this executable's own.
     #[inline]
     pub unsafe fn run(
@@ -110,24 +110,24 @@ impl Executable {
         source: &Source,
         mut code: &[Arc<Code>],
         arrays: Arrays,
-        threads: usize,
+        crew: Crew,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the arrays, and the constants are those of the plan.
         let frame = &unsafe { Frame::new(&self.schedule, arrays, &self.constants, source) };
         let clocks = self.clocks.get();
         let copying = clocks.map(|clocks| Lap::new(&clocks.rest));
         for copy in &self.schedule.indices {
-            IndexCheck { copy, flat: &self.flat, frame }.run(threads)?;
+            IndexCheck { copy, flat: &self.flat, frame }.run(crew)?;
         }
         for conversion in &self.schedule.conversions {
-            convert_input(conversion, frame, threads)?;
+            convert_input(conversion, frame, crew)?;
         }
         drop(copying);
         for (position, group) in self.schedule.groups.iter().enumerate() {
             let clocks = clocks.map(|clocks| (&*clocks.steps[position], &clocks.rest));
             match group.vectors.dtype {
-                DType::F32 => run_group::<f32>(group, code, clocks, frame, threads)?,
-                DType::F64 => run_group::<f64>(group, code, clocks, frame, threads)?,
+                DType::F32 => run_group::<f32>(group, code, clocks, frame, crew)?,
+                DType::F64 => run_group::<f64>(group, code, clocks, frame, crew)?,
             }
             code = &code[group.steps.iter().map(|step| step.kernels().len()).sum()..];
         }
@@ -135,9 +135,9 @@ impl Executable {
     }
 }
 
-fn convert_input(conversion: &Conversion, frame: &Frame, threads: usize) -> Result<()> {
+fn convert_input(conversion: &Conversion, frame: &Frame, crew: Crew) -> Result<()> {
     let &Conversion { reading, element, ref walk, to } = conversion;
-    threads::for_each_copy_chunk(walk.size(), threads, &frame.halt, &|positions| {
+    threads::for_each_copy_chunk(walk.size(), crew, &frame.halt, &|positions| {
         let (from, offset) = (frame.input(reading.input), to.offset as usize);
         // SAFETY: the walk was made from this input's layout, the workspace has room for it, and no other
         // chunk has these positions.
@@ -160,13 +160,13 @@ fn run_group<T: Real>(
     code: &[Arc<Code>],
     clocks: Option<(&[Clock], &Clock)>,
     frame: &Frame,
-    threads: usize,
+    crew: Crew,
 ) -> Result<()> {
-    group::run::<T>(group, code, clocks.map_or(&[], |(steps, _)| steps), frame, threads);
+    group::run::<T>(group, code, clocks.map_or(&[], |(steps, _)| steps), frame, crew);
     frame.halt.outcome()?;
     let _combining = clocks.map(|(_, rest)| Lap::new(rest));
     for shared in &group.shared {
-        group::combine::<T>(shared, frame, group.cuts.chunks(), threads);
+        group::combine::<T>(shared, frame, group.cuts.chunks(), crew);
     }
     frame.halt.outcome()
 }

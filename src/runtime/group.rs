@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gradfuse_jit::Code;
 
 use super::clock::{Clock, Lap};
+use super::executor::Crew;
 use super::frame::{Block, Frame};
 use super::grid::{GridMut, Lattice, Size};
 use super::halt::CALLER;
@@ -13,7 +14,7 @@ use super::{matmul, routine, sweep, threads};
 use crate::element::Real;
 use crate::schedule::{ScheduledGroup, ScheduledStep, SharedResult, copy_chunks};
 
-/// `code` starts with that of the group's kernels, and the frame has scratch for `threads`. Each step
+/// `code` starts with that of the group's kernels, and the frame has scratch for the `crew`. Each step
 /// has a clock, or none has. The shared results are left to [`combine`].
 #[inline]
 pub fn run<T: Real>(
@@ -21,7 +22,7 @@ pub fn run<T: Real>(
     code: &[Arc<Code>],
     clocks: &[Clock],
     frame: &Frame,
-    threads: usize,
+    crew: Crew,
 ) {
     let run_chunk = |chunk: usize, thread: usize| {
         let start = chunk * group.cuts.chunk_rows;
@@ -34,7 +35,7 @@ pub fn run<T: Real>(
     if group.cuts.chunk_rows == group.cuts.rows {
         return run_chunk(0, CALLER);
     }
-    threads::for_each(group.cuts.chunks(), threads, &frame.halt, &run_chunk);
+    threads::for_each(group.cuts.chunks(), crew, &frame.halt, &run_chunk);
 }
 
 /// Moves `block`, which starts with no rows, along its chunk.
@@ -72,9 +73,9 @@ fn chunk_copy<T: Real>(shared: &SharedResult, block: &Block<T>) -> GridMut<T> {
 }
 
 /// Once every chunk has ended, folds their copies into the first, pairwise and always in one order.
-pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame, chunks: usize, threads: usize) {
+pub fn combine<T: Real>(shared: &SharedResult, frame: &Frame, chunks: usize, crew: Crew) {
     let pieces = copy_chunks(shared.size.saturating_mul(chunks - 1));
-    threads::for_each(pieces, threads, &frame.halt, &|piece, thread| {
+    threads::for_each(pieces, crew, &frame.halt, &|piece, thread| {
         let length = shared.size.div_ceil(pieces);
         let start = shared.size.min(piece * length);
         let size = Size { rows: 1, columns: length.min(shared.size - start) };

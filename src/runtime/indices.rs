@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::executor::Crew;
 use super::frame::Frame;
 use super::threads;
 use super::vectors::vectorised;
@@ -22,9 +23,9 @@ pub struct IndexCheck<'a> {
 }
 
 impl IndexCheck<'_> {
-    pub fn run(&self, threads: usize) -> Result<()> {
+    pub fn run(&self, crew: Crew) -> Result<()> {
         let failed = AtomicBool::new(false);
-        threads::for_each_copy_chunk(self.copy.size, threads, &self.frame.halt, &|positions| {
+        threads::for_each_copy_chunk(self.copy.size, crew, &self.frame.halt, &|positions| {
             let failed = &failed;
             vectorised(
                 #[inline(always)]

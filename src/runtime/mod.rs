@@ -10,7 +10,9 @@ mod cache;
 mod chains;
 mod clock;
 mod convert;
+mod detour;
 mod executable;
+mod executor;
 mod frame;
 mod grid;
 mod group;
@@ -34,7 +36,9 @@ mod unpacked;
 mod vectors;
 
 pub use clock::Clock;
+pub use detour::Detours;
 pub use executable::Executable;
+pub use executor::{Executor, Threading};
 pub use frame::Arrays;
 pub use pool::Lease;
 

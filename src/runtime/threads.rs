@@ -1,17 +1,18 @@
-//! Shares the chunks of a call between the calling thread and rayon's workers.
+//! Shares the chunks of a call between the calling thread and the workers of an executor.
 //!
-//! The caller starts at once, and waits only for chunks that a worker has begun. So a pool that is
+//! The caller starts at once, and waits only for chunks that a worker has begun. So a rayon pool that is
 //! asleep, or busy with other calls, delays nothing.
 
-use std::num::NonZero;
+use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::executor::{Crew, Kind, Team};
 use super::halt::{CALLER, Halt};
 use crate::diagnostic::Result;
 use crate::float_mode::StandardFloatMode;
@@ -23,45 +24,33 @@ const POLLING: Duration = Duration::from_millis(2);
 /// with long tasks they would otherwise pile up, each with the memory of a call that has long ended.
 const MOST_QUEUED: usize = 4 * MOST_CHUNKS;
 
-/// How many threads a call uses, the caller among them.
-pub fn count(wanted: Option<usize>) -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| {
-        let chosen = std::env::var("RAYON_NUM_THREADS").ok().and_then(|text| text.parse().ok());
-        chosen.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
-    });
-    let available = || {
-        if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { *CORES }
-    };
-    wanted.unwrap_or_else(available).min(MOST_CHUNKS)
-}
-
 /// Takes the number of a chunk and that of the thread, which is below the count of threads.
 type ChunkWork<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
 /// Calls `work` once for each of the `chunks`, of which there are at most 65,535. Once the call is to
 /// `halt`, the rest are passed over.
 #[inline]
-pub fn for_each(chunks: usize, threads: usize, halt: &Halt, work: &ChunkWork) {
+pub fn for_each(chunks: usize, crew: Crew, halt: &Halt, work: &ChunkWork) {
     let work = |chunk: usize, thread: usize| {
         if !halt.is_due() {
             work(chunk, thread);
         }
     };
-    match threads.min(chunks) {
+    match crew.size.min(chunks) {
         0 | 1 => (0..chunks).for_each(|chunk| work(chunk, CALLER)),
-        threads => share(chunks, threads, halt, &work),
+        size => share(chunks, Crew { size, ..crew }, halt, &work),
     }
 }
 
 /// Calls `work` with the positions of each chunk of a copy of `size` elements.
 pub fn for_each_copy_chunk(
     size: usize,
-    threads: usize,
+    crew: Crew,
     halt: &Halt,
     work: &(dyn Fn(Range<usize>) + Sync),
 ) -> Result<()> {
     let chunks = copy_chunks(size);
-    for_each(chunks, threads, halt, &|chunk, thread| {
+    for_each(chunks, crew, halt, &|chunk, thread| {
         let length = size.div_ceil(chunks);
         work(chunk * length..size.min((chunk + 1) * length));
         halt.is_due_after(thread, length);
@@ -69,7 +58,7 @@ pub fn for_each_copy_chunk(
     halt.outcome()
 }
 
-fn share(chunks: usize, threads: usize, halt: &Halt, work: &ChunkWork) {
+fn share(chunks: usize, crew: Crew, halt: &Halt, work: &ChunkWork) {
     // SAFETY: the job calls `work` only for a chunk that it has claimed, and this function does not
     // return, or unwind, before every chunk is done.
     let work =
@@ -78,21 +67,39 @@ fn share(chunks: usize, threads: usize, halt: &Halt, work: &ChunkWork) {
     let unfinished = AtomicU32::new(chunks as u32);
     let job =
         Arc::new(SharedCall { work, unclaimed, unfinished, panicked: AtomicBool::new(false) });
-    ask_for_helpers(&job, threads);
-    job.take_part(CALLER);
-    // Asking whether to stop runs the user's code, which may panic while workers still use `work`.
-    let mut panic = None;
-    job.wait(|| match catch_unwind(AssertUnwindSafe(|| halt.is_due_after(CALLER, usize::MAX))) {
-        Ok(_) => {}
-        Err(cause) => panic = Some(cause),
-    });
-    if let Some(cause) = panic {
+    let panic = Mutex::new(None);
+    let lead = || {
+        if let Some(cause) = job.lead(halt) {
+            *panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause);
+        }
+    };
+    match &crew.executor.0 {
+        Kind::Team(team) => run_on_team(team, crew.size, &job, &lead),
+        kind @ (Kind::Nearest | Kind::GlobalRayon) => ask_for_helpers(&job, crew.size, kind),
+    }
+    lead();
+    if let Some(cause) = panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
         std::panic::resume_unwind(cause);
     }
     assert!(!job.panicked.load(Ordering::Relaxed), "a chunk panicked");
 }
 
-fn ask_for_helpers(job: &Arc<SharedCall>, threads: usize) {
+/// Numbers the threads as they come, so that none shares scratch, however often the team calls its task.
+fn run_on_team(team: &Team, threads: usize, job: &SharedCall, lead: &(dyn Fn() + Sync)) {
+    let caller = std::thread::current().id();
+    let (has_led, next) = (AtomicBool::new(false), AtomicUsize::new(CALLER + 1));
+    (team.run)(threads, &|| {
+        if std::thread::current().id() == caller && !has_led.swap(true, Ordering::Relaxed) {
+            return lead();
+        }
+        let thread = next.fetch_add(1, Ordering::Relaxed);
+        if thread < threads {
+            job.take_part(thread);
+        }
+    });
+}
+
+fn ask_for_helpers(job: &Arc<SharedCall>, threads: usize, kind: &Kind) {
     thread_local! {
         static QUEUED: Arc<AtomicUsize> = Arc::default();
     }
@@ -108,7 +115,7 @@ fn ask_for_helpers(job: &Arc<SharedCall>, threads: usize) {
             job.take_part(thread);
         }
     });
-    if rayon::current_thread_index().is_some() {
+    if *kind == Kind::GlobalRayon || rayon::current_thread_index().is_some() {
         helpers.for_each(rayon::spawn);
     } else if let Some(pool) = own_pool(threads - 1) {
         helpers.for_each(|helper| pool.spawn(helper));
@@ -151,6 +158,18 @@ impl SharedCall {
             }
             self.unfinished.fetch_sub(1, Ordering::Release);
         }
+    }
+
+    /// The caller's part. Asking whether to stop runs the user's code, which may panic while workers still use
+    /// `work`. Such a panic is given back once they are done.
+    fn lead(&self, halt: &Halt) -> Option<Box<dyn Any + Send>> {
+        self.take_part(CALLER);
+        let mut panic = None;
+        self.wait(|| {
+            let asked = catch_unwind(AssertUnwindSafe(|| halt.is_due_after(CALLER, usize::MAX)));
+            panic = asked.err().or(panic.take());
+        });
+        panic
     }
 
     /// Waits for the chunks that workers have begun, and calls `meanwhile` if that takes long.

@@ -8,6 +8,7 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::ElementType;
 use crate::flat::{Flat, Id, Leaf, Move, Op, Reading, Typing};
 use crate::fusion::{Fusing, Given, IndexArray, Request};
+use crate::lower::InputType;
 use crate::shape::{self, Shape, Strides};
 
 /// The most chunks that the copy of one array is cut into.
@@ -23,6 +24,8 @@ pub struct InputLayout {
     pub shape: Shape,
     pub strides: Strides,
     pub is_misaligned: bool,
+    /// The output whose array it is, if any.
+    pub replaced_by: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -32,6 +35,8 @@ pub struct OutputLayout {
     pub strides: Strides,
     /// It starts on a cache line.
     pub is_aligned: bool,
+    /// It is written straight over the inputs that it replaces.
+    pub is_in_place: bool,
 }
 
 /// The arrays of a call, in the program's order.
@@ -54,7 +59,8 @@ impl Layouts<'_> {
 
     /// The shape of the copy that is made for this reading of an input, if it needs one.
     pub(super) fn copied(&self, reading: Reading) -> Option<Shape> {
-        let InputLayout { element, shape, strides, is_misaligned } = &self.inputs[reading.input];
+        let InputLayout { element, shape, strides, is_misaligned, .. } =
+            &self.inputs[reading.input];
         let distinct = |(&extent, &stride): (&usize, &isize)| if stride == 0 { 1 } else { extent };
         let distinct: Shape = shape.iter().zip(strides).map(distinct).collect();
         let is_widened = element.is_half() || (element.is_float() && reading.is_wide);
@@ -74,11 +80,17 @@ impl Layouts<'_> {
     }
 }
 
+impl InputLayout {
+    pub fn input_type(&self) -> InputType {
+        InputType { element: self.element, shape: self.shape.clone() }
+    }
+}
+
 impl OutputLayout {
     /// The layout of an output that the call allocates itself.
     pub fn fresh(element: ElementType, shape: &[usize]) -> OutputLayout {
         let strides = shape::standard_strides(shape);
-        OutputLayout { element, shape: shape.into(), strides, is_aligned: true }
+        OutputLayout { element, shape: shape.into(), strides, is_aligned: true, is_in_place: false }
     }
 }
 

@@ -72,6 +72,11 @@ pub fn split(
     (kernels, carriers.count)
 }
 
+/// Whether an expression takes more than one kernel.
+pub fn is_split(expression: &Expression, float: ir::Float) -> bool {
+    owners(expression, float).last().is_some_and(|&last| last > 0)
+}
+
 /// The last kernel that needs each instruction's value.
 fn last_users(expression: &Expression, owners: &[usize]) -> Vec<usize> {
     let mut last_users = owners.to_vec();

@@ -47,6 +47,8 @@ pub struct WritePath {
     pub size: usize,
     /// Its buffer is aligned, large, and not read again.
     pub may_bypass_cache: bool,
+    /// A read of the sweep may have the very same elements.
+    pub is_in_place: bool,
 }
 
 impl WritePath {

@@ -15,6 +15,7 @@ mod locals;
 mod loops;
 mod memory;
 mod path;
+mod replacing;
 mod scheduler;
 mod sweep;
 mod tiler;
@@ -33,13 +34,14 @@ pub use chunks::{Cuts, MOST_CHUNKS, Vectors, instructions};
 pub use kernels::{BoundKernel, Slot};
 pub use memory::{ALIGNMENT, Address, Base};
 pub use path::Path;
+pub use replacing::written_too_early;
 pub use sweep::{DirectOperand, MOST_COLUMNS, Route, Staging, TileRead, TileWrite, TiledSweep};
 
 pub fn schedule(flat: &Flat, plan: &Plan, layouts: &Layouts, width: Width) -> Result<Schedule> {
-    let mut scheduler = scheduler::Scheduler::new(flat, plan, width);
-    let conversions = scheduler.place_arrays(layouts);
-    let indices = scheduler.place_indices(layouts)?;
-    scheduler.choose_bypasses(layouts);
+    let mut scheduler = scheduler::Scheduler::new(flat, plan, layouts, width);
+    let conversions = scheduler.place_arrays();
+    let indices = scheduler.place_indices()?;
+    scheduler.choose_bypasses();
     let groups = scheduler.groups()?;
     let workspace = scheduler.workspace.bytes();
     let scratch = memory::Workspace::pitch(scheduler.scratch);

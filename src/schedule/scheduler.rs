@@ -11,7 +11,9 @@ use super::loops::{Loops, Split, Workload, WritePath};
 use super::memory::{Address, Arena, Base, Partials, Placed, PlacedIndices, Workspace};
 use super::path::Path;
 use super::tiler::Tiler;
-use super::{GridPath, Matmul, RoutineCall, ScheduledGroup, ScheduledStep, SharedResult, cutting};
+use super::{
+    GridPath, Matmul, RoutineCall, ScheduledGroup, ScheduledStep, SharedResult, cutting, kernels,
+};
 use crate::array::Walk;
 use crate::cancel;
 use crate::costs::tiles::BYPASS_BYTES;
@@ -26,6 +28,7 @@ use crate::shape;
 pub struct Scheduler<'a> {
     flat: &'a Flat,
     plan: &'a Plan,
+    layouts: &'a Layouts<'a>,
     /// Those of the group that is being scheduled.
     vectors: Vectors,
     is_read: Vec<bool>,
@@ -51,10 +54,11 @@ struct GroupMemory {
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(flat: &'a Flat, plan: &'a Plan, width: Width) -> Self {
+    pub fn new(flat: &'a Flat, plan: &'a Plan, layouts: &'a Layouts, width: Width) -> Self {
         Scheduler {
             flat,
             plan,
+            layouts,
             vectors: Vectors::new(flat.typing.float, width),
             is_read: plan.storages_read(),
             uses_by_results: flat.uses_by(flat.results()),
@@ -67,17 +71,15 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Places the inputs, outputs and constants. An input that kernels cannot read in place is copied.
-    pub fn place_arrays(&mut self, layouts: &Layouts) -> Vec<Conversion> {
+    pub fn place_arrays(&mut self) -> Vec<Conversion> {
         let mut conversions = Vec::new();
         for (position, &storage) in self.plan.storages.iter().enumerate() {
             let start_of = |base, element| Some(Address::new(base, element, 0));
             let address = match storage {
                 Storage::Input(_) if !self.is_read[position] => None,
-                Storage::Input(reading) => {
-                    Some(self.place_input(reading, layouts, &mut conversions))
-                }
+                Storage::Input(reading) => Some(self.place_input(reading, &mut conversions)),
                 Storage::Output(output) => {
-                    start_of(Base::Output(output), layouts.outputs[output].element)
+                    start_of(Base::Output(output), self.layouts.outputs[output].element)
                 }
                 Storage::Constants => start_of(Base::Constants, ElementType::F64),
                 Storage::Positions(_) => start_of(Base::Positions, ElementType::U8),
@@ -88,12 +90,8 @@ impl<'a> Scheduler<'a> {
         conversions
     }
 
-    fn place_input(
-        &mut self,
-        reading: Reading,
-        layouts: &Layouts,
-        conversions: &mut Vec<Conversion>,
-    ) -> Address {
+    fn place_input(&mut self, reading: Reading, conversions: &mut Vec<Conversion>) -> Address {
+        let layouts = self.layouts;
         let layout = &layouts.inputs[reading.input];
         let Some(distinct) = layouts.copied(reading) else {
             return Address::new(Base::Input(reading.input), layout.element, 0);
@@ -105,7 +103,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Places each array of indices from the start of the call, and gives the copies of those that are inputs.
-    pub fn place_indices(&mut self, layouts: &Layouts) -> Result<Vec<IndexCopy>> {
+    pub fn place_indices(&mut self) -> Result<Vec<IndexCopy>> {
         let mut copies = Vec::new();
         for array in &self.plan.indices {
             let node = &self.flat[array.node];
@@ -115,14 +113,15 @@ impl<'a> Scheduler<'a> {
             let strides = shape::standard_strides(&node.shape);
             self.indices.push(PlacedIndices { start, strides, extent: array.extent });
             if array.is_given {
-                copies.push(IndexCopy::new(self.flat, array, layouts.inputs, start)?);
+                copies.push(IndexCopy::new(self.flat, array, self.layouts.inputs, start)?);
             }
         }
         Ok(copies)
     }
 
     /// Lets large outputs that nothing reads again be written past the cache.
-    pub fn choose_bypasses(&mut self, layouts: &Layouts) {
+    pub fn choose_bypasses(&mut self) {
+        let layouts = self.layouts;
         let bytes = |output: &OutputLayout| {
             output
                 .shape
@@ -220,13 +219,15 @@ impl<'a> Scheduler<'a> {
         let write = |Destination { access, fold }: &Destination| {
             let placed = self.placed(access.buffer, locals);
             let node = self.plan[access.buffer].node;
+            let storage = self.plan[access.buffer].storage.0;
             let serves_alarm = node.is_some_and(|id| self.uses_by_results[id.index()] == 0);
             WritePath {
                 path: Path::new(access, &placed, step, &self.indices),
                 fold: *fold,
                 is_alarm: serves_alarm && placed.size == 1 && access.index.is_none(),
                 size: placed.size,
-                may_bypass_cache: self.may_bypass[self.plan[access.buffer].storage.0],
+                may_bypass_cache: self.may_bypass[storage],
+                is_in_place: matches!(self.plan.storages[storage], Storage::Output(output) if self.layouts.outputs[output].is_in_place),
             }
         };
         let mut loops = Loops {
@@ -278,7 +279,8 @@ impl<'a> Scheduler<'a> {
         cancel::after_nodes(step.accesses().count())?;
         Ok(match &step.work {
             Work::Sweep(expression) => {
-                let tiler = Tiler { loops: &loops, cuts, vectors: self.vectors };
+                let is_split = kernels::is_split(expression, self.vectors.float);
+                let tiler = Tiler { loops: &loops, cuts, vectors: self.vectors, is_split };
                 let scratch_start = memory.locals.size;
                 let reserve = &mut |size, copies| self.reserve(size, copies, memory);
                 let sweep = tiler.tile(expression, scratch_start, reserve);

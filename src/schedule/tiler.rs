@@ -36,6 +36,8 @@ pub struct Tiler<'a> {
     pub loops: &'a Loops,
     pub cuts: Cuts,
     pub vectors: Vectors,
+    /// Several kernels run in turn on each tile.
+    pub is_split: bool,
 }
 
 /// Whether the elements of a tile differ from row to row, and from column to column.
@@ -67,16 +69,18 @@ impl Tiler<'_> {
         let write_bundles =
             self.bundles(stores.map(|(slot, write)| (slot, &write.path)), &mut scratch);
         let read = |(read, path): (usize, &Path)| {
-            let staging = self.staging(Slot::Read(read), path, &mut scratch);
+            let staging =
+                self.is_staged(path).then(|| scratch.tile(Slot::Read(read), self.variation(path)));
             TileRead { path: path.clone(), staging }
         };
         let reads: Vec<TileRead> = reads.iter().enumerate().map(read).collect();
         let write = |(position, write): (usize, &WritePath)| {
             let route = match write.fold {
                 Some(fold) => self.fold_route(write, fold, &axes, &mut scratch, reserve),
-                None => self
-                    .staging(Slot::Write(position), &write.path, &mut scratch)
-                    .map_or(Route::Direct, Route::Spread),
+                None if self.is_spread(write) => {
+                    Route::Spread(scratch.tile(Slot::Write(position), FULL))
+                }
+                None => Route::Direct,
             };
             TileWrite { path: write.path.clone(), route }
         };
@@ -176,11 +180,9 @@ impl Tiler<'_> {
             && path.strides[self.loops.tile_axes().columns] == 1
     }
 
-    /// The tile that a read or a store goes through, if it needs one.
-    fn staging(&self, slot: Slot, path: &Path, scratch: &mut SweepScratch) -> Option<Staging> {
-        let variation = if let Slot::Read(_) = slot { self.variation(path) } else { FULL };
-        let bundled = scratch.bundled.get(&slot).copied();
-        bundled.or_else(|| self.is_staged(path).then(|| scratch.staging(variation)))
+    /// Whether a store goes through a tile. One in place must, if a later kernel could need the old elements.
+    fn is_spread(&self, WritePath { path, is_in_place, .. }: &WritePath) -> bool {
+        self.is_staged(path) || (*is_in_place && (self.is_split || path.is_foreign))
     }
 
     /// Finds the bundles among these operands, and gives their members tiles of scratch.
@@ -205,10 +207,10 @@ impl Tiler<'_> {
             _ if path.index.is_some() => Sink::Store,
             Some(fold) if path.strides[columns] == 0 => Sink::FoldRow(fold),
             Some(fold) if path.strides[rows] == 0 => Sink::Accumulate(fold),
-            None if path.is_foreign && !self.is_staged(path) => Sink::Brain,
-            None if write.may_bypass_cache && !path.is_foreign && self.has_aligned_rows(path) => {
-                Sink::Stream
-            }
+            None if self.is_spread(write) => Sink::Store,
+            None if write.is_in_place => Sink::Replace,
+            None if path.is_foreign => Sink::Brain,
+            None if write.may_bypass_cache && self.has_aligned_rows(path) => Sink::Stream,
             Some(_) | None => Sink::Store,
         }
     }
@@ -227,7 +229,6 @@ impl Tiler<'_> {
         let mut windows = self.loops.paths().flat_map(|path| &path.windows);
         let outer = path.strides[..along].iter().copied();
         path.strides[columns] == 1
-            && !(self.loops.is_joined && self.is_staged(path))
             && windows.all(|window| window.axis != columns)
             && outer.chain(starts).chain([path.address.offset + path.offset]).all(is_aligned)
     }
@@ -284,8 +285,8 @@ impl Tiler<'_> {
             match self.sink(write) {
                 Sink::FoldRow(_) => width = width.min(TILE_TERMS * self.vectors.lanes),
                 Sink::Accumulate(_) => width = width.min(ACCUMULATED_COLUMNS),
-                Sink::Store | Sink::Stream | Sink::Brain => {
-                    full_tiles += usize::from(write.fold.is_some() || self.is_staged(&write.path))
+                Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain => {
+                    full_tiles += usize::from(write.fold.is_some() || self.is_spread(write))
                 }
             }
             if write.fold.is_some() {
@@ -391,6 +392,11 @@ impl SweepScratch {
             self.bundled.insert(slot, staging);
         }
         Bundle { slots, spacing }
+    }
+
+    /// The tile that a read or a store goes through, which may be one of a bundle.
+    fn tile(&mut self, slot: Slot, variation: Variation) -> Staging {
+        self.bundled.get(&slot).copied().unwrap_or_else(|| self.staging(variation))
     }
 
     fn allocate(&mut self, elements: usize) -> usize {

@@ -104,7 +104,7 @@ fn instead_of(text: &str) -> Option<&'static str> {
 
 /// The tokens of the text. The last one is `End`.
 pub fn tokens(file: File<'_>) -> Result<Vec<Token>> {
-    let content = file.0.content.as_str();
+    let content = file.text.content.as_str();
     let mut tokens = Vec::new();
     let mut open = Vec::<Token>::new();
     let mut rest = skip_blanks(content);

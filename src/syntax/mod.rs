@@ -5,6 +5,7 @@
 mod arguments;
 mod arrays;
 mod builtin;
+mod by_name;
 mod code;
 mod encoding;
 mod evaluate;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Text};
 use crate::float_mode::StandardFloatMode;
 use crate::graph::{Draft, NodeId, Source};
+pub use by_name::{Literal, call};
 pub use encoding::decode;
 
 /// The graph of a whole program. Diagnostics call the text `name`.
@@ -45,7 +47,7 @@ pub fn parse_into(
     // Reading a decimal literal rounds.
     let _mode = StandardFloatMode::enter();
     let text = Text::new(name, text.strip_prefix('\u{feff}').unwrap_or(text));
-    let file = File(&text);
+    let file = File { text: &text, place: None };
     let tokens = lexer::tokens(file)?;
     let code = parser::parse(file, tokens, bound.iter().map(|&(name, _)| name))?;
     evaluate::run(file, &code, draft, bound.iter().map(|&(_, node)| node))
@@ -60,15 +62,19 @@ struct Span {
 
 /// The text that is being read.
 #[derive(Clone, Copy)]
-struct File<'t>(&'t Arc<Text>);
+struct File<'t> {
+    text: &'t Arc<Text>,
+    /// What stands for every span, if the text is none of the user's.
+    place: Option<&'t Place>,
+}
 
 impl<'t> File<'t> {
     fn text(self, span: Span) -> &'t str {
-        &self.0.content[span.start..span.end]
+        &self.text.content[span.start..span.end]
     }
 
     fn place(self, span: Span) -> Place {
-        Place::Text(self.0.clone(), span.start..span.end)
+        self.place.cloned().unwrap_or_else(|| Place::Text(self.text.clone(), span.start..span.end))
     }
 
     fn error(self, span: Span, message: impl Into<String>) -> Error {

@@ -377,7 +377,7 @@ impl<'t> Parser<'t> {
     }
 
     fn indentation(&self, span: Span) -> usize {
-        let blanks = self.file.0.before(span.start).chars().take_while(|c| c.is_whitespace());
+        let blanks = self.file.text.before(span.start).chars().take_while(|c| c.is_whitespace());
         blanks.fold(0, |width, blank| if blank == '\t' { width / 8 * 8 + 8 } else { width + 1 })
     }
 }

@@ -6,6 +6,7 @@
 mod common;
 
 mod arrays;
+mod composing;
 mod dtypes;
 mod edges;
 mod faults;
@@ -13,6 +14,7 @@ mod generator;
 mod gradients;
 mod growth;
 mod ieee;
+mod in_place;
 mod independence;
 mod indexing;
 mod kinks;

@@ -76,3 +76,16 @@ fn naming_the_arrays_of_a_call_allocates_nothing() {
     assert_eq!(allocations(|| call(3.0)), 0);
     assert!(y.iter().all(|&y: &f64| y == 7.0));
 }
+
+#[test]
+fn an_update_in_place_allocates_nothing() {
+    let text = "a = w - g; b = v[::-1]; return a, b";
+    let mut prepared = Program::parse(text).unwrap().prepare();
+    let (mut w, mut v) = ([1.0, 2.0], [3.0, 4.0]);
+    let given = [Input::from_output("a"), 0.5.into(), Input::from_output("b")];
+    let mut call =
+        || prepared.run_by_position(&given, &mut [(&mut w).into(), (&mut v).into()]).unwrap();
+    call();
+    assert_eq!(allocations(call), 0);
+    assert_eq!((w, v), ([0.0, 1.0], [3.0, 4.0]));
+}

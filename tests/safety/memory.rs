@@ -3,7 +3,7 @@
 use std::sync::Barrier;
 use std::sync::atomic::Ordering;
 
-use gradfuse::{Engine, ErrorKind, Options, Program, clear_caches, inputs, outputs};
+use gradfuse::{Engine, ErrorKind, Input, Options, Program, clear_caches, inputs, outputs};
 use ndarray::{Array1, Array2, arr0};
 
 use crate::heap::LIVE_BYTES;
@@ -72,9 +72,59 @@ fn memory_stays_flat_over_many_programs() {
 fn memory_stays_flat_over_many_lengths_through_one_program() {
     alone(|| {
         // Each length up to 100,000 comes once, with long and short ones mixed.
-        let program = Numbered::new(12_345);
+        let mut program = Numbered::new(12_345);
+        // The first steps fill a cache of this size.
+        program.program =
+            program.program.with_options(Options::default().plan_bytes(MEGABYTE)).unwrap();
         let step = |number: usize| program.check(number * 61_803 % 100_000);
         assert_flat(size(300, 5000), size(1500, 100_000), 32 * MEGABYTE, step);
+    });
+}
+
+#[test]
+fn the_cache_of_plans_knows_roughly_what_it_holds() {
+    alone(|| {
+        let table = format!("x * array([{}])[:16]", "0.5, ".repeat(5000));
+        let layers = format!("h = x\n{}grad(sum(h), x)", "h = softmax(h @ x[:16]) + h\n".repeat(8));
+        for text in [
+            "x + 1",
+            "grad(tanh(x), x, order=8)",
+            "hessian(norm(x, axis=1), x, batch=1)",
+            &table,
+            &layers,
+        ] {
+            let program = Program::parse(text).unwrap();
+            let before = LIVE_BYTES.load(Ordering::Relaxed);
+            for rows in 100..150 {
+                program.describe([("x", Input::placeholder::<f32>(&[rows, 16]))]).unwrap();
+            }
+            let ratio = program.plan_cache().bytes as f64
+                / (LIVE_BYTES.load(Ordering::Relaxed) - before) as f64;
+            eprintln!("the estimate is {ratio:.2} times the heap");
+            assert!((0.7..1.7).contains(&ratio), "{ratio} for {text}");
+        }
+    });
+}
+
+#[test]
+fn an_optimiser_step_in_place_takes_no_temporary() {
+    alone(|| {
+        let text = "g = g / maximum(1, norm(g)); m = 0.9 * m + 0.1 * g; v = 0.99 * v + 0.01 * g * g; t += 1
+            w -= 0.1 * m / (1 - 0.9**t) / (sqrt(v) + 1e-8) + 0.01 * w; return w, m, v, t";
+        for program in at_each_width(text, Options::default()) {
+            let [mut w, mut m, mut v, g] = [1.0; 4].map(|x| Array1::<f32>::from_elem(MEGABYTE, x));
+            let (mut t, mut step) = (0f32, program.prepare());
+            let held = ["w", "m", "v", "t"].map(|name| (name, Input::from_output(name)));
+            let inputs = [&held[..], &inputs! { "g" => &g }].concat();
+            let before = LIVE_BYTES.load(Ordering::Relaxed);
+            step.run(
+                inputs,
+                outputs! { "w" => &mut w, "m" => &mut m, "v" => &mut v, "t" => &mut t },
+            )
+            .unwrap();
+            assert!(LIVE_BYTES.load(Ordering::Relaxed) < before + MEGABYTE);
+            assert!(t == 1.0 && w.iter().all(|&w| (w - 0.08536).abs() < 1e-4), "{}", w[0]);
+        }
     });
 }
 

@@ -44,7 +44,7 @@ pub fn on_small_stack(body: impl FnOnce() + Send + 'static) {
 /// One of 4⁹ programs that differ in their operations, and so in their kernels.
 pub struct Numbered {
     number: usize,
-    program: Program,
+    pub program: Program,
 }
 
 /// The text of a statement, and its meaning for `y` and `x`. Each is exact on small whole numbers.

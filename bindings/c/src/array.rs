@@ -1,5 +1,6 @@
 //! The caller's arrays, checked and handed to the library.
 
+use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt;
 
@@ -66,7 +67,7 @@ pub struct GradfuseInput {
     pub strides: *const isize,
 }
 
-/// An array that a call writes. It may not overlap itself, an input array or another output.
+/// An array that a call writes. It may not overlap itself, another output or, in `gradfuse_run`, an input array.
 #[repr(C)]
 pub struct GradfuseOutput {
     /// Its name in the program.
@@ -125,6 +126,34 @@ pub unsafe fn convert_all<'a, A: 'a, T>(
         .iter()
         .map(convert)
         .collect()
+}
+
+/// The position of each input that is the very array of an output, with the position of that. A number is none.
+///
+/// # Safety
+/// All of them have been converted without an error.
+pub unsafe fn same_arrays(
+    inputs: &[GradfuseInput],
+    outputs: &[GradfuseOutput],
+) -> Result<Vec<(usize, usize)>> {
+    let by_data: HashMap<_, _> =
+        outputs.iter().map(|output| output.data.cast_const()).zip(0..).collect();
+    // SAFETY: as the caller promises.
+    let layout = |rank, shape, strides| unsafe {
+        Layout::new::<u8>(Label("array", ""), rank, shape, strides)
+    };
+    let mut pairs = Vec::new();
+    for (position, input) in inputs.iter().enumerate().filter(|(_, input)| input.rank > 0) {
+        let Some(&found) = by_data.get(&input.data) else { continue };
+        let output: &GradfuseOutput = &outputs[found];
+        if input.dtype == output.dtype
+            && layout(input.rank, input.shape, input.strides)?
+                == layout(output.rank, output.shape, output.strides)?
+        {
+            pairs.push((position, found));
+        }
+    }
+    Ok(pairs)
 }
 
 impl GradfuseInput {
@@ -194,6 +223,7 @@ impl fmt::Display for Label<'_> {
 }
 
 /// A shape whose size in bytes fits an `isize`, and a stride for each axis.
+#[derive(PartialEq)]
 struct Layout {
     shape: SmallVec<[usize; 4]>,
     strides: SmallVec<[isize; 4]>,

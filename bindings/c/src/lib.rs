@@ -49,6 +49,12 @@ impl Names {
 }
 
 impl GradfuseProgram {
+    /// A new handle, which `gradfuse_free` frees.
+    fn lend(program: Program) -> *mut Self {
+        let (inputs, outputs) = (Names::new(program.inputs()), Names::new(program.outputs()));
+        Box::into_raw(Box::new(GradfuseProgram { program, inputs, outputs }))
+    }
+
     unsafe fn borrow<'a>(handle: *const Self) -> Result<&'a Self> {
         pointer::check(handle, "`program`")?;
         // SAFETY: by the crate's contract.
@@ -86,10 +92,36 @@ pub unsafe extern "C" fn gradfuse_parse(
         // SAFETY: by the crate's contract.
         let (text, handle) =
             unsafe { (pointer::text(text, "`text`")?, pointer::result(program, "`program`")?) };
-        let program = Program::parse(text)?;
-        let inputs = Names::new(program.inputs());
-        let outputs = Names::new(program.outputs());
-        handle.write(Box::into_raw(Box::new(GradfuseProgram { program, inputs, outputs })));
+        handle.write(GradfuseProgram::lend(Program::parse(text)?));
+        Ok(())
+    })
+}
+
+/// Makes `*vjp`, which takes head gradients on the named outputs of a program back to its named inputs.
+/// It has the program's options, and `gradfuse_free` frees it.
+///
+/// Its inputs are all of the program's, and then a head for each of `outputs`, called `head_y` for `y`.
+/// Its outputs are the gradients in the order of `inputs`, called `grad_x` for `x`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_vjp(
+    program: *const GradfuseProgram,
+    outputs: *const *const c_char,
+    output_count: usize,
+    inputs: *const *const c_char,
+    input_count: usize,
+    vjp: *mut *mut GradfuseProgram,
+) -> Status {
+    // SAFETY: by the crate's contract.
+    guard(|| unsafe {
+        let program = &GradfuseProgram::borrow(program)?.program;
+        let text = |name: &*const c_char| Ok((pointer::text(*name, "a name")?, ()));
+        let outputs =
+            array::convert_all(("outputs", program.outputs()), (outputs, output_count), text)?;
+        let inputs = array::convert_all(("inputs", program.inputs()), (inputs, input_count), text)?;
+        let handle = pointer::result(vjp, "`vjp`")?;
+        let [outputs, inputs] =
+            [outputs, inputs].map(|names| names.into_iter().map(|(name, ())| name));
+        handle.write(GradfuseProgram::lend(program.vjp(outputs, inputs)?));
         Ok(())
     })
 }
@@ -98,7 +130,7 @@ pub unsafe extern "C" fn gradfuse_parse(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gradfuse_free(program: *mut GradfuseProgram) {
     guard(|| {
-        // SAFETY: by the crate's contract, `gradfuse_parse` made it and nothing uses it again.
+        // SAFETY: by the crate's contract, `lend` made it and nothing uses it again.
         drop((!program.is_null()).then(|| unsafe { Box::from_raw(program) }));
         Ok(())
     });
@@ -223,6 +255,62 @@ pub unsafe extern "C" fn gradfuse_run(
     })
 }
 
+/// As `gradfuse_run`, but it may update arrays in place.
+///
+/// An input may be the very array of an output, with the same `data`, dtype, shape and strides. It is read as it
+/// was before the call. Unless `adds` is null, it has an entry for each of `outputs`, and where that is not 0
+/// the result is added to what the array holds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_update(
+    program: *const GradfuseProgram,
+    inputs: *const GradfuseInput,
+    input_count: usize,
+    outputs: *const GradfuseOutput,
+    output_count: usize,
+    adds: *const c_int,
+) -> Status {
+    // SAFETY: by the crate's contract. The counts have been checked by the time that they make slices.
+    guard(|| unsafe {
+        let handle = GradfuseProgram::borrow(program)?;
+        let mut read = handle.convert_inputs((inputs, input_count), Data::Read)?;
+        let names = ("outputs", handle.program.outputs());
+        let written =
+            array::convert_all(names, (outputs, output_count), |output| output.convert())?;
+        let inputs = pointer::slice(inputs, input_count, "`inputs`")?;
+        let outputs = pointer::slice(outputs, output_count, "`outputs`")?;
+        for (input, output) in array::same_arrays(inputs, outputs)? {
+            read[input].1 = Input::from_output(written[output].0);
+        }
+        let adds = pointer::slice(adds, if adds.is_null() { 0 } else { output_count }, "`adds`")?;
+        let written = written.into_iter().enumerate().map(|(position, (name, output))| {
+            let is_added_to = adds.get(position).is_some_and(|&adds| adds != 0);
+            (name, if is_added_to { output.adding() } else { output })
+        });
+        Ok(handle.program.run_into(read, Named::from_iter(written))?)
+    })
+}
+
+/// Lists what is legal but usually a mistake in a program with these inputs, whose `data` may be null.
+/// The new `*text` is "" if there is nothing, and `gradfuse_free_text` frees it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradfuse_warnings(
+    program: *const GradfuseProgram,
+    inputs: *const GradfuseInput,
+    input_count: usize,
+    text: *mut *mut c_char,
+) -> Status {
+    // SAFETY: by the crate's contract.
+    guard(|| unsafe {
+        let handle = GradfuseProgram::borrow(program)?;
+        let inputs = handle.convert_inputs((inputs, input_count), Data::Ignored)?;
+        let text = pointer::result(text, "`text`")?;
+        let warnings = handle.program.describe(inputs)?.warnings;
+        let lines = String::from_iter(warnings.iter().map(|warning| format!("{warning}\n")));
+        text.write(c_string(&lines).into_raw());
+        Ok(())
+    })
+}
+
 /// Prints a `stage` ("graph", "grad", "ir", "clif" or "asm") in a `format` ("text" or "dot") for these
 /// inputs, whose `data` may be null. `gradfuse_free_text` frees the new `*text`.
 #[unsafe(no_mangle)]
@@ -246,10 +334,10 @@ pub unsafe extern "C" fn gradfuse_dump(
     })
 }
 
-/// Frees the text of a dump, whose length must not have been changed. Null is allowed.
+/// Frees the text of a dump or of warnings, whose length must not have been changed. Null is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gradfuse_free_text(text: *mut c_char) {
-    // SAFETY: by the crate's contract, `gradfuse_dump` made it and nothing uses it again.
+    // SAFETY: by the crate's contract, this library made it and nothing uses it again.
     drop((!text.is_null()).then(|| unsafe { CString::from_raw(text) }));
 }
 

@@ -249,6 +249,64 @@ static void threads_share_a_program_and_keep_their_own_errors(void) {
     gradfuse_free(program);
 }
 
+static void a_vjp_is_a_program_that_has_one_too(void) {
+    GradfuseProgram *program = parse("y = a * x**3"), *first = NULL, *second = NULL;
+    const char *y[] = {"y"}, *x[] = {"x"}, *slope[] = {"grad_x"}, *none[] = {NULL};
+    FAILS(gradfuse_vjp(program, x, 1, x, 1, &first), ARGUMENT, "no output `x`");
+    FAILS(gradfuse_vjp(program, y, 1, none, 1, &first), ARGUMENT, "null");
+    FAILS(gradfuse_vjp(program, y, 1, x, 0, &first), ARGUMENT, "at least one");
+    FAILS(gradfuse_vjp(program, y, 1, x, 1, NULL), ARGUMENT, "`vjp`");
+    SUCCEEDS(gradfuse_vjp(program, y, 1, x, 1, &first));
+    gradfuse_free(program);
+    SUCCEEDS(gradfuse_vjp(first, slope, 1, x, 1, &second));
+    gradfuse_free(first);
+
+    const double numbers[] = {2, 3, 5, 7};
+    double curvature;
+    const GradfuseInput inputs[] = {
+        {"a", &numbers[0], GRADFUSE_F64, 0, NULL, NULL},
+        {"x", &numbers[1], GRADFUSE_F64, 0, NULL, NULL},
+        {"head_y", &numbers[2], GRADFUSE_F64, 0, NULL, NULL},
+        {"head_grad_x", &numbers[3], GRADFUSE_F64, 0, NULL, NULL},
+    };
+    const GradfuseOutput output = {"grad_x", &curvature, GRADFUSE_F64, 0, NULL, NULL};
+    SUCCEEDS(gradfuse_run(second, inputs, 4, &output, 1));
+    EXPECT(curvature == 2 * 6 * 3 * 5 * 7);
+    gradfuse_free(second);
+}
+
+static void arrays_are_replaced_and_added_to(void) {
+    GradfuseProgram *program = parse("next = w[::-1] * 2; total = sum(w); return next, total");
+    float w[4] = {1, 2, 3, 4}, total = 100;
+    GradfuseInput input = {"w", w, GRADFUSE_F32, 1, AXES(3), NULL};
+    const GradfuseOutput outputs[] = {
+        {"total", &total, GRADFUSE_F32, 0, NULL, NULL},
+        {"next", w, GRADFUSE_F32, 1, AXES(3), AXES(1)},
+    };
+    const int adds[] = {1, 0};
+    FAILS(gradfuse_run(program, &input, 1, outputs, 2), ARGUMENT, "overlaps");
+    SUCCEEDS(gradfuse_update(program, &input, 1, outputs, 2, adds));
+    EXPECT(w[0] == 6 && w[1] == 4 && w[2] == 2 && w[3] == 4 && total == 106);
+    SUCCEEDS(gradfuse_update(program, &input, 1, outputs, 2, NULL));
+    EXPECT(w[0] == 4 && w[1] == 8 && w[2] == 12 && total == 12);
+    input.data = w + 1;
+    FAILS(gradfuse_update(program, &input, 1, outputs, 2, NULL), ARGUMENT, "overlaps");
+    gradfuse_free(program);
+}
+
+static void warnings_are_listed(void) {
+    const char *texts[] = {"u = sin(p); x = p[0]; grad(u, x)", "grad(sin(p), p)"};
+    const GradfuseInput input = {"p", NULL, GRADFUSE_F64, 1, AXES(3), NULL};
+    for (int i = 0; i < 2; i++) {
+        GradfuseProgram *program = parse(texts[i]);
+        char *text = NULL;
+        SUCCEEDS(gradfuse_warnings(program, &input, 1, &text));
+        EXPECT(i == 0 ? strstr(text, "this derivative is zero") != NULL : !*text);
+        gradfuse_free_text(text);
+        gradfuse_free(program);
+    }
+}
+
 int main(void) {
     names_and_shapes_are_known_without_data();
     strided_arrays_are_read_and_written_in_place();
@@ -256,6 +314,9 @@ int main(void) {
     outputs_have_the_types_that_the_program_gives();
     an_empty_array_needs_no_data();
     stages_are_dumped();
+    a_vjp_is_a_program_that_has_one_too();
+    arrays_are_replaced_and_added_to();
+    warnings_are_listed();
     bad_text_and_handles_are_refused();
     bad_arrays_are_refused_before_anything_is_written();
     threads_share_a_program_and_keep_their_own_errors();

@@ -6,9 +6,9 @@ mod signals;
 
 use gradfuse::{DType, Format, Input, Options, Stage};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyAttributeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use arrays::Arguments;
 use diagnostic::{Error, ProgramWarning, WarnedShapes, exception};
@@ -23,9 +23,7 @@ const ASSUMED_LENGTH: usize = 1024;
 #[pyclass(frozen, module = "gradfuse")]
 struct Program {
     program: gradfuse::Program,
-    /// The text that it was made from.
-    #[pyo3(get)]
-    text: String,
+    text: Option<String>,
     warned: WarnedShapes,
 }
 
@@ -43,7 +41,15 @@ impl Program {
         options.dtype = dtype.map(float_dtype).transpose()?;
         options.threads = threads.map(|count| count.max(0).unsigned_abs());
         let program = interruptible(py, || gradfuse::Program::parse(&text)?.with_options(options))?;
-        Ok(Program { program, text, warned: WarnedShapes::default() })
+        Ok(Program { text: Some(text), ..program.into() })
+    }
+
+    /// The text that it was made from.
+    #[getter]
+    fn text(&self) -> PyResult<&str> {
+        self.text
+            .as_deref()
+            .ok_or_else(|| PyAttributeError::new_err("this program was not made from text"))
     }
 
     /// The names of the inputs, in order of first use.
@@ -108,10 +114,34 @@ impl Program {
         Ok(types.zip(description.output_shapes).collect())
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, Recipe<'_>) {
-        let options = self.program.options();
+    /// The program that takes heads on these outputs back to these inputs.
+    fn _vjp(&self, py: Python<'_>, outputs: Vec<String>, inputs: Vec<String>) -> PyResult<Self> {
+        interruptible(py, || self.program.vjp(outputs, inputs)).map(Program::from)
+    }
+
+    #[staticmethod]
+    fn _load(py: Python<'_>, saved: &[u8], threads: Option<usize>) -> PyResult<Self> {
+        let loaded = interruptible(py, || {
+            let program = gradfuse::Program::load("the pickled program", saved)?;
+            let mut options = program.options().clone();
+            options.threads = threads;
+            program.with_options(options)
+        });
+        loaded.map(Program::from)
+    }
+
+    /// A function that makes it again, and the arguments of that.
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+        let (class, options) = (py.get_type::<Program>().into_any(), self.program.options());
+        let Some(text) = &self.text else {
+            let arguments = (PyBytes::new(py, &self.program.save()), options.threads);
+            return Ok((class.getattr("_load")?, arguments.into_pyobject(py)?));
+        };
         let dtype = options.dtype.map(|dtype| if dtype == DType::F32 { "f4" } else { "f8" });
-        (py.get_type::<Program>(), (&self.text, dtype, options.threads))
+        Ok((class, (text, dtype, options.threads).into_pyobject(py)?))
     }
 
     fn __repr__(&self) -> String {
@@ -121,8 +151,11 @@ impl Program {
     }
 }
 
-/// The arguments that make a program again.
-type Recipe<'a> = (&'a str, Option<&'static str>, Option<usize>);
+impl From<gradfuse::Program> for Program {
+    fn from(program: gradfuse::Program) -> Program {
+        Program { program, text: None, warned: WarnedShapes::default() }
+    }
+}
 
 fn float_dtype(given: &Bound<'_, PyAny>) -> PyResult<DType> {
     let dtype = PyArrayDescr::new(given.py(), given)?;

@@ -84,6 +84,8 @@ pub enum Sink {
     Store,
     /// As `Store`, but it may bypass the cache. Each row starts at a multiple of 64 bytes.
     Stream,
+    /// As `Store`, but its rows may be the very rows of some reads, which still give what was there before.
+    Replace,
     /// As `Store`, but it is rounded to a bf16. Only in f32 kernels.
     Brain,
     /// `row[column] = fold(row[column], value)`. With a row stride of 0 this folds down the columns.
@@ -101,7 +103,8 @@ pub struct Write {
     pub sink: Sink,
 }
 
-/// All that a kernel's machine code depends on. No write overlaps a read or another write.
+/// All that a kernel's machine code depends on. No write overlaps another, or a read unless it is a
+/// [`Sink::Replace`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
     /// The type of its numbers.

@@ -19,7 +19,7 @@ struct Outline<'a> {
     hoisted: Vec<Option<Cell>>,
     /// For each write, its accumulator.
     accumulators: Vec<Option<(Cell, Fold)>>,
-    /// For each operation, the writes of it.
+    /// For each operation, the writes of it that need not wait for the end of a turn.
     writes: Vec<SmallVec<[u32; 2]>>,
 }
 
@@ -44,10 +44,10 @@ pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize
     let mut writes = vec![SmallVec::new(); body.ops.len()];
     let mut accumulators = Vec::new();
     for (write, &(id, sink)) in body.writes.iter().enumerate() {
-        writes[id.index()].push(write as u32);
+        writes[id.index()].extend((sink != Sink::Replace).then_some(write as u32));
         accumulators.push(match sink {
             Sink::FoldRow(fold) => Some((new_cell(Content::Accumulator), fold)),
-            Sink::Store | Sink::Stream | Sink::Brain | Sink::Accumulate(_) => None,
+            Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain | Sink::Accumulate(_) => None,
         });
     }
 
@@ -140,10 +140,13 @@ impl<'a> ListWriter<'a> {
                 self.write(write as usize, accesses(write));
             }
         }
-        for (write, (id, _)) in outline.body.writes.iter().enumerate() {
-            if !outline.varies[id.index()] {
-                self.write(write, accesses(write as u32));
-            }
+        // What replaces a read comes last, when nothing needs the old elements any more.
+        let writes = || outline.body.writes.iter().enumerate();
+        let unvarying = writes()
+            .filter(|(_, (id, sink))| !outline.varies[id.index()] && *sink != Sink::Replace);
+        for (write, _) in unvarying.chain(writes().filter(|(_, (_, sink))| *sink == Sink::Replace))
+        {
+            self.write(write, accesses(write as u32));
         }
         self.statements
     }
@@ -169,7 +172,7 @@ impl<'a> ListWriter<'a> {
         for access in accesses {
             let mut value = self.value(id, access.copy);
             match sink {
-                Sink::Store | Sink::Stream | Sink::Brain => {}
+                Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain => {}
                 Sink::Accumulate(fold) => {
                     let earlier = self.push(Statement::Load(access));
                     value = self.fold(fold, earlier, value);

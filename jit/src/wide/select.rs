@@ -42,7 +42,13 @@ pub fn select(
 ) -> Selected {
     let mut uses = vec![0; statements.len()];
     let mut values = Vec::with_capacity(statements.len());
-    for &statement in statements {
+    let mut is_stored = vec![false; statements.len()];
+    for statement in statements {
+        if let Statement::Store { value, .. } = statement {
+            is_stored[value.index()] = true;
+        }
+    }
+    for (&statement, is_stored) in statements.iter().zip(is_stored) {
         statement.operands().iter().for_each(|id| uses[id.index()] += 1);
         let (is_mask, home) = match statement {
             Statement::Compute(Op::Constant(bits)) => (false, Some(homes.constant(bits))),
@@ -50,8 +56,10 @@ pub fn select(
             Statement::Get(cell) => {
                 (nest.cells[cell.index()] == Content::Mask, Some(homes.cells[cell.index()]))
             }
-            // No write overlaps a read, so a whole vector can be read again rather than spilled.
-            Statement::Load(access @ VectorAccess { active: None, is_half: false, .. }) => {
+            // A whole vector can be read again rather than spilled, up to the stores that may replace it.
+            Statement::Load(access @ VectorAccess { active: None, is_half: false, .. })
+                if !is_stored =>
+            {
                 (false, Some(Location::Memory(memory(access))))
             }
             statement => (matches!(statement, Statement::Active(_)), None),
@@ -104,8 +112,12 @@ impl Selector<'_> {
                 self.store_halves(access, value)
             }
             Statement::Load(access) => {
-                let load = Form::Load(vector_type.code(opcode::LOAD_PART), memory(access));
-                self.partial(instruction(load, &[]), access.active?, Masking::Zero)
+                let load =
+                    |family| instruction(Form::Load(vector_type.code(family), memory(access)), &[]);
+                match access.active {
+                    Some(active) => self.partial(load(opcode::LOAD_PART), active, Masking::Zero),
+                    None => load(opcode::LOAD),
+                }
             }
             Statement::Store { access, value, stream } => {
                 let store = |family| {

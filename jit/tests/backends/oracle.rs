@@ -141,7 +141,7 @@ pub fn check(body: &Body, code: &Code, rows: usize, columns: usize, case: &str) 
         for (row, column) in elements(rows, tile.columns) {
             let found = tile.get(row, column);
             let right = match sink {
-                Sink::Store | Sink::Stream => same(found, value(row, column)),
+                Sink::Store | Sink::Stream | Sink::Replace => same(found, value(row, column)),
                 // What is left of a NaN depends on its payload, which is not defined.
                 Sink::Brain if value(row, column).is_nan() => !found.is_finite(),
                 Sink::Brain => {

@@ -139,7 +139,7 @@ impl Maker {
         let down = Sink::Accumulate(fold);
         let along = Sink::FoldRow(fold);
         let narrowest = if self.float == Float::F32 { Sink::Brain } else { Sink::Store };
-        self.pick(&[Sink::Store, narrowest, Sink::Stream, down, along])
+        self.pick(&[Sink::Store, Sink::Replace, narrowest, Sink::Stream, down, along])
     }
 
     fn constant(&mut self) -> VectorId {

@@ -82,10 +82,10 @@ impl Operation<'_, '_> {
         let Some(mixer) = rows::mixer(self.tape, y, self.x, self.batch) else { return Ok(()) };
         let (mixer, own) = (&self.source[self.tape[mixer].origin.node], &self.source[self.written]);
         let message = format!(
-            "`{}` may mix rows that the `{}` on line {} takes to be independent, with `batch={}`",
+            "`{}` may mix rows that the `{}` {} takes to be independent, with `batch={}`",
             mixer.op.name(),
             own.op.name(),
-            own.place.line(),
+            own.place.in_words(),
             self.batch,
         );
         Err(Error::new(ErrorKind::Program, message).at(&mixer.place).help(

@@ -1,4 +1,4 @@
-//! The program's text, from a file, standard input or `-e`.
+//! The program: text from a file, standard input or `-e`, or else a saved graph.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -50,7 +50,11 @@ impl Source {
     }
 
     pub fn program(&self, options: &Options) -> Result<Program> {
-        Ok(Program::parse_file(&self.name, &self.content)?.with_options(options.clone())?)
+        let read = if self.name.ends_with(".gfg") { Program::load } else { Program::parse_file };
+        let program = read(&self.name, &self.content)?;
+        let mut options = options.clone();
+        options.dtype = options.dtype.or(program.options().dtype);
+        Ok(program.with_options(options)?)
     }
 
     /// The same text with `order` in place of the `k` of each `order=k`.

@@ -5,7 +5,7 @@ use gradfuse_jit::ir::Sink;
 
 use crate::element::{DType, ElementType};
 use crate::fusion::Fusing;
-use crate::pipeline::{self, Backend, Signature};
+use crate::pipeline::{self, Backend, Written};
 use crate::schedule::{
     Base, InputLayout, Layouts, OutputLayout, Schedule, ScheduledStep, TiledSweep,
 };
@@ -25,24 +25,19 @@ fn input(name: &str) -> InputLayout {
         _ => (ElementType::I64, &[500]),
     };
     let strides = shape::standard_strides(shape);
-    InputLayout { element, shape: shape.into(), strides, is_misaligned: false }
+    InputLayout { element, shape: shape.into(), strides, is_misaligned: false, replaced_by: None }
 }
 
 fn assert_caught(text: &str, plant: impl Fn(&mut Schedule), words: &str) {
     let program = Program::parse(text).unwrap();
     let inputs: Vec<_> = program.inputs().iter().map(|name| input(name)).collect();
     let dtype = DType::F32;
-    let backend = Some(Backend { width: Width::Bits128, fusing: Fusing::WhereItPays });
-    let signature = Signature {
-        dtype,
-        care: crate::autodiff::Care::Fast,
-        inputs: &inputs,
-        outputs: &[],
-        backend,
-    };
-    let compiled = pipeline::compile(program.source(), &signature).unwrap();
-    let plan = &compiled.executable.as_ref().unwrap().plan;
-    let flat = &compiled.flat;
+    let backend = Backend { width: Width::Bits128, fusing: Fusing::WhereItPays };
+    let types = Vec::from_iter(inputs.iter().map(InputLayout::input_type));
+    let written = Written::new(program.source().clone());
+    let flat = &written.differentiate(&types, dtype, crate::autodiff::Care::Fast).unwrap().flat;
+    let (executable, _) = pipeline::compile(flat, &inputs, &[], backend).unwrap();
+    let plan = &executable.plan;
     let outputs = flat
         .outputs
         .iter()

@@ -4,7 +4,7 @@ import functools
 import importlib
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -18,41 +18,53 @@ _Tensors = list[torch.Tensor]
 _LIBRARY = torch.library.Library("gradfuse", "DEF")  # type: ignore[no-untyped-call]
 # `kinds` has a "t" or an "n" for each input, which is then the next of `tensors` or of `numbers`.
 _LIBRARY.define(  # type: ignore[no-untyped-call]
-    "call(str text, int? threads, str kinds, Tensor[] tensors, Scalar[] numbers) -> Tensor[]"
+    "call(str text, int? threads, str kinds, Tensor[] tensors, Scalar[] numbers, str vjps='')"
+    " -> Tensor[]"
 )
+
+
+class Origin(NamedTuple):
+    """All that it takes to make a program again."""
+
+    text: str
+    threads: int | None
+    # A line for each vjp that leads from the text to the program.
+    vjps: str
 
 
 class Owner(Protocol):
     program: Program
-    _threads: int | None
+    _origin: Origin
 
     def _apply(self, inputs: dict[str, Argument]) -> tuple[torch.Tensor, ...]: ...
 
 
-# The operator is given only a program's text, and finds the program here.
-_OWNERS = weakref.WeakValueDictionary[tuple[str, int | None], Owner]()
+# The operator is given only a program's origin, and finds the program here.
+_OWNERS = weakref.WeakValueDictionary[Origin, Owner]()
 
 
 def call(owner: Owner, arguments: Sequence[Argument]) -> tuple[torch.Tensor, ...]:
     """The outputs of the owner's program, for its inputs in order."""
-    key = owner.program.text, owner._threads
-    _OWNERS[key] = owner
+    _OWNERS[owner._origin] = owner
+    text, threads, vjps = owner._origin
     kinds = "".join("t" if isinstance(x, torch.Tensor) else "n" for x in arguments)
     tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
     numbers = [x for x in arguments if not isinstance(x, torch.Tensor)]
     # The caller is itself this call's node in autograd's graph.
     with torch._C._AutoDispatchBelowAutograd():
-        return tuple(torch.ops.gradfuse.call.default(*key, kinds, tensors, numbers))
+        return tuple(torch.ops.gradfuse.call.default(text, threads, kinds, tensors, numbers, vjps))
 
 
-def register(new_owner: Callable[..., Owner]) -> None:
+def register(new_owner: Callable[[Origin], Owner]) -> None:
     """Give the operator its kernels. `new_owner` serves a trace that has outlived its owner."""
     revived = functools.lru_cache(maxsize=64)(new_owner)
 
     def implement(key: str, kernel: Callable[..., _Tensors]) -> None:
-        def with_owner(text: str, threads: int | None, *packed: Any) -> _Tensors:
-            owner = _OWNERS.get((text, threads)) or revived(text, threads=threads)
-            return kernel(owner, *packed)
+        def with_owner(
+            text: str, threads: int | None, kinds: str, tensors: Any, numbers: Any, vjps: str = ""
+        ) -> _Tensors:
+            origin = Origin(text, threads, vjps)
+            return kernel(_OWNERS.get(origin) or revived(origin), kinds, tensors, numbers)
 
         untraced = torch.compiler.disable(with_owner)  # type: ignore[no-untyped-call]
         _LIBRARY.impl("call", untraced, key)  # type: ignore[no-untyped-call]

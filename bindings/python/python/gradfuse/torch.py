@@ -1,13 +1,14 @@
 """Programs as PyTorch functions on CPU tensors, differentiable to any order."""
 
+import copy
+import json
 from typing import Any
 
 import numpy as np
 import torch
 
-from ._backward import backward_text
 from ._native import Program
-from ._operator import Argument, call, register
+from ._operator import Argument, Origin, call, register
 
 __all__ = ["Function", "function"]
 
@@ -19,10 +20,22 @@ class Function:
     """A program that autograd can differentiate. `function` makes one."""
 
     def __init__(self, text: str, *, threads: int | None = None) -> None:
-        self.program = Program(text, None, threads)
-        self._threads = threads
-        self._inputs = self.program.inputs
-        self._backwards: dict[tuple[_Positions, _Positions], tuple[Function, list[str]]] = {}
+        self._start(Program(text, None, threads), Origin(text, threads, ""))
+
+    def _start(self, program: Program, origin: Origin) -> None:
+        self.program = program
+        self._origin = origin
+        self._inputs = program.inputs
+        self._backwards: dict[tuple[_Positions, _Positions], Function] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_backwards": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # A pickle of the first release has no origin.
+        origin = state.get("_origin") or Origin(self.program.text, state["_threads"], "")
+        self._start(self.program, origin)
 
     # Under `torch.compile` a call is left as it is, between two compiled graphs.
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -41,17 +54,23 @@ class Function:
         return outputs[0] if len(outputs) == 1 else outputs
 
     def __repr__(self) -> str:
-        return f"gradfuse.torch.function({self.program.text!r})"
+        return f"gradfuse.torch.function({self._origin.text!r})"
 
     def _apply(self, inputs: dict[str, Argument]) -> tuple[torch.Tensor, ...]:
         apply: Any = _Node.apply
         return tuple(apply(self, *(inputs[name] for name in self._inputs)))
 
-    def _backward(self, outputs: _Positions, inputs: _Positions) -> tuple["Function", list[str]]:
-        """The function from heads on `outputs` to gradients of `inputs`, and the heads' names."""
+    def _backward(self, outputs: _Positions, inputs: _Positions) -> "Function":
+        """The function from its inputs, and heads on `outputs`, to the gradients of `inputs`."""
         if (outputs, inputs) not in self._backwards:
-            text, heads = backward_text(self.program, outputs, inputs)
-            self._backwards[outputs, inputs] = Function(text, threads=self._threads), heads
+            program = self.program._vjp(
+                [self.program.outputs[position] for position in outputs],
+                [self._inputs[position] for position in inputs],
+            )
+            vjps = self._origin.vjps + json.dumps([outputs, inputs]) + "\n"
+            backward = copy.copy(self)
+            backward._start(program, self._origin._replace(vjps=vjps))
+            self._backwards[outputs, inputs] = backward
         return self._backwards[outputs, inputs]
 
 
@@ -63,6 +82,13 @@ def function(text: str, *, threads: int | None = None) -> Function:
     (tensor([ 3., 12.]),)
     """
     return Function(text, threads=threads)
+
+
+def _revived(origin: Origin) -> Function:
+    revived = Function(origin.text, threads=origin.threads)
+    for outputs, inputs in map(json.loads, origin.vjps.splitlines()):
+        revived = revived._backward(tuple(outputs), tuple(inputs))
+    return revived
 
 
 def _checked(name: str, value: _Given | np.ndarray[Any, Any]) -> Argument:
@@ -104,11 +130,11 @@ class _Node(torch.autograd.Function):
         wanted = tuple(position for position, is_needed in enumerate(needed) if is_needed)
         gradients: dict[int, torch.Tensor] = {}
         if used:
-            backward, head_names = ctx.function._backward(tuple(used), wanted)
+            backward = ctx.function._backward(tuple(used), wanted)
             inputs = dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True)) | ctx.numbers
-            inputs.update(zip(head_names, used.values(), strict=True))
+            inputs.update(zip(backward._inputs[len(needed) :], used.values(), strict=True))
             gradients.update(zip(wanted, backward._apply(inputs), strict=True))
         return None, *map(gradients.get, range(len(needed)))
 
 
-register(Function)
+register(_revived)

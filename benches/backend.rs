@@ -147,11 +147,11 @@ fn many_arrays() -> Result<()> {
     Ok(())
 }
 
-/// Takes 1,000 batch sizes in turn: first each new, then each with a transposed weight, and then each again.
+/// Takes 400 batch sizes in turn: first each new, then each with a transposed weight, and then each again.
 fn new_shapes(name: &str, text: &str) -> Result<()> {
     let program = Program::parse(text)?;
     let w = Array2::from_elem((16, 16), 0.1f32);
-    let batches = Vec::from_iter((20..1020).map(|rows| Array2::from_elem((rows, 16), 0.2f32)));
+    let batches = Vec::from_iter((20..420).map(|rows| Array2::from_elem((rows, 16), 0.2f32)));
     print!("| {name} |");
     for w in [w.view(), w.t(), w.view()] {
         let time = |x| {

@@ -25,7 +25,7 @@ fn a_call_by_name_is_the_same_call_in_text() {
     let cases = [
         ("x - 2.5", call("subtract", &arguments![x, 2.5])),
         ("-x", call("negative", &arguments![x])),
-        ("x > [0, 5]", call("greater", &arguments![x, [0, 5]])),
+        ("x > array([0, 5])", call("greater", &arguments![x, [0, 5]])),
         ("~(x < 1)", call("logical_not", &arguments![x.less(1)])),
         ("x ** 2", call("power", &arguments![x, 2])),
         (

@@ -149,14 +149,14 @@ impl<'a> Input<'a> {
         self.element.is_integer()
     }
 
-    /// Without memory of its own, it has no elements.
+    /// One that lies in an output has no elements of its own.
     #[inline]
     pub(crate) fn span(&self) -> ByteLayout<'_> {
-        let Some(pointer) = self.pointer() else {
-            return ByteLayout { address: 0, bytes: 1, shape: &[0], strides: &[1] };
-        };
-        let (address, bytes) = (pointer.addr(), self.element.bytes());
-        ByteLayout { address, bytes, shape: &self.shape, strides: &self.strides }
+        let (address, bytes) = (self.pointer().map_or(0, <*const u8>::addr), self.element.bytes());
+        match self.output_name() {
+            Some(_) => ByteLayout { address, bytes, shape: &[0], strides: &[1] },
+            None => ByteLayout { address, bytes, shape: &self.shape, strides: &self.strides },
+        }
     }
 
     /// A row-major copy.

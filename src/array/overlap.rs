@@ -1,5 +1,7 @@
 //! Whether arrays in foreign memory share bytes. Where that is too hard to tell, they are taken to.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use crate::shape;
@@ -37,6 +39,12 @@ impl ByteLayout<'_> {
             ..reach
         };
         (!self.shape.contains(&0)).then(|| self.terms().fold(first, widened))
+    }
+
+    /// From its first element to its lowest byte, and to just past its highest, unless it has no elements.
+    pub fn bounds(&self) -> Option<Range<isize>> {
+        let Reach { start, end, .. } = ByteLayout { address: 0, ..*self }.reach(0)?;
+        Some(start as isize..end as isize)
     }
 
     pub fn overlaps_itself(&self) -> bool {

@@ -7,7 +7,7 @@ use super::binding::{Bound, NameOrder};
 use super::execution::Memory;
 use super::instance::Instance;
 use super::layouts::Call;
-use super::raw::{Reaches, check_raw};
+use super::raw::RawCheck;
 use super::{Outputs, Program};
 use crate::array::{Input, Output};
 use crate::diagnostic::Result;
@@ -40,7 +40,7 @@ pub struct Prepared {
 #[derive(Default)]
 struct Kept {
     instance: Option<Arc<Instance>>,
-    reaches: Reaches,
+    raw: RawCheck,
     memory: Memory,
 }
 
@@ -145,12 +145,13 @@ impl Program {
             Some(instance) if call.fits(&instance.key) => instance,
             _ => {
                 kept.memory.free_workspace();
+                kept.raw.forget_layouts();
                 kept.instance.insert(self.shared.plans.get(self, call)?)
             }
         };
         if call.inputs.iter().any(Input::is_raw) || call.outputs.iter().any(|output| output.is_raw)
         {
-            check_raw(self, call, &mut kept.reaches)?;
+            kept.raw.run(self, call)?;
         }
         kept.memory.set_outputs(call.outputs.iter().map(|output| output.pointer));
         // SAFETY: the instance fits the arrays, and the outputs are borrowed mutably or have been checked.

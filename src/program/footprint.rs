@@ -1,43 +1,60 @@
-//! Estimates the memory of an instance from the lengths of its lists. A test holds that to the heap.
+//! Estimates the memory of an instance from its longest lists. A test holds that to the heap.
 
 use std::sync::Arc;
 
-use gradfuse_jit::ir::Instruction;
-
 use super::instance::Instance;
-use crate::flat::{Flat, Id};
+use crate::flat::Flat;
 use crate::fusion::{Plan, Step, Work};
 use crate::runtime::Executable;
-use crate::schedule::TileWrite;
+use crate::schedule::{ScheduledGroup, ScheduledStep};
 
-/// Lists grow by doubling, and their items own small lists in turn.
-const SLACK: f64 = 1.5;
+/// The items of those lists own short lists in turn.
+const SLACK: f64 = 1.2;
 
 /// What it shares with others counts as its own.
 pub fn bytes(instance: &Instance) -> usize {
     let of_executable = |executable: &Executable| {
         let is_rewritten = !Arc::ptr_eq(&executable.flat, instance.flat());
-        of_plan(&executable.plan) + if is_rewritten { of_graph(&executable.flat) } else { 0 }
+        let groups = &executable.schedule().groups;
+        let of_schedule = room(groups) + groups.iter().map(of_group).sum::<usize>();
+        of_plan(&executable.plan)
+            + of_schedule
+            + if is_rewritten { of_graph(&executable.flat) } else { 0 }
     };
     let listed = of_graph(instance.flat()) + instance.executable.as_ref().map_or(0, of_executable);
     size_of::<Instance>() + instance.key.bytes() + (SLACK * listed as f64) as usize
 }
 
-fn of_graph(flat: &Flat) -> usize {
-    size_of_val(&*flat.nodes) + size_of_val(&*flat.named)
+fn room<T>(list: &Vec<T>) -> usize {
+    list.capacity() * size_of::<T>()
 }
 
-/// With its schedule, which has a path for each access, and its constants again in both dtypes.
+fn of_graph(flat: &Flat) -> usize {
+    room(&flat.nodes) + room(&flat.named)
+}
+
 fn of_plan(plan: &Plan) -> usize {
     let of_step = |step: &Step| {
-        let instructions = match &step.work {
-            Work::Sweep(expression) => expression.instructions.len(),
+        let of_work = match &step.work {
+            Work::Sweep(expression) => room(&expression.instructions) + room(&expression.nodes),
             Work::Matmul | Work::Routine { .. } => 0,
         };
-        let paths = step.accesses().count() * size_of::<TileWrite>();
-        let accesses = size_of_val(&*step.reads) + size_of_val(&*step.writes);
-        2 * (size_of::<Step>() + instructions * size_of::<(Instruction, Id)>()) + accesses + paths
+        room(&step.reads) + room(&step.writes) + of_work
     };
-    let constants = plan.constants.len() * (2 * size_of::<f64>() + size_of::<f32>());
-    size_of_val(&*plan.buffers) + constants + plan.steps.iter().map(of_step).sum::<usize>()
+    // The constants are there again in each dtype.
+    let constants = room(&plan.constants) * 5 / 2;
+    room(&plan.buffers)
+        + constants
+        + room(&plan.steps)
+        + plan.steps.iter().map(of_step).sum::<usize>()
+}
+
+fn of_group(group: &ScheduledGroup) -> usize {
+    let of_step = |step: &ScheduledStep| {
+        let ScheduledStep::Sweep(sweep) = step else { return 0 };
+        let bodies =
+            sweep.kernels.iter().map(|bound| room(&bound.kernel.body) + room(&bound.nodes));
+        room(&sweep.reads) + room(&sweep.writes) + room(&sweep.kernels) + bodies.sum::<usize>()
+    };
+    room(&group.steps) + group.steps.iter().map(of_step).sum::<usize>()
 }

@@ -17,15 +17,22 @@ use crate::schedule::{DirectOperand, TiledSweep};
 #[inline]
 pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
     let Some(direct) = &sweep.direct else { return run_tiles(sweep, code, block) };
-    let operands = direct.iter().map(|&DirectOperand { ref address, offset, step, row_stride }| {
-        let start =
-            block.resolve::<T>(address).wrapping_offset(offset + block.rows.start as isize * step);
-        operand(start, row_stride)
-    });
+    let mut operands =
+        direct.iter().map(|&DirectOperand { ref address, offset, step, row_stride }| {
+            let start = block
+                .resolve::<T>(address)
+                .wrapping_offset(offset + block.rows.start as isize * step);
+            operand(start, row_stride)
+        });
     let rows = sweep.positions(0, &block.rows).len();
     let columns = sweep.positions(1, &block.rows).len();
-    call(sweep, block, &code[0], operands, Size { rows, columns });
-    block.must_stop_after(rows * columns);
+    for (kernel, code) in sweep.kernels.iter().zip(code) {
+        let own = operands.by_ref().take(kernel.reads.len() + kernel.writes.len());
+        call(sweep, block, code, own, Size { rows, columns });
+        if block.must_stop_after(rows * columns) {
+            return;
+        }
+    }
 }
 
 #[inline(never)]

@@ -38,7 +38,7 @@ pub struct TiledSweep {
     pub kernel_table: usize,
     /// The end of the scratch that it uses.
     pub scratch_end: usize,
-    /// The operands of its one kernel, if one call covers a block and needs no staging.
+    /// The operands of its kernels in turn, if one call of each covers a block and needs no staging.
     pub direct: Option<Vec<DirectOperand>>,
 }
 
@@ -217,7 +217,6 @@ impl TiledSweep {
 
     /// What [`TiledSweep::direct`] should be, in blocks of so many rows.
     pub(super) fn direct_operands(&self, block_rows: usize) -> Option<Vec<DirectOperand>> {
-        let [kernel] = &*self.kernels else { return None };
         let Split { axis: row_axis, scale } = self.split;
         let is_covered = |(axis, tiled): (usize, &TiledAxis)| {
             tiled.tile >= if axis == row_axis { block_rows * scale } else { tiled.extent }
@@ -233,6 +232,6 @@ impl TiledSweep {
             let step = strides[row_axis] * scale as isize;
             Some(DirectOperand { address, offset, step, row_stride: strides[0] })
         };
-        kernel.slots().map(direct).collect()
+        self.kernels.iter().flat_map(BoundKernel::slots).map(direct).collect()
     }
 }

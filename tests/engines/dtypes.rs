@@ -161,3 +161,13 @@ fn an_update_keeps_the_type_of_its_array() {
         assert_eq!(outputs.get::<&[f32]>("twice").unwrap(), [2.0, 0.0]);
     }
 }
+
+#[test]
+fn arithmetic_on_a_cast_starts_from_its_exact_value() {
+    let text = "a = x * astype(k - j, int64); b = x * astype(1152921504606846977 - 2**60, int32); return a, b";
+    for program in everywhere(text) {
+        let inputs = inputs! { "x" => &[1.5_f32], "k" => &[16777217_i32], "j" => &[16777216_i32] };
+        let outputs = program.run(inputs).unwrap();
+        assert_eq!(["a", "b"].map(|name| outputs.get::<f32>(name).unwrap()), [1.5; 2]);
+    }
+}

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use gradfuse::half::bf16;
-use gradfuse::{ErrorKind, Float, Graph, Input, Output, Program, inputs, outputs};
+use gradfuse::{DType, ErrorKind, Float, Graph, Input, Output, Program, inputs, outputs};
 use ndarray::{Array1, ArrayD, ArrayViewMutD, Axis, Slice};
 
 use crate::common::*;
@@ -78,20 +78,17 @@ impl Update {
         memory.iter().map(|array| array.mapv(Into::into)).collect()
     }
 
-    fn assert_same_in_place(&self, seed: u64, text: &str) {
-        let layout = [Layout::RowMajor, Layout::RowMajor, Layout::ColumnMajor, Layout::Sparse]
-            [seed as usize / 2 % 4];
+    fn assert_same_in_place(&self, layout: Layout, dtype: DType, text: &str) {
         let names = self.floats.iter().map(|it| &it.0).chain(self.indices.iter().map(|it| &it.0));
         let program = self.program.taking(names).unwrap();
         let is_small = self.floats.iter().all(|(_, array)| array.len() < 2000);
         for options in compiled().chain(is_small.then(reference)) {
-            let (program, dtype) =
-                (program.with_options(options.clone()).unwrap(), DTYPES[seed as usize % 2]);
+            let program = program.with_options(options.clone()).unwrap();
             let [apart, in_place] = [false, true].map(|is_in_place| match dtype {
-                gradfuse::DType::F32 => self.run(&program, layout, is_in_place, |x| x as f32),
+                DType::F32 => self.run(&program, layout, is_in_place, |x| x as f32),
                 _ => self.run(&program, layout, is_in_place, |x| x),
             });
-            let context = format!("seed {seed}, {layout:?}, {options:?}, of\n{text}");
+            let context = format!("{dtype:?}, {layout:?}, {options:?}, of\n{text}");
             for (got, want) in in_place.iter().zip(&apart) {
                 // An output that goes through the workspace has another layout, in which sums round otherwise.
                 let within = if matches!(layout, Layout::RowMajor) {
@@ -178,7 +175,12 @@ fn updating(generator: &Generator) -> (String, Update) {
 fn random_updates_of_three_arrays_are_the_same_in_place() {
     each(seeds(240), |seed| {
         let (text, update) = mixing(seed);
-        update.assert_same_in_place(seed, &text);
+        let layouts = [Layout::RowMajor, Layout::RowMajor, Layout::ColumnMajor, Layout::Sparse];
+        update.assert_same_in_place(
+            layouts[seed as usize / 2 % 4],
+            DTYPES[seed as usize % 2],
+            &text,
+        );
     });
 }
 
@@ -192,8 +194,9 @@ fn random_tensor_programs_are_the_same_in_place() {
             _ => Generator::over(seed, extents).end_after(ARRAYS, 4),
         };
         let (text, update) = updating(&generator);
-        // Their sums are too ill-conditioned to compare across layouts.
-        update.assert_same_in_place(seed % 4, &text);
+        // Array programs may cast to f64. No sum here is well enough conditioned to compare across layouts.
+        let dtype = if seed % 3 == 2 { DType::F64 } else { DTYPES[seed as usize % 2] };
+        update.assert_same_in_place(Layout::RowMajor, dtype, &text);
     });
 }
 
@@ -213,7 +216,7 @@ fn a_sweep_of_several_kernels_reads_the_old_elements_in_each() {
             .kernels
             > 1
     );
-    update.assert_same_in_place(0, &text);
+    update.assert_same_in_place(Layout::RowMajor, DType::F32, &text);
 }
 
 #[test]

@@ -73,3 +73,28 @@ fn one_overlap_is_found_among_a_thousand_arrays() {
     run(|k| 2 * k + 1).unwrap();
     assert_eq!(buffer, [1.0, 2.0].repeat(COUNT));
 }
+
+#[test]
+fn a_prepared_call_checks_each_new_placing_of_its_arrays() {
+    let mut prepared = Program::parse("a = x + 1; b = 2 * x; return a, b").unwrap().prepare();
+    let mut memory = [0f64; 12];
+    let start = memory.as_mut_ptr();
+    // SAFETY: each array lies inside `memory`, which nothing else uses.
+    let mut call = |x: Option<usize>, starts: [usize; 2]| unsafe {
+        let x = x.map_or(Input::placeholder::<f64>(&[3]), |x| {
+            Input::from_raw_parts(start.add(x), &[3], &[1])
+        });
+        prepared
+            .run_by_position(
+                &[x],
+                &mut starts.map(|at| Output::from_raw_parts(start.add(at), &[3], &[1])),
+            )
+            .is_ok()
+    };
+    assert!(!call(None, [0, 3]));
+    for (x, a, b) in ndarray::indices((10, 10, 10)) {
+        let are_apart =
+            [(x, a), (x, b), (a, b)].iter().all(|(one, other)| one.abs_diff(*other) >= 3);
+        assert_eq!(call(Some(x), [a, b]), are_apart, "{x}, {a}, {b}");
+    }
+}

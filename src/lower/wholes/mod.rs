@@ -288,15 +288,17 @@ impl Wholes {
         };
         let Some(facts) = self.facts(graph, x) else { return self.truncate(graph, x, range) };
         let mut twin = self.twin(graph, x);
-        if facts.lies_in(range) {
+        let fits = facts.lies_in(range);
+        if fits && facts.form != Form::Inexact {
             return self.declare(graph, x, Facts { is_mask: false, ..facts }, twin);
         }
-        if element != ElementType::I64 {
+        if !fits && element != ElementType::I64 {
             let shifted = arithmetic::with_constant(graph, Binary::WholeSub, twin, range.low);
             let [_, wrapped] = arithmetic::divide_by(graph, shifted, range.high - range.low + 1.0);
             twin = arithmetic::with_constant(graph, Binary::WholeAdd, wrapped, range.low);
         }
-        self.with_twin(graph, twin, Facts { may_be_nan: facts.may_be_nan, ..range }, &[x], x)
+        let bounds = if fits { Facts::between(facts.low, facts.high) } else { range };
+        self.with_twin(graph, twin, Facts { may_be_nan: facts.may_be_nan, ..bounds }, &[x], x)
     }
 
     fn truncate(&mut self, graph: &mut Primitives, x: Id, range: Facts) -> Id {

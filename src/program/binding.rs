@@ -33,6 +33,11 @@ impl Names {
 
     #[inline]
     pub fn find(&self, name: &str) -> Option<usize> {
+        /// A search of so few is quicker than a hash.
+        const FEW: usize = 8;
+        if self.len() <= FEW {
+            return self.iter().position(|own| is_same(own, name));
+        }
         self.positions.get(name).map(|&position| position as usize)
     }
 
@@ -48,30 +53,36 @@ impl Names {
         given: &'a [(&'a str, T)],
         order: &'a mut NameOrder,
     ) -> Result<Bound<'a, T>> {
-        const UNBOUND: u32 = u32::MAX;
-        let is_kept = |(&at, name): (&u32, &String)| {
-            given.get(at as usize).is_some_and(|(given_name, _)| is_same(given_name, name))
-        };
-        if given.len() == self.len()
-            && order.len() == self.len()
-            && order.iter().zip(&self.names).all(is_kept)
-        {
-            return Ok(Bound::Named { given, order });
+        let is_at =
+            |at: usize, name: &String| given.get(at).is_some_and(|(given, _)| is_same(given, name));
+        let is_as_before = [given.len(), order.len()] == [self.len(); 2]
+            && order.iter().zip(&self.names).all(|(&at, name)| is_at(at as usize, name));
+        if !is_as_before {
+            self.find_order(given.iter().map(|&(name, _)| name), order)?;
         }
+        Ok(Bound::Named { given, order })
+    }
+
+    fn find_order<'a>(
+        &self,
+        given: impl Iterator<Item = &'a str>,
+        order: &mut NameOrder,
+    ) -> Result<()> {
+        const UNBOUND: u32 = u32::MAX;
         order.clear();
-        order.resize(self.len(), UNBOUND);
-        for (at, &(name, _)) in given.iter().enumerate() {
-            let is_in_order = self.get(at).is_some_and(|own| is_same(own, name));
-            let position = if is_in_order { at } else { self.position(name)? };
-            if std::mem::replace(&mut order[position], at as u32) != UNBOUND {
+        self.iter().for_each(|_| order.push(UNBOUND));
+        for (name, at) in given.zip(0..) {
+            let is_in_order = self.get(at as usize).is_some_and(|own| is_same(own, name));
+            let position = if is_in_order { at as usize } else { self.position(name)? };
+            if std::mem::replace(&mut order[position], at) != UNBOUND {
                 return Err(self.repeated(name));
             }
         }
-        if given.len() < self.len() {
-            let missing = self.iter().zip(&*order).filter(|&(_, &at)| at == UNBOUND);
-            return Err(self.missing(&Vec::from_iter(missing.map(|(name, _)| name.as_str()))));
+        if !order.contains(&UNBOUND) {
+            return Ok(());
         }
-        Ok(Bound::Named { given, order })
+        let missing = self.iter().zip(&*order).filter(|&(_, &at)| at == UNBOUND);
+        Err(self.missing(&Vec::from_iter(missing.map(|(name, _)| name.as_str()))))
     }
 
     /// The `given` arrays, if there is one for each name.

@@ -38,7 +38,7 @@ impl<'a> Call<'a> {
                 | isize::from(flags[0]) << 1
                 | isize::from(flags[1])
         };
-        self.inputs.iter().all(|input| {
+        for input in self.inputs.iter() {
             let word = match input.output_name() {
                 Some(name) => {
                     self.output_names.find(name).map_or(isize::MIN, |output| !(output as isize))
@@ -49,8 +49,11 @@ impl<'a> Call<'a> {
                     [input.is_number(), input.is_misaligned()],
                 ),
             };
-            holds(word, &input.shape, &input.strides)
-        }) && self.outputs.iter().all(|output| {
+            if !holds(word, &input.shape, &input.strides) {
+                return false;
+            }
+        }
+        self.outputs.iter().all(|output| {
             let flags = [output.is_added_to, is_worth_aligning(output)];
             holds(word(output.element, output.shape.len(), flags), &output.shape, &output.strides)
         })

@@ -76,7 +76,7 @@ impl Plans {
 
     #[inline]
     pub fn get(&self, program: &Program, call: Call) -> Result<Arc<Instance>> {
-        let known = self.read().find(call.hash()).filter(|known| call.fits(&known.key)).cloned();
+        let known = self.read().fitting(call).cloned();
         let Some(known) = known else { return self.add(program, call) };
         self.hits.fetch_add(1, Ordering::Relaxed);
         Ok(known)
@@ -130,6 +130,15 @@ impl Plans {
 }
 
 impl Held {
+    /// The newest is tried first, which spares a program with one shape the hash.
+    #[inline]
+    fn fitting(&self, call: Call) -> Option<&Arc<Instance>> {
+        let fits = |known: &&Arc<Instance>| call.fits(&known.key);
+        Some(&self.entries.last()?.instance)
+            .filter(fits)
+            .or_else(|| self.find(call.hash()).filter(fits))
+    }
+
     #[inline]
     fn find(&self, hash: u64) -> Option<&Arc<Instance>> {
         Some(&self.entries[*self.by_key.get(&hash)?].instance)

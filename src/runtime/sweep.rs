@@ -16,19 +16,18 @@ use crate::schedule::{DirectOperand, TiledSweep};
 /// `code` has an entry for each of the sweep's kernels, in order.
 #[inline]
 pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
-    let Some(direct) = &sweep.direct else { return run_tiles(sweep, code, block) };
-    let mut operands =
-        direct.iter().map(|&DirectOperand { ref address, offset, step, row_stride }| {
-            let start = block
-                .resolve::<T>(address)
-                .wrapping_offset(offset + block.rows.start as isize * step);
-            operand(start, row_stride)
-        });
+    let Some(mut direct) = sweep.direct.as_deref() else { return run_tiles(sweep, code, block) };
+    let resolve = |&DirectOperand { ref address, offset, step, row_stride }| {
+        let start =
+            block.resolve::<T>(address).wrapping_offset(offset + block.rows.start as isize * step);
+        operand(start, row_stride)
+    };
     let rows = sweep.positions(0, &block.rows).len();
     let columns = sweep.positions(1, &block.rows).len();
     for (kernel, code) in sweep.kernels.iter().zip(code) {
-        let own = operands.by_ref().take(kernel.reads.len() + kernel.writes.len());
-        call(sweep, block, code, own, Size { rows, columns });
+        let (own, rest) = direct.split_at(kernel.reads.len() + kernel.writes.len());
+        direct = rest;
+        call(sweep, block, code, own.iter().map(resolve), Size { rows, columns });
         if block.must_stop_after(rows * columns) {
             return;
         }

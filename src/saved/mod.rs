@@ -1,4 +1,4 @@
-//! A written graph as bytes. `docs/embedding.md` has the format, which every later release must read.
+//! A written graph as bytes. `docs/frameworks.md` has the format, which every later release must read.
 
 mod places;
 

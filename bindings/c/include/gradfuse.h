@@ -92,7 +92,7 @@ typedef struct GradfuseShape {
   ptrdiff_t shape[GRADFUSE_MAX_RANK];
 } GradfuseShape;
 
-// An array that a call writes. It may not overlap itself, an input array or another output.
+// An array that a call writes. It may not overlap itself, another output or, in `gradfuse_run`, an input array.
 typedef struct GradfuseOutput {
   // Its name in the program.
   const char *name;
@@ -114,6 +114,18 @@ extern "C" {
 
 // Reads program text into a new `*program`, which `gradfuse_free` frees.
 enum GradfuseStatus gradfuse_parse(const char *text, struct GradfuseProgram **program);
+
+// Makes `*vjp`, which takes head gradients on the named outputs of a program back to its named inputs.
+// It has the program's options, and `gradfuse_free` frees it.
+//
+// Its inputs are all of the program's, and then a head for each of `outputs`, called `head_y` for `y`.
+// Its outputs are the gradients in the order of `inputs`, called `grad_x` for `x`.
+enum GradfuseStatus gradfuse_vjp(const struct GradfuseProgram *program,
+                                 const char *const *outputs,
+                                 size_t output_count,
+                                 const char *const *inputs,
+                                 size_t input_count,
+                                 struct GradfuseProgram **vjp);
 
 // Frees a program. Null is allowed.
 void gradfuse_free(struct GradfuseProgram *program);
@@ -151,6 +163,25 @@ enum GradfuseStatus gradfuse_run(const struct GradfuseProgram *program,
                                  const struct GradfuseOutput *outputs,
                                  size_t output_count);
 
+// As `gradfuse_run`, but it may update arrays in place.
+//
+// An input may be the very array of an output, with the same `data`, dtype, shape and strides. It is read as it
+// was before the call. Unless `adds` is null, it has an entry for each of `outputs`, and where that is not 0
+// the result is added to what the array holds.
+enum GradfuseStatus gradfuse_update(const struct GradfuseProgram *program,
+                                    const struct GradfuseInput *inputs,
+                                    size_t input_count,
+                                    const struct GradfuseOutput *outputs,
+                                    size_t output_count,
+                                    const int *adds);
+
+// Lists what is legal but usually a mistake in a program with these inputs, whose `data` may be null.
+// The new `*text` is "" if there is nothing, and `gradfuse_free_text` frees it.
+enum GradfuseStatus gradfuse_warnings(const struct GradfuseProgram *program,
+                                      const struct GradfuseInput *inputs,
+                                      size_t input_count,
+                                      char **text);
+
 // Prints a `stage` ("graph", "grad", "ir", "clif" or "asm") in a `format` ("text" or "dot") for these
 // inputs, whose `data` may be null. `gradfuse_free_text` frees the new `*text`.
 enum GradfuseStatus gradfuse_dump(const struct GradfuseProgram *program,
@@ -160,7 +191,7 @@ enum GradfuseStatus gradfuse_dump(const struct GradfuseProgram *program,
                                   const char *format,
                                   char **text);
 
-// Frees the text of a dump, whose length must not have been changed. Null is allowed.
+// Frees the text of a dump or of warnings, whose length must not have been changed. Null is allowed.
 void gradfuse_free_text(char *text);
 
 // Releases pooled buffers, and the compiled code that no program holds.

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -266,3 +267,10 @@ def test_outputs_keep_their_types_and_integers_pass_no_gradient():
         assert_close((y, at), (x * x, x.argmax()))
         assert not at.requires_grad
         assert_close(grad(y.sum(), x)[0], 2 * x)
+
+
+def test_a_function_pickled_by_the_first_release_opens_whole():
+    f = pickle.loads((Path(__file__).parent / "released" / "function.pickle").read_bytes())
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    [slope] = grad(f(2.0, x)[0], x, create_graph=True)
+    assert (slope.tolist(), grad(slope.sum(), x)[0].tolist()) == ([6.0, 24.0], [12.0, 24.0])

@@ -215,3 +215,12 @@ fn outputs_are_printed_and_saved_in_their_own_types() {
     let read_back = ["run", "-e", "y = h[at]; y[big] = 9; out = y + b", "--inputs", "typed.npz"];
     assert_eq!(folder.prints(&read_back), "out = [265.  256.5]");
 }
+
+#[test]
+fn a_saved_program_runs_in_its_dtype_and_a_damaged_one_is_named() {
+    let single = gradfuse::Options::default().dtype(gradfuse::DType::F32);
+    let saved = gradfuse::Program::parse("x / 3").unwrap().with_options(single).unwrap().save();
+    let folder = Folder::new().with("third.gfg", &saved).with("cut.gfg", &saved[..30]);
+    assert_eq!(folder.prints(&["run", "third.gfg", "x=1"]), "out = 0.33333334");
+    folder.refuses(1, &["run", "cut.gfg", "x=1"], "cut.gfg is damaged");
+}

@@ -127,7 +127,7 @@ fn mixing(seed: u64) -> (String, Update) {
         "X - grad(sum(sin(X * Y) * Z), X) / 4",
     ];
     let mut random = Rng::with_seed(seed);
-    let forms = &FORMS[..if seed % 3 == 0 { 8 } else { FORMS.len() }];
+    let forms = &FORMS[..if seed.is_multiple_of(3) { 8 } else { FORMS.len() }];
     let mut values = Vec::from(["a", "b", "c"].map(String::from));
     let mut text = String::new();
     for step in 0..random.usize(1..6) {

@@ -87,8 +87,9 @@ pub fn compile(
     let in_place = |layouts: &Layouts| {
         Vec::from_iter((0..given.len()).filter(|&output| layouts.outputs[output].is_in_place))
     };
-    // A call that raises the alarm starts again from its inputs.
-    let kept = if flat.has_alarm { in_place(&layouts) } else { Vec::new() };
+    // A call that raises the alarm starts again from its inputs, and one that computes a bad index must leave them.
+    let may_stop = flat.has_alarm || flat.nodes.iter().any(|node| node.checked_extent().is_some());
+    let kept = if may_stop { in_place(&layouts) } else { Vec::new() };
     take_detours(&mut layouts, &kept, &mut detours);
     let (mut planned, mut plan) = plan(flat, &layouts, fusing)?;
     let early = written_too_early(&plan, &layouts);

@@ -1,12 +1,13 @@
 //! Operations whose names are known only at run time.
 
 use super::{Graph, Value};
+use crate::element::ElementType;
 use crate::graph::{NodeId, Subscript};
 use crate::syntax::{self, Literal};
 
 /// An argument of [`Graph::call`]: anything that a call in program text can be given.
 ///
-/// It is made with `into` from a [`Value`], a number, a `bool`, a string such as the name of a dtype, a
+/// It is made with `into` from a [`Value`], a number, a `bool`, a string, an [`ElementType`], a
 /// [`Subscript`], or an `Option`, an array or a `Vec` of those. [`arguments!`](crate::arguments) makes several.
 #[derive(Clone, Debug)]
 pub struct Argument<'g> {
@@ -26,7 +27,7 @@ impl<'g> Argument<'g> {
 }
 
 impl Graph {
-    /// Calls the function that has this `name` in program text, with the same parameters.
+    /// Calls the function, method or attribute that has this `name` in program text, with the same parameters.
     ///
     /// The operators go by NumPy's names: `add`, `subtract`, `multiply`, `divide`, `negative`, `less`,
     /// `less_equal`, `greater`, `greater_equal`, `equal`, `not_equal`, `logical_and`, `logical_or` and
@@ -82,6 +83,8 @@ macro_rules! from {
 from! {
     value: Value<'g> => Literal::Value(value),
     number: f64 => Literal::Number(number),
+    number: f32 => Literal::Number(number.into()),
+    element: ElementType => Literal::Text(syntax::dtype_name(element)),
     whole: i32 => Literal::Whole(whole.into()),
     whole: i64 => Literal::Whole(whole),
     whole: isize => Literal::Whole(whole as i64),

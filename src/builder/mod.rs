@@ -173,7 +173,8 @@ impl Graph {
     }
 
     /// Calls `build`, and has errors and dumps point to `name` and any `line` for all that it adds, in place of
-    /// the lines of Rust. That suits a node of your own graph, or a line of your user's code.
+    /// the lines of Rust. That suits a node of your own graph, or a line of your user's code. Only text that
+    /// is [parsed](Graph::parse) keeps its own lines.
     ///
     /// ```
     /// use gradfuse::{Graph, inputs};

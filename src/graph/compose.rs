@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Draft, NodeId, Op, Source};
+use super::{Binary, Draft, Node, NodeId, Op, Source};
 use crate::diagnostic::{Place, Result, Warning};
 use crate::element::ElementType;
 
@@ -64,15 +64,14 @@ struct Reopened {
 
 impl Source {
     /// A copy whose inputs have these `names`. They include all that its nodes use.
-    fn reopened(&self, names: &[String], place: &Place) -> Result<Reopened> {
+    fn reopened<'a>(&'a self, names: &[String]) -> Result<Reopened> {
+        let place = &Place::named("an unused input", None, None);
         let mut draft = Draft::default();
-        let mut places = vec![place; self.inputs.len()];
-        for node in &self.nodes {
-            if let Op::Input(position) = node.op {
-                places[position] = &node.place;
-            }
-        }
-        let own: FxHashMap<&String, &Place> = self.inputs.iter().zip(places).collect();
+        let place_of_input = |node: &'a Node| {
+            let Op::Input(position) = node.op else { return None };
+            Some((&self.inputs[position], &node.place))
+        };
+        let own: FxHashMap<_, _> = self.nodes.iter().filter_map(place_of_input).collect();
         for name in names {
             draft.input(name, own.get(name).unwrap_or(&place))?;
         }
@@ -84,16 +83,16 @@ impl Source {
     }
 
     /// The same outputs from inputs of these `names`, which include all that they need.
-    pub fn taking(&self, names: &[String], place: &Place) -> Result<Source> {
-        let Reopened { draft, outputs, .. } =
-            self.pruned(self.outputs.clone()).reopened(names, place)?;
+    pub fn taking(&self, names: &[String]) -> Result<Source> {
+        let Reopened { draft, outputs, .. } = self.pruned(self.outputs.clone()).reopened(names)?;
         Ok(draft.finish(outputs))
     }
 
     /// The gradients to the `inputs` at these positions, from a further input for each of the `outputs`.
-    pub fn vjp(&self, outputs: &[usize], inputs: &[usize], place: &Place) -> Result<Source> {
+    pub fn vjp(&self, outputs: &[usize], inputs: &[usize]) -> Result<Source> {
+        let place = &Place::named("the vjp", None, None);
         let Reopened { mut draft, inputs: variables, outputs: values } =
-            self.reopened(&self.inputs, place)?;
+            self.reopened(&self.inputs)?;
         let mut operands = vec![NodeId(0)];
         for (name, value) in outputs.iter().map(|&position| &values[position]) {
             operands.extend([*value, draft.fresh_input(format!("head_{name}"), place)?]);
@@ -111,8 +110,7 @@ impl Source {
 
     /// The same graph with a further input added to each of these outputs, which have these types.
     pub fn adding_to_inputs(&self, sums: &[(usize, ElementType)]) -> Result<Source> {
-        let Reopened { mut draft, mut outputs, .. } =
-            self.reopened(&self.inputs, &Place::caller())?;
+        let Reopened { mut draft, mut outputs, .. } = self.reopened(&self.inputs)?;
         for &(position, element) in sums {
             let (name, value) = &mut outputs[position];
             let place = &draft[*value].place.clone();

@@ -146,7 +146,7 @@ impl std::ops::Deref for Draft {
 /// Finds what is wrong with a node whatever the shapes turn out to be.
 #[expect(clippy::wildcard_enum_match_arm, reason = "lowering checks the rest, with shapes")]
 fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
-    let malformed = |message| Err(Error::new(ErrorKind::Program, message));
+    let malformed = |message: &str| Err(Error::new(ErrorKind::Program, message));
     let stands_still =
         |item: &Selector| matches!(item, Selector::Constant(Subscript::Slice { step: 0, .. }));
     match op {
@@ -161,7 +161,7 @@ fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
             if shape.iter().try_fold(1, |size: usize, &extent| size.checked_mul(extent))
                 != Some(numbers.len()) =>
         {
-            malformed("the numbers of an array do not fill its shape")
+            malformed(&format!("{} numbers do not fill the shape {shape:?}", numbers.len()))
         }
         Op::Diff { order, .. } => check_order("the order of `diff`", *order),
         Op::Unary(Unary::Polygamma(order)) => {

@@ -4,15 +4,25 @@ use super::checks::{axes_of, broadcast, checked, shape_error};
 use super::{Marker, Primitives, fixed};
 use crate::diagnostic::Result;
 use crate::flat::{self, Id, Operands};
-use crate::graph::Operator;
+use crate::graph::{NodeId, Operator, Source};
 
-pub fn grad(graph: &mut Primitives, marker: Marker, written: &[Id]) -> Result<Id> {
-    let mut operands = Operands::from_slice(written);
-    for [y, head] in operands[1..].as_chunks_mut().0 {
-        *head = broadcast(graph, *head, "the head", &graph.shape(*y), "what is differentiated")?;
+/// `x` are the operands of the `written` node.
+pub fn grad(
+    graph: &mut Primitives,
+    source: &Source,
+    written: NodeId,
+    order: usize,
+    x: &[Id],
+) -> Result<Id> {
+    let mut operands = Operands::from_slice(x);
+    let names = source[written].operands[2..].iter().step_by(2).map(|&head| &source[head].name);
+    for ([y, head], name) in operands[1..].as_chunks_mut().0.iter_mut().zip(names) {
+        let what = name.as_ref().map_or("the head".to_owned(), |name| format!("the head `{name}`"));
+        *head = broadcast(graph, *head, &what, &graph.shape(*y), "what is differentiated")?;
     }
-    let gradient = graph.node(flat::Op::Calculus(marker), operands, graph.shape(written[0]));
-    Ok(graph.in_float(gradient, graph.float_of(written[0])))
+    let marker = Marker::Grad { written, order };
+    let gradient = graph.node(flat::Op::Calculus(marker), operands, graph.shape(x[0]));
+    Ok(graph.in_float(gradient, graph.float_of(x[0])))
 }
 
 pub fn jvp(graph: &mut Primitives, marker: Marker, [x, y, direction]: [Id; 3]) -> Result<Id> {

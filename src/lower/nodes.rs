@@ -94,7 +94,7 @@ pub fn lower(
         Op::Take { axis } => indexing::take(graph, wholes, x[0], x[1], axis)?,
         Op::TakeAlongAxis { axis } => indexing::take_along_axis(graph, wholes, x[0], x[1], axis)?,
         Op::IndexAdd { axis } => indexing::index_add(graph, wholes, [x[0], x[1], x[2]], axis)?,
-        Op::Grad { order } => grad(graph, Marker::Grad { written: id, order }, x)?,
+        Op::Grad { order } => grad(graph, source, id, order, x)?,
         Op::Jvp { order } => jvp(graph, Marker::Jvp { written: id, order }, [x[0], x[1], x[2]])?,
         Op::Operator { operator: which, batch } => operator(graph, which, batch, [x[0], x[1]])?,
         Op::Position => rows::first_position(graph, x)?,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Program;
 use super::binding::{Names, argument};
-use crate::diagnostic::{Place, Result};
+use crate::diagnostic::Result;
 use crate::graph::Source;
 use crate::pipeline::Written;
 
@@ -42,7 +42,6 @@ impl Program {
     /// # Errors
     ///
     /// If an input that the outputs need is left out, or a name is repeated.
-    #[track_caller]
     pub fn taking(&self, inputs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Program> {
         let names =
             Names::new("input", inputs.into_iter().map(|it| it.as_ref().to_owned()).collect());
@@ -50,8 +49,10 @@ impl Program {
         let needed = self.source().pruned(self.source().outputs.clone());
         let missing = needed.inputs.iter().filter(|name| names.find(name).is_none());
         match &*Vec::from_iter(missing.map(String::as_str)) {
-            [] => self.with_source(self.source().taking(&names, &Place::caller())?),
-            missing => Err(names.missing(missing)),
+            [] => self.with_source(self.source().taking(&names)?),
+            missing => Err(names
+                .missing(missing)
+                .help("the list must have every input that the outputs need")),
         }
     }
 
@@ -75,7 +76,6 @@ impl Program {
     /// # Errors
     ///
     /// If a name is unknown or repeated, or either list is empty.
-    #[track_caller]
     pub fn vjp(
         &self,
         outputs: impl IntoIterator<Item = impl AsRef<str>>,
@@ -86,7 +86,7 @@ impl Program {
         if outputs.is_empty() || inputs.is_empty() {
             return Err(argument("a vjp needs at least one output and one input".to_owned()));
         }
-        self.with_source(self.source().vjp(&outputs, &inputs, &Place::caller())?)
+        self.with_source(self.source().vjp(&outputs, &inputs)?)
     }
 
     fn with_source(&self, source: Source) -> Result<Program> {

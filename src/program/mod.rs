@@ -69,7 +69,8 @@ impl Program {
         Program::new(syntax::parse("<text>", text)?)
     }
 
-    /// Reads the `content` of a `.gf` file, in UTF-8 or UTF-16. Diagnostics call it `name`.
+    /// Reads the `content` of a `.gf` file, in UTF-8 or UTF-16, or else [loads](Program::load) a saved
+    /// program. Diagnostics call it `name`.
     ///
     /// ```
     /// use gradfuse::Program;
@@ -79,6 +80,9 @@ impl Program {
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
     pub fn parse_file(name: &str, content: &[u8]) -> Result<Program> {
+        if content.starts_with(saved::MAGIC) {
+            return Program::load(name, content);
+        }
         Program::new(syntax::parse(name, &syntax::decode(name, content)?)?)
     }
 
@@ -136,7 +140,8 @@ impl Program {
         self.shared.plans.counters()
     }
 
-    /// The names of the inputs, in order of first use unless [`taking`](Program::taking) gave another.
+    /// The names of the inputs, in the order that the text first uses them or the graph first made them, unless
+    /// [`taking`](Program::taking) gave another.
     pub fn inputs(&self) -> &[String] {
         &self.shared.inputs
     }

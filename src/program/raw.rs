@@ -10,6 +10,8 @@ use super::layouts::Call;
 use crate::array::{ByteLayout, Reach, find_overlap};
 use crate::diagnostic::Result;
 
+const IN_PLACE: &str = "an output can replace an input that has the very same type, shape and strides, by `Input::from_output` or, in C, `gradfuse_update`";
+
 /// What the check keeps for later calls with the same layouts. Arrays are numbered through the inputs, and on
 /// through the outputs.
 #[derive(Default)]
@@ -91,7 +93,10 @@ impl RawCheck {
         };
         let count = first_output + call.outputs.len();
         match find_overlap(|array| span(call, array), count, first_output, &mut self.room) {
-            Some((a, b)) => Err(argument(format!("{} overlaps {}", describe(a), describe(b)))),
+            Some((a, b)) => {
+                let error = argument(format!("{} overlaps {}", describe(a), describe(b)));
+                Err(if b < first_output { error.help(IN_PLACE) } else { error })
+            }
             None => Ok(()),
         }
     }

@@ -57,6 +57,7 @@ impl Executor {
     ///
     /// `run` is given a number of threads and a task. It should call the task once on each of so many threads, its
     /// own among them, and return when all have. Work that it leaves undone falls to the calling thread.
+    /// Only that thread notices that a call is [cancelled](crate::cancellable), and only while it runs the task.
     pub fn new(
         threads: impl Fn() -> usize + Send + Sync + 'static,
         run: impl Fn(usize, &(dyn Fn() + Sync)) + Send + Sync + 'static,

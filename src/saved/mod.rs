@@ -12,7 +12,8 @@ use crate::float_mode::StandardFloatMode;
 use crate::graph::{Draft, NodeId, Op, Source};
 use places::{Files, SavedPlace};
 
-const MAGIC: &[u8; 8] = b"\x89gradfus";
+/// No text starts so, in UTF-8 or UTF-16 with a mark.
+pub const MAGIC: &[u8; 8] = b"\x89gradfus";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]

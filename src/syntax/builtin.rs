@@ -242,7 +242,11 @@ impl Writer<'_> {
                 let operands = [self.node(&args[0])?, self.array(&args[1])?];
                 return self.push(op, &operands, span);
             }
-            Builtin::IndexAdd => (Op::IndexAdd { axis: axis(3, 0)? }, &[0, 1, 2]),
+            Builtin::IndexAdd => {
+                let op = Op::IndexAdd { axis: axis(3, 0)? };
+                let operands = [self.node(&args[0])?, self.array(&args[1])?, self.node(&args[2])?];
+                return self.push(op, &operands, span);
+            }
             Builtin::Jvp => (Op::Jvp { order: order(3)? }, &[1, 0, 2]),
             Builtin::Operator(_) if matches!(args[1].meaning, Meaning::List(_)) => {
                 return Err(self.file.error(args[1].span, "the variable must be one array").help(

@@ -24,11 +24,12 @@ pub enum Literal<V> {
     List(Vec<Literal<V>>),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Operation {
     Function(Builtin),
     Infix(Infix),
-    Not,
+    /// It takes one array, and nothing else.
+    Plain(Op),
     Read,
     Update,
 }
@@ -47,7 +48,7 @@ const OPERATORS: &[(&str, Operation)] = &[
     ("not_equal", Operation::Infix(Infix::NotEqual)),
     ("logical_and", Operation::Infix(Infix::And)),
     ("logical_or", Operation::Infix(Infix::Or)),
-    ("logical_not", Operation::Not),
+    ("logical_not", Operation::Plain(Op::Not)),
     ("getitem", Operation::Read),
     ("setitem", Operation::Update),
 ];
@@ -82,8 +83,11 @@ pub fn call<V>(
 
 fn operation(file: File<'_>, span: Span) -> Result<Operation> {
     let name = file.text(span);
-    let operator = OPERATORS.iter().find(|(known, _)| *known == name).map(|&(_, it)| it);
-    operator.or_else(|| Builtin::named(name).map(Operation::Function)).ok_or_else(|| {
+    let operator = OPERATORS.iter().find(|(known, _)| *known == name).map(|(_, it)| it.clone());
+    let function =
+        || Builtin::named(name).or_else(|| methods::method(name)).map(Operation::Function);
+    let attribute = || methods::attribute(name).map(Operation::Plain);
+    operator.or_else(function).or_else(attribute).ok_or_else(|| {
         let names = Builtin::names().chain(OPERATORS.iter().map(|&(name, _)| name));
         file.error(span, format!("there is no function `{name}`")).suggest(name, names)
     })
@@ -188,7 +192,7 @@ impl Writer<'_> {
                 let operands = [self.array(a)?, self.array(b)?];
                 return self.push(infix.op(), &operands, span);
             }
-            (Operation::Not, [x]) => return self.apply(Op::Not, [x], span),
+            (Operation::Plain(op), [x]) => return self.apply(op, [x], span),
             (Operation::Read, [x, subscripts @ ..]) => {
                 let part = self.subscript(x, subscripts, span)?;
                 return self.array(&part);
@@ -197,9 +201,9 @@ impl Writer<'_> {
                 return self.update(x, subscripts, values, span);
             }
             (Operation::Infix(_) | Operation::Function(_), _) => "2 arguments",
-            (Operation::Not, _) => "1 argument",
-            (Operation::Read, _) => "an array and its subscripts",
-            (Operation::Update, _) => "an array, its subscripts and the new values",
+            (Operation::Plain(_), _) => "1 argument",
+            (Operation::Read, _) => "at least 1 argument",
+            (Operation::Update, _) => "at least 2 arguments",
         };
         Err(self.file.error(
             span,

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Text};
 use crate::float_mode::StandardFloatMode;
 use crate::graph::{Draft, NodeId, Source};
+pub use arrays::dtype_name;
 pub use by_name::{Literal, call};
 pub use encoding::decode;
 

@@ -194,6 +194,9 @@ fn vjps_nest_whatever_the_inputs_are_called() {
     assert_eq!(refusal(&["y"], &["x"]), "the program has no output `y`");
     assert_eq!(refusal(&["grad_x"], &["x", "x"]), "the input `x` is given twice");
     assert!(refusal(&[], &["x"]).contains("at least one"));
+    let error =
+        program.run_by_position(&[2.into(), 3.into(), 5.into(), (&[7.0, 7.0]).into(), 11.into()]);
+    assert!(error.unwrap_err().message().starts_with("the head `head_grad_x` has shape [2]"));
 }
 
 #[test]

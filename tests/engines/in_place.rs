@@ -282,3 +282,17 @@ fn a_refused_update_leaves_the_array_alone() {
     let error = program.run(inputs! { "x" => Input::from_output("y"), "g" => 1 }).unwrap_err();
     assert!(error.message().contains("given no array"), "{error}");
 }
+
+#[test]
+fn a_computed_index_that_is_out_of_range_leaves_what_was_to_be_replaced() {
+    let program = Program::parse("w += 1; z = x[k + 1]; return w, z").unwrap();
+    for options in setups() {
+        let (mut w, mut z) = ([1.0; 2], [0.0; 2]);
+        let inputs = inputs! { "w" => Input::from_output("w"), "x" => &[0.5; 4], "k" => &[0, 9] };
+        let result = program
+            .with_options(options)
+            .unwrap()
+            .run_into(inputs, outputs! { "w" => &mut w, "z" => &mut z });
+        assert_eq!((result.unwrap_err().kind(), w), (ErrorKind::Index, [1.0; 2]));
+    }
+}

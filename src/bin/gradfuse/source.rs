@@ -50,8 +50,7 @@ impl Source {
     }
 
     pub fn program(&self, options: &Options) -> Result<Program> {
-        let read = if self.name.ends_with(".gfg") { Program::load } else { Program::parse_file };
-        let program = read(&self.name, &self.content)?;
+        let program = Program::parse_file(&self.name, &self.content)?;
         let mut options = options.clone();
         options.dtype = options.dtype.or(program.options().dtype);
         Ok(program.with_options(options)?)

@@ -106,6 +106,12 @@ pub fn dtype_named(name: &str) -> Option<ElementType> {
     })
 }
 
+/// What text calls a type, or else what Rust does.
+pub fn dtype_name(element: ElementType) -> String {
+    let name = DTYPES.split(' ').find(|name| dtype_named(name) == Some(element));
+    name.map_or_else(|| element.to_string(), str::to_owned)
+}
+
 fn full(call: &mut Call, default: f64) -> Result<Meaning> {
     let value = call.array_or("fill_value", default)?;
     let operands = call.with_run(value, "shape")?;

@@ -87,7 +87,7 @@ pub fn compile(
     let in_place = |layouts: &Layouts| {
         Vec::from_iter((0..given.len()).filter(|&output| layouts.outputs[output].is_in_place))
     };
-    // A call that raises the alarm starts again from its inputs, and one that computes a bad index must leave them.
+    // The alarm starts a call again from its inputs, and a bad index must leave them as they were.
     let may_stop = flat.has_alarm || flat.nodes.iter().any(|node| node.checked_extent().is_some());
     let kept = if may_stop { in_place(&layouts) } else { Vec::new() };
     take_detours(&mut layouts, &kept, &mut detours);
@@ -154,10 +154,13 @@ fn check_output(
         let are_dtypes = [element, given.element]
             .iter()
             .all(|it| matches!(it, ElementType::F32 | ElementType::F64));
-        return Err(Error::new(ErrorKind::Argument, message).help(match are_dtypes {
-                true => "a call is f32 where it has float arrays and none is f64, or where the options say so",
-                false => "`astype` gives an output another type",
-            }));
+        let help = match are_dtypes {
+            true => {
+                "a call is f32 where it has float arrays and none is f64, or where the options say so"
+            }
+            false => "`astype` gives an output another type",
+        };
+        return Err(Error::new(ErrorKind::Argument, message).help(help));
     }
     if *given.shape != *shape {
         let message = format!(

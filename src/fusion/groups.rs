@@ -22,13 +22,14 @@ pub fn find(plan: &Plan, fusing: Fusing, aim: Aim) -> Result<Vec<Group>> {
     let mut groups = Vec::new();
     while let Some(first) = left.pop() {
         cancel::after_nodes(LOOKAHEAD)?;
-        let best = (fusing == Fusing::WhereItPays).then(|| Attempt::best(plan, first, &left));
-        let best = best
-            .flatten()
-            .map(
-                |attempt| if aim == Aim::Memory { attempt.cut_short(plan, &left) } else { attempt },
-            )
-            .filter(|attempt| attempt.group.steps.len() > 1);
+        let best = match (fusing, aim) {
+            (Fusing::Never, _) => None,
+            (_, Aim::Speed) => Attempt::best(plan, first, &left),
+            (_, Aim::Memory) => {
+                Attempt::best(plan, first, &left).map(|it| it.cut_short(plan, &left))
+            }
+        };
+        let best = best.filter(|attempt| attempt.group.steps.len() > 1);
         let alone = |step: StepId| Group { steps: vec![step], ..Group::default() };
         let Some(Attempt { mut group, written, examined, earlier, largest, .. }) = best else {
             groups.push(alone(first));
@@ -60,9 +61,8 @@ fn can_split(plan: &Plan, step: &Step, axis: usize) -> bool {
     let has_runs = inner_stride(plan, step, axis)
         .is_none_or(|stride| footprint(step) / rows <= MOST_FOR_RUNS / RUN.div_ceil(stride));
     let has_enough_rows = rows >= FEW_ROWS || footprint(step) / rows < LONG_ROW;
-    !needs_large_partials(plan, step, axis)
-        && rows > 1
-        && ((has_runs && has_enough_rows && !repeats_indices(step, axis)) || plan.has_vast(step))
+    let is_quick = has_runs && has_enough_rows && !repeats_indices(step, axis);
+    rows > 1 && !needs_large_partials(plan, step, axis) && (is_quick || plan.has_vast(step))
 }
 
 /// Whether a scatter keeps `axis`, so that each block would go through all of its indices again.

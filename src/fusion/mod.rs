@@ -7,12 +7,12 @@ mod cost;
 mod evaluate;
 mod groups;
 mod order;
-mod phases;
 mod placement;
 mod position;
 mod reuse;
 mod steps;
 mod sweep;
+mod vast;
 mod verify;
 mod writer;
 
@@ -21,8 +21,6 @@ use std::ops::Range;
 use gradfuse_jit::ir;
 use smallvec::SmallVec;
 
-use crate::costs::chunks::LARGE_PARTIALS;
-use crate::costs::groups::VAST;
 use crate::costs::storing::OUT_OF_CACHE;
 use crate::diagnostic::Result;
 use crate::element::{DType, ElementType};
@@ -82,7 +80,7 @@ enum Aim {
 pub fn plan(flat: &Flat, request: &Request) -> Result<Plan> {
     let placement = placement::place(flat, request)?;
     let fast = plan_for(Aim::Speed, flat, &placement, request.fusing)?;
-    if request.fusing == Fusing::Never || fast.vast_elements_stored() == 0 {
+    if request.fusing == Fusing::Never || fast.vast_elements_stored() == 0.0 {
         return Ok(fast);
     }
     let lean = plan_for(Aim::Memory, flat, &placement, request.fusing)?;
@@ -341,33 +339,6 @@ impl Plan {
             }
         }
         standings
-    }
-
-    fn is_vast(&self, buffer: BufferId) -> bool {
-        matches!(self.storages[self[buffer].storage.0], Storage::Temporary(size) if size > VAST)
-    }
-
-    /// The size of all the vast temporaries that exist whole, their partials included.
-    fn vast_elements_stored(&self) -> usize {
-        let mut stored = 0usize;
-        for group in &self.groups {
-            for (position, &step) in group.steps.iter().enumerate() {
-                for Destination { access, .. } in &self[step].writes {
-                    if self.is_vast(access.buffer) && group.local_axis(access.buffer).is_none() {
-                        let row_axis = group.row_axes.get(position);
-                        let has_partials = row_axis.is_some_and(|&axis| !access.follows(axis));
-                        let copies = if has_partials { LARGE_PARTIALS } else { 1 };
-                        stored = stored
-                            .saturating_add(self[access.buffer].size().saturating_mul(copies));
-                    }
-                }
-            }
-        }
-        stored
-    }
-
-    fn has_vast(&self, step: &Step) -> bool {
-        step.accesses().any(|access| self.is_vast(access.buffer))
     }
 
     /// If these rows cut a temporary into equal runs, and each stays inside its own: the length of a run.

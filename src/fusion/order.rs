@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::phases::{self, Phase};
 use super::placement::{Duplicate, Placement};
+use super::vast::{self, Phase};
 use super::{Aim, BufferId, Fusing, Plan, Reason};
 use crate::cancel;
 use crate::diagnostic::Result;
@@ -182,7 +182,7 @@ impl<'a> Queue<'a> {
         Queue {
             flat,
             plan: &placement.plan,
-            phases: (aim == Aim::Memory).then(|| phases::of_nodes(flat, placement)),
+            phases: (aim == Aim::Memory).then(|| vast::phases(flat, placement)),
             stores,
             users,
             waiting_for,

@@ -32,31 +32,24 @@ impl<'a> Call<'a> {
     /// Whether something `holds` for the word, the shape and the strides of each array.
     #[inline]
     fn all_layouts(&self, mut holds: impl FnMut(isize, &[usize], &[isize]) -> bool) -> bool {
-        let word = |element: ElementType, rank: usize, flags: [bool; 2]| {
-            (rank as isize) << 8
-                | (element as isize) << 2
-                | isize::from(flags[0]) << 1
-                | isize::from(flags[1])
-        };
         for input in self.inputs.iter() {
-            let word = match input.output_name() {
-                Some(name) => {
-                    self.output_names.find(name).map_or(isize::MIN, |output| !(output as isize))
-                }
-                None => word(
-                    input.element,
-                    input.shape.len(),
-                    [input.is_number(), input.is_misaligned()],
-                ),
-            };
-            if !holds(word, &input.shape, &input.strides) {
+            if !holds(self.word_of(input), &input.shape, &input.strides) {
                 return false;
             }
         }
         self.outputs.iter().all(|output| {
             let flags = [output.is_added_to, is_worth_aligning(output)];
-            holds(word(output.element, output.shape.len(), flags), &output.shape, &output.strides)
+            holds(word(output.element, &output.shape, flags), &output.shape, &output.strides)
         })
+    }
+
+    /// That of an input which lies in an output is negative, and tells which.
+    #[inline]
+    fn word_of(&self, input: &Input) -> isize {
+        let Some(name) = input.output_name() else {
+            return word(input.element, &input.shape, [input.is_number(), input.is_misaligned()]);
+        };
+        self.output_names.find(name).map_or(isize::MIN, |output| -1 - output as isize)
     }
 
     #[inline]
@@ -167,6 +160,12 @@ impl Resolved<'_> {
             replaced_by: self.replaced_by,
         }
     }
+}
+
+#[inline]
+fn word(element: ElementType, shape: &[usize], flags: [bool; 2]) -> isize {
+    let [first, second] = flags.map(isize::from);
+    (shape.len() as isize) << 8 | (element as isize) << 2 | first << 1 | second
 }
 
 /// Whether an output starts on a cache line. That is no part of the key where it is too small to matter.

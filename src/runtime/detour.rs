@@ -54,7 +54,7 @@ impl Detours {
         self.outputs.iter().try_for_each(|Detour { position, offset, element, walk }| {
             let ends = &Ends { from: workspace.wrapping_add(*offset), to: outputs[*position] };
             threads::for_each_copy_chunk(walk.size(), crew, &Halt::new(), &|positions| {
-                let Ends { from, to } = ends.to_owned();
+                let (from, to) = ends.both();
                 // SAFETY: as the caller promises, and no other chunk has these positions.
                 with_element!(*element, S => unsafe { walk.fill(to.cast::<S>(), positions, from.cast()) })
             })
@@ -62,7 +62,6 @@ impl Detours {
     }
 }
 
-#[derive(Clone, Copy)]
 struct Ends {
     from: *mut u8,
     to: *mut u8,
@@ -70,3 +69,10 @@ struct Ends {
 
 // SAFETY: the threads of a copy write disjoint elements.
 unsafe impl Sync for Ends {}
+
+impl Ends {
+    /// A closure that named the fields would capture those, which are not `Sync`.
+    fn both(&self) -> (*mut u8, *mut u8) {
+        (self.from, self.to)
+    }
+}

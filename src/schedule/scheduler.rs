@@ -227,7 +227,7 @@ impl<'a> Scheduler<'a> {
                 is_alarm: serves_alarm && placed.size == 1 && access.index.is_none(),
                 size: placed.size,
                 may_bypass_cache: self.may_bypass[storage],
-                is_in_place: matches!(self.plan.storages[storage], Storage::Output(output) if self.layouts.outputs[output].is_in_place),
+                is_in_place: self.is_in_place(self.plan.storages[storage]),
             }
         };
         let mut loops = Loops {
@@ -249,6 +249,10 @@ impl<'a> Scheduler<'a> {
         loops
     }
 
+    fn is_in_place(&self, storage: Storage) -> bool {
+        matches!(storage, Storage::Output(output) if self.layouts.outputs[output].is_in_place)
+    }
+
     /// `copies` arrays of `size` in the workspace, for this group only.
     fn reserve(&mut self, size: usize, copies: usize, memory: &mut GroupMemory) -> Partials {
         let pitch = Arena::pitch(size);
@@ -267,8 +271,9 @@ impl<'a> Scheduler<'a> {
     ) -> Result<ScheduledStep> {
         let row_axis = loops.split.map_or(0, |split| split.axis);
         for (destination, write) in step.writes.iter().zip(&mut loops.writes) {
-            if let Some(fold) =
-                write.fold.filter(|_| write.is_shared(row_axis) && cuts.chunks() > 1)
+            if let Some(fold) = write.fold
+                && write.is_shared(row_axis)
+                && cuts.chunks() > 1
             {
                 let partials = self.reserve(write.size, cuts.chunks() - 1, memory);
                 write.path.address.partials = Some(partials);

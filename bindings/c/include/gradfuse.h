@@ -1,6 +1,7 @@
 /* The C interface of gradfuse.
  *
- * A function that can fail returns a status, and on failure changes nothing that it was given.
+ * A function that can fail returns a status, and on failure changes nothing that it was given. Only a call
+ * that runs out of memory, or computes an index that is out of range, may have written to its outputs.
  * Text is UTF-8 and ends in a zero byte. Any number of threads may use one program at once,
  * except through a function that takes it without `const`. */
 
@@ -148,6 +149,9 @@ enum GradfuseStatus gradfuse_outputs(const struct GradfuseProgram *program,
                                      const char *const **names,
                                      size_t *count);
 
+// Releases pooled buffers, and the compiled code that no program holds.
+void gradfuse_clear_caches(void);
+
 // Finds the dtype and shape that the named output has with these inputs, whose `data` may be null.
 enum GradfuseStatus gradfuse_output_shape(const struct GradfuseProgram *program,
                                           const struct GradfuseInput *inputs,
@@ -193,9 +197,6 @@ enum GradfuseStatus gradfuse_dump(const struct GradfuseProgram *program,
 
 // Frees the text of a dump or of warnings, whose length must not have been changed. Null is allowed.
 void gradfuse_free_text(char *text);
-
-// Releases pooled buffers, and the compiled code that no program holds.
-void gradfuse_clear_caches(void);
 
 // The full diagnostic of this thread's last failure, or "". It is valid until its next failure.
 const char *gradfuse_last_error(void);

@@ -140,13 +140,15 @@ impl<'a> ListWriter<'a> {
                 self.write(write as usize, accesses(write));
             }
         }
+        let writes = || (0..).zip(&outline.body.writes);
+        for (write, &(id, sink)) in writes() {
+            if !outline.varies[id.index()] && sink != Sink::Replace {
+                self.write(write as usize, accesses(write));
+            }
+        }
         // What replaces a read comes last, when nothing needs the old elements any more.
-        let writes = || outline.body.writes.iter().enumerate();
-        let unvarying = writes()
-            .filter(|(_, (id, sink))| !outline.varies[id.index()] && *sink != Sink::Replace);
-        for (write, _) in unvarying.chain(writes().filter(|(_, (_, sink))| *sink == Sink::Replace))
-        {
-            self.write(write, accesses(write as u32));
+        for (write, _) in writes().filter(|&(_, &(_, sink))| sink == Sink::Replace) {
+            self.write(write as usize, accesses(write));
         }
         self.statements
     }

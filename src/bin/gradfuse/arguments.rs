@@ -73,7 +73,8 @@ pub enum Command {
 /// A program and its inputs.
 #[derive(Args)]
 pub struct Job {
-    /// The program's file (- for standard input), and its inputs. A VALUE is one of
+    /// The program's file, as text or saved (- for standard input), and its inputs.
+    /// A VALUE is one of
     ///   2   1,2,3   '[[1, 2], [3, 4]]'   x.npy   'linspace(0, 1, 100)'
     ///   'uniform(1, 3, [1000, 64])'   'randint(0, 10, [1000])'
     ///   'f32[1000,64]' (a shape alone, for dump and bench)

@@ -1,8 +1,42 @@
-//! Sorts values around the vast temporaries, so that nothing else has to run between those and their readers.
+//! Vast temporaries: what a plan stores of them, and an order in which nothing runs between them and their readers.
 
 use super::placement::Placement;
+use super::{BufferId, Group, Plan, Step, Storage};
+use crate::costs::chunks::LARGE_PARTIALS;
 use crate::costs::groups::VAST;
 use crate::flat::{Flat, Id, Move, Op};
+
+impl Plan {
+    pub(super) fn is_vast(&self, buffer: BufferId) -> bool {
+        matches!(self.storages[self[buffer].storage.0], Storage::Temporary(size) if size > VAST)
+    }
+
+    pub(super) fn has_vast(&self, step: &Step) -> bool {
+        step.accesses().any(|access| self.is_vast(access.buffer))
+    }
+
+    /// The size of all the vast temporaries that exist whole, their partials included.
+    pub(super) fn vast_elements_stored(&self) -> f64 {
+        let of_group = |group: &Group| -> f64 {
+            (0..group.steps.len()).map(|position| self.stored_by(group, position)).sum()
+        };
+        self.groups.iter().map(of_group).sum()
+    }
+
+    /// The same for the step at this `position` of a group.
+    fn stored_by(&self, group: &Group, position: usize) -> f64 {
+        let writes = self[group.steps[position]].writes.iter().map(|write| &write.access);
+        let stored =
+            writes.filter(|it| self.is_vast(it.buffer) && group.local_axis(it.buffer).is_none());
+        let sizes = stored.map(|access| {
+            let has_partials =
+                group.row_axes.get(position).is_some_and(|&axis| !access.follows(axis));
+            let copies = if has_partials { LARGE_PARTIALS } else { 1 };
+            self[access.buffer].size() as f64 * copies as f64
+        });
+        sizes.sum()
+    }
+}
 
 /// When a value is written, as vast temporaries see it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +49,7 @@ pub enum Phase {
 }
 
 /// The phase of each node.
-pub fn of_nodes(flat: &Flat, placement: &Placement) -> Vec<Phase> {
+pub fn phases(flat: &Flat, placement: &Placement) -> Vec<Phase> {
     let mut is_vast = Vec::with_capacity(flat.nodes.len());
     let mut follows = Vec::with_capacity(flat.nodes.len());
     for (node, buffer) in flat.nodes.iter().zip(&placement.buffer_of) {

@@ -78,6 +78,8 @@ impl Flat {
             node.operands.iter_mut().for_each(|operand| *operand = moved[operand.index()]);
             used
         });
+        // A plan keeps its graphs for as long as it is cached.
+        self.nodes.shrink_to_fit();
         let mut seen = FxHashSet::default();
         self.named.retain(|&(id, _)| uses[id.index()] > 0 && seen.insert(id));
         let ids = self.outputs.iter_mut().chain(self.named.iter_mut().map(|(id, _)| id));

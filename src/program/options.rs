@@ -6,7 +6,7 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::DType;
 use crate::runtime::{Executor, Threading};
 
-const DEFAULT_PLAN_BYTES: usize = 128 << 20;
+const DEFAULT_PLAN_BYTES: usize = 256 << 20;
 
 /// What evaluates a program. All three start from the same differentiated, simplified graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -75,7 +75,7 @@ pub struct Options {
     pub dtype: Option<DType>,
     /// The threads that help with a call.
     pub executor: Executor,
-    /// The most memory that the program's plans may take, by default 128 MB. The newest is kept in any case.
+    /// The most memory that the program's plans may take, by default 256 MB. The newest is kept in any case.
     pub plan_bytes: Option<usize>,
 }
 

@@ -193,7 +193,7 @@ fn every_operation_and_sink_compiles_for_aarch64() {
             assert!(code.chunks(4).any(|instruction| instruction == returns));
         }
     }
-    assert_eq!((kinds.len(), sinks.len()), (25, 9));
+    assert_eq!((kinds.len(), sinks.len()), (25, 10));
 }
 
 #[cfg(feature = "cross")]

@@ -139,7 +139,7 @@ enum GradfuseStatus gradfuse_set_threads(struct GradfuseProgram *program, int th
 // where there are float inputs of rank 1 or more and none of those is f64, else f64.
 enum GradfuseStatus gradfuse_set_dtype(struct GradfuseProgram *program, int dtype);
 
-// Lists the names of the inputs, in order of first use. They last as long as the program.
+// Lists the names of the inputs: those of text in order of first use. They last as long as the program.
 enum GradfuseStatus gradfuse_inputs(const struct GradfuseProgram *program,
                                     const char *const **names,
                                     size_t *count);

@@ -173,7 +173,7 @@ pub unsafe extern "C" fn gradfuse_set_dtype(program: *mut GradfuseProgram, dtype
     })
 }
 
-/// Lists the names of the inputs, in order of first use. They last as long as the program.
+/// Lists the names of the inputs: those of text in order of first use. They last as long as the program.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gradfuse_inputs(
     program: *const GradfuseProgram,

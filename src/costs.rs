@@ -246,3 +246,40 @@ pub mod chunks {
     /// Tuned. How many elements are worth a chunk when an array is only converted, checked or cleared.
     pub const COPIED_ELEMENTS: usize = 1 << 15;
 }
+
+/// The choices for the loops of a program.
+pub mod recurrences {
+    /// Tuned. A gradient with at most so many directions carries them all forwards, and keeps no step.
+    pub const FEW_DIRECTIONS: usize = 8;
+    /// A size. A reverse pass that would keep more bytes of carries cuts its loop into segments, if that has
+    /// at least `LEAST_CUT` steps.
+    pub const MOST_KEPT_BYTES: usize = 32 << 20;
+    pub const LEAST_CUT: usize = 16;
+    /// A size. So many elements may be taken from an array for all steps at once, however small it is.
+    pub const MOST_TAKEN_AHEAD: usize = 1 << 22;
+    /// Tuned. The most operations and operands that the body of a loop is written out as, and the most that it
+    /// may then cost unless it has `ENOUGH_LANES` to fill some vectors.
+    pub const MOST_OPERATIONS: usize = 4000;
+    pub const MOST_OPERANDS: usize = 400;
+    pub const MOST_NARROW_COST: usize = 3000;
+    pub const ENOUGH_LANES: usize = 8;
+    /// Tuned. A loop inside another is written out if it has at most so many steps.
+    pub const MOST_INNER_STEPS: usize = 16;
+    /// Tuned. Rows with so many elements are added up in the loop that makes them.
+    pub const LEAST_SUMMED_ROW: usize = 64;
+    /// A count. A sum of more terms carries its rounding errors.
+    pub const MOST_PLAIN_TERMS: usize = 256;
+    /// Tuned. A function of this cost moves out of a loop if it has at most `MOST_MOVED_LANES` elements.
+    pub const COSTLY: u32 = 12;
+    pub const MOST_MOVED_LANES: usize = 2;
+    /// A size. It is then computed for at most so many steps at once.
+    pub const MOST_MOVED_STEPS: usize = 1 << 13;
+    /// Tuned. Fewer lanes than this are padded to whole vectors, since a partial store is slow to read again.
+    pub const MOST_PADDED: usize = 128;
+    /// Tuned. The columns of a block are a multiple of the first, and at most the second.
+    pub const BLOCK_GRANULE: usize = 32;
+    pub const MOST_BLOCK: usize = 384;
+    /// Tuned. One call of a kernel takes at least so many steps, and beyond those at most this many lane operations.
+    pub const LEAST_SEGMENT: usize = 16;
+    pub const SEGMENT_WORK: usize = 1 << 20;
+}

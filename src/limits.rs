@@ -19,3 +19,5 @@ pub const INDEXED_EXTENT: usize = u32::MAX as usize;
 pub const CAREFUL_NODES: usize = 100_000;
 /// The most arrays in one `einsum`.
 pub const EINSUM_OPERANDS: usize = 64;
+/// The deepest nesting of loops.
+pub const LOOP_DEPTH: usize = 12;

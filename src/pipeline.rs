@@ -14,8 +14,9 @@ use crate::flat::Flat;
 use crate::fusion::{self, Fusing, Plan};
 use crate::graph::Source;
 use crate::lower::{InputType, Outline, lower};
-use crate::rewrite::rewrite;
-use crate::runtime::{Detours, Executable};
+use crate::rewrite::{rewrite, rewrite_loops};
+use crate::runtime::{Compiled, CompiledRecurrence, Detours, Executable, Part, Sequence};
+use crate::schedule::stages::{Located, Piece, Recurrence, Site, Stage, Stages, stages};
 use crate::schedule::{InputLayout, Layouts, OutputLayout, schedule, written_too_early};
 
 /// A written graph, with all that follows from it alone.
@@ -80,17 +81,23 @@ pub fn compile(
     flat: &Arc<Flat>,
     inputs: &[InputLayout],
     given: &[OutputLayout],
-    Backend { width, fusing }: Backend,
-) -> Result<(Executable, Detours)> {
+    backend: Backend,
+) -> Result<(Compiled, Detours)> {
+    let fusing = backend.fusing;
     let mut layouts = layouts(flat, inputs, given);
     let mut detours = Detours::default();
     let in_place = |layouts: &Layouts| {
         Vec::from_iter((0..given.len()).filter(|&output| layouts.outputs[output].is_in_place))
     };
-    // The alarm starts a call again from its inputs, and a bad index must leave them as they were.
+    // The alarm starts a call again from its inputs, and a bad index must leave them as they were. A stage
+    // does not know what later ones read.
+    let has_loops = flat.has_loops();
     let may_stop = flat.has_alarm || flat.nodes.iter().any(|node| node.checked_extent().is_some());
-    let kept = if may_stop { in_place(&layouts) } else { Vec::new() };
+    let kept = if may_stop || has_loops { in_place(&layouts) } else { Vec::new() };
     take_detours(&mut layouts, &kept, &mut detours);
+    if has_loops {
+        return Ok((Compiled::Staged(sequence(flat, &layouts, backend)?), detours));
+    }
     let (mut planned, mut plan) = plan(flat, &layouts, fusing)?;
     let early = written_too_early(&plan, &layouts);
     if take_detours(&mut layouts, &early, &mut detours) {
@@ -99,10 +106,55 @@ pub fn compile(
         take_detours(&mut layouts, &rest, &mut detours);
         (planned, plan) = self::plan(flat, &layouts, fusing)?;
     }
+    Ok((Compiled::Straight(executable((planned, plan), &layouts, backend.width)?), detours))
+}
 
-    let schedule = schedule(&planned, &plan, &layouts, width)?;
-    debug_check(|| schedule.verify(&plan, &layouts))?;
-    Ok((Executable::new(planned, plan, schedule), detours))
+fn executable(
+    (flat, plan): (Arc<Flat>, Plan),
+    layouts: &Layouts,
+    width: Width,
+) -> Result<Executable> {
+    let schedule = schedule(&flat, &plan, layouts, width)?;
+    debug_check(|| schedule.verify(&plan, layouts))?;
+    Ok(Executable::new(flat, plan, schedule))
+}
+
+fn sequence(flat: &Arc<Flat>, layouts: &Layouts, backend: Backend) -> Result<Sequence> {
+    let flat = match backend.fusing {
+        Fusing::WhereItPays => Arc::new(rewrite_loops(flat)?),
+        Fusing::Never => flat.clone(),
+    };
+    debug_check(|| flat.verify())?;
+    let Stages { stages, arrays } = stages(&flat, layouts);
+    let part = |stage: Stage| match stage {
+        Stage::Piece(piece, flat) => {
+            let executable = self::piece(&piece, flat.into(), layouts, backend)?;
+            Ok(Part::Piece(piece, executable.into()))
+        }
+        Stage::Loop(site) => repetition(site, backend),
+    };
+    Ok(Sequence { parts: stages.into_iter().map(part).collect::<Result<_>>()?, flat, arrays })
+}
+
+/// The graph `flat` of a piece of one whose arrays are `whole`.
+fn piece(piece: &Piece, flat: Arc<Flat>, whole: &Layouts, backend: Backend) -> Result<Executable> {
+    debug_check(|| flat.verify())?;
+    let own = whole.inputs.iter().map(|input| InputLayout { replaced_by: None, ..input.clone() });
+    let inputs = Vec::from_iter(own.chain(piece.inputs.iter().map(|(_, array)| array.as_input())));
+    let outputs = Vec::from_iter(piece.outputs.iter().map(|(_, array)| array.as_output()));
+    let layouts = layouts(&flat, &inputs, &outputs);
+    executable(plan(&flat, &layouts, backend.fusing)?, &layouts, backend.width)
+}
+
+fn repetition(site: Site, backend: Backend) -> Result<Part> {
+    if let Some(lanes) = site.run.of.lanes().filter(|_| backend.fusing == Fusing::WhereItPays) {
+        let recurrence = Recurrence::new(site, lanes, backend.width);
+        return Ok(Part::Recurrence(CompiledRecurrence::new(recurrence).into()));
+    }
+    let inputs = Vec::from_iter(site.body_inputs().iter().map(Located::as_input));
+    let outputs = Vec::from_iter(site.body_outputs().iter().map(Located::as_output));
+    let (body, _) = compile(&site.run.of.body.clone().into(), &inputs, &outputs, backend)?;
+    Ok(Part::Stepped(site, body.into()))
 }
 
 fn plan(flat: &Arc<Flat>, layouts: &Layouts, fusing: Fusing) -> Result<(Arc<Flat>, Plan)> {

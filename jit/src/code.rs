@@ -58,7 +58,7 @@ impl Code {
     ///
     /// `rows` and `columns` are at least 1. `operands` is a writable table of the kernel's reads and
     /// then its writes. In each of the rows, an operand is valid for `columns` elements, or for one
-    /// if it is `Uniform` or `FoldRow`. No write overlaps another operand, or memory that another
+    /// if it is `Uniform`, `First` or `FoldRow`. No write overlaps another operand, or memory that another
     /// thread is using. Only `Stream` needs alignment: its rows start at multiples of 64 bytes.
     #[inline]
     pub unsafe fn call(&self, operands: *mut Operand, rows: usize, columns: usize) {

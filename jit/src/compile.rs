@@ -12,6 +12,7 @@ pub fn compile(kernel: &Kernel, mut width: Width) -> Result<Code, Error> {
     loop {
         let body = math::expand(kernel, width);
         width = match (compile_body(&body, width, Registers::ALL), width) {
+            (result, _) if kernel.holds_vectors() => return result,
             (Err(Error::Frame(_)), Width::Bits512) => Width::Bits256,
             (Err(Error::Frame(_)), Width::Bits256) => Width::Bits128,
             (result, _) => return result,

@@ -28,6 +28,10 @@ impl Finisher for Careful {
     fn value(&mut self, id: Id) -> Id {
         self.arithmetic.value(self.numbers[&id])
     }
+
+    fn set(&mut self, id: Id, value: Id) {
+        self.numbers.insert(id, Extended::plain(value));
+    }
 }
 
 impl Careful {
@@ -42,6 +46,7 @@ impl Careful {
             Op::Leaf(ref leaf) => self.plain(Op::Leaf(leaf.clone()), node),
             Op::Routine(routine) => self.plain(Op::Routine(routine), node),
             Op::Map(Map::Binary(Binary::Pow)) => self.power(Partial::VALUE, node),
+            Op::Loop(_) => unreachable!("a loop is written as a whole"),
             Op::Map(map) => self.plain(Op::Map(map), node),
             Op::Move(Move::Take { axis }) => {
                 let index = self.value(x[1]);

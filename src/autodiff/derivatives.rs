@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jets::Jets;
+use super::loops::directions::{self, Passage};
 use super::mixing;
 use super::modes::{Choice, Mode};
 use super::orders::binomial;
@@ -15,6 +16,7 @@ use crate::diagnostic::{Result, Warning};
 use crate::flat::Id;
 use crate::graph::{Binary, NodeId, Op, Source, Unary};
 use crate::lower::Lowered;
+use crate::shape::Shape;
 
 /// Up to this order, a pointwise `jvp` is a power of the direction times a jet that every direction
 /// shares. Above it, either of those would often leave the range where their product does not.
@@ -111,7 +113,7 @@ impl<'a> Derivatives<'a> {
     }
 
     pub fn has_jets(&self) -> bool {
-        !self.modes.is_empty()
+        self.modes.values().any(|&mode| mode != Mode::Forward)
     }
 
     /// The `result` of the written derivative `id`, with zeros of this `shape` for a structural zero.
@@ -137,6 +139,7 @@ impl<'a> Derivatives<'a> {
         let mode = gradient.and_then(|gradient| self.modes.get(&gradient)).copied();
         let reason = match mode {
             Some(Mode::Jets) => "no elements mix",
+            Some(Mode::Forward) => "few directions go through its loops, which then keep nothing",
             Some(_) => "elements mix only part of the way",
             None if self.is_plain_reverse => "it is cheaper for the whole program",
             None => "elements mix at once, or many variables share the pass",
@@ -149,12 +152,15 @@ impl<'a> Derivatives<'a> {
         Ok(self.gradients(tape, &[seed], &[x], 1)?[0])
     }
 
-    /// The second derivative of `y` as all the elements of `x` move together.
-    pub fn second_along_ones(&mut self, tape: &mut Tape, y: Id, x: Id) -> Result<Option<Id>> {
-        let shape = tape.shape(x);
-        let ones = tape.full(1.0, &shape);
-        let direction = self.jets.direction(tape, x, ones);
-        self.jets.derive(tape, y, direction, 2)
+    /// The derivative of `y` of this order as `x` moves by `seed`.
+    pub fn along(
+        &mut self,
+        tape: &mut Tape,
+        [x, y, seed]: [Id; 3],
+        order: u32,
+    ) -> Result<Option<Id>> {
+        let direction = self.jets.direction(tape, x, seed);
+        self.jets.derive(tape, y, direction, order)
     }
 
     /// Expands the written node `id`. `recorded` gives the tape's node for each earlier lowered node.
@@ -233,8 +239,7 @@ impl<'a> Derivatives<'a> {
         let is_shared = order <= SHARED_JVP_ORDER && !self.is_plain_reverse;
         let rate = is_shared.then(|| mixing::seen_by(tape, y, x, seed)).flatten();
         let along = if rate.is_some() { tape.full(1.0, &from) } else { seed };
-        let direction = self.jets.direction(tape, x, along);
-        let mut derivative = self.jets.derive(tape, y, direction, order as u32)?;
+        let mut derivative = self.along(tape, [x, y, along], order as u32)?;
         if let Some(rate) = rate {
             derivative =
                 derivative.map(|jet| (0..order).fold(jet, |product, _| tape.times(product, rate)));
@@ -318,6 +323,11 @@ impl<'a> Derivatives<'a> {
         targets: &[Id],
         directions: usize,
     ) -> Result<Vec<Option<Id>>> {
+        match directions::passage(tape, seeds, targets) {
+            Passage::Free => {}
+            Passage::Forward(columns) => return self.through_loops(tape, seeds, targets, &columns),
+            Passage::Reverse => return reverse::plain(tape, seeds, targets),
+        }
         let earlier = targets
             .iter()
             .map(|target| self.jet_directions.get(target).copied().unwrap_or(1))
@@ -335,6 +345,26 @@ impl<'a> Derivatives<'a> {
             Ok(gradient)
         };
         targets.iter().map(by_jets).collect()
+    }
+
+    /// Uses jets for the targets that have `columns`. The others meet no loop, and share a reverse pass.
+    fn through_loops(
+        &mut self,
+        tape: &mut Tape,
+        seeds: &[Seed],
+        targets: &[Id],
+        columns: &[Option<Shape>],
+    ) -> Result<Vec<Option<Id>>> {
+        let pairs = || targets.iter().zip(columns);
+        let free = Vec::from_iter(pairs().filter(|it| it.1.is_none()).map(|it| *it.0));
+        let mut of_free = reverse::plain(tape, seeds, &free)?.into_iter();
+        let gradient = |(&target, columns): (&Id, &Option<Shape>)| {
+            let Some(columns) = columns else { return Ok(of_free.next().flatten()) };
+            let gradient = reverse::through_loops(tape, &mut self.jets, seeds, target, columns)?;
+            self.modes.extend(gradient.map(|gradient| (gradient, Mode::Forward)));
+            Ok(gradient)
+        };
+        pairs().map(gradient).collect()
     }
 
     fn warn_if_unused(&mut self, id: NodeId) {

@@ -32,9 +32,23 @@ impl Finisher for Fast<'_> {
         self.terms[&id].value(&mut self.graph)
     }
 
-    fn alarm(&mut self, outputs: &[Id], values: &[Id]) -> Option<Id> {
+    fn argument(&mut self, id: Id) -> Id {
+        let value = self.value(id);
+        self.watch.leaves(id, value);
+        value
+    }
+
+    fn set(&mut self, id: Id, value: Id) {
+        self.terms.insert(id, Term::plain(value));
+    }
+
+    fn watch(&mut self, value: Id) {
+        self.watch.watched.push(value);
+    }
+
+    fn watched(&mut self, outputs: &[Id], values: &[Id]) -> Vec<Id> {
         outputs.iter().zip(values).for_each(|(&id, &value)| self.watch.leaves(id, value));
-        self.watch.alarm(&mut self.graph, values)
+        self.watch.sums(&mut self.graph, values)
     }
 }
 
@@ -48,13 +62,6 @@ impl<'a> Fast<'a> {
         }
         let watch = Watch::new(tape, needed, watched);
         Fast { graph, watch, divisions, terms: FxHashMap::default() }
-    }
-
-    /// The value of `id` as the argument of a function, which may hide that it is not finite.
-    fn argument(&mut self, id: Id) -> Id {
-        let value = self.value(id);
-        self.watch.leaves(id, value);
-        value
     }
 
     /// The operand at `side` of the product or quotient `id`.
@@ -73,6 +80,7 @@ impl<'a> Fast<'a> {
             Op::Map(Map::Binary(Binary::Pow)) => {
                 self.calculus(Calculus::Power(Partial::VALUE), id, node)
             }
+            Op::Loop(_) => unreachable!("a loop is written as a whole"),
             Op::Map(map) => self.plain(Op::Map(map), node),
             Op::Move(Move::View(ref picks)) => {
                 operand(0).moved(graph, |graph, x| graph.view(x, picks.clone(), shape))

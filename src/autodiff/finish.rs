@@ -8,8 +8,10 @@ use super::careful::Careful;
 use super::extended::Arithmetic;
 use super::fast::Fast;
 use super::tape::{Calculus, Tape, too_large};
+use super::{loops, watch};
 use crate::cancel;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::flat::loops::{Looping, Run};
 use crate::flat::{Builder, Flat, Id, Node, Op, Routine};
 use crate::graph::NodeId;
 use crate::limits;
@@ -28,49 +30,115 @@ pub trait Finisher {
     /// The flat node that equals a written node of the tape.
     fn value(&mut self, id: Id) -> Id;
 
-    /// The output that tells whether the nodes `outputs` of the tape, with these flat `values`, or
-    /// anything that led to them, may need more care.
-    fn alarm(&mut self, _outputs: &[Id], _values: &[Id]) -> Option<Id> {
-        None
+    /// The same for the argument of a function or of a loop, which may hide that it is not finite.
+    fn argument(&mut self, id: Id) -> Id {
+        self.value(id)
+    }
+
+    /// Has a node of the tape be this flat one.
+    fn set(&mut self, id: Id, value: Id);
+
+    /// Has the alarm look at a flat node too.
+    fn watch(&mut self, _value: Id) {}
+
+    /// What is not finite if the nodes `outputs` of the tape, with these flat `values`, or anything that led
+    /// to them, may need more care.
+    fn watched(&mut self, _outputs: &[Id], _values: &[Id]) -> Vec<Id> {
+        Vec::new()
     }
 }
 
-/// A fast graph has an alarm only if it `is_watched`.
-pub fn finish(
-    tape: &Tape,
-    care: Care,
-    is_watched: bool,
-    outputs: &[Id],
-    named: &[(Id, NodeId)],
-) -> Result<Flat> {
-    let needed = needed(tape, outputs);
-    let graph = Builder::new(tape.typing.clone());
-    let finisher: &mut dyn Finisher = match care {
-        Care::Fast => &mut Fast::new(tape, &needed, Some(outputs).filter(|_| is_watched), graph),
-        Care::Zeros => &mut Careful::new(Arithmetic::plain(graph)),
-        Care::Full => &mut Careful::new(Arithmetic::extended(graph)),
-    };
-    let most_nodes = limits::NODES.max(USUAL_GROWTH * tape.nodes.len());
-    for (index, node) in tape.nodes.iter().enumerate().filter(|&(index, _)| needed[index]) {
-        finisher.graph().origin = node.origin;
-        finisher.write(Id(index as u32), node);
-        if finisher.graph().nodes.len() > most_nodes {
-            return Err(too_large());
+#[derive(Clone, Copy)]
+pub struct Finishing<'a> {
+    pub tape: &'a Tape,
+    pub care: Care,
+    /// Only then has a fast graph an alarm.
+    pub is_watched: bool,
+}
+
+/// The flat nodes for some of a tape.
+pub struct Finished {
+    pub values: Vec<Id>,
+    pub watched: Vec<Id>,
+    named: Vec<(Id, NodeId)>,
+}
+
+impl Finishing<'_> {
+    pub fn flat(self, outputs: &[Id], named: &[(Id, NodeId)]) -> Result<Flat> {
+        let mut graph = Builder::new(self.tape.typing.clone());
+        let Finished { mut values, watched, named } =
+            self.write(&mut graph, None, outputs, named)?;
+        let alarm = watch::alarm(&mut graph, &watched);
+        values.extend(alarm);
+        let has_loops = graph.has_had_loops();
+        let Builder { typing, nodes, .. } = graph;
+        let flat = Flat { typing, nodes, outputs: values, has_alarm: alarm.is_some(), named };
+        if has_loops {
+            flat.rebuild(|_, _, _| None)?.merged_loops()?.contract()
+        } else {
+            flat.contract()
         }
-        cancel::after_nodes(1)?;
     }
-    let mut value = |id: Id| {
-        finisher.graph().origin = tape[id].origin;
-        finisher.value(id)
-    };
-    let mut values: Vec<Id> = outputs.iter().map(|&id| value(id)).collect();
-    let named = named.iter().filter(|(id, _)| needed[id.index()]);
-    let named = named.map(|&(id, written)| (value(id), written)).collect();
-    let alarm = finisher.alarm(outputs, &values);
-    values.extend(alarm);
-    let nodes = std::mem::take(&mut finisher.graph().nodes);
-    let typing = tape.typing.clone();
-    Flat { typing, nodes, outputs: values, has_alarm: alarm.is_some(), named }.contract()
+
+    /// Adds what the `outputs` need to `graph`. The body of a loop has `arguments` for its inputs.
+    pub fn write(
+        self,
+        graph: &mut Builder,
+        arguments: Option<&[Id]>,
+        outputs: &[Id],
+        named: &[(Id, NodeId)],
+    ) -> Result<Finished> {
+        let Finishing { tape, care, is_watched } = self;
+        let needed = needed(tape, outputs);
+        let lent = std::mem::replace(graph, Builder::new(tape.typing.clone()));
+        let finisher: &mut dyn Finisher = match care {
+            Care::Fast => &mut Fast::new(tape, &needed, Some(outputs).filter(|_| is_watched), lent),
+            Care::Zeros => &mut Careful::new(Arithmetic::plain(lent)),
+            Care::Full => &mut Careful::new(Arithmetic::extended(lent)),
+        };
+        self.write_nodes(finisher, &needed, arguments)?;
+        let mut value = |id: Id| {
+            finisher.graph().origin = tape[id].origin;
+            finisher.value(id)
+        };
+        let values: Vec<Id> = outputs.iter().map(|&id| value(id)).collect();
+        let named = named.iter().filter(|(id, _)| needed[id.index()]);
+        let named = named.map(|&(id, written)| (value(id), written)).collect();
+        let watched = finisher.watched(outputs, &values);
+        std::mem::swap(graph, finisher.graph());
+        Ok(Finished { values, watched, named })
+    }
+
+    fn write_nodes(
+        self,
+        finisher: &mut dyn Finisher,
+        needed: &[bool],
+        arguments: Option<&[Id]>,
+    ) -> Result<()> {
+        let nodes = || (0..).map(Id).zip(&self.tape.nodes).filter(|(id, _)| needed[id.index()]);
+        let mut runs = Run::all(nodes()).into_iter().peekable();
+        let most_nodes = limits::NODES.max(USUAL_GROWTH * needed.len());
+        for (id, node) in nodes() {
+            finisher.graph().origin = node.origin;
+            if let Some(run) = runs.next_if(|run| run.first() == id) {
+                loops::finish::write(self, finisher, &run)?;
+            } else if let (Some(reading), Some(arguments)) = (node.op.reading(), arguments) {
+                let value =
+                    finisher.graph().in_float_or_wider(arguments[reading.input], node.dtype.float);
+                finisher.set(id, value);
+            } else if let Op::Loop(Looping::Slot(_)) = node.op {
+                let message = "a value of one step is used outside its loop";
+                return Err(Error::new(ErrorKind::Program, message));
+            } else if node.as_result().is_none() {
+                finisher.write(id, node);
+            }
+            if finisher.graph().nodes.len() > most_nodes {
+                return Err(too_large());
+            }
+            cancel::after_nodes(1)?;
+        }
+        Ok(())
+    }
 }
 
 /// Whether the value of each node goes into an output.

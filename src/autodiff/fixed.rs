@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::patches;
 use super::tape::{Calculus, Tape, Targets};
+use crate::flat::loops::{Binding, Looping, OpenLoop};
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands, Routine};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 
@@ -26,6 +27,15 @@ pub struct Variation {
     masks: FxHashMap<(Id, Targets), Id>,
     /// For each jet: whose it is, and to which targets.
     jets: FxHashMap<Id, (Id, Targets)>,
+    /// The masks of each open loop's carries that have no first and next value yet.
+    unbound: FxHashMap<OpenLoop, Vec<CarriedMask>>,
+}
+
+/// Where a carry varies with some targets. That is carried too.
+struct CarriedMask {
+    slot: Id,
+    of: Id,
+    moving: Targets,
 }
 
 impl Tape {
@@ -267,6 +277,16 @@ impl Tape {
                 }
             }
             Op::Routine(routine) => self.routine_variation(routine, y),
+            Op::Loop(Looping::Slot(slot)) => self.slot_variation(slot.owner, y),
+            Op::Loop(Looping::Result(of, result)) => {
+                let opened = self.open_loop(&of, &x);
+                let wanted = opened.result(result);
+                let varies = self.in_full(wanted.value(), Tape::varies);
+                match self.as_constant(varies) {
+                    Some(everywhere) => self.constant(everywhere),
+                    None => self.close_loop(opened.open, &[wanted.of(varies)])[0],
+                }
+            }
             Op::Move(_) | Op::Fold(Folding::Scatter { .. }) => {
                 let mut operands = x;
                 for side in self[y].differentiable() {
@@ -283,6 +303,37 @@ impl Tape {
                 self.any_term([a, in_b], [in_a, b])
             }
         }
+    }
+
+    fn slot_variation(&mut self, open: OpenLoop, y: Id) -> Id {
+        if let Some(Binding::Row(array)) = self.binding(open, y) {
+            let varies = self.in_full(array, Tape::varies);
+            return self.row(open, varies);
+        }
+        let zero = self.constant(0.0);
+        let (dtype, shape) = (self.stored_type(zero), self.shape(y));
+        let slot = self.slot(open, dtype, &shape, &[]);
+        if let Some(variation) = &mut self.variation {
+            let mask = CarriedMask { slot, of: y, moving: variation.moving };
+            variation.unbound.entry(open).or_default().push(mask);
+        }
+        slot
+    }
+
+    /// Gives the masks of the carries of a loop their first and their next values.
+    pub(super) fn bind_masks(&mut self, open: OpenLoop) {
+        let Some(moving) = self.variation.as_ref().map(|variation| variation.moving) else {
+            return;
+        };
+        let unbound = |tape: &mut Tape| tape.variation.as_mut()?.unbound.get_mut(&open)?.pop();
+        while let Some(mask) = unbound(self) {
+            if let Some(Binding::Carry { first, next }) = self.binding(open, mask.of) {
+                self.set_moving(mask.moving, mask.moving);
+                let [first, next] = [first, next].map(|value| self.varies(value));
+                self.bind(open, mask.slot, Binding::Carry { first, next });
+            }
+        }
+        self.set_moving(moving, moving);
     }
 
     /// A running sum varies from its first varying term on, and a matrix where any element of an operand does.

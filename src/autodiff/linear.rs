@@ -19,6 +19,7 @@ pub fn pull(tape: &mut Tape, y: Id, side: usize, g: Id) -> Option<Id> {
     };
     Some(match op {
         Op::Leaf(_) => return None,
+        Op::Loop(_) => unreachable!("a loop is pulled for all its results at once"),
         Op::Map(map) => {
             let term = rules::of_map(tape, map, y, side, g)?;
             let term = if map.is_typed() { in_float_of(tape, term, operands[side]) } else { term };
@@ -66,6 +67,7 @@ pub fn push(tape: &mut Tape, y: Id, tangents: &[Option<Id>]) -> Option<Id> {
     };
     match op {
         Op::Leaf(_) => None,
+        Op::Loop(_) => unreachable!("only jets go forwards through a loop"),
         Op::Map(map) => sum_over_operands(tape, tangents, &shape, |tape, side, tangent| {
             let term = rules::of_map(tape, map, y, side, tangent)?;
             Some(if map.is_typed() { in_float_of(tape, term, y) } else { term })

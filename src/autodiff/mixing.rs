@@ -44,9 +44,10 @@ impl Dependence {
         }
     }
 
-    /// The picks, unless an axis other than `columns` is mixed. That one is taken to have extent 1.
-    pub fn unmixed(&self, columns: Option<usize>) -> Option<Picks> {
-        let pick = |(axis, &pick)| if Some(axis) == columns { Some(Pick::fixed(0)) } else { pick };
+    /// The picks, unless an axis other than the `columns` is mixed. Those are taken to have extent 1.
+    pub fn unmixed(&self, columns: &[usize]) -> Option<Picks> {
+        let pick =
+            |(axis, &pick)| if columns.contains(&axis) { Some(Pick::fixed(0)) } else { pick };
         self.picks.iter().enumerate().map(pick).collect()
     }
 
@@ -151,7 +152,7 @@ pub fn is_diagonal(tape: &mut Tape, y: Id, target: Id) -> bool {
 /// of `target`.
 pub fn seen_by(tape: &mut Tape, y: Id, target: Id, rates: Id) -> Option<Id> {
     let found = dependence(tape, y, target)?;
-    let picks = found.unmixed(None)?;
+    let picks = found.unmixed(&[])?;
     let to = tape.shape(y);
     let rates = tape.reshape(rates, &found.seen_as);
     Some(tape.view(rates, picks, &to))

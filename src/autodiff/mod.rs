@@ -19,6 +19,7 @@ mod forecast;
 mod formula;
 mod jets;
 mod linear;
+mod loops;
 mod mixing;
 mod modes;
 mod operators;

@@ -3,7 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::derivatives::Derivatives;
+use super::finish::Finishing;
 use super::forecast::Forecast;
+use super::loops::recording::Recording;
 use super::modes::{Choice, Mode};
 use super::operators::Operation;
 use super::operators::sums::{self, Sum};
@@ -49,6 +51,7 @@ pub fn record(lowered: &Lowered, care: Care, strategy: Strategy) -> Result<Expan
         sums: strategy.sums.iter().filter_map(|sum| Some((sum.terms().next()?, sum))).collect(),
         stand_ins: FxHashMap::default(),
         dropped: FxHashSet::default(),
+        loops: Recording::new(&lowered.nodes),
     };
     recorder.tape.most_nodes = limits::NODES.min(strategy.most_nodes.unwrap_or(usize::MAX));
     for node in &lowered.nodes {
@@ -90,6 +93,7 @@ struct Recorder<'a> {
     stand_ins: FxHashMap<Id, &'a Sum>,
     /// Its other terms, and their multiples. Zeros stand for them.
     dropped: FxHashSet<Id>,
+    loops: Recording<'a>,
 }
 
 impl Recorder<'_> {
@@ -101,7 +105,7 @@ impl Recorder<'_> {
         let outputs: Vec<Id> = outputs.iter().map(|id| self.recorded[id.index()]).collect();
         let named = source.ids().filter(|&id| source[id].name.is_some());
         let named: Vec<(Id, NodeId)> = named.filter_map(|id| Some((on_tape(id)?, id))).collect();
-        let mut flat = finish::finish(&self.tape, care, is_watched, &outputs, &named)?;
+        let mut flat = Finishing { tape: &self.tape, care, is_watched }.flat(&outputs, &named)?;
         if flat.is_mixed() {
             flat = flat.widened()?;
         }
@@ -154,7 +158,7 @@ impl Recorder<'_> {
             Op::Map(Map::Binary(Binary::Add | Binary::Sub)) => are_dropped.all(|it| it),
             Op::Map(_) => are_dropped.any(|it| it),
             Op::Leaf(_) | Op::Move(_) | Op::Fold(_) | Op::Matmul => false,
-            Op::Routine(_) | Op::Calculus(_) => false,
+            Op::Routine(_) | Op::Loop(_) | Op::Calculus(_) => false,
         };
         if is_nothing || self.dropped.contains(&id) {
             self.dropped.insert(id);
@@ -206,6 +210,12 @@ impl Recorder<'_> {
                 tape.promoted(result, x)
             }
             Marker::Stacked => vmap::stacked(tape, x[0], x[1])?,
+            Marker::Carried(_) => self.loops.carried(tape, [x[0], x[1]], shape),
+            Marker::Loop => {
+                self.loops.end(tape, x);
+                x[0]
+            }
+            Marker::Last | Marker::Collected => self.loops.result(tape, &self.recorded)?,
         })
     }
 }

@@ -196,6 +196,7 @@ impl Node<Calculus> {
             Op::Leaf(_)
             | Op::Map(_)
             | Op::Routine(_)
+            | Op::Loop(_)
             | Op::Fold(Folding::Reduce(Fold::Max | Fold::Min))
             | Op::Calculus(Power(_) | SmoothPower | Cosine | Nonzero) => 0..0,
             Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape | Move::Take { .. })

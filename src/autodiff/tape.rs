@@ -11,7 +11,7 @@ use super::mixing::Dependences;
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{
-    Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Routine, Typing,
+    Builder, Extension, Flat, Folding, Id, Map, Move, Node, Op, Operands, Routine, Typing,
 };
 use crate::graph::{Binary, NodeId, Unary};
 use crate::limits;
@@ -80,6 +80,11 @@ impl Extension for Calculus {
     fn is_label(&self) -> bool {
         matches!(self, Calculus::Target(_) | Calculus::Stop | Calculus::Jet(_))
     }
+
+    /// They stand for the derivatives of one step, which have all been taken.
+    fn ends_with_its_loop(&self) -> bool {
+        matches!(self, Calculus::Target(_) | Calculus::Jet(_))
+    }
 }
 
 impl Node<Calculus> {
@@ -100,6 +105,7 @@ impl Node<Calculus> {
                 Routine::Argsort { .. } | Routine::Search { .. } | Routine::Check { .. },
             )
             | Op::Routine(Routine::Chain { .. } | Routine::SumChains | Routine::Lu) => 0..0,
+            Op::Loop(_) if self.dtype.is_whole() => 0..0,
             Op::Calculus(Times | Over) => 0..2,
             Op::Map(Map::Select) | Op::Calculus(Alias | Custom(_) | Gate) => 1..count,
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => 0..1,
@@ -107,6 +113,7 @@ impl Node<Calculus> {
             | Op::Move(Move::View(_) | Move::Embed(_) | Move::Reshape | Move::Concat { .. })
             | Op::Fold(Folding::Reduce(_))
             | Op::Matmul
+            | Op::Loop(_)
             | Op::Calculus(Target(_) | Jet(_) | Plus)
             | Op::Calculus(Power(_) | SmoothPower | Cosine) => 0..count,
         }
@@ -127,6 +134,7 @@ pub struct Tape {
     pub most_nodes: usize,
     /// No target, and no copy of a function, has a greater number.
     last_number: u32,
+    boundaries: u32,
     pub(super) dependences: Dependences,
     /// Only a careful tape has it.
     pub(super) variation: Option<Variation>,
@@ -156,9 +164,17 @@ impl Tape {
             lacked_partials: false,
             most_nodes: limits::NODES,
             last_number: targets,
+            boundaries: 0,
             dependences: Dependences::default(),
             variation: (care != Care::Fast).then(Variation::default),
         }
+    }
+
+    /// The body of a loop, only to be read.
+    pub fn of_body(body: &Flat<Calculus>) -> Tape {
+        let mut tape = Tape::new(body.typing.clone(), Care::Fast, 0);
+        tape.nodes.clone_from(&body.nodes);
+        tape
     }
 
     /// Fails if the tape is too large, or the call is cancelled.
@@ -173,6 +189,13 @@ impl Tape {
     pub fn new_target(&mut self, x: Id) -> Id {
         self.last_number += 1;
         let target = Calculus::Target(self.last_number);
+        self.label(target, x)
+    }
+
+    /// The same for one that no jet moves. All such share one bit, and so are seldom taken for another.
+    pub fn new_boundary(&mut self, x: Id) -> Id {
+        self.boundaries += 1;
+        let target = Calculus::Target(u32::MAX - self.boundaries * Targets::BITS);
         self.label(target, x)
     }
 

@@ -21,7 +21,7 @@ pub struct Watch<'a> {
     tape: &'a Tape,
     risks: Risks<'a>,
     /// The values of the flat graph that must be finite, in the order that they were met.
-    watched: Vec<Id>,
+    pub watched: Vec<Id>,
     /// The factors of outputs that must not be large.
     factors: Vec<Id>,
 }
@@ -91,11 +91,11 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// The alarm, unless nothing is at risk.
+    /// What the alarm adds up.
     ///
     /// Outputs of one shape share a sum with their factors. Other values have their own, so that none is
     /// kept for another.
-    pub fn alarm(&self, graph: &mut Builder, outputs: &[Id]) -> Option<Id> {
+    pub fn sums(&self, graph: &mut Builder, outputs: &[Id]) -> Vec<Id> {
         let outputs: FxHashSet<Id> = pieces(graph, outputs).into_iter().collect();
         let (watched, separate): (Vec<Id>, Vec<Id>) =
             pieces(graph, &self.watched).into_iter().partition(|id| outputs.contains(id));
@@ -109,9 +109,7 @@ impl<'a> Watch<'a> {
         let factors = std::mem::take(&mut shared).0;
         watched.into_iter().for_each(|output| shared.add(graph, output, one));
         factors.into_values().for_each(|factors| shared.add(graph, factors, zero));
-        let all = separate.into_iter().chain(shared.0.into_values());
-        let totals: Vec<Id> = all.map(|value| total(graph, value)).collect();
-        totals.into_iter().reduce(|a, b| graph.binary(Binary::Add, a, b))
+        separate.into_iter().chain(shared.0.into_values()).collect()
     }
 
     /// The factors, less those that are at most as large as another.
@@ -121,6 +119,12 @@ impl<'a> Watch<'a> {
         let is_covered = |&id: &Id| unshrunk(graph, id).is_some_and(|whole| all.contains(&whole));
         factors.into_iter().filter(|id| !is_covered(id)).collect()
     }
+}
+
+/// The alarm for some `sums`, unless there are none.
+pub fn alarm(graph: &mut Builder, sums: &[Id]) -> Option<Id> {
+    let totals: Vec<Id> = sums.iter().map(|&value| total(graph, value)).collect();
+    totals.into_iter().reduce(|a, b| graph.binary(Binary::Add, a, b))
 }
 
 /// A factor times this overflows just where it is large, and 0 times infinity is NaN.

@@ -5,20 +5,19 @@
 use gradfuse_jit::ir::Instruction;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::kernels::{Listing, blocks};
+use super::facts::Facts;
+use super::graphs;
+use super::kernels::blocks;
 use super::names::Names;
 use super::table::{Dot, RowKind, Table};
-use super::{facts, graphs};
 use crate::fusion::{Plan, StepId, Work};
 use crate::runtime::Executable;
 
-pub fn draw(names: &Names, executable: &Executable) -> String {
+pub fn draw(dot: &mut Dot, names: &Names, executable: &Executable, facts: &[Vec<Facts>]) {
     let plan = &executable.plan;
     let groups = &executable.schedule().groups;
     let table = graphs::differentiated(names);
-    let mut dot = Dot::new(&Listing::new(names, executable).title("ir"));
     let mut drawing = Drawing { table: &table, plan, stored: FxHashMap::default() };
-    let facts = facts::of_steps(executable, names.source);
     for (index, row) in table.rows.iter().enumerate().filter(|(_, row)| row.kind == RowKind::Input)
     {
         dot.value(&format!("n{index}"), row);
@@ -31,15 +30,14 @@ pub fn draw(names: &Names, executable: &Executable) -> String {
             }
         };
         match group.steps.len() {
-            1 => steps(&mut dot),
+            1 => steps(dot),
             _ => dot.cluster(&format!("group{position}"), &blocks(scheduled), "#f3f3f3", steps),
         }
     }
     // An output may be a reshape or a `concat` of what kernels wrote, and so be in none of them.
     let outputs: Vec<usize> = table.outputs.iter().map(|&(_, row)| row).collect();
-    drawing.values(&mut dot, "", &outputs, &FxHashSet::default());
-    table.draw_outputs(&mut dot, |row| drawing.stored[&row].clone());
-    dot.finish()
+    drawing.values(dot, "", &outputs, &FxHashSet::default());
+    table.draw_outputs(dot, |row| drawing.stored[&row].clone());
 }
 
 struct Drawing<'a> {

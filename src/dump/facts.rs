@@ -10,7 +10,8 @@ use crate::diagnostic::Place;
 use crate::flat::Id;
 use crate::fusion::{BufferId, Group, Step, Work};
 use crate::graph::Source;
-use crate::runtime::Executable;
+use crate::runtime::{Executable, Unit};
+use crate::schedule::stages::Recurrence;
 use crate::schedule::{self, ScheduledStep};
 
 /// The most runs of lines that are spelled out for one step.
@@ -32,9 +33,38 @@ pub struct Facts {
     pub flops: f64,
 }
 
-/// The facts about each step, group by group.
-pub fn of_steps(executable: &Executable, source: &Source) -> Vec<Vec<Facts>> {
-    let mut counts = Counts::default();
+/// The facts about each step of a `unit` that a call `runs` so often, group by group. A recurrence has one.
+pub fn of_unit(unit: Unit, runs: f64, source: &Source, counts: &mut Counts) -> Vec<Vec<Facts>> {
+    let mut all = match unit {
+        Unit::Plan(executable) => of_steps(executable, source, counts),
+        Unit::Recurrence(compiled) => {
+            vec![vec![of_recurrence(&compiled.recurrence, source, counts)]]
+        }
+    };
+    for facts in all.iter_mut().flatten() {
+        (facts.bytes, facts.flops) = (runs * facts.bytes, runs * facts.flops);
+    }
+    all
+}
+
+fn of_recurrence(recurrence: &Recurrence, source: &Source, counts: &mut Counts) -> Facts {
+    let of = &recurrence.site.run.of;
+    let computed = of.body.nodes.iter().filter(|node| !node.op.is_leaf());
+    let places = Vec::from_iter(computed.map(|node| &source[node.origin.node].place));
+    let lines: BTreeSet<usize> = places.iter().filter_map(|place| place.line()).collect();
+    counts.kernels += 1;
+    Facts {
+        name: format!("kernel {}", counts.kernels - 1),
+        first_kernel: counts.kernels - 1,
+        domain: [&[of.count], &recurrence.lanes[..]].concat(),
+        lines: lines.into_iter().collect(),
+        origin: format!("the loop of {}", origin(&places)),
+        bytes: recurrence.bytes(),
+        flops: of.count as f64 * recurrence.columns() as f64 * recurrence.instructions() as f64,
+    }
+}
+
+fn of_steps(executable: &Executable, source: &Source, counts: &mut Counts) -> Vec<Vec<Facts>> {
     let groups = executable.plan.groups.iter().zip(&executable.schedule().groups);
     let of_group = |(group, scheduled): (&Group, &schedule::ScheduledGroup)| {
         let of_step = |(&id, scheduled_step)| {
@@ -63,9 +93,10 @@ pub fn of_steps(executable: &Executable, source: &Source) -> Vec<Vec<Facts>> {
     groups.map(of_group).collect()
 }
 
+/// The steps that have been named.
 #[derive(Default)]
-struct Counts {
-    kernels: usize,
+pub struct Counts {
+    pub kernels: usize,
     /// The steps of each other kind.
     others: FxHashMap<&'static str, usize>,
 }

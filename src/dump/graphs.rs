@@ -29,11 +29,11 @@ pub fn written(source: &Source) -> Table {
         rows.push(Row { kind, label, shape: String::new(), expression, origin, operands });
     }
     let outputs = source.outputs.iter().map(|(name, id)| (plain(name), id.index())).collect();
-    Table { title: "graph: as written".to_owned(), rows, outputs }
+    Table { title: "graph: as written".to_owned(), rows, outputs, loops: Vec::new() }
 }
 
 pub fn differentiated(names: &Names) -> Table {
-    let Names { flat, source, dtype, .. } = names;
+    let Names { flat, dtype, .. } = names;
     let row = |id| Row {
         kind: kind(&flat[id].op),
         label: names[id].to_owned(),
@@ -42,13 +42,24 @@ pub fn differentiated(names: &Names) -> Table {
         origin: names.origin(id),
         operands: flat[id].operands.iter().map(|operand| operand.index()).collect(),
     };
-    let output = |(position, id): (usize, &flat::Id)| {
-        (plain(super::names::output_name(source, position)), id.index())
+    let title = match &*names.title {
+        "" => format!("grad: {dtype}, {}", counted(flat.operations(), "operation")),
+        of_loop => of_loop.to_owned(),
     };
     Table {
-        title: format!("grad: {dtype}, {}", counted(flat.operations(), "operation")),
+        title,
         rows: flat.ids().map(row).collect(),
-        outputs: flat.outputs.iter().enumerate().map(output).collect(),
+        outputs: names
+            .outputs
+            .iter()
+            .cloned()
+            .zip(flat.outputs.iter().map(|id| id.index()))
+            .collect(),
+        loops: names
+            .runs
+            .iter()
+            .map(|run| differentiated(&names.of_body(run, &run.of.body)))
+            .collect(),
     }
 }
 

@@ -1,20 +1,19 @@
-//! The stages `ir`, `clif` and `asm`: each kernel of a plan, in the order that they run.
+//! Each step of a plan in the stage `ir`, in the order that they run.
 
 use std::fmt::Write;
 
-use gradfuse_jit::Width;
-use gradfuse_jit::ir::{Instruction, Layout, Sink};
+use gradfuse_jit::ir::{Instruction, Kernel, Layout, Sink};
 use rustc_hash::FxHashSet;
 
-use super::facts::{self, Facts};
-use super::names::{Names, axis_name, counted, flag, plain, subscript_with};
-use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window, Work};
-use crate::runtime::{Executable, Threading};
+use super::facts::Facts;
+use super::names::{Names, axis_name, counted, flag, subscript_with};
+use crate::flat::Id;
+use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window};
+use crate::runtime::Executable;
 use crate::schedule::{BoundKernel, Route, ScheduledGroup, ScheduledStep, Slot, TiledSweep};
 
-pub struct Listing<'a> {
-    names: &'a Names<'a>,
+pub struct Listing<'n, 'a> {
+    names: &'n Names<'a>,
     executable: &'a Executable,
 }
 
@@ -22,38 +21,14 @@ pub struct Listing<'a> {
 pub fn blocks(scheduled: &ScheduledGroup) -> String {
     let rows = counted(scheduled.cuts.rows, "row");
     let block = scheduled.cuts.block_rows;
-    format!("block by block: {rows}, {block} at a time, {}", threading(scheduled))
+    format!("block by block: {rows}, {block} at a time, {}", threading(scheduled.cuts.chunks()))
 }
 
-fn threading(scheduled: &ScheduledGroup) -> String {
-    match scheduled.cuts.chunks() {
+pub fn threading(chunks: usize) -> String {
+    match chunks {
         1 => "on one thread".to_owned(),
         chunks => format!("in {chunks} parallel chunks"),
     }
-}
-
-/// How much a call does, and which steps do the most of it.
-fn summary(facts: &[Vec<Facts>]) -> String {
-    let steps = || facts.iter().flatten();
-    let line = |what: &str, unit: &str, amount: fn(&Facts) -> f64| {
-        let total: f64 = steps().map(amount).sum();
-        let mut line = format!("  {what:11}{}{unit}", with_prefix(total));
-        let most = steps().min_by(|a, b| amount(b).total_cmp(&amount(a)));
-        if let Some(most) = most.filter(|&most| amount(most) < total) {
-            let share = 100.0 * amount(most) / total;
-            line += &format!(", of which {share:.0}% in {}, from {}", most.name, most.origin);
-        }
-        line + "\n"
-    };
-    line("arithmetic", "FLOP", |facts| facts.flops) + &line("memory", "B", |facts| facts.bytes)
-}
-
-/// A number as it stands before a unit: `12.3 k`.
-fn with_prefix(number: f64) -> String {
-    let mut prefixes = [("G", 1e9), ("M", 1e6), ("k", 1e3)].into_iter();
-    let fitting = prefixes.find(|&(_, scale)| number >= scale);
-    fitting
-        .map_or(format!("{number} "), |(prefix, scale)| format!("{:.1} {prefix}", number / scale))
 }
 
 fn explanation(reason: Reason) -> &'static str {
@@ -74,30 +49,16 @@ fn explanation(reason: Reason) -> &'static str {
     }
 }
 
-impl<'a> Listing<'a> {
-    pub fn new(names: &'a Names<'a>, executable: &'a Executable) -> Self {
+impl<'n, 'a> Listing<'n, 'a> {
+    pub fn new(names: &'n Names<'a>, executable: &'a Executable) -> Self {
         Listing { names, executable }
     }
 
-    pub fn title(&self, stage: &str) -> String {
-        let dtype = self.names.flat.typing.float;
-        let width = self.executable.schedule().width;
-        let kernels = counted(self.executable.schedule().kernels().count(), "kernel");
-        let others = |noun: &str, is_one: fn(&Work) -> bool| {
-            let count = self.executable.plan.steps.iter().filter(|step| is_one(&step.work)).count();
-            flag(count > 0, &counted(count, noun))
-        };
-        let matmuls = others("matmul", |work| matches!(work, Work::Matmul));
-        let routines = others("routine", |work| matches!(work, Work::Routine { .. }));
-        format!("{stage}: {dtype}, {}-bit vectors, {kernels}{matmuls}{routines}", width.bytes() * 8)
-    }
-
-    pub fn ir(&self) -> String {
+    pub fn ir(&self, facts: &[Vec<Facts>]) -> String {
         let plan = &self.executable.plan;
         let groups = plan.groups.iter().zip(&self.executable.schedule().groups);
-        let facts = facts::of_steps(self.executable, self.names.source);
-        let mut text = self.title("ir") + "\n" + &summary(&facts);
-        for ((group, scheduled), facts) in groups.zip(&facts) {
+        let mut text = String::new();
+        for ((group, scheduled), facts) in groups.zip(facts) {
             let is_blocked = group.steps.len() > 1;
             if is_blocked {
                 let _ = writeln!(text, "\n{}", blocks(scheduled));
@@ -105,8 +66,11 @@ impl<'a> Listing<'a> {
             for ((&id, scheduled_step), facts) in
                 group.steps.iter().zip(&scheduled.steps).zip(facts)
             {
-                let threads =
-                    if is_blocked { String::new() } else { format!(", {}", threading(scheduled)) };
+                let threads = if is_blocked {
+                    String::new()
+                } else {
+                    format!(", {}", threading(scheduled.cuts.chunks()))
+                };
                 let Facts { name, domain, origin, .. } = facts;
                 let dtype = flag(
                     plan[id].float != self.names.flat.typing.float,
@@ -123,48 +87,19 @@ impl<'a> Listing<'a> {
         text
     }
 
-    pub fn clif(&self) -> Result<String> {
-        let mut text = self.title("clif") + "\n";
-        if self.executable.schedule().width != Width::Bits128 {
-            text += "Wide loops, encoded from the same expressions, run in place of these functions.\n\
-                     To run exactly this, use `--simd 128` (`Simd::Bits128`).\n";
-        }
-        for (heading, bound) in self.headings() {
-            let clif = gradfuse_jit::clif(&bound.kernel);
-            let clif = clif.map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
-            let _ = writeln!(text, "\n{heading}");
-            clif.lines().for_each(|line| text.extend([without_location(line), "\n"]));
-        }
-        Ok(text)
-    }
-
-    pub fn asm(&self, threading: Threading) -> Result<String> {
-        let mut text = self.title("asm") + "\n";
-        for ((heading, _), code) in
-            self.headings().into_iter().zip(self.executable.code(threading)?)
-        {
-            let _ = write!(text, "\n{heading}; {} bytes\n{}", code.size(), code.disassemble());
-        }
-        Ok(text)
-    }
-
-    /// Each kernel, with a line that names its operands in the order that its code takes them.
-    fn headings(&self) -> Vec<(String, &'a BoundKernel)> {
+    /// Each kernel, with the labels of its operands.
+    pub fn kernels(&self) -> Vec<(Labels, &'a Kernel)> {
         let plan = &self.executable.plan;
         let groups = &self.executable.schedule().groups;
         let steps = plan.groups.iter().flat_map(|group| &group.steps);
-        let mut headings = Vec::new();
+        let mut kernels = Vec::new();
         for (&id, scheduled_step) in steps.zip(groups.iter().flat_map(|group| &group.steps)) {
             let labels = self.operand_labels(&plan[id]);
-            for bound in scheduled_step.kernels() {
-                let Labels { reads, writes } = labels.of_kernel(bound);
-                let reads = if reads.is_empty() { "nothing".to_owned() } else { reads.join(", ") };
-                let number = headings.len();
-                let writes = writes.join(", ");
-                headings.push((format!("kernel {number}: reads {reads}; writes {writes}"), bound));
-            }
+            kernels.extend(
+                scheduled_step.kernels().iter().map(|it| (labels.of_kernel(it), &it.kernel)),
+            );
         }
-        headings
+        kernels
     }
 
     fn step(
@@ -211,29 +146,11 @@ impl<'a> Listing<'a> {
             if scheduled_step.kernels().len() > 1 {
                 let _ = writeln!(text, "  kernel {number}, on each tile in turn:");
             }
-            self.body(bound, &labels).lines().for_each(|line| text += &format!("  {line}\n"));
+            body(self.names, &bound.kernel, &bound.nodes, &labels.of_kernel(bound))
+                .lines()
+                .for_each(|line| text += &format!("  {line}\n"));
         }
         text
-    }
-
-    /// The instructions, labelled as their nodes are in the stage `grad`.
-    fn body(&self, bound: &BoundKernel, labels: &Labels) -> String {
-        let Labels { reads, writes } = labels.of_kernel(bound);
-        let mut taken: FxHashSet<String> = reads.iter().chain(&writes).cloned().collect();
-        let instructions = bound.kernel.body.iter().zip(&bound.nodes);
-        let chosen = instructions.map(|(instruction, &node)| {
-            if matches!(instruction, Instruction::Read(_) | Instruction::Constant(_)) {
-                return None;
-            }
-            // One node can be computed at several positions, or as both a mask and a number.
-            let mut labels = (1..).map(|count| match count {
-                1 => self.names[node].to_owned(),
-                _ => format!("{}#{count}", &self.names[node]),
-            });
-            labels.find(|label| taken.insert(label.clone()))
-        });
-        let chosen: Vec<_> = chosen.collect();
-        bound.kernel.listing(&reads, &writes, &|value| chosen[value.index()].clone())
     }
 
     /// A label for each read and write: the value's chosen, with its position if that is ambiguous.
@@ -292,16 +209,32 @@ impl<'a> Listing<'a> {
     }
 
     fn output(&self, position: usize) -> String {
-        plain(super::names::output_name(self.names.source, position))
+        self.names.outputs[position].clone()
     }
 }
 
-/// A line of Cranelift's IR without its wide column of source locations, which mean nothing here.
-fn without_location(line: &str) -> &str {
-    match line.split_at_checked(32) {
-        Some((column, rest)) if column.starts_with('@') || column.trim().is_empty() => rest,
-        _ => line,
-    }
+/// The instructions, labelled as their nodes are in the stage `grad`.
+pub fn body(
+    names: &Names,
+    kernel: &Kernel,
+    nodes: &[Id],
+    Labels { reads, writes }: &Labels,
+) -> String {
+    let mut taken: FxHashSet<String> = reads.iter().chain(writes).cloned().collect();
+    let instructions = kernel.body.iter().zip(nodes);
+    let chosen = instructions.map(|(instruction, &node)| {
+        if matches!(instruction, Instruction::Read(_) | Instruction::Constant(_)) {
+            return None;
+        }
+        // One node can be computed at several positions, or as both a mask and a number.
+        let mut labels = (1..).map(|count| match count {
+            1 => names[node].to_owned(),
+            _ => format!("{}#{count}", &names[node]),
+        });
+        labels.find(|label| taken.insert(label.clone()))
+    });
+    let chosen: Vec<_> = chosen.collect();
+    kernel.listing(reads, writes, &|value| chosen[value.index()].clone())
 }
 
 /// What a pick along this axis counts: the positions inside its window, if it has one.
@@ -316,9 +249,9 @@ fn counter(axis: usize, windows: &[Window]) -> String {
 }
 
 /// What the reads and the writes of a step are called.
-struct Labels {
-    reads: Vec<String>,
-    writes: Vec<String>,
+pub struct Labels {
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
 }
 
 impl Labels {

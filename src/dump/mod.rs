@@ -5,6 +5,8 @@ pub mod facts;
 mod graphs;
 mod kernels;
 pub mod names;
+mod recurrences;
+mod sections;
 mod table;
 mod written;
 
@@ -18,8 +20,9 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::DType;
 use crate::flat::Flat;
 use crate::graph::Source;
-use crate::runtime::{Executable, Threading};
+use crate::runtime::{Compiled, Threading};
 use names::Names;
+use sections::Sections;
 
 /// A stage of compilation, for [`Program::dump`](crate::Program::dump). It parses from, and displays as, its lower-case name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,7 +100,7 @@ pub struct Subject<'a> {
     pub choices: &'a [Choice],
     pub dtype: DType,
     /// The reference engine has none.
-    pub executable: Option<&'a Executable>,
+    pub compiled: Option<&'a Compiled>,
     pub threading: Threading<'a>,
 }
 
@@ -107,25 +110,25 @@ pub fn written(source: &Source, format: Format) -> String {
 }
 
 pub fn dump(subject: Subject, stage: Stage, format: Format) -> Result<String> {
-    let planned = subject.executable.filter(|_| stage != Stage::Grad).map(|it| &*it.flat);
-    let names = Names::new(planned.unwrap_or(subject.flat), subject.source, subject.dtype);
-    let executable = || {
-        subject.executable.ok_or_else(|| {
+    let names = |flat| Names::new(flat, subject.source, subject.dtype);
+    let sections = || {
+        let compiled = subject.compiled.ok_or_else(|| {
             Error::new(ErrorKind::Argument, format!("the reference engine has no stage `{stage}`"))
                 .help("it interprets the stage `grad`")
-        })
+        });
+        compiled.map(|compiled| Sections::new(names(compiled.flat()), compiled))
     };
+    let differentiated = || graphs::differentiated(&names(subject.flat)).print(format);
     match (stage, format) {
         (Stage::Graph, _) => Ok(written(subject.source, format)),
-        (Stage::Grad, Format::Text) => Ok(graphs::differentiated(&names).print(format)
-            + &graphs::modes(subject.source, subject.choices)),
-        (Stage::Grad, Format::Dot) => Ok(graphs::differentiated(&names).print(format)),
-        (Stage::Ir, Format::Text) => Ok(kernels::Listing::new(&names, executable()?).ir()),
-        (Stage::Ir, Format::Dot) => Ok(clusters::draw(&names, executable()?)),
-        (Stage::Clif, Format::Text) => kernels::Listing::new(&names, executable()?).clif(),
-        (Stage::Asm, Format::Text) => {
-            kernels::Listing::new(&names, executable()?).asm(subject.threading)
+        (Stage::Grad, Format::Text) => {
+            Ok(differentiated() + &graphs::modes(subject.source, subject.choices))
         }
+        (Stage::Grad, Format::Dot) => Ok(differentiated()),
+        (Stage::Ir, Format::Text) => Ok(sections()?.ir()),
+        (Stage::Ir, Format::Dot) => Ok(sections()?.drawing()),
+        (Stage::Clif, Format::Text) => sections()?.clif(),
+        (Stage::Asm, Format::Text) => sections()?.asm(subject.threading),
         (Stage::Clif | Stage::Asm, Format::Dot) => {
             Err(Error::new(ErrorKind::Argument, format!("the stage `{stage}` cannot be drawn"))
                 .help("the stages `graph`, `grad` and `ir` can"))

@@ -1,12 +1,16 @@
 //! How values and operations are written for people: in the user's own names wherever there are any.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Place, printable};
 use crate::element::DType;
-use crate::flat::{Factors, Flat, Folding, Id, Leaf, Map, Move, Op, Reading, Routine};
+use crate::flat::loops::{Looping, Run};
+use crate::flat::{
+    Factors, Flat, Folding, Id, Leaf, Map, Move, Node, Op, Origin, Reading, Routine,
+};
 use crate::graph::{NodeId, Source, Unary};
 use crate::shape::Pick;
 
@@ -111,44 +115,138 @@ pub fn derivative(source: &Source, id: NodeId) -> String {
     format!("{what} {}", plain(&node.place.in_words()))
 }
 
-/// The name of an output of a flat graph, which may be the alarm that follows the program's own.
-pub fn output_name(source: &Source, position: usize) -> &str {
-    source.outputs.get(position).map_or("alarm", |(name, _)| name)
-}
-
 /// A flat graph with a label for each node. It indexes to the label.
 pub struct Names<'a> {
     pub flat: &'a Flat,
     pub source: &'a Source,
     pub dtype: DType,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    /// If the graph is the body of a loop: which one, and what each input stands for.
+    pub title: String,
+    pub meanings: Vec<String>,
+    pub runs: Vec<Run>,
+    /// What the numbers of its loops start with.
+    loop_prefix: String,
     labels: Vec<String>,
+    temporaries: usize,
 }
 
 impl<'a> Names<'a> {
     pub fn new(flat: &'a Flat, source: &'a Source, dtype: DType) -> Names<'a> {
         let mut labeller = Labeller::default();
-        let inputs: Vec<_> = source.inputs.iter().map(|name| labeller.label(Some(name))).collect();
-        let mut labels: Vec<_> = (flat.nodes.iter())
-            .map(|node| {
-                if let Some(Reading { input, is_wide }) = node.op.reading() {
-                    let is_twin = is_wide
-                        && flat
-                            .nodes
-                            .iter()
-                            .any(|it| it.op.reading() == Some(Reading { input, is_wide: false }));
-                    return Some(inputs[input].clone() + if is_twin { ".wide" } else { "" });
+        let inputs = source.inputs.iter().map(|name| labeller.label(Some(name))).collect();
+        let outputs = source.outputs.iter().map(|(name, _)| plain(name));
+        let outputs = outputs.chain(["alarm".to_owned()]).collect();
+        Names::labelled(flat, (source, dtype), [inputs, outputs], labeller, &flat.named)
+    }
+
+    /// Those of a graph that computes some of this one, with these labels for its inputs and outputs.
+    pub fn of_part(&self, flat: &'a Flat, inputs: Vec<String>, outputs: Vec<String>) -> Names<'a> {
+        let uses = inputs.iter().map(|label| (label.clone(), 1)).collect();
+        let labeller = Labeller { uses, temporaries: self.temporaries };
+        Names::labelled(flat, (self.source, self.dtype), [inputs, outputs], labeller, &flat.named)
+    }
+
+    /// Those of `body`, which is that of `run` or has been made of it.
+    pub fn of_body<'b>(&self, run: &Run, body: &'b Flat) -> Names<'b>
+    where
+        'a: 'b,
+    {
+        let (of, source) = (&run.of, self.source);
+        let is_named =
+            |origin: &Origin| origin.derivative.is_none() && source[origin.node].name.is_some();
+        let mut labeller = Labeller { temporaries: self.temporaries, ..Labeller::default() };
+        let input = |(side, &operand): (usize, &Id)| {
+            let reads = |node: &&Node| node.op.reading().is_some_and(|it| it.input == side);
+            let origin = body.nodes.iter().find(reads).map(|node| node.origin).filter(is_named);
+            let own = origin.and_then(|origin| source[origin.node].name.as_deref());
+            let operand = &self[operand];
+            match side {
+                _ if side < of.carried => (labeller.label(own), format!("carried, from {operand}")),
+                _ if of.rows().contains(&side) => {
+                    (labeller.label(own), format!("each row of {operand}"))
                 }
-                node.op.filling().map(|value| number(value, dtype))
-            })
-            .collect();
+                _ => (labeller.label(Some(operand)), "the same in each step".to_owned()),
+            }
+        };
+        let (inputs, meanings): (Vec<_>, _) = run.operands.iter().enumerate().map(input).unzip();
+        let output = |result: usize| {
+            let node =
+                run.results.iter().find(|it| it.0 == result).map_or("unused", |it| &self[it.1]);
+            if result < of.carried {
+                format!("next.{}", inputs[result])
+            } else {
+                format!("row.{node}")
+            }
+        };
+        let outputs = of.results().map(output).collect();
+        // A body keeps no list of names, and a written value ends in the last node that came from it.
+        let origins =
+            body.ids().map(|id| (id, body[id].origin)).filter(|(_, origin)| is_named(origin));
+        let named = BTreeMap::from_iter(origins.map(|(id, origin)| (origin.node, id)));
+        let named = Vec::from_iter(named.into_iter().map(|(written, id)| (id, written)));
+        let (number, order) =
+            (self.loop_number(run.first()), flag(of.numbering.is_reversed(), "backwards"));
+        Names {
+            title: format!(
+                "loop {number}: {}{order}, from {}",
+                counted(of.count, "step"),
+                self.origin(run.first())
+            ),
+            meanings,
+            loop_prefix: number + ".",
+            ..Names::labelled(body, (source, self.dtype), [inputs, outputs], labeller, &named)
+        }
+    }
+
+    fn labelled(
+        flat: &'a Flat,
+        (source, dtype): (&'a Source, DType),
+        [inputs, outputs]: [Vec<String>; 2],
+        mut labeller: Labeller,
+        named: &[(Id, NodeId)],
+    ) -> Names<'a> {
+        let is_read =
+            |reading: Reading| flat.nodes.iter().any(|it| it.op.reading() == Some(reading));
+        let given = |node: &Node| match node.op.reading() {
+            Some(Reading { input, is_wide }) => {
+                let is_twin = is_wide && is_read(Reading { input, is_wide: false });
+                Some(inputs[input].clone() + if is_twin { ".wide" } else { "" })
+            }
+            None => node.op.filling().map(|value| number(value, dtype)),
+        };
+        let mut labels = Vec::from_iter(flat.nodes.iter().map(given));
         // Outputs choose first, so that they keep their bare names.
-        let outputs = flat.outputs.iter().enumerate();
-        let outputs = outputs.map(|(position, &id)| (id, Some(output_name(source, position))));
-        let named = flat.named.iter().map(|&(id, value)| (id, source[value].name.as_deref()));
-        for (id, name) in outputs.chain(named).chain(flat.ids().map(|id| (id, None))) {
+        let of_outputs = flat.outputs.iter().zip(&outputs).map(|(&id, name)| (id, Some(&**name)));
+        let named = named.iter().map(|&(id, value)| (id, source[value].name.as_deref()));
+        for (id, name) in of_outputs.chain(named).chain(flat.ids().map(|id| (id, None))) {
             labels[id.index()].get_or_insert_with(|| labeller.label(name));
         }
-        Names { flat, source, dtype, labels: labels.into_iter().flatten().collect() }
+        let (labels, temporaries) = (labels.into_iter().flatten().collect(), labeller.temporaries);
+        let (title, meanings, loop_prefix) = <_>::default();
+        Names {
+            flat,
+            source,
+            dtype,
+            inputs,
+            outputs,
+            title,
+            meanings,
+            runs: flat.runs(),
+            loop_prefix,
+            labels,
+            temporaries,
+        }
+    }
+
+    /// The position of the run that `result` is of.
+    pub fn run_of(&self, result: Id) -> Option<usize> {
+        self.runs.iter().position(|run| run.results.iter().any(|&(_, id)| id == result))
+    }
+
+    fn loop_number(&self, result: Id) -> String {
+        format!("{}{}", self.loop_prefix, self.run_of(result).unwrap_or(0))
     }
 
     /// The operation of a node with its operands, such as `mul gx, gx`.
@@ -157,7 +255,9 @@ impl<'a> Names<'a> {
         let operands: Vec<_> = node.operands.iter().map(|&operand| &self[operand]).collect();
         let operands = operands.join(", ");
         match node.op {
-            Op::Leaf(Leaf::Input(_)) => "input".to_owned(),
+            Op::Leaf(Leaf::Input(reading)) => {
+                self.meanings.get(reading.input).map_or("input", |it| it).to_owned()
+            }
             Op::Leaf(Leaf::Constant(_)) | Op::Leaf(Leaf::Parameter(_)) => self[id].to_owned(),
             Op::Leaf(Leaf::Table(ref numbers)) => table(numbers.iter().map(|it| it.get())),
             Op::Leaf(Leaf::Positions) => "positions".to_owned(),
@@ -182,6 +282,10 @@ impl<'a> Names<'a> {
             Op::Matmul => format!("matmul {operands}"),
             Op::Move(Move::Take { axis }) => format!("take {operands}, axis={axis}"),
             Op::Fold(Folding::Scatter { axis }) => format!("scatter {operands}, axis={axis}"),
+            Op::Loop(Looping::Result(_, result)) => {
+                format!("result {result} of loop {}", self.loop_number(id))
+            }
+            Op::Loop(Looping::Slot(_)) => unreachable!("every loop has been closed"),
             Op::Calculus(never) => match never {},
         }
     }

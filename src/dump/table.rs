@@ -31,6 +31,8 @@ pub struct Table {
     pub rows: Vec<Row>,
     /// The name and the row of each output.
     pub outputs: Vec<(String, usize)>,
+    /// The body of each of its loops.
+    pub loops: Vec<Table>,
 }
 
 impl Table {
@@ -65,11 +67,17 @@ impl Table {
             label if label == name => name.clone(),
             label => format!("{name} = {label}"),
         });
-        text + "  return " + &outputs.collect::<Vec<_>>().join(", ") + "\n"
+        let _ = writeln!(text, "  return {}", outputs.collect::<Vec<_>>().join(", "));
+        text + &String::from_iter(self.loops.iter().map(Table::text))
     }
 
     fn dot(&self) -> String {
         let mut dot = Dot::new(&self.title);
+        self.draw(&mut dot);
+        dot.finish()
+    }
+
+    pub fn draw(&self, dot: &mut Dot) {
         for (index, row) in self.rows.iter().enumerate() {
             if row.kind != RowKind::Inline {
                 dot.value(&format!("n{index}"), row);
@@ -78,8 +86,10 @@ impl Table {
                 dot.edge(&format!("n{operand}"), &format!("n{index}"));
             }
         }
-        self.draw_outputs(&mut dot, |row| format!("n{row}"));
-        dot.finish()
+        self.draw_outputs(dot, |row| format!("n{row}"));
+        for (number, body) in self.loops.iter().enumerate() {
+            dot.frame(&format!("loop{number}"), &body.title, |dot| body.draw(dot));
+        }
     }
 
     /// The operands of a row that are not inline, each once.
@@ -113,6 +123,8 @@ pub struct Dot {
     nodes: String,
     /// Apart, because an edge inside a frame would pull both its ends in.
     edges: String,
+    /// What every key starts with.
+    prefix: String,
 }
 
 impl Dot {
@@ -123,11 +135,11 @@ impl Dot {
              fontsize=11]\n",
             quoted(title)
         );
-        Dot { nodes, edges: String::new() }
+        Dot { nodes, edges: String::new(), prefix: String::new() }
     }
 
     fn node(&mut self, key: &str, label: &str, style: &str) {
-        let _ = writeln!(self.nodes, "  {key} [label={}{style}]", quoted(label));
+        let _ = writeln!(self.nodes, "  {}{key} [label={}{style}]", self.prefix, quoted(label));
     }
 
     pub fn value(&mut self, key: &str, Row { kind, label, shape, expression, origin, .. }: &Row) {
@@ -139,19 +151,29 @@ impl Dot {
     }
 
     pub fn edge(&mut self, from: &str, to: &str) {
-        let _ = writeln!(self.edges, "  {from} -> {to}");
+        let _ = writeln!(self.edges, "  {0}{from} -> {0}{to}", self.prefix);
     }
 
     /// Draws a frame around the nodes that `inside` draws.
     pub fn cluster(&mut self, key: &str, label: &str, fill: &str, inside: impl FnOnce(&mut Dot)) {
         let label = quoted(label);
-        let _ = writeln!(self.nodes, "  subgraph cluster_{key} {{");
+        let _ = writeln!(self.nodes, "  subgraph cluster_{}{key} {{", self.prefix);
         let _ = writeln!(
             self.nodes,
             "  graph [label={label}, labeljust=l, style=filled, fillcolor=\"{fill}\"]"
         );
         inside(self);
         self.nodes.push_str("  }\n");
+    }
+
+    /// The same for a graph that has keys of its own.
+    pub fn frame(&mut self, key: &str, label: &str, inside: impl FnOnce(&mut Dot)) {
+        self.cluster(key, label, "#fafafa", |dot| {
+            let outer = dot.prefix.len();
+            dot.prefix.push_str(key);
+            inside(dot);
+            dot.prefix.truncate(outer);
+        });
     }
 
     pub fn finish(self) -> String {

@@ -19,6 +19,12 @@ pub fn expression(node: &Node, x: &[&str]) -> String {
         Op::And | Op::Or | Op::Not | Op::Where | Op::Clip => with(String::new()),
         Op::Measure(_) | Op::BroadcastLike | Op::Matmul => with(String::new()),
         Op::Position | Op::Row | Op::Stacked | Op::StopGradient => with(String::new()),
+        Op::Steps { .. } | Op::Carried | Op::Last => with(String::new()),
+        Op::Collected { is_joined } => with(flag(*is_joined, "joined")),
+        Op::Loop => {
+            let carries = x[1..].chunks(2).map(|pair| format!(", {} <- {}", pair[0], pair[1]));
+            format!("{name} {}{}", x[0], String::from_iter(carries))
+        }
         Op::Reduce { axes, keepdims, .. } => {
             with(optional("axes", axes) + &flag(*keepdims, "keepdims"))
         }
@@ -88,6 +94,7 @@ fn arranging(op: &Arranging) -> String {
         Arranging::Repeat(axis) => optional("axis", axis),
         Arranging::ExpandDims(axes) => format!(", axes={axes:?}"),
         Arranging::Swapaxes(a, b) => format!(", {a}, {b}"),
+        Arranging::JoinRows(axis) => format!(", its rows, axis={axis}"),
         Arranging::Moveaxis { from, to } => format!(", {from:?}, {to:?}"),
     }
 }

@@ -1,5 +1,6 @@
 //! The one account of what an operation does to each axis of each operand.
 
+use super::loops::Looping;
 use super::{Folding, Move, Node, Op};
 use crate::shape::{self, Pick};
 
@@ -29,6 +30,18 @@ impl<X> Node<X> {
         let from = &nodes[self.operands[0].index()].shape;
         shape::squeeze(from) == shape::squeeze(&self.shape)
             && *picks == shape::unit_axes(from, &self.shape)
+    }
+
+    /// The axis of the node that is `axis` of its operand at `side`, whole and in its order.
+    pub fn kept_axis(&self, nodes: &[Node<X>], side: usize, axis: usize) -> Option<usize> {
+        let kept = match self.axis_use(nodes, side, axis) {
+            AxisUse::Kept(kept)
+            | AxisUse::Picked(Pick { axis: Some(kept), start: 0, step: 1 })
+            | AxisUse::Placed { axis: kept, start: 0, step: 1 } => kept,
+            AxisUse::Picked(_) | AxisUse::Placed { .. } | AxisUse::Regrouped => return None,
+            AxisUse::Folded | AxisUse::Indexed | AxisUse::Ordered => return None,
+        };
+        (self.shape[kept] == nodes[self.operands[side].index()].shape[axis]).then_some(kept)
     }
 
     /// What the node does to `axis` of its operand at `side`. `nodes` is the graph that it is in.
@@ -70,6 +83,8 @@ impl<X> Node<X> {
                 let is_core = routine.operand_core(side, from.len()).contains(&axis);
                 kept_unless(is_core, AxisUse::Ordered)
             }
+            Op::Loop(Looping::Result(ref of, result)) => of.axis_use(result, side, axis),
+            Op::Loop(Looping::Slot(_)) => AxisUse::Ordered,
             Op::Matmul => {
                 let is_depth = axis == from.len() - 1 - side % 2;
                 kept_unless(is_depth || self.shape[axis] != from[axis], AxisUse::Folded)

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::smallvec;
 
+use super::loops::Bindings;
 use super::{
-    Extension, Folding, Id, Leaf, Map, Move, Node, Number, Op, Operands, Origin, Role, Routine,
-    Typing,
+    Extension, Folding, Id, Leaf, Map, Move, Node, Number, Op, Operands, Origin, Reading, Role,
+    Routine, Typing,
 };
+use crate::element::ElementType;
 use crate::graph::{Binary, Comparison, NodeId, Unary};
 use crate::shape::{self, Shape};
 
@@ -27,6 +29,7 @@ pub struct Builder<X = Infallible> {
     /// The nodes by their hash; one that collides takes the next free number. The users of each run of
     /// nodes have a table of their own, since each look in one large table would be a cache miss.
     by_hash: Vec<FxHashMap<u32, Id>>,
+    pub(super) open_loops: Vec<Bindings>,
 }
 
 impl<X> std::ops::Index<Id> for Builder<X> {
@@ -40,7 +43,7 @@ impl<X> std::ops::Index<Id> for Builder<X> {
 impl<X: Extension> Builder<X> {
     pub fn new(typing: Typing) -> Self {
         let origin = Origin { node: NodeId(0), derivative: None };
-        Builder { typing, nodes: Vec::new(), origin, by_hash: Vec::new() }
+        Builder { typing, nodes: Vec::new(), origin, by_hash: Vec::new(), open_loops: Vec::new() }
     }
 
     pub fn shape(&self, id: Id) -> Shape {
@@ -102,8 +105,17 @@ impl<X: Extension> Builder<X> {
             Op::Leaf(_)
             | Op::Move(Move::Take { .. })
             | Op::Fold(Folding::Scatter { .. })
-            | Op::Routine(_) => self.node(op, operands.into(), shape.into()),
+            | Op::Routine(_)
+            | Op::Loop(_) => self.node(op, operands.into(), shape.into()),
         }
+    }
+
+    /// One more input, which holds a type that kernels compute in.
+    pub fn add_input(&mut self, element: ElementType, shape: &[usize]) -> Id {
+        let input = self.typing.inputs.len();
+        self.typing.inputs = self.typing.inputs.iter().copied().chain([element]).collect();
+        let reading = Reading { input, is_wide: element != self.typing.float.element() };
+        self.node(Op::Leaf(Leaf::Input(reading)), smallvec![], shape.into())
     }
 
     /// A node that equals `x` and has its whole shape, so that it stands for each element apart.

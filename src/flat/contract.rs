@@ -9,10 +9,11 @@ use crate::graph::{Binary, Unary};
 impl Flat {
     pub fn contract(&self) -> Result<Flat> {
         let uses = self.use_counts();
-        self.rebuild(|builder, id, operands| {
+        let contracted = self.rebuild(|builder, id, operands| {
             let side = self.joining_product(id, &uses)?;
             Some(multiply_add(builder, &self[id].op, operands, side))
-        })
+        });
+        contracted?.with_bodies(Flat::contract)
     }
 
     /// Which operand of a sum is a product that nothing else uses.

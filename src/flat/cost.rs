@@ -2,6 +2,7 @@
 
 use gradfuse_jit::{ir, math};
 
+use super::loops::Looping;
 use super::{Extension, Flat, Leaf, Map, Move, Node, Op, Routine};
 use crate::costs::storing::TAKE;
 
@@ -26,16 +27,21 @@ impl<X: Extension> Op<X> {
             | Op::Fold(_)
             | Op::Matmul
             | Op::Routine(_)
+            | Op::Loop(_)
             | Op::Calculus(_) => 1,
         }
     }
 }
 
 impl<X: Extension> Node<X> {
-    /// The cost of all its elements, one at a time. `nodes` is the graph that it is in.
+    /// The cost of all its elements, one at a time, or its share of that of its loop. `nodes` is the graph that it is in.
     pub fn work(&self, nodes: &[Node<X>]) -> f64 {
         let Some(first) = self.operands.first().map(|id| &nodes[id.index()]) else { return 0.0 };
         let terms = match self.op {
+            Op::Loop(Looping::Result(ref of, _)) => {
+                of.count as f64 * of.body.work() / of.results().len() as f64
+            }
+            Op::Loop(Looping::Slot(_)) => 0.0,
             Op::Fold(_) => first.size() as f64,
             Op::Matmul | Op::Routine(Routine::Lu | Routine::Cholesky | Routine::Solve { .. }) => {
                 self.size() as f64 * first.shape[first.shape.len() - 1] as f64
@@ -48,7 +54,7 @@ impl<X: Extension> Node<X> {
     }
 }
 
-impl Flat {
+impl<X: Extension> Flat<X> {
     pub fn work(&self) -> f64 {
         self.nodes.iter().map(|node| node.work(&self.nodes)).sum()
     }

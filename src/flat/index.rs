@@ -62,20 +62,18 @@ impl<X> Node<X> {
         let Op::Routine(Routine::Check { extent, .. }) = self.op else { return None };
         Some(extent)
     }
-}
 
-impl Flat {
-    /// The axis that `id` picks from or adds to, if it is a `Take`, a `Scatter` or a `Chain`.
-    pub fn indexed_axis(&self, id: Id) -> Option<IndexedAxis> {
-        let node = &self[id];
-        if let Op::Move(Move::Take { axis }) = node.op {
-            return Some(IndexedAxis { axis, extent: self[node.operands[0]].shape[axis] });
+    /// The axis that it picks from or adds to, if it is a `Take`, a `Scatter` or a `Chain`. `nodes` is the
+    /// graph that it is in.
+    pub fn indexed_axis(&self, nodes: &[Node<X>]) -> Option<IndexedAxis> {
+        if let Op::Move(Move::Take { axis }) = self.op {
+            return Some(IndexedAxis { axis, extent: nodes[self.operands[0].index()].shape[axis] });
         }
-        if let Op::Routine(Routine::Chain { axis, extent }) = node.op {
+        if let Op::Routine(Routine::Chain { axis, extent }) = self.op {
             return Some(IndexedAxis { axis, extent });
         }
-        let Op::Fold(Folding::Scatter { axis }) = node.op else { return None };
-        Some(IndexedAxis { axis, extent: node.shape[axis] })
+        let Op::Fold(Folding::Scatter { axis }) = self.op else { return None };
+        Some(IndexedAxis { axis, extent: self.shape[axis] })
     }
 }
 
@@ -88,7 +86,7 @@ pub fn out_of_range(
     value: i64,
 ) -> Error {
     let node = &flat[user];
-    let Some(indexed) = flat.indexed_axis(user) else {
+    let Some(indexed) = node.indexed_axis(&flat.nodes) else {
         return Error::new(ErrorKind::Internal, "an index of an operation that takes none");
     };
     let (holder, position) = beneath_views(flat, node.index_operand(), position);

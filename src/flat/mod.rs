@@ -5,9 +5,11 @@
 
 mod axis;
 mod builder;
+mod constants;
 mod contract;
 mod cost;
 pub mod index;
+pub mod loops;
 mod op;
 mod rearrange;
 mod rebuild;
@@ -71,10 +73,10 @@ impl<X> Node<X> {
 ///
 /// An output needs every node. A node with no elements is an `Input` or a `Constant`.
 #[derive(Clone, Debug)]
-pub struct Flat {
+pub struct Flat<X = Infallible> {
     pub typing: Typing,
     /// Operands stand before their users.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<Node<X>>,
     /// The node of each of the program's outputs. Two may be the same.
     pub outputs: Vec<Id>,
     /// The program's outputs are followed by one number, which is NaN if the call needs more care.
@@ -84,25 +86,28 @@ pub struct Flat {
 }
 
 impl Flat {
-    /// The number of nodes that are neither inputs nor constants.
+    /// The number of nodes that are neither inputs nor constants. The body of a loop counts once.
     pub fn operations(&self) -> usize {
-        self.nodes.iter().filter(|node| !node.op.is_leaf()).count()
+        let in_loops: usize = self.runs().iter().map(|run| run.of.body.operations()).sum();
+        in_loops + self.nodes.iter().filter(|node| !node.op.is_leaf()).count()
     }
+}
 
+impl<X> Flat<X> {
     /// The outputs that the user asked for.
     pub fn results(&self) -> &[Id] {
         &self.outputs[..self.outputs.len() - usize::from(self.has_alarm)]
     }
 
-    pub fn ids(&self) -> impl DoubleEndedIterator<Item = Id> + use<> {
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = Id> + use<X> {
         (0..self.nodes.len() as u32).map(Id)
     }
 }
 
-impl std::ops::Index<Id> for Flat {
-    type Output = Node;
+impl<X> std::ops::Index<Id> for Flat<X> {
+    type Output = Node<X>;
 
-    fn index(&self, id: Id) -> &Node {
+    fn index(&self, id: Id) -> &Node<X> {
         &self.nodes[id.index()]
     }
 }

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use super::loops::Looping;
 use super::{Routine, scalar};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 use crate::shape::Picks;
@@ -37,6 +38,7 @@ pub enum Op<X = Infallible> {
     /// leading axes where they have more. It is then the sum of all those products.
     Matmul,
     Routine(Routine),
+    Loop(Looping<X>),
     /// An operation that exists only until derivatives have been expanded.
     Calculus(X),
 }
@@ -111,6 +113,11 @@ pub enum Folding {
 pub trait Extension: Clone + Debug + Eq + Hash {
     /// Whether it only labels its one operand, and so has that operand's dtype.
     fn is_label(&self) -> bool;
+
+    /// Whether it is a label that means nothing once a loop around it has been closed.
+    fn ends_with_its_loop(&self) -> bool {
+        false
+    }
 }
 
 impl Extension for Infallible {
@@ -174,11 +181,12 @@ impl<X> Op<X> {
             | Op::Leaf(_)
             | Op::Matmul
             | Op::Routine(_)
+            | Op::Loop(_)
             | Op::Calculus(_) => Role::Number,
         }
     }
 
-    /// The same operation for a graph with other extensions, or else the extension that it is.
+    /// An operation of a lowered graph for one with other extensions, or else the extension that it is.
     pub fn carried_over<Y>(&self) -> Result<Op<Y>, &X> {
         match self {
             Op::Leaf(leaf) => Ok(Op::Leaf(leaf.clone())),
@@ -187,6 +195,7 @@ impl<X> Op<X> {
             Op::Fold(folding) => Ok(Op::Fold(*folding)),
             Op::Matmul => Ok(Op::Matmul),
             Op::Routine(routine) => Ok(Op::Routine(*routine)),
+            Op::Loop(_) => unreachable!("lowering leaves loops as markers"),
             Op::Calculus(extension) => Err(extension),
         }
     }

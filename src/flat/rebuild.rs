@@ -6,7 +6,7 @@ use super::{Builder, Flat, Id, Node, Operands};
 use crate::cancel;
 use crate::diagnostic::Result;
 
-impl Flat {
+impl<X> Flat<X> {
     /// How often each node is used by an output, or by a node that an output needs.
     pub fn use_counts(&self) -> Vec<u32> {
         self.uses_by(&self.outputs)
@@ -26,11 +26,42 @@ impl Flat {
         uses
     }
 
+    /// Only the nodes that the outputs need, and those that are `held`, which get their new numbers.
+    pub(super) fn without_unused(mut self, held: Vec<&mut Id>) -> Self {
+        let needed = self.outputs.iter().copied().chain(held.iter().map(|id| **id));
+        let uses = self.uses_by(&Vec::from_iter(needed));
+        let mut moved = Vec::with_capacity(uses.len());
+        let mut kept = 0;
+        self.nodes.retain_mut(|node| {
+            let used = uses[moved.len()] > 0;
+            moved.push(Id(kept));
+            kept += u32::from(used);
+            node.operands.iter_mut().for_each(|operand| *operand = moved[operand.index()]);
+            used
+        });
+        // A plan keeps its graphs for as long as it is cached.
+        self.nodes.shrink_to_fit();
+        let mut seen = FxHashSet::default();
+        self.named.retain(|&(id, _)| uses[id.index()] > 0 && seen.insert(id));
+        let ids = self.outputs.iter_mut().chain(self.named.iter_mut().map(|(id, _)| id));
+        ids.chain(held).for_each(|id| *id = moved[id.index()]);
+        self
+    }
+}
+
+impl Flat {
     /// A copy in which `replace` may give another node for each that an output needs. It gets the node's
     /// operands in the copy.
     pub fn rebuild(
         &self,
         mut replace: impl FnMut(&mut Builder, Id, &[Id]) -> Option<Id>,
+    ) -> Result<Flat> {
+        self.try_rebuild(|builder, id, operands| Ok(replace(builder, id, operands)))
+    }
+
+    pub fn try_rebuild(
+        &self,
+        mut replace: impl FnMut(&mut Builder, Id, &[Id]) -> Result<Option<Id>>,
     ) -> Result<Flat> {
         let uses = self.use_counts();
         let mut builder = Builder::new(self.typing.clone());
@@ -41,7 +72,7 @@ impl Flat {
             builder.origin = *origin;
             let operands: Operands = operands.iter().flat_map(|old| moved[old.index()]).collect();
             let new =
-                replace(&mut builder, id, &operands).unwrap_or_else(|| match op.keeps_dtype() {
+                replace(&mut builder, id, &operands)?.unwrap_or_else(|| match op.keeps_dtype() {
                     // Its operand may have become a view.
                     true => builder.apply(op.clone(), &operands, shape),
                     false => builder.node(op.clone(), operands, shape.clone()),
@@ -64,26 +95,6 @@ impl Flat {
             named.flat_map(|&(old, value)| successors(old).iter().map(move |&new| (new, value)));
         let Builder { typing, nodes, .. } = builder;
         Flat { typing, nodes, outputs, has_alarm: self.has_alarm, named: named.collect() }
-            .without_unused()
-    }
-
-    fn without_unused(mut self) -> Flat {
-        let uses = self.use_counts();
-        let mut moved = Vec::with_capacity(uses.len());
-        let mut kept = 0;
-        self.nodes.retain_mut(|node| {
-            let used = uses[moved.len()] > 0;
-            moved.push(Id(kept));
-            kept += u32::from(used);
-            node.operands.iter_mut().for_each(|operand| *operand = moved[operand.index()]);
-            used
-        });
-        // A plan keeps its graphs for as long as it is cached.
-        self.nodes.shrink_to_fit();
-        let mut seen = FxHashSet::default();
-        self.named.retain(|&(id, _)| uses[id.index()] > 0 && seen.insert(id));
-        let ids = self.outputs.iter_mut().chain(self.named.iter_mut().map(|(id, _)| id));
-        ids.for_each(|id| *id = moved[id.index()]);
-        self
+            .without_unused(Vec::new())
     }
 }

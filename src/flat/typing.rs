@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::loops::Looping;
 use super::{Builder, Extension, Flat, Id, Leaf, Map, Move, Node, Op, Reading, Role};
 use crate::element::{DType, ElementType};
 use crate::graph::{Binary, Unary};
@@ -19,14 +20,14 @@ pub struct Typing {
 
 /// An operation converts each operand to the [`Role`] that it takes it in, and to its own `float`. So
 /// only a change that the program asks for is a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub kind: Kind,
     /// The dtype of the kernels that compute it: the call's, or f64 if it follows from 64-bit numbers.
     pub float: DType,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Float,
     Mask,
@@ -40,6 +41,15 @@ pub enum Kind {
 impl Type {
     const DOUBLE: Type = Type { kind: Kind::Float, float: DType::F64 };
     const WHOLE: Type = Type { kind: Kind::Whole, float: DType::F64 };
+
+    /// That of an array of f32, f64 or i64.
+    pub fn holding(element: ElementType) -> Type {
+        if element == ElementType::I64 {
+            return Type::WHOLE;
+        }
+        let float = if element == ElementType::F32 { DType::F32 } else { DType::F64 };
+        Type { kind: Kind::Float, float }
+    }
 
     pub fn is_whole(self) -> bool {
         self.kind == Kind::Whole
@@ -75,7 +85,8 @@ impl<X: Extension> Op<X> {
             | Op::Map(_)
             | Op::Fold(_)
             | Op::Matmul
-            | Op::Routine(_) => false,
+            | Op::Routine(_)
+            | Op::Loop(_) => false,
         }
     }
 }
@@ -95,6 +106,8 @@ impl Typing {
         match *op {
             Op::Leaf(Leaf::Input(reading)) => self.of_input(reading),
             Op::Leaf(_) => plain(Kind::Exact),
+            Op::Loop(Looping::Result(ref of, result)) => of.result_type(result),
+            Op::Loop(Looping::Slot(slot)) => slot.dtype,
             Op::Map(Map::Compare(_) | Map::And | Map::Or | Map::Not) => {
                 Type { kind: Kind::Mask, ..widest }
             }
@@ -139,6 +152,17 @@ impl<X: Extension> Builder<X> {
     /// The dtype of arithmetic on `x`.
     pub fn float_of(&self, x: Id) -> DType {
         if self[x].dtype.is_wide() { DType::F64 } else { self.typing.float }
+    }
+
+    /// The type that `x` has once it has been stored and is read again.
+    pub fn stored_type(&self, x: Id) -> Type {
+        let dtype = self[x].dtype;
+        if dtype.is_wide() { dtype } else { Type { kind: Kind::Float, float: self.typing.float } }
+    }
+
+    /// `x`, such that arithmetic on it is done in `float` at least.
+    pub fn in_float_or_wider(&mut self, x: Id, float: DType) -> Id {
+        if float == DType::F64 { self.in_float(x, float) } else { x }
     }
 
     /// `x`, such that arithmetic on it is done in `float`, or in the call's dtype if that is wider.

@@ -1,5 +1,6 @@
 //! The rules that a flat graph must keep. Debug builds check them after each pass that makes one.
 
+use super::loops::{Loop, Looping};
 use super::{AxisUse, Extension, Flat, Folding, Leaf, Move, Node, Op, Role, Routine, Typing};
 use crate::diagnostic::{Error, Verdict, require};
 use crate::shape::{self, Pick, Shape};
@@ -8,7 +9,8 @@ impl Flat {
     /// Checks each node, and that the outputs need them all.
     pub fn verify(&self) -> Result<(), Error> {
         verify_nodes(&self.nodes, &self.typing)?;
-        self.check_uses().map_err(|fault| Error::malformed("flat graph", fault))
+        self.check_uses().map_err(|fault| Error::malformed("flat graph", fault))?;
+        self.runs().iter().try_for_each(|run| run.of.body.verify())
     }
 
     fn check_uses(&self) -> Verdict {
@@ -65,7 +67,8 @@ impl<X: Extension> NodeCheck<'_, X> {
             Op::Move(Move::Take { .. }) | Op::Fold(Folding::Scatter { .. }) => count == 2,
             Op::Matmul => count >= 2 && count.is_multiple_of(2),
             Op::Move(Move::Concat { .. }) => count >= 2,
-            Op::Routine(_) | Op::Calculus(_) => true,
+            Op::Loop(Looping::Result(ref of, _)) => count == of.fixed().end,
+            Op::Routine(_) | Op::Loop(Looping::Slot(_)) | Op::Calculus(_) => true,
         };
         require!(has_enough, "has {count} operands");
         for id in &self.node.operands {
@@ -101,6 +104,11 @@ impl<X: Extension> NodeCheck<'_, X> {
             // The pass that has an extension gives it its shape.
             Op::Leaf(_) | Op::Calculus(_) => true,
             Op::Routine(routine) => routine.fits(&from, to),
+            Op::Loop(Looping::Result(ref of, result)) => {
+                is_run(of, &from) && *of.result_shape(result) == *to
+            }
+            // Every loop has been closed.
+            Op::Loop(Looping::Slot(_)) => false,
             Op::Map(_) => {
                 let widen = |common: Shape, next: &&[usize]| shape::broadcast(&common, next);
                 from.iter().try_fold(Shape::new(), widen).as_deref() == Some(to)
@@ -135,6 +143,19 @@ impl<X: Extension> NodeCheck<'_, X> {
         }
         Ok(())
     }
+}
+
+/// Whether a loop can run on operands of these `shapes`.
+fn is_run<X>(of: &Loop<X>, shapes: &[&[usize]]) -> bool {
+    let fits = |node: &Node<X>| match node.op.reading().map(|reading| reading.input) {
+        Some(side) if of.rows().contains(&side) => {
+            shapes[side].split_first() == Some((&of.count, &node.shape))
+        }
+        Some(side) => *shapes[side] == *node.shape,
+        None => true,
+    };
+    of.body.nodes.iter().all(fits)
+        && (0..of.carried).all(|carry| *of.result_shape(carry) == *shapes[carry])
 }
 
 /// Whether these picks make a view of shape `view` that lies inside an array of shape `whole`.

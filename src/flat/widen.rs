@@ -12,15 +12,17 @@ impl Flat {
     /// Whether an f32 call computes some floats in f64.
     pub fn is_mixed(&self) -> bool {
         let is_double = |id: Id| self[id].dtype.is_wide() && self[id].dtype.kind == Kind::Float;
-        self.typing.float == DType::F32 && self.ids().any(is_double)
+        let has_mixed_loop = || self.runs().iter().any(|run| run.of.body.is_mixed());
+        self.typing.float == DType::F32 && (self.ids().any(is_double) || has_mixed_loop())
     }
 
     /// The graph with these in f64 where they lead into it: the arithmetic of rules, and inputs.
     pub fn widened(&self) -> Result<Flat> {
         let is_wanted = self.wanted_in_double();
-        self.rebuild(|graph, id, operands| {
+        let widened = self.rebuild(|graph, id, operands| {
             let node = &self[id];
-            if !is_wanted[id.index()] || node.op.is_leaf() || node.op.keeps_dtype() {
+            let has_own_type = node.op.is_leaf() || node.as_result().is_some();
+            if !is_wanted[id.index()] || has_own_type || node.op.keeps_dtype() {
                 return None;
             }
             let mut operands = Operands::from_slice(operands);
@@ -37,7 +39,8 @@ impl Flat {
                 }
             }
             Some(graph.node(node.op.clone(), operands, node.shape.clone()))
-        })
+        });
+        widened?.with_bodies(Flat::widened)
     }
 
     /// Whether each node is in f64, or is to be.

@@ -13,6 +13,7 @@ pub fn operands_in_place(node: &Node) -> &[Id] {
         | Op::Fold(_)
         | Op::Matmul
         | Op::Routine(_)
+        | Op::Loop(_)
         | Op::Calculus(_) => &[],
     }
 }

@@ -9,7 +9,7 @@ use super::sweep::{Need, PositionId};
 use super::writer::{Computed, StepWriter};
 use crate::cancel;
 use crate::diagnostic::Result;
-use crate::flat::{Id, Leaf, Map, Move, Op, Role};
+use crate::flat::{Id, Leaf, Map, Move, Op};
 use crate::shape::{self, Pick, Picks};
 
 /// Whether the parts of a patchwork cover it.
@@ -83,6 +83,7 @@ impl StepWriter<'_> {
             | Op::Fold(_)
             | Op::Matmul
             | Op::Routine(_)
+            | Op::Loop(_)
             | Op::Calculus(_) => unreachable!("{:?} is always in memory", node.op),
         }
     }
@@ -106,24 +107,8 @@ impl StepWriter<'_> {
             (operand, sweep.intern(sweep.positions[at.0].viewed(&broadcast)))
         };
         let needs: SmallVec<[Need; 3]> = node.operands.iter().map(need).collect();
-        let mut x = sweep.get_all(&needs)?;
-        for (side, value) in x.iter_mut().enumerate() {
-            *value = match node.op.role(side) {
-                Role::Mask => sweep.mask(*value),
-                Role::Number | Role::Index => sweep.number(*value),
-            };
-        }
-        let instruction = match map {
-            Map::Unary(function) => Instruction::Unary(function, x[0]),
-            Map::Binary(function) => Instruction::Binary(function, x[0], x[1]),
-            Map::MulAdd => Instruction::MulAdd(x[0], x[1], x[2]),
-            Map::Compare(comparison) => Instruction::Compare(comparison, x[0], x[1]),
-            Map::And => Instruction::And(x[0], x[1]),
-            Map::Or => Instruction::Or(x[0], x[1]),
-            Map::Not => Instruction::Not(x[0]),
-            Map::Select => Instruction::Select(x[0], x[1], x[2]),
-        };
-        Some(sweep.emit(instruction, id))
+        let x = sweep.get_all(&needs)?;
+        Some(sweep.map(map, x, id))
     }
 
     /// Each part of the `concat` `id`, with the picks that place it.

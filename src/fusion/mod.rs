@@ -8,6 +8,7 @@ mod evaluate;
 mod groups;
 mod order;
 mod placement;
+mod pointwise;
 mod position;
 mod reuse;
 mod steps;
@@ -28,6 +29,7 @@ use crate::flat::{Flat, Id, Reading, Routine};
 use crate::graph::Fold;
 use crate::shape::{Picks, Shape, Strides};
 use placement::Placement;
+pub use pointwise::pointwise_expression;
 pub use position::Window;
 
 /// Which operations may share a step.

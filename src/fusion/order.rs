@@ -43,7 +43,10 @@ impl Store {
         let buffer = placement.buffer_of[node.index()]?;
         let job = match flat[node].op {
             _ if placement.plan[buffer].reason == Reason::Given => return None,
-            Op::Leaf(_) | Op::Move(Move::Reshape | Move::Concat { .. }) | Op::Calculus(_) => {
+            Op::Leaf(_)
+            | Op::Move(Move::Reshape | Move::Concat { .. })
+            | Op::Loop(_)
+            | Op::Calculus(_) => {
                 return None;
             }
             Op::Map(_) | Op::Move(Move::View(_) | Move::Embed(_) | Move::Take { .. }) => {
@@ -273,6 +276,7 @@ fn is_aligned(flat: &Flat, id: Id, side: usize) -> bool {
         | Op::Move(Move::Embed(_) | Move::Reshape | Move::Concat { .. } | Move::Take { .. })
         | Op::Matmul
         | Op::Routine(_)
+        | Op::Loop(_)
         | Op::Calculus(_) => false,
     }
 }

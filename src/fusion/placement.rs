@@ -189,7 +189,7 @@ impl Placer<'_> {
             buffer.strides = shape::view_strides(&buffer.strides, &picks, buffer.shape.len()).1;
         }
         let fits = match self.flat[id].op {
-            Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Calculus(_) => false,
+            Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Loop(_) | Op::Calculus(_) => false,
             _ if buffer.element != self.flat[id].element() => false,
             // Partial results are combined as dense arrays.
             Op::Fold(_) | Op::Matmul | Op::Routine(_) | Op::Move(Move::Reshape) => {
@@ -230,7 +230,7 @@ impl Placer<'_> {
     fn reason_to_store(&self, id: Id, fusing: Fusing) -> Option<Reason> {
         let node = &self.flat[id];
         match node.op {
-            Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Calculus(_) => None,
+            Op::Leaf(_) | Op::Move(Move::View(_)) | Op::Loop(_) | Op::Calculus(_) => None,
             Op::Fold(_) => Some(Reason::Reduced),
             Op::Matmul => Some(Reason::Matmul),
             Op::Routine(_) => Some(Reason::Routine),
@@ -264,7 +264,7 @@ impl Placer<'_> {
         let buffer = buffer.map(|buffer| self.placement.plan[buffer].clone());
         self.want_for_other_kernels(id);
         match (&node.op, buffer) {
-            (Op::Leaf(_) | Op::Calculus(_), _)
+            (Op::Leaf(_) | Op::Loop(_) | Op::Calculus(_), _)
             | (_, Some(Buffer { reason: Reason::Given, .. })) => {}
             (Op::Move(Move::Reshape), Some(whole)) => {
                 let shape = self.flat[node.operands[0]].shape.clone();
@@ -347,6 +347,7 @@ impl Placer<'_> {
             | Op::Fold(_)
             | Op::Matmul
             | Op::Routine(_)
+            | Op::Loop(_)
             | Op::Calculus(_) => false,
         }
     }

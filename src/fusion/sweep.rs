@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::position::Position;
 use super::{Access, Expression};
-use crate::flat::Id;
+use crate::flat::{Id, Map, Op, Role};
 use crate::shape::Shape;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -76,6 +76,26 @@ impl OpenSweep {
         let node = self.expression.nodes[value.index()];
         let zero = self.constant(0.0, node);
         self.emit(Instruction::Compare(ir::Comparison::NotEqual, value, zero), node)
+    }
+
+    pub fn map(&mut self, map: Map, mut x: SmallVec<[Value; 3]>, node: Id) -> Value {
+        for (side, value) in x.iter_mut().enumerate() {
+            *value = match <Op>::Map(map).role(side) {
+                Role::Mask => self.mask(*value),
+                Role::Number | Role::Index => self.number(*value),
+            };
+        }
+        let instruction = match map {
+            Map::Unary(function) => Instruction::Unary(function, x[0]),
+            Map::Binary(function) => Instruction::Binary(function, x[0], x[1]),
+            Map::MulAdd => Instruction::MulAdd(x[0], x[1], x[2]),
+            Map::Compare(comparison) => Instruction::Compare(comparison, x[0], x[1]),
+            Map::And => Instruction::And(x[0], x[1]),
+            Map::Or => Instruction::Or(x[0], x[1]),
+            Map::Not => Instruction::Not(x[0]),
+            Map::Select => Instruction::Select(x[0], x[1], x[2]),
+        };
+        self.emit(instruction, node)
     }
 
     pub fn read(&mut self, access: Access, node: Id) -> Value {

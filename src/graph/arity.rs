@@ -12,13 +12,28 @@ impl Source {
     #[expect(clippy::wildcard_enum_match_arm, reason = "most operations take any value")]
     fn belong_together(&self, op: &Op, operands: &[NodeId]) -> bool {
         let operand = |side: usize| &self[operands[side]];
+        let is_steps = |side: usize| matches!(operand(side).op, Op::Steps { .. });
+        let are_values_but = |other: usize| {
+            (0..operands.len()).all(|side| side == other || !operand(side).op.is_structure())
+        };
         match op {
-            Op::Row => operand(1).op == Op::Position && operand(1).operands.contains(&operands[0]),
-            Op::Stacked => operand(1).op == Op::Position,
+            Op::Row => {
+                (operand(1).op == Op::Position || is_steps(1))
+                    && operand(1).operands.contains(&operands[0])
+            }
+            Op::Stacked => operand(1).op == Op::Position && are_values_but(1),
+            Op::Carried => is_steps(1) && are_values_but(1),
+            Op::Loop => {
+                let is_own = |side: usize| {
+                    operand(side).op == Op::Carried && operand(side).operands[1] == operands[0]
+                };
+                is_steps(0) && are_values_but(0) && (1..operands.len()).step_by(2).all(is_own)
+            }
+            Op::Last | Op::Collected { .. } => operand(1).op == Op::Loop && are_values_but(1),
             Op::Define => {
                 operand(0).op == Op::Custom && operand(0).operands.len() == operands.len()
             }
-            _ => operands.iter().all(|&id| self[id].op != Op::Position),
+            _ => are_values_but(operands.len()),
         }
     }
 }
@@ -42,6 +57,10 @@ impl Op {
             Op::Concat { .. } | Op::Stack { .. } | Op::Position | Op::Custom | Op::Define => {
                 count >= 1
             }
+            Op::Steps { .. } => count >= 1,
+            Op::Carried | Op::Collected { .. } => count == 2,
+            Op::Loop => count % 2 == 1,
+            Op::Last => count == 2 || count == 3,
             Op::Grad { .. } => count >= 3 && count % 2 == 1,
             Op::Derived(function) => count == function.parameters().len(),
             Op::Subscript(items) => count == 1 + of_selectors(items),
@@ -69,6 +88,7 @@ impl Arranging {
         use Arranging::*;
         match *self {
             Flip(_) | Squeeze(_) | ExpandDims(_) | Swapaxes(..) | Moveaxis { .. } => count == 1,
+            JoinRows(_) => count == 1,
             Unpack { position, count: parts } => count == 1 && position < parts,
             Reshape | BroadcastTo | Roll(_) | Tile | Repeat(_) => count >= 1,
             Pad(_) => count >= 3,

@@ -103,6 +103,8 @@ pub enum Arranging {
         position: usize,
         count: usize,
     },
+    /// The rows of the array, joined along this axis of theirs.
+    JoinRows(isize),
 }
 
 /// What [`Value::pad`](crate::Value::pad) puts around an array: `mode` in NumPy.

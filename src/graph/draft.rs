@@ -180,6 +180,7 @@ fn check(op: &Op, operands: &[NodeId]) -> Result<()> {
         Op::Concat { .. } if operands.is_empty() => malformed("`concat` needs at least one array"),
         Op::Stack { .. } if operands.is_empty() => malformed("`stack` needs at least one array"),
         Op::Position if operands.is_empty() => malformed("`vmap` needs at least one array"),
+        Op::Steps { .. } if operands.is_empty() => malformed("a loop needs at least one array"),
         _ => Ok(()),
     }
 }

@@ -11,6 +11,7 @@ mod name;
 mod primitive;
 mod prune;
 mod reduction;
+mod steps;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -168,7 +169,7 @@ pub enum Op {
     /// `[arrays...]`: stands for each position along their first axis in turn. Where no `Stacked` ends it,
     /// it is the first.
     Position,
-    /// `[x, position]`: that row of `x`.
+    /// `[x, position]`: that row of `x`. The position may be that of `Steps`.
     Row,
     /// `[value, position]`: the value at every position, along a new first axis.
     Stacked,
@@ -177,6 +178,21 @@ pub enum Op {
     Custom,
     /// `[custom, partials...]`: equals `custom`. It stands apart because a partial may use `custom`.
     Define,
+    /// `[arrays...]`: begins a loop, and stands for each position along their first axis in turn. It ends with
+    /// the shortest, unless it is strict and they must have one extent.
+    Steps {
+        is_strict: bool,
+    },
+    /// `[first, steps]`: `first` in the first step, and then its next value from the step before.
+    Carried,
+    /// `[steps]`, and then each carry with its next value. It ends a loop.
+    Loop,
+    /// `[value, loop]`: the value in the last step. A third operand stands in if there is no step.
+    Last,
+    /// `[value, loop]`: the value in every step, along a new first axis or joined along its own.
+    Collected {
+        is_joined: bool,
+    },
 }
 
 /// A derivative along every element of its variable.
@@ -188,6 +204,11 @@ pub enum Operator {
 }
 
 impl Op {
+    /// Whether it stands for a position or a loop, and is no value.
+    pub fn is_structure(&self) -> bool {
+        matches!(self, Op::Position | Op::Steps { .. } | Op::Loop)
+    }
+
     pub fn is_derivative(&self) -> bool {
         self.order().is_some()
     }
@@ -219,6 +240,7 @@ impl Node {
         let first = match self.op {
             Op::Take { .. } | Op::TakeAlongAxis { .. } | Op::IndexAdd { .. } => return 1..2,
             Op::Make(Making::Arange | Making::Eye | Making::Extents) | Op::Position => 0,
+            Op::Steps { .. } => 0,
             Op::Arrange(Arranging::Pad(_)) => 3,
             Op::Update(_) | Op::Make(Making::Linspace { .. }) => 2,
             Op::Subscript(_) | Op::Arrange(_) | Op::Make(Making::Full) => 1,

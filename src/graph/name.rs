@@ -51,6 +51,11 @@ impl Op {
             Op::Position => "position",
             Op::Row => "row",
             Op::Stacked => "vmap",
+            Op::Steps { .. } => "steps",
+            Op::Carried => "carried",
+            Op::Loop => "loop",
+            Op::Last => "last",
+            Op::Collected { .. } => "collected",
             Op::StopGradient => "stop_gradient",
             Op::Custom | Op::Define => "custom",
         }
@@ -83,6 +88,7 @@ impl Arranging {
             Arranging::Squeeze(_) => "squeeze",
             Arranging::ExpandDims(_) => "expand_dims",
             Arranging::Swapaxes(..) => "swapaxes",
+            Arranging::JoinRows(_) => "concat",
             Arranging::Moveaxis { .. } => "moveaxis",
             Arranging::Unpack { .. } => "a, b = x",
         }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use ndarray::{ArrayD, IxDyn};
 
 use super::data::Inputs;
-use crate::dump::facts::{self, Facts};
+use crate::dump::facts::{self, Counts, Facts};
 use crate::dump::names::counted;
-use crate::runtime::Clock;
+use crate::runtime::{Clock, Compiled, Unit};
 use crate::{DType, Engine, Error, ErrorKind, Float, Input, Output, Program, Result};
 
 const MEASURE: Duration = Duration::from_millis(400);
@@ -97,16 +97,28 @@ fn time_steps(program: &Program, inputs: &Inputs) -> Result<(Vec<ProfiledStep>, 
     let program = program.with_options(program.options().clone())?;
     program.run(inputs)?;
     let instance = program.instance(inputs)?;
-    let runs: Vec<_> = instance.executables().map(|it| (it, it.start_clocks())).collect();
+    let (mut steps, mut rests) = (Vec::new(), Vec::new());
+    for (instance, prefix) in instance.with_careful().zip(["", "careful "]) {
+        let mut counts = Counts::default();
+        for (unit, runs) in instance.compiled.iter().flat_map(Compiled::units) {
+            let facts =
+                facts::of_unit(unit, runs, program.source(), &mut counts).into_iter().flatten();
+            let facts =
+                facts.map(|facts| Facts { name: format!("{prefix}{}", facts.name), ..facts });
+            match unit {
+                Unit::Plan(executable) => {
+                    let clocks = executable.start_clocks();
+                    steps.extend(facts.zip(clocks.steps.iter().flatten()));
+                    rests.push(&clocks.rest);
+                }
+                Unit::Recurrence(compiled) => steps.extend(facts.zip([compiled.start_clock()])),
+            }
+        }
+    }
     let calls = repeat(MEASURE, || program.run(inputs).map(drop))?.len() as u32;
     let mean = |clock: &Clock| clock.total() / calls;
-    let mut timed = Vec::new();
-    for ((executable, clocks), prefix) in runs.iter().zip(["", "careful "]) {
-        let facts = facts::of_steps(executable, program.source()).into_iter().flatten();
-        let facts = facts.map(|facts| Facts { name: format!("{prefix}{}", facts.name), ..facts });
-        timed.extend(facts.zip(clocks.steps.iter().flatten().map(mean)));
-    }
-    let rest = runs.iter().map(|(_, clocks)| mean(&clocks.rest)).sum();
+    let timed = Vec::from_iter(steps.into_iter().map(|(facts, clock)| (facts, mean(clock))));
+    let rest = rests.into_iter().map(mean).sum();
     let whole = timed.iter().map(|(_, time)| *time).sum::<Duration>() + rest;
     let steps = timed.into_iter().map(|(facts, time)| ProfiledStep::new(facts, time, whole));
     Ok((steps.collect(), rest))

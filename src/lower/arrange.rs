@@ -56,6 +56,13 @@ pub fn arrange(
             Ok(graph.transpose(x, &order))
         }
         Arranging::Moveaxis { ref from, ref to } => moveaxis(graph, x, from, to),
+        Arranging::JoinRows(axis) => {
+            let mut to = Shape::from_slice(from.get(1..).unwrap_or_default());
+            let axis = axis_of(axis, &to)?;
+            to[axis] *= from[0];
+            let rows = graph.move_axis(x, 0, axis);
+            Ok(graph.reshape(rows, &to))
+        }
         Arranging::Unpack { count, .. } if from.first() != Some(&count) => Err(shape_error(
             format!("cannot unpack an array of shape {from:?} into {count} values"),
         )),

@@ -1,5 +1,7 @@
 //! `astype`, and the type that each output is written in.
 
+use rustc_hash::FxHashSet;
+
 use super::wholes::Form;
 use super::{Primitives, Wholes};
 use crate::element::{DType, ElementType};
@@ -35,9 +37,23 @@ fn rounding(element: ElementType) -> Option<Unary> {
 
 /// For each written node, the type that it has if that is not the dtype of its arithmetic.
 pub fn asked_types(source: &Source) -> Vec<Option<ElementType>> {
-    let mut asked = Vec::with_capacity(source.nodes.len());
-    source.nodes.iter().for_each(|node| asked.push(asked_type(node, &asked)));
-    asked
+    // A carry has the type of its first value, unless the next one has another.
+    let mut changing = FxHashSet::default();
+    loop {
+        let known = changing.len();
+        let mut asked: Vec<Option<ElementType>> = Vec::with_capacity(source.nodes.len());
+        for (id, node) in source.ids().zip(&source.nodes) {
+            asked.push(asked_type(node, &asked).filter(|_| !changing.contains(&id)));
+            let carries = if node.op == Op::Loop { &node.operands[1..] } else { &[] };
+            for pair in carries.chunks(2) {
+                let [held, next] = [0, 1].map(|side| asked[pair[side].index()]);
+                changing.extend((held.is_some() && held != next).then_some(pair[0]));
+            }
+        }
+        if changing.len() == known {
+            return asked;
+        }
+    }
 }
 
 /// For each output, the node that is written to it and its type. `values` are those of the written nodes.
@@ -72,6 +88,9 @@ fn asked_type(node: &Node, earlier: &[Option<ElementType>]) -> Option<ElementTyp
         | Op::StopGradient
         | Op::Row
         | Op::Stacked
+        | Op::Carried
+        | Op::Last
+        | Op::Collected { .. }
         | Op::Reshape(_)
         | Op::Transpose(_)
         | Op::Subscript(_)

@@ -116,6 +116,7 @@ fn element(graph: &Primitives, x: Id, position: &[usize], visits: &mut usize) ->
         | Op::Fold(_)
         | Op::Matmul
         | Op::Routine(_)
+        | Op::Loop(_)
         | Op::Calculus(_) => None,
     }
 }

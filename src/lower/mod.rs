@@ -11,6 +11,7 @@ mod derivatives;
 mod einsum;
 mod fixed;
 mod indexing;
+mod loops;
 mod making;
 mod matmul;
 mod matrices;
@@ -26,6 +27,8 @@ mod statistics;
 mod subscripts;
 mod wholes;
 
+use std::ops::Range;
+
 use crate::cancel;
 use crate::diagnostic::{Result, Warning};
 use crate::element::{DType, ElementType};
@@ -33,6 +36,7 @@ use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
 use crate::graph::{NodeId, Op, Operator, Source};
 use crate::shape::Shape;
 pub use checks::{check_indexed_extent, checked};
+use loops::Carries;
 pub use shapes::Shapes;
 use wholes::Wholes;
 
@@ -66,6 +70,14 @@ pub enum Marker {
     Operator { written: NodeId, operator: Operator, batch: usize },
     /// `[value, position]`: the value for each place that `position`, a checked index, could name.
     Stacked,
+    /// `[first, position]`: a carry of the loop with that position. It is numbered to tell it from others.
+    Carried(u32),
+    /// `[position]`, and then each carry with its first and its next value.
+    Loop,
+    /// `[value, loop]`: the value in the last step.
+    Last,
+    /// `[value, loop]`: the value in every step.
+    Collected,
 }
 
 impl Extension for Marker {
@@ -105,6 +117,8 @@ pub struct Outline {
     /// For each node, whether one of the live derivatives is taken to it.
     is_variable: Vec<bool>,
     asked: Vec<Option<ElementType>>,
+    /// Whether its derivatives can be taken in its loops.
+    verdict: Result<()>,
 }
 
 impl Outline {
@@ -115,23 +129,28 @@ impl Outline {
         for &id in live.iter().filter(|&&id| source[id].op.is_derivative()) {
             is_variable[source[id].operands[0].index()] = true;
         }
-        Outline { live, is_variable, asked: casts::asked_types(source) }
+        let verdict = source.check_steps(&live);
+        Outline { live, is_variable, asked: casts::asked_types(source), verdict }
     }
 }
 
 /// Lowers the nodes that the outputs need, for a call that computes in `float`.
 pub fn lower<'a>(
     source: &'a Source,
-    Outline { live, is_variable, asked }: &Outline,
+    outline: &Outline,
     inputs: &[InputType],
     float: DType,
 ) -> Result<Lowered<'a>> {
-    let mut lowering = Lowering::new(inputs, float);
-    lowering.values.resize(source.nodes.len(), None);
-    for &id in live {
-        lowering.add(source, inputs, id, asked[id.index()], is_variable[id.index()])?;
+    outline.verdict.clone()?;
+    let mut lowering = Lowering::new(inputs, float).with_all(source, outline, inputs)?;
+    if lowering.carries.were_lowered_again() {
+        // The attempts that were given up have left nodes behind.
+        let fresh =
+            Lowering { carries: lowering.carries.settled(), ..Lowering::new(inputs, float) };
+        lowering = fresh.with_all(source, outline, inputs)?;
     }
-    let Lowering { mut graph, mut wholes, values, warnings, targets } = lowering;
+    let Lowering { mut graph, mut wholes, values, warnings, targets, .. } = lowering;
+    let asked = &outline.asked;
     let (outputs, elements): (_, Vec<_>) =
         casts::outputs(&mut graph, &mut wholes, source, &values, asked).into_iter().unzip();
     let typing = Typing { outputs: elements.into(), ..graph.typing };
@@ -142,6 +161,7 @@ pub fn lower<'a>(
 struct Lowering {
     graph: Primitives,
     wholes: Wholes,
+    carries: Carries,
     values: Vec<Option<Id>>,
     warnings: Vec<Warning>,
     targets: u32,
@@ -153,13 +173,35 @@ impl Lowering {
         Lowering {
             graph: Primitives::new(Typing { float, inputs: elements, outputs: [].into() }),
             wholes: Wholes::default(),
+            carries: Carries::default(),
             values: Vec::new(),
             warnings: Vec::new(),
             targets: 0,
         }
     }
 
-    /// Lowers the node `id`, whose operands have been. It has any type that is `asked` of it.
+    /// Lowers all nodes that are live.
+    fn with_all(
+        mut self,
+        source: &Source,
+        outline: &Outline,
+        inputs: &[InputType],
+    ) -> Result<Self> {
+        let Outline { live, is_variable, asked, .. } = outline;
+        self.values.resize(source.nodes.len(), None);
+        let mut next = 0;
+        while let Some(&id) = live.get(next) {
+            self.add(source, inputs, id, asked[id.index()], is_variable[id.index()])?;
+            next = match self.values[id.index()] {
+                Some(_) => next + 1,
+                None => live.partition_point(|&earlier| earlier <= source[id].operands[0]),
+            };
+        }
+        Ok(self)
+    }
+
+    /// Lowers the node `id`, whose operands have been. It has any type that is `asked` of it. If it is a loop
+    /// whose body must be lowered again, then that is forgotten instead.
     fn add(
         &mut self,
         source: &Source,
@@ -169,7 +211,7 @@ impl Lowering {
         is_variable: bool,
     ) -> Result<()> {
         cancel::after_nodes(1)?;
-        let Lowering { graph, wholes, values, warnings, targets } = self;
+        let Lowering { graph, wholes, values, warnings, .. } = self;
         let node = &source[id];
         graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
         let mut x: flat::Operands =
@@ -177,18 +219,60 @@ impl Lowering {
         if let (Op::Update(_), Some(element)) = (&node.op, asked) {
             x[1] = casts::cast(graph, wholes, x[1], element);
         }
+        if let (Op::Last, Some(element), Some(earlier)) = (&node.op, asked, x.get_mut(2)) {
+            *earlier = casts::cast(graph, wholes, *earlier, element);
+        }
         warnings.extend(checks::power_of_masks(graph, node, &x));
         warnings.extend(checks::mask_of_bits(source, node));
-        let value = nodes::lower(graph, wholes, source, inputs, id, &x);
-        let mut value = value.map_err(|error| error.at(&node.place))?;
-        if is_variable || node.op == Op::Position {
-            value = graph.label(Marker::Target(*targets), value);
-            *targets += 1;
+        let value = self.value(source, inputs, id, &x).map_err(|error| error.at(&node.place))?;
+        let Some(mut value) = value else {
+            self.forget(node.operands[0].0 + 1..id.0);
+            return Ok(());
+        };
+        if is_variable {
+            let target = Marker::Target(self.new_target());
+            value = self.graph.label(target, value);
         }
-        if node.op == Op::Position {
-            value = rows::position(graph, value, x[0]);
-        }
-        values[id.index()] = Some(value);
+        self.values[id.index()] = Some(value);
         Ok(())
+    }
+
+    /// The node `id` on the operands `x`, unless it is a loop whose body must be lowered again.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "`nodes` has all the others")]
+    fn value(
+        &mut self,
+        source: &Source,
+        inputs: &[InputType],
+        id: NodeId,
+        x: &[Id],
+    ) -> Result<Option<Id>> {
+        let Lowering { graph, wholes, carries, .. } = self;
+        let value = match source[id].op {
+            Op::Position => self.position(rows::common_rows(&self.graph, x)?),
+            Op::Steps { is_strict } => self.position(loops::count(&self.graph, x, is_strict)?),
+            Op::Carried => carries.carried(graph, wholes, id, [x[0], x[1]]),
+            Op::Loop => return carries.ended(graph, wholes, (source, &source[id]), x),
+            _ => nodes::lower(graph, wholes, source, inputs, id, x)?,
+        };
+        self.carries.check_growth(source, id, &self.graph[value].shape)?;
+        Ok(Some(value))
+    }
+
+    fn position(&mut self, rows: usize) -> Id {
+        let target = self.new_target();
+        rows::position(&mut self.graph, rows, target)
+    }
+
+    fn new_target(&mut self) -> u32 {
+        self.targets += 1;
+        self.targets - 1
+    }
+
+    fn forget(&mut self, written: Range<u32>) {
+        for id in written.map(NodeId) {
+            if let Some(value) = self.values[id.index()].take() {
+                self.carries.forget(id, &self.graph[value].shape);
+            }
+        }
     }
 }

@@ -3,7 +3,7 @@
 use super::checks::{broadcast, broadcast_shape, checked};
 use super::derivatives::{define, grad, jvp, operator};
 use super::{
-    InputType, Marker, Primitives, Wholes, along, arrange, casts, compose, indexing, making,
+    InputType, Marker, Primitives, Wholes, along, arrange, casts, compose, indexing, loops, making,
     matmul, matrices, reductions, rows, softmax, statistics, subscripts,
 };
 use crate::diagnostic::Result;
@@ -97,8 +97,13 @@ pub fn lower(
         Op::Grad { order } => grad(graph, source, id, order, x)?,
         Op::Jvp { order } => jvp(graph, Marker::Jvp { written: id, order }, [x[0], x[1], x[2]])?,
         Op::Operator { operator: which, batch } => operator(graph, which, batch, [x[0], x[1]])?,
-        Op::Position => rows::first_position(graph, x)?,
-        Op::Row => rows::row(graph, x[0], x[1]),
+        Op::Position | Op::Steps { .. } | Op::Carried | Op::Loop => {
+            unreachable!("they need more than their operands")
+        }
+        Op::Row if source[node.operands[1]].op == Op::Position => rows::row(graph, x[0], x[1]),
+        Op::Row => loops::row(graph, x[0], x[1]),
+        Op::Last => loops::last(graph, x)?,
+        Op::Collected { is_joined } => loops::collected(graph, [x[0], x[1]], is_joined)?,
         Op::Stacked => rows::stacked(graph, x[0], x[1])?,
         Op::StopGradient => graph.label(Marker::Stop, x[0]),
         Op::Custom => graph.pointwise_in_full(Marker::Custom(id), x),

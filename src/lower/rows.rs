@@ -7,8 +7,8 @@ use super::{Marker, Primitives};
 use crate::diagnostic::Result;
 use crate::flat::{Id, Move, Op, Routine};
 
-/// The first position along the first axis of the `arrays`, which must all have the same.
-pub fn first_position(graph: &mut Primitives, arrays: &[Id]) -> Result<Id> {
+/// The extent of the first axis of the `arrays`, which must all have the same.
+pub fn common_rows(graph: &Primitives, arrays: &[Id]) -> Result<usize> {
     let first = &graph[arrays[0]].shape;
     for shape in arrays.iter().map(|&array| &graph[array].shape) {
         let Some(&rows) = shape.first() else {
@@ -22,15 +22,23 @@ pub fn first_position(graph: &mut Primitives, arrays: &[Id]) -> Result<Id> {
         }
         check_indexed_extent(rows)?;
     }
-    Ok(graph.constant(0.0))
+    Ok(first[0])
 }
 
-/// `first` as an index of the rows of `array`. It is empty if there are none.
-pub fn position(graph: &mut Primitives, first: Id, array: Id) -> Id {
-    match graph[array].shape[0] {
+/// An index of so many `rows`, which has the number of a `target` to tell it from others. It is empty if
+/// there are none.
+pub fn position(graph: &mut Primitives, rows: usize, target: u32) -> Id {
+    let zero = graph.constant(0.0);
+    let first = graph.label(Marker::Target(target), zero);
+    match rows {
         0 => graph.full(0.0, &[0]),
         extent => graph.routine(Routine::Check { axis: 0, extent, aligned: 0 }, &[first], &[]),
     }
+}
+
+/// How many rows a position has.
+pub fn count(graph: &Primitives, position: Id) -> usize {
+    graph[position].checked_extent().unwrap_or(0)
 }
 
 pub fn row(graph: &mut Primitives, x: Id, position: Id) -> Id {
@@ -42,7 +50,7 @@ pub fn row(graph: &mut Primitives, x: Id, position: Id) -> Id {
 }
 
 pub fn stacked(graph: &mut Primitives, value: Id, position: Id) -> Result<Id> {
-    let rows = graph[position].checked_extent().unwrap_or(0);
+    let rows = count(graph, position);
     let shape = checked([&[rows], &graph[value].shape[..]].concat().into())?;
     Ok(graph.node(Op::Calculus(Marker::Stacked), smallvec![value, position], shape))
 }

@@ -7,7 +7,7 @@ use crate::dump::{self, Format, Stage};
 use crate::element::{DType, ElementType};
 use crate::flat::Flat;
 use crate::fusion::Plan;
-use crate::runtime::Executable;
+use crate::runtime::{Compiled, Executable, Unit};
 
 /// The facts about a call with certain shapes, from [`Program::describe`].
 #[derive(Clone, Debug)]
@@ -19,7 +19,8 @@ pub struct Description {
     pub output_types: Vec<ElementType>,
     /// In the order of [`Program::outputs`].
     pub output_shapes: Vec<Vec<usize>>,
-    /// The operations in the differentiated, simplified graph. Inputs and constants are none.
+    /// The operations in the differentiated, simplified graph. Inputs and constants are none, and the body
+    /// of a loop counts once.
     pub operations: usize,
     /// The compiled kernels that run; a matmul, a sort or a solve is none. It is 0 for the reference engine.
     pub kernels: usize,
@@ -48,19 +49,18 @@ impl Program {
     pub fn describe<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Description> {
         let instance = self.instance(inputs.as_ref())?;
         let flat = instance.flat();
-        let executable = instance.executable.as_ref();
+        let units = Vec::from_iter(instance.compiled.iter().flat_map(Compiled::units));
         let outputs = flat.results().iter().zip(&*flat.typing.outputs);
         let outputs = outputs.map(|(&id, &element)| bytes(flat[id].size(), element.bytes()));
-        let workspace = executable.map_or(0, |executable| executable.workspace(1));
+        let workspace = instance.compiled.as_ref().map_or(0, |compiled| compiled.workspace(1));
         Ok(Description {
             dtype: instance.dtype(),
             output_types: flat.typing.outputs.to_vec(),
             output_shapes: flat.results().iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
-            kernels: executable.map_or(0, |executable| executable.schedule().kernels().count()),
-            bytes_moved: executable.map_or(0, |Executable { plan, flat, .. }| {
-                bytes_moved(plan).saturating_add(index_bytes(plan, flat))
-            }),
+            kernels: units.iter().map(|(unit, _)| unit.kernels().len()).sum(),
+            bytes_moved: units.iter().map(|&(unit, runs)| runs * moved_by(unit)).sum::<f64>()
+                as u64,
             bytes_allocated: outputs.fold(workspace as u64, u64::saturating_add),
             warnings: instance.typed.graph.warnings.clone(),
         })
@@ -100,6 +100,15 @@ impl Program {
 
 fn bytes(count: usize, each: usize) -> u64 {
     (count as u64).saturating_mul(each as u64)
+}
+
+fn moved_by(unit: Unit) -> f64 {
+    match unit {
+        Unit::Plan(Executable { plan, flat, .. }) => {
+            bytes_moved(plan) as f64 + index_bytes(plan, flat) as f64
+        }
+        Unit::Recurrence(compiled) => compiled.recurrence.bytes(),
+    }
 }
 
 /// Each group moves each buffer that it uses once, or the largest part of it that one step sweeps.

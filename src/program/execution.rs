@@ -11,7 +11,7 @@ use super::layouts::Call;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::{DType, ElementType, with_element};
 use crate::reference::{self, Given};
-use crate::runtime::{Arrays, Lease};
+use crate::runtime::{self, Arrays, Compiled, Lease, Unit};
 use crate::shape;
 use crate::stored::Stored;
 
@@ -100,15 +100,14 @@ impl Program {
     /// As for `execute`, and the inputs of `memory` have been set.
     #[inline]
     unsafe fn attempt(&self, instance: &Instance, call: Call, memory: &mut Memory) -> Result<bool> {
-        let Instance { executable: Some(executable), detours, .. } = instance else {
+        let Instance { compiled: Some(compiled), detours, .. } = instance else {
             // SAFETY: as the caller promises.
             return unsafe { self.interpret(instance, call, &memory.outputs) };
         };
         let threading = self.options().threading();
-        let crew = executable.crew(threading);
-        let size = executable.workspace(crew.size).saturating_add(detours.bytes);
+        let crew = compiled.crew(threading);
+        let size = compiled.workspace(crew.size).saturating_add(detours.bytes);
         let start = memory.workspace(size).ok_or_else(|| no_workspace(instance))?;
-        let code = executable.code(threading)?;
         let Memory { inputs, outputs, .. } = memory;
         detours.places(start).for_each(|(output, place)| outputs[output] = place);
         // It has room for either dtype, and is 0 in both.
@@ -117,7 +116,9 @@ impl Program {
         let arrays = Arrays { inputs, outputs, workspace: start.wrapping_add(detours.bytes) };
         // SAFETY: as the caller promises. The workspace is large enough and starts on a cache line, and any
         // alarm has its place after the outputs.
-        unsafe { executable.run(instance.source(), code, arrays, crew)? };
+        unsafe {
+            compiled.run(runtime::Call { source: instance.source(), threading, crew }, arrays)?
+        };
         outputs.pop();
         detours
             .places(start)
@@ -168,9 +169,18 @@ impl Program {
 
 #[cold]
 fn no_workspace(instance: &Instance) -> Error {
-    let buffers = instance.executable.iter().flat_map(|executable| &executable.plan.buffers);
-    let largest = buffers.max_by_key(|buffer| buffer.size());
-    let largest = largest.map_or(String::new(), |it| format!("{}{:?}", it.element, it.shape));
+    let flat = instance.flat();
+    let results = flat.nodes.iter().filter(|node| node.as_result().is_some());
+    let mut arrays = Vec::from_iter(results.map(|node| (node.element(), &node.shape)));
+    for (unit, _) in instance.compiled.iter().flat_map(Compiled::units) {
+        if let Unit::Plan(executable) = unit {
+            arrays.extend(
+                executable.plan.buffers.iter().map(|buffer| (buffer.element, &buffer.shape)),
+            );
+        }
+    }
+    let largest = arrays.into_iter().max_by_key(|(_, shape)| shape.iter().product::<usize>());
+    let largest = largest.map_or(String::new(), |(element, shape)| format!("{element}{shape:?}"));
     let message =
         format!("cannot allocate the intermediate arrays, of which the largest is {largest}");
     Error::new(ErrorKind::Memory, message)

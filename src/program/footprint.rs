@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::instance::Instance;
 use crate::flat::Flat;
+use crate::flat::loops::Run;
 use crate::fusion::{Plan, Step, Work};
-use crate::runtime::Executable;
+use crate::runtime::{Compiled, Unit};
+use crate::schedule::stages::Recurrence;
 use crate::schedule::{ScheduledGroup, ScheduledStep};
 
 /// The items of those lists own short lists in turn.
@@ -13,15 +15,25 @@ const SLACK: f64 = 1.2;
 
 /// What it shares with others counts as its own.
 pub fn bytes(instance: &Instance) -> usize {
-    let of_executable = |executable: &Executable| {
-        let is_rewritten = !Arc::ptr_eq(&executable.flat, instance.flat());
-        let groups = &executable.schedule().groups;
-        let of_schedule = room(groups) + groups.iter().map(of_group).sum::<usize>();
-        of_plan(&executable.plan)
-            + of_schedule
-            + if is_rewritten { of_graph(&executable.flat) } else { 0 }
+    let of_own_graph =
+        |flat: &Arc<Flat>| if Arc::ptr_eq(flat, instance.flat()) { 0 } else { of_graph(flat) };
+    let of_unit = |(unit, _): (Unit, f64)| match unit {
+        Unit::Plan(executable) => {
+            let groups = &executable.schedule().groups;
+            let of_schedule = room(groups) + groups.iter().map(of_group).sum::<usize>();
+            of_plan(&executable.plan) + of_schedule + of_own_graph(&executable.flat)
+        }
+        Unit::Recurrence(compiled) => {
+            let Recurrence { kernel, nodes, reads, writes, site, .. } = &compiled.recurrence;
+            let of_site = room(&site.operands) + room(&site.results) + room(&site.spares);
+            room(&kernel.body) + room(nodes) + room(reads) + room(writes) + of_site
+        }
     };
-    let listed = of_graph(instance.flat()) + instance.executable.as_ref().map_or(0, of_executable);
+    let mut listed = of_graph(instance.flat());
+    listed += instance.compiled.iter().flat_map(Compiled::units).map(of_unit).sum::<usize>();
+    if let Some(Compiled::Staged(sequence)) = &instance.compiled {
+        listed += of_own_graph(&sequence.flat);
+    }
     size_of::<Instance>() + instance.key.bytes() + (SLACK * listed as f64) as usize
 }
 
@@ -30,7 +42,9 @@ fn room<T>(list: &Vec<T>) -> usize {
 }
 
 fn of_graph(flat: &Flat) -> usize {
-    room(&flat.nodes) + room(&flat.named)
+    let of_run =
+        |run: &Run| of_graph(&run.of.body) + run.results.len() * size_of_val(&*run.operands);
+    room(&flat.nodes) + room(&flat.named) + flat.runs().iter().map(of_run).sum::<usize>()
 }
 
 fn of_plan(plan: &Plan) -> usize {

@@ -14,7 +14,7 @@ use crate::fusion::Fusing;
 use crate::graph::Source;
 use crate::lower::InputType;
 use crate::pipeline::{self, Backend, Differentiated, Written};
-use crate::runtime::{Detours, Executable};
+use crate::runtime::{Compiled, Detours};
 use crate::schedule::InputLayout;
 
 pub struct Instance {
@@ -22,7 +22,7 @@ pub struct Instance {
     pub typed: Arc<Typed>,
     pub output_names: Arc<Names>,
     /// The reference engine has none.
-    pub executable: Option<Executable>,
+    pub compiled: Option<Compiled>,
     pub detours: Detours,
     /// Each input of the graph that lies in an output, with that output.
     pub replaced: Vec<(usize, usize)>,
@@ -89,13 +89,13 @@ impl Instance {
             Engine::Unfused => Some(compile(Fusing::Never)?),
             Engine::Reference => None,
         };
-        let (executable, detours) = compiled.unzip();
+        let (compiled, detours) = compiled.unzip();
         let replaced = inputs.iter().enumerate();
         Ok(Instance {
             key: call.key(),
             typed,
             output_names: shared.outputs.clone(),
-            executable,
+            compiled,
             detours: detours.unwrap_or_default(),
             replaced: replaced.filter_map(|(input, it)| Some((input, it.replaced_by?))).collect(),
             careful: OnceLock::new(),
@@ -129,7 +129,7 @@ impl Instance {
             flat: self.flat(),
             choices: &self.typed.graph.choices,
             dtype: self.dtype(),
-            executable: self.executable.as_ref(),
+            compiled: self.compiled.as_ref(),
             threading: program.options().threading(),
         }
     }
@@ -151,9 +151,5 @@ impl Instance {
     /// Itself, and the careful one if any call has needed it.
     pub fn with_careful(&self) -> impl Iterator<Item = &Instance> {
         [self].into_iter().chain(self.careful.get().map(Box::as_ref))
-    }
-
-    pub fn executables(&self) -> impl Iterator<Item = &Executable> {
-        self.with_careful().flat_map(|instance| &instance.executable)
     }
 }

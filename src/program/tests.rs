@@ -15,10 +15,10 @@ fn kernels(text: &str) -> (usize, usize) {
     for length in 1..=1000 {
         let x = Array2::<f32>::ones((length, 24));
         let instance = program.instance(&inputs! { "x" => &x }).unwrap();
-        let kernels =
-            || instance.executable.iter().flat_map(|executable| executable.schedule().kernels());
-        distinct.extend(kernels().map(|bound| bound.kernel.clone()));
-        most = most.max(kernels().count());
+        let units = instance.compiled.iter().flat_map(|compiled| compiled.units());
+        let kernels = Vec::from_iter(units.flat_map(|(unit, _)| unit.kernels()).cloned());
+        most = most.max(kernels.len());
+        distinct.extend(kernels);
     }
     (distinct.len(), most)
 }

@@ -90,6 +90,7 @@ fn freedom(op: &Op) -> Freedom {
         | Op::Fold(Folding::Reduce(Fold::Max | Fold::Min))
         | Op::Leaf(_)
         | Op::Move(_)
+        | Op::Loop(_)
         | Op::Calculus(_) => Freedom::None,
         Op::Map(Map::Unary(Gelu | Lgamma | Polygamma(_)) | Map::Binary(Logaddexp))
         | Op::Map(Map::Unary(Sinc(1..) | I1e(1..)))
@@ -139,7 +140,12 @@ impl Trace<'_> {
         let terms = match node.op {
             Op::Fold(_) | Op::Routine(Routine::Cumsum { .. }) => &x[..1],
             Op::Matmul => x,
-            Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Routine(_) | Op::Calculus(_) => {
+            Op::Leaf(_)
+            | Op::Map(_)
+            | Op::Move(_)
+            | Op::Routine(_)
+            | Op::Loop(_)
+            | Op::Calculus(_) => {
                 return false;
             }
         };

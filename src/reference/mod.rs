@@ -5,12 +5,14 @@
 
 mod arrays;
 mod jitter;
+mod loops;
 pub mod matrices;
 mod routines;
 
 use std::borrow::Cow;
 
 use ndarray::ArrayD;
+use rustc_hash::FxHashMap;
 
 use crate::array::Input;
 use crate::cancel;
@@ -52,38 +54,14 @@ pub fn run_jittered(
     inputs: &[Given],
     jitter: Option<Jitter>,
 ) -> Result<Vec<ArrayD<f64>>> {
-    let lanes = outputs(Trace { jitter, ..Trace::new(flat, source, inputs) })?;
+    let lanes = Trace { jitter, ..Trace::new(flat, source, inputs) }.outputs()?;
     let as_stored = |(position, lanes): (usize, ArrayD<f64>)| with_element!(flat.output_element(position), S => lanes.mapv_into(|lane| S::from_lane(lane).to_number()));
     Ok(lanes.into_iter().enumerate().map(as_stored).collect())
 }
 
 /// As [`run`], but gives what a kernel would have before it stores each element.
 pub fn run_to_lanes(flat: &Flat, source: &Source, inputs: &[Given]) -> Result<Vec<ArrayD<f64>>> {
-    outputs(Trace::new(flat, source, inputs))
-}
-
-/// Runs a new trace to its end, freeing each value after its last use.
-fn outputs(mut trace: Trace) -> Result<Vec<ArrayD<f64>>> {
-    let flat = trace.flat;
-    let mut uses = vec![0usize; flat.nodes.len()];
-    for id in flat.nodes.iter().flat_map(|node| &node.operands).chain(&flat.outputs) {
-        uses[id.index()] += 1;
-    }
-    let mut release = |trace: &mut Trace, id: Id| {
-        uses[id.index()] -= 1;
-        if uses[id.index()] == 0 { trace.values[id.index()].take() } else { None }
-    };
-    for id in flat.ids() {
-        trace.compute(id)?;
-        for &operand in &flat[id].operands {
-            release(&mut trace, operand);
-        }
-    }
-    let output = |&id: &Id| match release(&mut trace, id) {
-        Some(value) => Ok(value),
-        None => arrays::reshape(&trace.value(id).view(), &flat[id].shape),
-    };
-    flat.outputs.iter().map(output).collect()
+    Trace::new(flat, source, inputs).outputs()
 }
 
 /// As [`run`], but keeps the value of every node.
@@ -100,11 +78,44 @@ pub struct Trace<'a> {
     inputs: &'a [Given],
     values: Vec<Option<ArrayD<f64>>>,
     jitter: Option<Jitter>,
+    /// The results of a loop whose nodes are still to come.
+    results: FxHashMap<Id, ArrayD<f64>>,
 }
 
 impl<'a> Trace<'a> {
     fn new(flat: &'a Flat, source: &'a Source, inputs: &'a [Given]) -> Self {
-        Trace { flat, source, inputs, values: Vec::new(), jitter: None }
+        Trace {
+            flat,
+            source,
+            inputs,
+            values: Vec::new(),
+            jitter: None,
+            results: FxHashMap::default(),
+        }
+    }
+
+    /// Runs a new trace to its end, freeing each value after its last use.
+    fn outputs(&mut self) -> Result<Vec<ArrayD<f64>>> {
+        let flat = self.flat;
+        let mut uses = vec![0usize; flat.nodes.len()];
+        for id in flat.nodes.iter().flat_map(|node| &node.operands).chain(&flat.outputs) {
+            uses[id.index()] += 1;
+        }
+        let mut release = |trace: &mut Trace, id: Id| {
+            uses[id.index()] -= 1;
+            if uses[id.index()] == 0 { trace.values[id.index()].take() } else { None }
+        };
+        for id in flat.ids() {
+            self.compute(id)?;
+            for &operand in &flat[id].operands {
+                release(self, operand);
+            }
+        }
+        let output = |&id: &Id| match release(self, id) {
+            Some(value) => Ok(value),
+            None => arrays::reshape(&self.value(id).view(), &flat[id].shape),
+        };
+        flat.outputs.iter().map(output).collect()
     }
 
     /// For a node of whole numbers, these are the lanes that carry them.
@@ -148,6 +159,9 @@ impl<'a> Trace<'a> {
     fn compute(&mut self, id: Id) -> Result<()> {
         let node = &self.flat[id];
         cancel::after_nodes(node.size())?;
+        if node.as_result().is_some() {
+            return self.compute_result(id);
+        }
         let mut jitter = self.jitter.take();
         let value = self.operands(id).and_then(|operands| {
             let operands: Vec<&ArrayD<f64>> = operands.iter().map(Cow::as_ref).collect();
@@ -204,6 +218,7 @@ impl<'a> Trace<'a> {
                 let is_whole = operands.any(|&operand| self.flat[operand].dtype.is_whole());
                 routines::run(routine, x, is_whole, shape)
             }
+            Op::Loop(_) => unreachable!("a loop gives all its results at once"),
             Op::Calculus(never) => match never {},
         }
     }

@@ -4,6 +4,8 @@
 //! an unrolled product in a derivative joins its sum.
 
 mod borders;
+mod forest;
+mod loops;
 mod native;
 mod products;
 mod small_axes;
@@ -13,16 +15,18 @@ mod unroll;
 
 use std::sync::Arc;
 
+use crate::costs::unrolling::LEAST_BATCH;
 use crate::diagnostic::Result;
 use crate::flat::Flat;
 use crate::fusion::{Fusing, Request};
+pub use loops::rewrite_loops;
 
 pub fn rewrite(mut flat: Arc<Flat>, request: &Request) -> Result<Arc<Flat>> {
     if request.fusing == Fusing::Never {
         return native::convert_operands(flat, request);
     }
-    if let Some(most_rows) = small_matrices::choose(&flat) {
-        flat = Arc::new(small_matrices::write_out(&flat, most_rows)?);
+    if let Some(most_rows) = small_matrices::choose(&flat, LEAST_BATCH) {
+        flat = Arc::new(small_matrices::write_out(&flat, most_rows, LEAST_BATCH)?);
     }
     if let Some(axes) = small_axes::choose(&flat)? {
         flat = Arc::new(unroll::unroll(&flat, &axes)?.contract()?);

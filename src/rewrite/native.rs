@@ -47,8 +47,12 @@ fn lies_in(flat: &Flat, request: &Request, id: Id, float: DType) -> bool {
         Op::Move(Move::Reshape) if flat[node.operands[0]].dtype.kind != Kind::Exact => {
             is_own && lies_in(flat, request, node.operands[0], float)
         }
-        Op::Map(_) | Op::Move(_) | Op::Fold(_) | Op::Matmul | Op::Routine(_) | Op::Calculus(_) => {
-            is_own
-        }
+        Op::Map(_)
+        | Op::Move(_)
+        | Op::Fold(_)
+        | Op::Matmul
+        | Op::Routine(_)
+        | Op::Loop(_)
+        | Op::Calculus(_) => is_own,
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The lanes then run across the batch. Each lane has pivots of its own, so rows are swapped by selection.
 
-use crate::costs::unrolling::{LEAST_BATCH, MOST_NODES, SMALL_MATRIX_ROWS};
+use crate::costs::unrolling::{MOST_NODES, SMALL_MATRIX_ROWS};
 use crate::diagnostic::Result;
 use crate::flat::{Builder, Factors, Flat, Id, Map, Node, Op, Routine};
 use crate::graph::{Binary, Comparison, Unary};
@@ -10,11 +10,11 @@ use crate::graph::{Binary, Comparison, Unary};
 /// The elements of a matrix, row by row. Each has the axes of the batch, and two of extent 1.
 type Matrix = Vec<Vec<Id>>;
 
-/// The most rows of the matrices that are worth writing out, if any are.
-pub fn choose(flat: &Flat) -> Option<usize> {
+/// The most rows of the matrices that are worth writing out in a batch of `least_batch`, if any are.
+pub fn choose(flat: &Flat, least_batch: usize) -> Option<usize> {
     SMALL_MATRIX_ROWS.into_iter().find(|&most_rows| {
         let operations = |node: &Node| {
-            let rows = small_rows(node, most_rows)?;
+            let rows = small_rows(node, most_rows, least_batch)?;
             Some(rows * rows * node.shape[node.shape.len() - 1].min(most_rows))
         };
         (1..=MOST_NODES).contains(&flat.nodes.iter().filter_map(operations).sum())
@@ -22,16 +22,16 @@ pub fn choose(flat: &Flat) -> Option<usize> {
 }
 
 /// The rows of the matrices that `node` factors or solves with, if they are few and the batch is long.
-fn small_rows(node: &Node, most_rows: usize) -> Option<usize> {
+fn small_rows(node: &Node, most_rows: usize, least_batch: usize) -> Option<usize> {
     let Op::Routine(routine) = node.op else { return None };
     let (batch, &[rows, _]) = node.shape.split_last_chunk().filter(|_| routine.is_on_matrices())?;
     let rows = rows - usize::from(routine == Routine::Lu);
-    (rows <= most_rows && batch.iter().product::<usize>() >= LEAST_BATCH).then_some(rows)
+    (rows <= most_rows && batch.iter().product::<usize>() >= least_batch).then_some(rows)
 }
 
-pub fn write_out(flat: &Flat, most_rows: usize) -> Result<Flat> {
+pub fn write_out(flat: &Flat, most_rows: usize, least_batch: usize) -> Result<Flat> {
     flat.rebuild(|graph, id, operands| {
-        small_rows(&flat[id], most_rows)?;
+        small_rows(&flat[id], most_rows, least_batch)?;
         let mut writer = Writer { graph, most_columns: most_rows };
         // The type of a solve may come from either operand, and must be that of each element.
         let operands: Vec<Id> =

@@ -134,6 +134,7 @@ impl Unroller<'_> {
             | Op::Move(Move::Reshape | Move::Take { .. })
             | Op::Fold(Folding::Scatter { .. })
             | Op::Routine(_)
+            | Op::Loop(_)
             | Op::Calculus(_) => unreachable!("{:?} is never unrolled", node.op),
         };
         // A part that is a constant, or a part of a narrower operand, must not narrow what follows.
@@ -153,28 +154,7 @@ impl Unroller<'_> {
             self.part(operand, &own)
         };
         let x: Operands = node.operands.iter().map(part).collect();
-        self.without_gaps(node, map, &x).unwrap_or_else(|| self.graph.map(map, &x))
-    }
-
-    /// The gaps of embeddings, and the masks of those, have become constants. This is `map` in fewer
-    /// operations, if one of its operands `x` is such.
-    fn without_gaps(&mut self, node: &Node, map: Map, x: &[Id]) -> Option<Id> {
-        let (side, number) =
-            (0..x.len()).rev().find_map(|side| Some((side, self.graph.as_constant(x[side])?)))?;
-        // In a derivative a gap stands for no term at all, so it need not turn -0 into 0.
-        let is_gap = number == 0.0 && node.origin.derivative.is_some();
-        match (map, side) {
-            (Map::Binary(Binary::Add), _) | (Map::Binary(Binary::Sub), 1) if is_gap => {
-                Some(x[1 - side])
-            }
-            (Map::MulAdd, 2) if is_gap => Some(self.graph.binary(Binary::Mul, x[0], x[1])),
-            (Map::And, _) if number == 0.0 => Some(self.graph.constant(0.0)),
-            (Map::Or, _) if number != 0.0 => Some(self.graph.constant(1.0)),
-            (Map::And | Map::Or, _) => {
-                Some(x[1 - side]).filter(|&other| self.graph[other].dtype.kind == Kind::Mask)
-            }
-            _ => None,
-        }
+        without_gaps(&mut self.graph, node, map, &x).unwrap_or_else(|| self.graph.map(map, &x))
     }
 
     fn embed(&mut self, operand: Id, picks: &[Pick], place: &Place, to: &[usize]) -> Id {
@@ -221,14 +201,9 @@ impl Unroller<'_> {
         if fold == Fold::Sum {
             self.pair_off(&mut terms);
         }
-        let combine = match fold {
-            Fold::Sum => Binary::Add,
-            Fold::Max => Binary::Maximum,
-            Fold::Min => Binary::Minimum,
-        };
         let total = terms[1..]
             .iter()
-            .fold(terms[0], |total, &term| self.graph.binary(combine, total, term));
+            .fold(terms[0], |total, &term| self.graph.binary(fold.into(), total, term));
         self.graph.reduce(fold, total, to)
     }
 
@@ -265,5 +240,26 @@ impl Unroller<'_> {
         }
         let [a, b] = factors(self, None);
         product(&mut self.graph, a, b)
+    }
+}
+
+/// The gaps of embeddings, and the masks of those, have become constants. This is `map` in fewer
+/// operations, if one of its operands `x` is such.
+pub fn without_gaps(graph: &mut Builder, node: &Node, map: Map, x: &[Id]) -> Option<Id> {
+    let (side, number) =
+        (0..x.len()).rev().find_map(|side| Some((side, graph.as_constant(x[side])?)))?;
+    // In a derivative a gap stands for no term at all, so it need not turn -0 into 0.
+    let is_gap = number == 0.0 && node.origin.derivative.is_some();
+    match (map, side) {
+        (Map::Binary(Binary::Add), _) | (Map::Binary(Binary::Sub), 1) if is_gap => {
+            Some(x[1 - side])
+        }
+        (Map::MulAdd, 2) if is_gap => Some(graph.binary(Binary::Mul, x[0], x[1])),
+        (Map::And, _) if number == 0.0 => Some(graph.constant(0.0)),
+        (Map::Or, _) if number != 0.0 => Some(graph.constant(1.0)),
+        (Map::And | Map::Or, _) => {
+            Some(x[1 - side]).filter(|&other| graph[other].dtype.kind == Kind::Mask)
+        }
+        _ => None,
     }
 }

@@ -1,5 +1,6 @@
 //! A schedule with its machine code, and how a call runs it.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gradfuse_jit::Code;
@@ -10,13 +11,14 @@ use super::executor::{Crew, Threading};
 use super::frame::{Arrays, Constants, Frame};
 use super::halt::Halt;
 use super::indices::IndexCheck;
+use super::sequence::Call;
 use super::{cache, group, threads};
+use crate::array::Walk;
 use crate::costs::tiles::PARALLEL_COMPILATION;
 use crate::diagnostic::Result;
 use crate::element::{DType, ElementType, Real};
 use crate::flat::Flat;
 use crate::fusion::Plan;
-use crate::graph::Source;
 use crate::schedule::{Conversion, Schedule, ScheduledGroup};
 
 /// The most pieces that the compilation of kernels is shared out in.
@@ -27,7 +29,7 @@ pub struct Executable {
     pub flat: Arc<Flat>,
     pub plan: Plan,
     schedule: Schedule,
-    is_parallel: bool,
+    pub is_parallel: bool,
     constants: Constants,
     /// For each of the schedule's kernels, once a call has needed it.
     code: OnceLock<Vec<Arc<Code>>>,
@@ -58,12 +60,6 @@ impl Executable {
             |group: &ScheduledGroup| group.steps.iter().map(|_| Clock::default()).collect();
         let steps = || self.schedule.groups.iter().map(of_group).collect();
         self.clocks.get_or_init(|| Clocks { steps: steps(), rest: Clock::default() })
-    }
-
-    /// The threads that a call would use.
-    #[inline]
-    pub fn crew<'a>(&self, threading: Threading<'a>) -> Crew<'a> {
-        threading.crew(self.is_parallel)
     }
 
     /// The bytes of workspace that a call on so many threads needs, their scratch included.
@@ -101,17 +97,11 @@ impl Executable {
     }
 
     /// # Safety
-    /// The arrays have the layouts that the schedule was made for, and no output overlaps another array.
-    /// The workspace starts on a cache line and has room for `self.workspace(crew.size)` bytes. `code`
-    /// is this executable's own.
+    /// As for [`Compiled::run`](super::Compiled::run).
     #[inline]
-    pub unsafe fn run(
-        &self,
-        source: &Source,
-        mut code: &[Arc<Code>],
-        arrays: Arrays,
-        crew: Crew,
-    ) -> Result<()> {
+    pub(super) unsafe fn run(&self, call: Call, arrays: Arrays) -> Result<()> {
+        let Call { source, threading, crew } = call;
+        let mut code = self.code(threading)?;
         // SAFETY: the caller vouches for the arrays, and the constants are those of the plan.
         let frame = &unsafe { Frame::new(&self.schedule, arrays, &self.constants, source) };
         let clocks = self.clocks.get();
@@ -138,19 +128,35 @@ impl Executable {
 fn convert_input(conversion: &Conversion, frame: &Frame, crew: Crew) -> Result<()> {
     let &Conversion { reading, element, ref walk, to } = conversion;
     threads::for_each_copy_chunk(walk.size(), crew, &frame.halt, &|positions| {
-        let (from, offset) = (frame.input(reading.input), to.offset as usize);
+        let place = frame.workspace::<u8>(to.offset as usize * to.element.bytes());
         // SAFETY: the walk was made from this input's layout, the workspace has room for it, and no other
         // chunk has these positions.
         unsafe {
-            if to.element == ElementType::F32 {
-                walk.convert(from, element, positions, frame.workspace::<f32>(offset));
-            } else if to.element == ElementType::F64 {
-                walk.convert(from, element, positions, frame.workspace::<f64>(offset));
-            } else {
-                walk.convert(from, element, positions, frame.workspace::<i64>(offset));
-            }
+            convert(walk, (frame.input(reading.input), element), positions, (place, to.element))
         }
     })
+}
+
+/// Copies the elements at some `positions` of a walk to a dense array of f32, f64 or i64.
+///
+/// # Safety
+/// As for [`Walk::convert`].
+pub(super) unsafe fn convert(
+    walk: &Walk,
+    (from, element): (*const u8, ElementType),
+    positions: Range<usize>,
+    (to, converted): (*mut u8, ElementType),
+) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        if converted == ElementType::F32 {
+            walk.convert(from, element, positions, to.cast::<f32>());
+        } else if converted == ElementType::F64 {
+            walk.convert(from, element, positions, to.cast::<f64>());
+        } else {
+            walk.convert(from, element, positions, to.cast::<i64>());
+        }
+    }
 }
 
 /// Any `clocks` are those of the group's steps, and the one for all else.

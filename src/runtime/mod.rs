@@ -1,6 +1,6 @@
 //! Runs a schedule: turns its offsets into pointers, and calls its kernels on tiles, chunk by chunk.
 //!
-//! Trust enters at one place. The caller of `Executable::run` vouches for a `Frame`, and the schedule
+//! Trust enters at one place. The caller of `Compiled::run` vouches for a `Frame`, and the schedule
 //! keeps each path inside that frame and each chunk apart from the others. From those two, `tile` and
 //! `group` make `Grid`s, which know their size, so the routines that move numbers are safe to call.
 
@@ -23,9 +23,11 @@ mod lines;
 mod matmul;
 mod matrices;
 mod pool;
+mod recurrence;
 mod repeat;
 mod routine;
 mod scatter;
+mod sequence;
 mod sweep;
 mod threads;
 mod tile;
@@ -41,6 +43,8 @@ pub use executable::Executable;
 pub use executor::{Executor, Threading};
 pub use frame::Arrays;
 pub use pool::Lease;
+pub use recurrence::CompiledRecurrence;
+pub use sequence::{Call, Compiled, Part, Sequence, Unit};
 
 /// Forgets every compiled kernel and frees every pooled buffer that is not in use.
 ///

@@ -14,7 +14,8 @@ use places::{Files, SavedPlace};
 
 /// No text starts so, in UTF-8 or UTF-16 with a mark.
 pub const MAGIC: &[u8; 8] = b"\x89gradfus";
-const VERSION: u32 = 1;
+/// Each version only adds operations.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Saved<'a> {
@@ -70,7 +71,7 @@ pub fn read(name: &str, content: &[u8]) -> Result<(Source, Option<DType>)> {
         );
     }
     match unframe(content).map_err(damage)? {
-        (VERSION, body) => {
+        (1..=VERSION, body) => {
             let saved: Saved =
                 ciborium::from_reader(body).map_err(|error| damage(error.to_string()))?;
             Ok((saved.to_source().map_err(damage)?, saved.dtype))

@@ -19,6 +19,7 @@ pub fn copy_chunks(size: usize) -> usize {
     size.div_ceil(COPIED_ELEMENTS).min(MOST_COPY_CHUNKS)
 }
 
+#[derive(Clone)]
 pub struct InputLayout {
     pub element: ElementType,
     pub shape: Shape,

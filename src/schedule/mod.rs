@@ -17,6 +17,7 @@ mod memory;
 mod path;
 mod replacing;
 mod scheduler;
+pub mod stages;
 mod sweep;
 mod tiler;
 mod verify;

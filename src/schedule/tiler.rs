@@ -285,6 +285,7 @@ impl Tiler<'_> {
             match self.sink(write) {
                 Sink::FoldRow(_) => width = width.min(TILE_TERMS * self.vectors.lanes),
                 Sink::Accumulate(_) => width = width.min(ACCUMULATED_COLUMNS),
+                Sink::First | Sink::Hold(_) => unreachable!("only a recurrence has one"),
                 Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain => {
                     full_tiles += usize::from(write.fold.is_some() || self.is_spread(write))
                 }

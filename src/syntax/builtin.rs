@@ -298,6 +298,10 @@ impl Writer<'_> {
     }
 
     fn join(&mut self, op: Op, arrays: &Item, span: Span) -> Result<NodeId> {
+        if let Meaning::Series(_) = arrays.meaning {
+            let rows = self.array(arrays)?;
+            return self.join_rows(&op, rows, span);
+        }
         let parts = self.list(arrays)?;
         self.push(op, &parts, span)
     }

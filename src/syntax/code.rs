@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Span;
 use super::builtin::Builtin;
+use super::loops::Header;
 use crate::diagnostic::Warning;
 use crate::graph::{Binary, Comparison, Derived, Op};
 
@@ -139,6 +140,16 @@ pub enum Action {
     Call(Callee, Positions),
     /// Takes the arguments of a function that is known only once the variable has its value.
     CallVariable(Box<VariableCall>),
+    /// Takes a list and one more item for it.
+    Append,
+    /// `reversed`, of a list or an array.
+    Reverse,
+    /// Takes what a loop runs over, and gives the items of one step.
+    BeginLoop(Rc<Header>),
+    /// Takes the value that the instruction's name has outside the loop this far from the innermost.
+    Carry(usize),
+    /// Takes the value of each name that the loop assigns.
+    EndLoop,
 }
 
 pub type Positions = SmallVec<[u8; 8]>;

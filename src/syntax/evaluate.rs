@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::builtin::Builtin;
 use super::code::{Action, Callee, Command, Definition, Infix, Script, Variable, VariableCall};
 use super::item::{Item, Meaning, Writer};
+use super::loops::Running;
 use super::mistakes::Mistakes;
 use super::parser::STEPS;
 use super::{File, Span, arguments, scope};
@@ -18,22 +19,24 @@ use crate::limits;
 const LONGEST_NAME: usize = 64;
 
 /// The program, or a call that is being inlined.
-struct Activation<'c> {
-    rest: slice::Iter<'c, Command>,
+pub struct Activation<'c> {
+    pub rest: slice::Iter<'c, Command>,
     /// The position of its first slot.
     base: usize,
     call: Span,
 }
 
-struct Evaluator<'a, 'c> {
-    writer: Writer<'a>,
+pub struct Evaluator<'a, 'c> {
+    pub writer: Writer<'a>,
     mistakes: Mistakes<'a>,
     functions: &'c [Definition<'c>],
-    stack: Vec<Item>,
-    slots: Vec<Item>,
-    frame: Activation<'c>,
+    pub stack: Vec<Item>,
+    pub slots: Vec<Item>,
+    pub loops: Vec<Running<'c>>,
+    pub frame: Activation<'c>,
     callers: Vec<Activation<'c>>,
-    /// The instructions of the functions that variables have held, which the parser could not count.
+    /// The instructions that the parser could not count: those of the functions that variables have held, and
+    /// of loops over lists.
     steps: usize,
 }
 
@@ -51,6 +54,7 @@ pub fn run(
         stack: Vec::new(),
         slots: bound.map(|id| Item::new(Meaning::Node(id), Span::default())).collect(),
         frame: Activation { rest: code.main.instructions.iter(), base: 0, call: Span::default() },
+        loops: Vec::new(),
         callers: Vec::new(),
         steps: 0,
     };
@@ -76,7 +80,7 @@ impl Evaluator<'_, '_> {
         self.stack.pop().expect("the parser emits operands before their users")
     }
 
-    fn pop_many(&mut self, count: usize) -> Vec<Item> {
+    pub fn pop_many(&mut self, count: usize) -> Vec<Item> {
         self.stack.split_off(self.stack.len() - count)
     }
 
@@ -172,6 +176,21 @@ impl Evaluator<'_, '_> {
                 let action = self.resolve(call, span)?;
                 return self.step(&Command { action, span });
             }
+            Action::Append => {
+                let [item, list] = [self.pop(), self.pop()];
+                self.spend(list.parts().len(), "copying this list", span)?;
+                fresh(self.writer.append(&list, item, span)?)
+            }
+            Action::Reverse => {
+                let item = self.pop();
+                fresh(self.writer.reversed(&item, span)?)
+            }
+            Action::BeginLoop(header) => Some(self.begin_loop(header, span)?),
+            Action::Carry(outward) => {
+                let outside = self.pop();
+                Some(self.carry(*outward, outside, span)?)
+            }
+            Action::EndLoop => self.end_loop(span).map(|()| None)?,
             Action::Unpack(count) => self.unpack(*count).map(|()| None)?,
             Action::Call(callee, positions) => self.call(*callee, positions, span)?,
         };
@@ -188,7 +207,7 @@ impl Evaluator<'_, '_> {
         self.apply(op, &[x], span)
     }
 
-    fn load(&self, slot: Variable, span: Span) -> Item {
+    pub fn load(&self, slot: Variable, span: Span) -> Item {
         let position = match slot {
             Variable::Global(position) => position,
             Variable::Local(offset) => self.frame.base + offset,
@@ -252,6 +271,15 @@ impl Evaluator<'_, '_> {
         Ok(())
     }
 
+    /// Counts so many more `steps`, for which `cause` is to blame.
+    pub fn spend(&mut self, steps: usize, cause: &str, span: Span) -> Result<()> {
+        self.steps += steps;
+        if self.steps > STEPS {
+            return Err(too_large(cause).at(&self.writer.file.place(span)));
+        }
+        Ok(())
+    }
+
     /// The plain call that the call of a variable has turned out to be.
     fn resolve(&mut self, call: &VariableCall, span: Span) -> Result<Action> {
         let file = self.writer.file;
@@ -261,15 +289,11 @@ impl Evaluator<'_, '_> {
         };
         if let Callee::Defined(id) = callee {
             let function = &self.functions[id.0];
-            self.steps += function.parameters.len() + function.body.steps;
             if self.callers.len() > self.functions.len() + limits::NESTING {
                 return Err(file.error(span, format!("`{}` cannot call itself", function.name)));
             }
-            if self.steps > STEPS {
-                return Err(
-                    too_large(&format!("inlining `{}`", function.name)).at(&file.place(span))
-                );
-            }
+            let steps = function.parameters.len() + function.body.steps;
+            self.spend(steps, &format!("inlining `{}`", function.name), span)?;
         }
         Ok(Action::Call(
             callee,

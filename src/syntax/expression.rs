@@ -222,7 +222,11 @@ impl Reader<'_, '_> {
             true => scope::module_value(self.parser.file, name)?,
             false => self.special_argument(text).unwrap_or_else(|| self.parser.scope.value(text)),
         };
-        self.complete(action, Span { start, ..name })
+        let expecting = self.complete(action, Span { start, ..name })?;
+        if !has_prefix {
+            self.parser.carry(name)?;
+        }
+        Ok(expecting)
     }
 
     /// Passes prefixes such as `np.` and `scipy.special.`, and says whether there were any.
@@ -301,6 +305,14 @@ impl Reader<'_, '_> {
                 Ok(self.open(Enclosure::Subscript, self.last.start))
             }
             (TokenKind::Dot, _) => self.attribute(),
+            (TokenKind::For, _) => {
+                let error = self
+                    .parser
+                    .file
+                    .error(self.parser.peek(0).span, "a loop cannot stand in an expression");
+                Err(error
+                    .help("write `for` on a line of its own, and collect values with `append`"))
+            }
             (TokenKind::Name | TokenKind::Number(_) | TokenKind::Open(Bracket::Round), _) => {
                 Err(self.parser.expected("an operator").help("a product needs its sign: `2 * x`"))
             }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::Callee;
 use super::lists::List;
+use super::loops::Series;
 use super::{File, Span, scope};
 use crate::diagnostic::{Error, Result};
 use crate::element::DType;
@@ -21,6 +22,7 @@ pub enum Meaning {
     /// A start, a stop and a step.
     Slice(Rc<[Item; 3]>),
     List(List),
+    Series(Series),
     /// A vector of extents, which `+` joins as it does tuples.
     Shape(NodeId),
     /// A string, or the name of a dtype.
@@ -89,7 +91,7 @@ impl<'a> Writer<'a> {
             Meaning::Node(id) | Meaning::Shape(id) => Ok(id),
             Meaning::Number(value) => self.literal(value, item.span),
             Meaning::Function(_) => Err(scope::not_a_value(self.file, item.span)),
-            Meaning::List(_) => Err(self
+            Meaning::List(_) | Meaning::Series(_) => Err(self
                 .mismatch(item, "an array or a number")
                 .help("make one array of it with `array` or `stack`, or unpack it: `a, b = ...`")),
             Meaning::None | Meaning::Ellipsis | Meaning::Slice(_) | Meaning::Text(_) => {
@@ -138,6 +140,7 @@ impl<'a> Writer<'a> {
             Meaning::None => "`None`".to_owned(),
             Meaning::Ellipsis | Meaning::Slice(_) => "a subscript".to_owned(),
             Meaning::List(ref list) => format!("a list of {}", list.items.len()),
+            Meaning::Series(_) => "a list".to_owned(),
             Meaning::Shape(_) => "a shape".to_owned(),
             Meaning::Text(_) => "a string".to_owned(),
             Meaning::Function(_) => "a function".to_owned(),

@@ -20,6 +20,7 @@ pub enum TokenKind {
     Text,
     None,
     Def,
+    For,
     Return,
     Infix(Infix),
     /// `+=` and the like.
@@ -92,7 +93,7 @@ fn instead_of(text: &str) -> Option<&'static str> {
         "or" | "||" => "join masks with `|`, each in brackets: `(x < 0) | (x > 1)`",
         "not" | "!" => "invert a mask with `~`: `~(x > 0)`",
         "if" | "elif" | "else" | "?" => "choose between values with `where(mask, a, b)`",
-        "for" | "while" => "there are no loops: work on whole arrays, and use `def` for a step",
+        "while" => "a loop has a fixed count: write `for _ in range(n):`",
         "import" => "every function is there without an import, also as `np.exp` and the like",
         "{" | "}" => "group with round brackets",
         "\"" | "'" => "close a string on its line; for a derivative, write `grad(y, x)`",
@@ -244,6 +245,7 @@ fn word(rest: &str) -> (Option<TokenKind>, usize) {
     let length = rest.find(|c| !continues_name(c)).unwrap_or(rest.len());
     let kind = match &rest[..length] {
         "def" => Some(TokenKind::Def),
+        "for" => Some(TokenKind::For),
         "return" => Some(TokenKind::Return),
         "None" => Some(TokenKind::None),
         "True" => Some(TokenKind::Number(1.0)),

@@ -40,7 +40,11 @@ impl Writer<'_> {
 
     /// The node of an item, where a list stands for the array of its items.
     pub fn array(&mut self, item: &Item) -> Result<NodeId> {
-        let Meaning::List(list) = &item.meaning else { return self.node(item) };
+        let list = match &item.meaning {
+            Meaning::List(list) => list,
+            Meaning::Series(series) => return self.series_array(series, item.span),
+            _ => return self.node(item),
+        };
         let mut literals = Vec::new();
         let Some(shape) = self.literals(item, &mut literals) else {
             let parts =

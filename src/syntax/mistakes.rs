@@ -77,7 +77,8 @@ impl<'t> Mistakes<'t> {
     /// Outside any function, a derivative is taken to the `variable` at `span`.
     pub fn differentiated_to(&mut self, draft: &Draft, variable: NodeId, span: Span) {
         let name = self.file.text(span);
-        let is_replaced = draft.has_input(name) && !matches!(draft[variable].op, Op::Input(_));
+        let is_replaced = draft.has_input(name)
+            && !matches!(draft[variable].op, Op::Input(_) | Op::Carried | Op::Row);
         // After a step such as `x = x - f / grad(f, x)`, the new `x` is the one that is meant.
         if is_replaced && !self.follows_derivative(draft, variable) {
             self.warn(

@@ -1,6 +1,6 @@
 //! Program text to graph: tokens, then postfix code with its names resolved, then nodes.
 //!
-//! No step recurses, so neither long nor deep text can exhaust a small stack.
+//! Only loops and lists recurse, and they nest within small limits. So neither long nor deep text can exhaust a small stack.
 
 mod arguments;
 mod arrays;
@@ -16,6 +16,7 @@ mod hints;
 mod item;
 mod lexer;
 mod lists;
+mod loops;
 mod methods;
 mod mistakes;
 mod parser;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::code::{Action, Callee, Command, Definition, FunctionId, Infix, Script, Sequence};
 use super::lexer::{Bracket, Token, TokenKind};
+use super::loops::Enclosing;
 use super::scope::Scope;
 use super::{File, Span};
 use crate::cancel;
@@ -22,15 +23,18 @@ pub struct Parser<'t> {
     pub warnings: Vec<Warning>,
     /// The locals that the function which is being defined calls.
     pub called: Vec<usize>,
+    pub loops: Vec<Enclosing>,
     tokens: Vec<Token>,
-    position: usize,
+    pub position: usize,
     /// The code of the program, or of the function that is being defined.
-    body: Sequence,
+    pub body: Sequence,
 }
 
 /// What a statement turned out to be.
-enum Statement {
+pub enum Statement {
     Definition,
+    /// A loop, or an `append`.
+    Block,
     /// To the names at these places.
     Assignment(Vec<Span>),
     /// Its value is on the stack.
@@ -57,6 +61,7 @@ pub fn parse<'t>(
         functions,
         warnings,
         called: Vec::new(),
+        loops: Vec::new(),
         tokens,
         position: 0,
         body: Sequence::default(),
@@ -112,6 +117,12 @@ impl<'t> Parser<'t> {
         Ok(())
     }
 
+    /// Reads the value of the name at `span`.
+    pub fn load(&mut self, span: Span) -> Result<()> {
+        self.emit(self.scope.value(self.file.text(span)), span)?;
+        self.carry(span)
+    }
+
     /// Whether the last two values are a difference and the number 0.
     pub fn ends_in_difference_and_zero(&self) -> bool {
         let last = self.body.instructions.last_chunk().map(|[a, b]| (&a.action, &b.action));
@@ -119,7 +130,7 @@ impl<'t> Parser<'t> {
     }
 
     /// Moves to the next statement, and says whether there is one.
-    fn more(&mut self) -> bool {
+    pub fn more(&mut self) -> bool {
         while self.eat(TokenKind::Separator) {}
         self.peek(0).kind != TokenKind::End
     }
@@ -145,10 +156,12 @@ impl<'t> Parser<'t> {
                 let error = self.file.error(start.span, "the program ends without an output");
                 return Err(error.help("call the function below its definition"));
             }
+            Statement::Block => {
+                let error = self.file.error(start.span, "the program ends without an output");
+                return Err(error.help("end it with a line such as `return y`"));
+            }
             Statement::Assignment(targets) => {
-                for &target in targets {
-                    self.emit(self.scope.value(self.file.text(target)), target)?;
-                }
+                targets.iter().try_for_each(|&target| self.load(target))?;
                 if targets.len() > 1 {
                     self.emit(Action::List(targets.len()), start.span)?;
                 }
@@ -160,7 +173,7 @@ impl<'t> Parser<'t> {
     }
 
     /// Drops the value of a statement that is not the last.
-    fn pass_over(&mut self, statement: &Statement, start: Token) -> Result<()> {
+    pub fn pass_over(&mut self, statement: &Statement, start: Token) -> Result<()> {
         match (statement, start.kind) {
             // Dropping a term that was meant to continue a sum would give a wrong number.
             (Statement::Expression, TokenKind::Infix(_)) => Err(self.broken_line(start.span)),
@@ -174,10 +187,12 @@ impl<'t> Parser<'t> {
         error.help("to break a long line, put the whole expression in brackets")
     }
 
-    fn statement(&mut self) -> Result<Statement> {
+    pub fn statement(&mut self) -> Result<Statement> {
         let first = self.peek(0);
         let statement = match (first.kind, self.peek(1).kind) {
             (TokenKind::Def, _) => self.definition().map(|()| Statement::Definition)?,
+            (TokenKind::For, _) => self.repetition().map(|()| Statement::Block)?,
+            (TokenKind::Name, TokenKind::Dot) if self.is_at_append() => self.append()?,
             (TokenKind::Return, _) => {
                 self.advance();
                 self.expression_list().map(|_| Statement::Return)?
@@ -189,7 +204,7 @@ impl<'t> Parser<'t> {
             }
             (TokenKind::Name, TokenKind::Update(infix)) => {
                 self.position += 2;
-                self.emit(self.scope.value(self.file.text(first.span)), first.span)?;
+                self.load(first.span)?;
                 let right = self.expression_list()?;
                 self.emit(Action::Infix(infix), Span { end: right.end, ..first.span })?;
                 self.assign(vec![first.span])?
@@ -273,7 +288,7 @@ impl<'t> Parser<'t> {
         None
     }
 
-    fn assign(&mut self, targets: Vec<Span>) -> Result<Statement> {
+    pub fn assign(&mut self, targets: Vec<Span>) -> Result<Statement> {
         for &target in &targets {
             let name = self.file.text(target);
             let full_name = match self.scope.function() {
@@ -281,6 +296,7 @@ impl<'t> Parser<'t> {
                 Some(function) => format!("{function:.100}.{name}").into(),
                 None => name.into(),
             };
+            self.note_assignment(target, &full_name);
             self.emit(Action::Assign(full_name), target)?;
             self.scope.declare(Some(name));
         }
@@ -359,7 +375,7 @@ impl<'t> Parser<'t> {
         let mut indented = false;
         while self.more() {
             let start = self.peek(0);
-            if matches!(self.file.text(self.tokens[self.position - 1].span), "\n" | "\r") {
+            if self.has_line_end_since(self.position - 1) {
                 let margin = *margin.get_or_insert_with(|| self.indentation(keyword));
                 let inside = self.indentation(start.span) > margin;
                 if indented && !inside {
@@ -376,7 +392,13 @@ impl<'t> Parser<'t> {
         Err(self.file.error(name, message))
     }
 
-    fn indentation(&self, span: Span) -> usize {
+    /// Whether a line ends between the token at this `position` and the next one to be read.
+    pub fn has_line_end_since(&self, position: usize) -> bool {
+        let mut passed = self.tokens[position..self.position].iter();
+        passed.any(|token| matches!(self.file.text(token.span), "\n" | "\r"))
+    }
+
+    pub fn indentation(&self, span: Span) -> usize {
         let blanks = self.file.text.before(span.start).chars().take_while(|c| c.is_whitespace());
         blanks.fold(0, |width, blank| if blank == '\t' { width / 8 * 8 + 8 } else { width + 1 })
     }

@@ -53,6 +53,16 @@ impl<'t> Scope<'t> {
         slot(variables.count - 1)
     }
 
+    /// How many slots the program has, or the function that is being defined.
+    pub fn count(&self) -> usize {
+        self.inside.as_ref().map_or(&self.globals, |(_, locals)| locals).count
+    }
+
+    /// Frees all slots but the first `count`. The names that had them must be declared again.
+    pub fn release(&mut self, count: usize) {
+        self.inside.as_mut().map_or(&mut self.globals, |(_, locals)| locals).count = count;
+    }
+
     pub fn enter(&mut self, function: &'t str) {
         self.inside = Some((function, Variables::default()));
     }
@@ -129,6 +139,11 @@ pub fn module_callee(file: File<'_>, span: Span) -> Result<Callee> {
     let name = file.text(span);
     let builtin = Builtin::named(name).map(Callee::Builtin);
     builtin.ok_or_else(|| no_function(file, span, Builtin::names()))
+}
+
+/// The function that gives the numbers of a `range`.
+pub fn range() -> Builtin {
+    Builtin::named("arange").expect("it is built in")
 }
 
 fn constant(name: &str) -> Option<f64> {

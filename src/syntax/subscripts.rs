@@ -28,7 +28,7 @@ impl Writer<'_> {
                 )
             });
         }
-        let array = self.node(x)?;
+        let array = if let Meaning::Series(_) = x.meaning { self.array(x)? } else { self.node(x)? };
         let id = self.push(Op::Subscript(selectors), &[&[array], &operands[..]].concat(), span)?;
         let is_shape = matches!(
             (&x.meaning, items),

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::statements::ListTranslation;
 use super::translation::{MEMORY, Translation, Types};
 use crate::isa::convention;
-use crate::nest::{ColumnLoop, Nest, Turn};
+use crate::nest::{ColumnLoop, Nest, Statement, Turn};
 use crate::rescue::Rescuers;
 use crate::{Error, Operand};
 
@@ -63,6 +63,9 @@ impl Translation<'_> {
         let (moving, fixed) = nest.operands();
         let [row, advance, done] = [(); 3].map(|()| self.builder.create_block());
         let left = self.builder.append_block_param(row, word);
+        if !nest.start.is_empty() {
+            self.at_first_column(&nest.start)?;
+        }
         self.builder.ins().jump(row, &[rows.into()]);
 
         self.builder.switch_to_block(row);
@@ -70,9 +73,7 @@ impl Translation<'_> {
             let pointer = self.pointer(operand);
             self.held.insert(operand, pointer);
         }
-        let zero = self.builder.ins().iconst(word, 0);
-        self.builder.def_var(self.column, zero);
-        ListTranslation::emit(self, &nest.row_start)?;
+        self.at_first_column(&nest.row_start)?;
         nest.column_loops.iter().try_for_each(|column_loop| self.column_loop(column_loop))?;
         ListTranslation::emit(self, &nest.row_end)?;
         let left = self.builder.ins().iadd_imm_s(left, -1);
@@ -92,8 +93,17 @@ impl Translation<'_> {
 
         self.builder.switch_to_block(done);
         self.builder.seal_block(done);
+        if !nest.end.is_empty() {
+            self.at_first_column(&nest.end)?;
+        }
         self.builder.ins().return_(&[]);
         Ok(())
+    }
+
+    fn at_first_column(&mut self, statements: &[Statement]) -> Result<(), Error> {
+        let zero = self.builder.ins().iconst(self.isa.pointer_type(), 0);
+        self.builder.def_var(self.column, zero);
+        ListTranslation::emit(self, statements)
     }
 
     fn column_loop(&mut self, column_loop: &ColumnLoop) -> Result<(), Error> {

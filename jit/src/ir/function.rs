@@ -205,3 +205,14 @@ impl Fold {
         }
     }
 }
+
+impl From<Fold> for Binary {
+    /// The function that folds two numbers.
+    fn from(fold: Fold) -> Binary {
+        match fold {
+            Fold::Sum => Binary::Add,
+            Fold::Max => Binary::Maximum,
+            Fold::Min => Binary::Minimum,
+        }
+    }
+}

@@ -25,7 +25,7 @@ impl Kernel {
         let mut stored_by = vec![None; self.body.len()];
         for (index, write) in self.writes.iter().enumerate().rev() {
             let position = write.value.index();
-            if matches!(write.sink, Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain)
+            if !matches!(write.sink, Sink::Accumulate(_) | Sink::FoldRow(_))
                 && self.body.get(position).is_some_and(|&it| operands(it).next().is_some())
             {
                 stored_by[position] = Some(index);
@@ -60,7 +60,12 @@ impl Kernel {
             let name = write_name(index);
             let value = label(&labels, write.value);
             text += &match write.sink {
-                Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain => {
+                Sink::Store
+                | Sink::Stream
+                | Sink::Replace
+                | Sink::Brain
+                | Sink::First
+                | Sink::Hold(_) => {
                     format!("  {name} = {value}\n")
                 }
                 Sink::Accumulate(fold) => format!("  {name} = {} {name}, {value}\n", fold.name()),

@@ -75,6 +75,9 @@ pub enum Layout {
     Uniform,
     /// As `Stream`, but each element is a bf16: the upper half of an f32. Only in f32 kernels.
     Brain,
+    /// One vector, which is read before the first row and then kept in a register. A kernel that has one
+    /// takes rows of exactly one vector.
+    Held,
 }
 
 /// What becomes of a value that leaves a kernel.
@@ -92,6 +95,10 @@ pub enum Sink {
     Accumulate(Fold),
     /// `row[0] = ` the fold of the row's values. The earlier content is not read.
     FoldRow(Fold),
+    /// `row[0] = value`, which is the same in all columns.
+    First,
+    /// What the held read with this index gives in the next row. It is stored once, after the last row.
+    Hold(u32),
 }
 
 /// A number that leaves a kernel.
@@ -104,7 +111,7 @@ pub struct Write {
 }
 
 /// All that a kernel's machine code depends on. No write overlaps another, or a read unless it is a
-/// [`Sink::Replace`].
+/// [`Sink::Replace`] or a [`Sink::Hold`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
     /// The type of its numbers.
@@ -115,4 +122,11 @@ pub struct Kernel {
     pub body: Vec<Instruction>,
     /// The results.
     pub writes: Vec<Write>,
+}
+
+impl Kernel {
+    /// Whether it keeps vectors from row to row, and so takes only one in each.
+    pub fn holds_vectors(&self) -> bool {
+        self.reads.contains(&Layout::Held)
+    }
 }

@@ -90,6 +90,11 @@ impl Kernel {
         for (position, write) in self.writes.iter().enumerate() {
             check(&self.body, write.value, Type::Number)
                 .map_err(|fault| Error::Malformed(format!("write {position} {fault}")))?;
+            if let Sink::Hold(read) = write.sink
+                && self.reads.get(read as usize) != Some(&Layout::Held)
+            {
+                return Err(Error::Malformed(format!("write {position} goes to no held read")));
+            }
         }
         Ok(())
     }

@@ -1,11 +1,13 @@
 //! The loop nest over a tile, as lists of statements that any back end can encode.
 //!
 //! ```text
+//! start                              held vectors loaded
 //! for each row:
 //!     row_start                      what does not change along the row; accumulators reset
 //!     for each column loop:
 //!         while its turn fits:       its statements, for several vectors at once
 //!     row_end                        accumulators folded across their lanes and stored
+//! end                                held vectors stored
 //! ```
 
 mod estimate;
@@ -23,7 +25,7 @@ use crate::lanes::{Body, Op, VectorId};
 pub use machine::Machine;
 pub use turns::Turn;
 
-/// A vector that outlives a list of statements: a hoisted value or an accumulator.
+/// A vector that outlives a list of statements: a hoisted value, a held read or an accumulator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cell(pub u32);
 
@@ -126,10 +128,13 @@ pub struct Nest {
     /// The operands that are read as a stream.
     pub prefetched: Vec<u32>,
     pub cells: Vec<Content>,
+    /// These, and `end`, run at column 0.
+    pub start: Vec<Statement>,
     pub row_start: Vec<Statement>,
     /// Between them they cover every column.
     pub column_loops: Vec<ColumnLoop>,
     pub row_end: Vec<Statement>,
+    pub end: Vec<Statement>,
     /// About how many vector registers the first column loop needs, constants and cells aside.
     pub pressure: usize,
     /// The operations for one vector, with slow ones counted several times.
@@ -151,10 +156,11 @@ impl Nest {
     /// The statements of every list.
     pub fn statements(&self) -> impl Iterator<Item = &Statement> {
         let column_loops = self.column_loops.iter().flat_map(|column_loop| &column_loop.statements);
-        self.row_start.iter().chain(column_loops).chain(&self.row_end)
+        let rows = self.row_start.iter().chain(column_loops).chain(&self.row_end);
+        self.start.iter().chain(rows).chain(&self.end)
     }
 
-    /// The operands that the code touches: first those that move along the row, then the others.
+    /// The operands that the code touches in each row: first those that move along the row, then the others.
     pub fn operands(&self) -> (Vec<u32>, Vec<u32>) {
         let touched = |lists: &[&[Statement]]| {
             let statements = lists.iter().copied().flatten();

@@ -7,7 +7,7 @@ use super::estimate::slowness;
 use super::machine::Machine;
 use super::order::{Dependences, Order};
 use super::overlap::overlap;
-use crate::ir::Sink;
+use crate::ir::{Layout, Sink};
 use crate::lanes::{Body, Op};
 
 /// The columns that one turn of a loop covers.
@@ -97,6 +97,9 @@ fn best_order(
 /// which the last may be partial, then 1 that may be. A row of 150 takes two turns of 64, and then one
 /// of 16 + 6. A row of 130 skips the middle loop, whose turn needs 17 columns, and ends with one of 2.
 pub fn choose<'a>(body: &Body, orders: &'a [Order], machine: Machine) -> Vec<(Turn, &'a Order)> {
+    if body.reads.contains(&Layout::Held) {
+        return vec![(Turn::whole(1), &orders[0])];
+    }
     let size = orders[0].ids.len();
     let reads =
         orders[0].ids.iter().filter(|id| matches!(body.ops[id.index()], Op::Read(_))).count();

@@ -17,10 +17,22 @@ struct Outline<'a> {
     varies: &'a [bool],
     /// For each operation, the cell that carries it into the column loop.
     hoisted: Vec<Option<Cell>>,
+    /// For each read, its cell if it is held.
+    held: Vec<Option<Cell>>,
     /// For each write, its accumulator.
     accumulators: Vec<Option<(Cell, Fold)>>,
     /// For each operation, the writes of it that need not wait for the end of a turn.
     writes: Vec<SmallVec<[u32; 2]>>,
+}
+
+impl Outline<'_> {
+    /// Each write that goes to a held read, with its value and the cell of that.
+    fn holding_writes(&self) -> impl Iterator<Item = (usize, VectorId, Cell)> {
+        self.body.writes.iter().enumerate().filter_map(|(write, &(id, sink))| {
+            let Sink::Hold(read) = sink else { return None };
+            Some((write, id, self.held[read as usize]?))
+        })
+    }
 }
 
 pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize) -> Nest {
@@ -41,17 +53,25 @@ pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize
         }
     }
 
+    let held_cell = |(read, &layout): (u32, &Layout)| {
+        let is_written = body.writes.iter().any(|&(_, sink)| sink == Sink::Hold(read));
+        let content = if is_written { Content::Accumulator } else { Content::Number };
+        (layout == Layout::Held).then(|| new_cell(content))
+    };
+    let held = (0..).zip(&body.reads).map(held_cell).collect();
+
     let mut writes = vec![SmallVec::new(); body.ops.len()];
     let mut accumulators = Vec::new();
     for (write, &(id, sink)) in body.writes.iter().enumerate() {
-        writes[id.index()].extend((sink != Sink::Replace).then_some(write as u32));
+        writes[id.index()].extend((!comes_last(sink)).then_some(write as u32));
         accumulators.push(match sink {
             Sink::FoldRow(fold) => Some((new_cell(Content::Accumulator), fold)),
             Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain | Sink::Accumulate(_) => None,
+            Sink::First | Sink::Hold(_) => None,
         });
     }
 
-    let outline = Outline { body, varies, hoisted, accumulators, writes };
+    let outline = Outline { body, varies, hoisted, held, accumulators, writes };
     let column_loop = |&(turn, order)| ColumnLoop {
         turn,
         statements: ListWriter::new(&outline).columns(order, turn),
@@ -64,12 +84,24 @@ pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize
         lanes,
         prefetched: streams.map(|(read, _)| read).collect(),
         cells,
+        start: ListWriter::new(&outline).start(),
         row_start: ListWriter::new(&outline).row_start(),
         column_loops: turns.iter().map(column_loop).collect(),
         row_end: ListWriter::new(&outline).row_end(lanes),
+        end: ListWriter::new(&outline).end(),
         pressure: order.pressure * usize::from(widest.copies),
         cost: super::cost(body),
     }
+}
+
+/// Whether a write must wait until nothing needs what it replaces.
+fn comes_last(sink: Sink) -> bool {
+    matches!(sink, Sink::Replace | Sink::Hold(_))
+}
+
+/// The first vector of an operand.
+fn first_vector(operand: usize) -> VectorAccess {
+    VectorAccess { operand: operand as u32, copy: 0, active: None, is_half: false }
 }
 
 /// A list of statements under construction.
@@ -85,6 +117,24 @@ impl<'a> ListWriter<'a> {
     fn new(outline: &'a Outline<'a>) -> Self {
         let values = vec![Copies::new(); outline.body.ops.len()];
         ListWriter { outline, statements: Vec::new(), values, constants: FxHashMap::default() }
+    }
+
+    fn start(mut self) -> Vec<Statement> {
+        for (read, cell) in self.outline.held.iter().enumerate() {
+            let Some(cell) = *cell else { continue };
+            let value = self.push(Statement::Load(first_vector(read)));
+            self.push(Statement::Set(cell, value));
+        }
+        self.statements
+    }
+
+    fn end(mut self) -> Vec<Statement> {
+        for (write, _, cell) in self.outline.holding_writes() {
+            let value = self.push(Statement::Get(cell));
+            let access = first_vector(self.outline.body.reads.len() + write);
+            self.push(Statement::Store { access, value, stream: false });
+        }
+        self.statements
     }
 
     fn row_start(mut self) -> Vec<Statement> {
@@ -128,6 +178,9 @@ impl<'a> ListWriter<'a> {
         for &id in &order.ids {
             for copy in 0..turn.copies {
                 let value = match outline.body.ops[id.index()] {
+                    Op::Read(read) if let Some(cell) = outline.held[read as usize] => {
+                        self.push(Statement::Get(cell))
+                    }
                     Op::Read(read) => {
                         let is_half = outline.body.reads[read as usize] == Layout::Brain;
                         self.push(Statement::Load(access(read, copy, is_half)))
@@ -142,7 +195,7 @@ impl<'a> ListWriter<'a> {
         }
         let writes = || (0..).zip(&outline.body.writes);
         for (write, &(id, sink)) in writes() {
-            if !outline.varies[id.index()] && sink != Sink::Replace {
+            if !outline.varies[id.index()] && !comes_last(sink) {
                 self.write(write as usize, accesses(write));
             }
         }
@@ -150,7 +203,22 @@ impl<'a> ListWriter<'a> {
         for (write, _) in writes().filter(|&(_, &(_, sink))| sink == Sink::Replace) {
             self.write(write as usize, accesses(write));
         }
+        self.hold();
         self.statements
+    }
+
+    /// Gives the held reads their next values. One that is another's cell is copied first, as in a swap.
+    fn hold(&mut self) {
+        let outline = self.outline;
+        let mut next = |(_, id, cell): (usize, VectorId, Cell)| {
+            let value = self.value(id, 0);
+            let is_cell = matches!(self.statements[value.index()], Statement::Get(_));
+            (cell, if is_cell { self.compute(Op::BitOr(value, value)) } else { value })
+        };
+        let mut nexts = Vec::from_iter(outline.holding_writes().map(&mut next));
+        // The one that was computed last can go straight to its register.
+        nexts.sort_by_key(|&(_, value)| std::cmp::Reverse(value));
+        nexts.into_iter().for_each(|(cell, value)| _ = self.push(Statement::Set(cell, value)));
     }
 
     fn row_end(mut self, lanes: usize) -> Vec<Statement> {
@@ -174,7 +242,11 @@ impl<'a> ListWriter<'a> {
         for access in accesses {
             let mut value = self.value(id, access.copy);
             match sink {
-                Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain => {}
+                Sink::Store | Sink::Stream | Sink::Replace | Sink::Brain | Sink::Hold(_) => {}
+                Sink::First => {
+                    self.push(Statement::StoreFirst(access.operand, value));
+                    continue;
+                }
                 Sink::Accumulate(fold) => {
                     let earlier = self.push(Statement::Load(access));
                     value = self.fold(fold, earlier, value);

@@ -65,7 +65,9 @@ pub fn image(
         emit!(assembler, Code::Mov_rm64_r64, assembler.address(stubs::TABLE_SLOT), Register::RCX);
     }
     function.fill_registers();
+    function.at_first_column(&nest.start);
     function.rows();
+    function.at_first_column(&nest.end);
     if function.frame as usize > FRAME_LIMIT {
         return Err(Error::Frame(function.frame as usize));
     }
@@ -137,6 +139,13 @@ impl Routine<'_> {
         }
         for (&bits, &number) in &self.homes.constants {
             assembler.load(Class::Vector, number, Location::Memory(Memory::Constant(bits)));
+        }
+    }
+
+    fn at_first_column(&mut self, statements: &[Statement]) {
+        if !statements.is_empty() {
+            emit!(self.assembler, Code::Xor_r32_rm32, Register::ECX, Register::ECX);
+            self.statements(statements);
         }
     }
 

@@ -102,6 +102,7 @@ impl Forward {
         let sheaves = x.first().map(|&operand| self.known_tangent(operand)).unwrap_or_default();
         Ok(match op {
             Op::Leaf(_) => Vec::new(),
+            Op::Loop(_) => unreachable!("only jets go forwards through a loop"),
             Op::Map(_) | Op::Calculus(_) => {
                 sides.flat_map(|side| self.pointwise(tape, y, side)).collect()
             }

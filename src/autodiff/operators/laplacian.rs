@@ -56,7 +56,7 @@ impl Collapse<'_> {
                 let crossed = self.crossed([y, upper], -2.0)?;
                 given[0] = self.tape.plus(given[0], crossed);
             }
-            Op::Leaf(_) | Op::Move(_) | Op::Fold(_) | Op::Routine(_) => {}
+            Op::Leaf(_) | Op::Move(_) | Op::Fold(_) | Op::Routine(_) | Op::Loop(_) => {}
         }
         let has_any = given.iter().any(Option::is_some);
         let carried = has_any.then(|| linear::push(self.tape, y, &given)).flatten();

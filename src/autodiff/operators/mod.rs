@@ -5,6 +5,7 @@
 
 mod forward;
 mod laplacian;
+mod looped;
 mod mapped;
 mod pattern;
 mod rows;
@@ -113,6 +114,9 @@ impl Operation<'_, '_> {
                 reason,
             }));
         }
+        if self.has_loop(y) {
+            return self.jacobian_through_loops(y);
+        }
         let first = Id(self.tape.nodes.len() as u32);
         let (Some(reverse), Some(forward)) = (self.in_reverse(y)?, self.forwards(y)?) else {
             return Ok(None);
@@ -186,8 +190,14 @@ impl Operation<'_, '_> {
     fn laplacian(&mut self, y: Id) -> Result<Option<Outcome>> {
         let (result, mode, reason) = match self.row(self.x).iter().product() {
             1 => {
-                let jet = self.derivatives.second_along_ones(self.tape, y, self.x)?;
+                let shape = self.tape.shape(self.x);
+                let ones = self.tape.full(1.0, &shape);
+                let jet = self.derivatives.along(self.tape, [self.x, y, ones], 2)?;
                 (jet, Mode::Jets, "it has one direction".to_owned())
+            }
+            directions if self.has_loop(y) => {
+                let reason = format!("{directions} directions go through its loops");
+                (self.laplacian_through_loops(y)?, Mode::Jets, reason)
             }
             directions => {
                 let mut forward = self.forward(self.x);

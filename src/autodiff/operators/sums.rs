@@ -233,11 +233,14 @@ impl Sum {
         self.terms.iter().map(|second| second.term)
     }
 
-    /// Whether the terms are what they look like. `recorded` gives the tape's node for each earlier one.
+    /// Whether the terms are what they look like, with no loop in them. `recorded` gives the tape's node for each earlier one.
     pub fn holds(&self, tape: &mut Tape, recorded: &[Id]) -> bool {
         let y = recorded[self.terms[0].of.index()];
         self.by_target().into_iter().all(|(target, directions)| {
             let Some(&target) = recorded.get(target.index()) else { return false };
+            if !tape.loops_between([y], &[target]).is_empty() {
+                return false;
+            }
             let Along::Column { batch, .. } = *directions[0] else { return true };
             tape[y].shape.starts_with(&tape[target].shape[..batch])
                 && rows::mixer(tape, y, target, batch).is_none()

@@ -4,12 +4,15 @@
 //! ordinary one, and has been expanded by the time that it is mapped.
 
 mod indices;
+mod loops;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::contraction::{Terms, as_matmul};
 use super::tape::{Calculus, Function, Tape};
+use crate::costs::unrolling::{MOST_TERMS, SMALL_EXTENTS};
 use crate::diagnostic::Result;
+use crate::flat::loops::{Looping, SharedLoop};
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands, Routine};
 use crate::graph::{Binary, Fold};
 use crate::lower::checked;
@@ -22,13 +25,20 @@ pub fn stacked(tape: &mut Tape, value: Id, position: Id) -> Result<Id> {
     let all = tape.positions(extent, 0, 1);
     let all = tape.routine(Routine::Check { axis: 0, extent, aligned: 1 }, &[all], &[extent]);
     let mapped = FxHashMap::from_iter([(position, all)]);
-    let mut mapper = Mapper { tape, position, extent, mapped, functions: Vec::new() };
-    for id in mapper.nodes_beneath(value) {
-        mapper.map(id)?;
-    }
+    let (functions, runs, visited) = <_>::default();
+    let mut mapper =
+        Mapper { tape, position, extent, mapped, visited, functions, runs, loop_depth: 0 };
+    mapper.map_beneath(&[value])?;
     mapper.define_functions();
     mapper.tape.origin = origin;
     Ok(mapper.in_full(value))
+}
+
+/// An index below `extent` that equals no other.
+pub fn new_position(tape: &mut Tape, extent: usize) -> Id {
+    let zero = tape.constant(0.0);
+    let distinct = tape.new_boundary(zero);
+    tape.routine(Routine::Check { axis: 0, extent, aligned: 0 }, &[distinct], &[])
 }
 
 /// `function` of each row of the `arrays` that are given, along their first `axes` axes.
@@ -41,9 +51,7 @@ pub fn each_row(
     let Some(&first) = arrays.iter().flatten().next().filter(|_| axes > 0) else {
         return Ok(function(tape, arrays));
     };
-    let (extent, zero) = (tape[first].shape[0], tape.constant(0.0));
-    let distinct = tape.new_target(zero);
-    let position = tape.routine(Routine::Check { axis: 0, extent, aligned: 0 }, &[distinct], &[]);
+    let position = new_position(tape, tape[first].shape[0]);
     let mut row = |array: Id| {
         let shape = tape.shape(array);
         tape.apply(Op::Move(Move::Take { axis: 0 }), &[array, position], &shape[1..])
@@ -59,8 +67,13 @@ struct Mapper<'t> {
     extent: usize,
     /// For each node that differs from one position to the next: its value at all of them.
     mapped: FxHashMap<Id, Id>,
+    visited: FxHashSet<Id>,
     /// The user's functions that have been mapped.
     functions: Vec<MappedFunction>,
+    /// All results of each run of a loop that has been.
+    runs: FxHashMap<(SharedLoop<Calculus>, Operands), Vec<Id>>,
+    /// How many loops are around the node that is being mapped.
+    loop_depth: usize,
 }
 
 struct MappedFunction {
@@ -71,12 +84,12 @@ struct MappedFunction {
 }
 
 impl Mapper<'_> {
-    /// The nodes after the position that `value` or its derivatives need, sorted.
-    fn nodes_beneath(&self, value: Id) -> Vec<Id> {
+    /// Maps the nodes after the position that the `values` or their derivatives need.
+    fn map_beneath(&mut self, values: &[Id]) -> Result<()> {
         let mut found = FxHashSet::default();
-        let mut open = vec![value];
+        let mut open = values.to_vec();
         while let Some(id) = open.pop() {
-            if id > self.position && found.insert(id) {
+            if id > self.position && !self.visited.contains(&id) && found.insert(id) {
                 open.extend(&self.tape[id].operands);
                 if let Op::Calculus(Calculus::Custom(function)) = self.tape[id].op {
                     open.extend(self.tape.partials.get(&function).into_iter().flatten());
@@ -85,7 +98,7 @@ impl Mapper<'_> {
         }
         let mut found = Vec::from_iter(found);
         found.sort_unstable();
-        found
+        found.into_iter().try_for_each(|id| self.map(id))
     }
 
     fn is_mapped(&self, id: Id) -> bool {
@@ -111,7 +124,13 @@ impl Mapper<'_> {
     }
 
     fn map(&mut self, id: Id) -> Result<()> {
-        if self.tape[id].operands.iter().any(|&operand| self.is_mapped(operand)) {
+        if !self.visited.insert(id) {
+            return Ok(());
+        }
+        if let Op::Loop(Looping::Slot(slot)) = self.tape[id].op {
+            let row = self.row(slot.owner, id);
+            self.mapped.extend(row.map(|row| (id, row)));
+        } else if self.tape[id].operands.iter().any(|&operand| self.is_mapped(operand)) {
             let node = self.tape[id].clone();
             self.tape.origin = node.origin;
             let to = checked(self.with_rows(&node.shape))?;
@@ -125,7 +144,8 @@ impl Mapper<'_> {
     fn rule(&mut self, node: &Node<Calculus>, to: &[usize]) -> Result<Id> {
         let x = &node.operands;
         let op = match node.op {
-            Op::Leaf(_) => unreachable!("it has no operand"),
+            Op::Leaf(_) | Op::Loop(Looping::Slot(_)) => unreachable!("it has no operand to map"),
+            Op::Loop(Looping::Result(ref of, result)) => return self.result(of, x, result),
             Op::Map(_) | Op::Calculus(_) => return Ok(self.pointwise(node)),
             Op::Move(Move::Take { axis }) => return self.take([x[0], x[1]], axis, to),
             Op::Fold(Folding::Scatter { axis }) => return self.scatter([x[0], x[1]], axis, to),
@@ -198,6 +218,12 @@ impl Mapper<'_> {
 
     /// The sum to the shape `to` of the products of two `factors` in the shape `whole`, if a matmul suits it.
     fn contracted(&mut self, factors: [Id; 2], whole: &[usize], to: &[usize]) -> Option<Id> {
+        // A loop keeps small matrices in registers, with the lanes across the rows.
+        let small =
+            whole[1..].iter().filter(|&&extent| extent <= SMALL_EXTENTS[0]).product::<usize>();
+        if self.loop_depth > 0 && small <= MOST_TERMS && small == whole[1..].iter().product() {
+            return None;
+        }
         let factors = factors.map(|factor| self.tape.narrowed(factor, whole));
         let has_all_terms =
             |axis: usize| to[axis] == whole[axis] || self.tape[factors[0]].shape[axis] > 1;

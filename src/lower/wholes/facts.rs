@@ -13,7 +13,7 @@ pub const WHOLE_RANGE: f64 = -(i64::MIN as f64);
 pub const EXPONENT_BITS: u32 = 6;
 
 /// What is known of a value whose elements are whole numbers.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Facts {
     pub low: f64,
     pub high: f64,
@@ -49,6 +49,11 @@ impl Facts {
             U8 | U16 | U32 | U64 => Some(Facts::between(0.0, count - 1.0)),
             Bool => Some(Facts { is_mask: true, ..Facts::between(0.0, 1.0) }),
         }
+    }
+
+    /// These, for numbers of any size.
+    pub fn unbounded(self) -> Facts {
+        Facts { low: -UNBOUNDED, high: UNBOUNDED, form: Form::Inexact, ..self }
     }
 
     pub fn magnitude(self) -> f64 {
@@ -130,9 +135,8 @@ pub fn of_node(graph: &Primitives, id: Id, earlier: &[Option<Facts>]) -> Option<
             numbers.try_fold(first, |all, side| Some(all.either(operand(side)?)))
         }
         Op::Fold(Folding::Reduce(Fold::Max | Fold::Min))
-        | Op::Calculus(Marker::Target(_) | Marker::Stop | Marker::Alias | Marker::Stacked) => {
-            operand(0)
-        }
+        | Op::Calculus(Marker::Target(_) | Marker::Stop | Marker::Alias)
+        | Op::Calculus(Marker::Stacked | Marker::Last | Marker::Collected) => operand(0),
         Op::Fold(Folding::Reduce(Fold::Sum)) => {
             Some(operand(0)?.of_sum(graph[node.operands[0]].size() / node.size(), limit))
         }
@@ -150,7 +154,7 @@ pub fn of_node(graph: &Primitives, id: Id, earlier: &[Option<Facts>]) -> Option<
         Op::Routine(Routine::Search { .. } | Routine::Chain { .. }) => {
             positions(graph[node.operands[0]].size())
         }
-        Op::Map(_) | Op::Routine(_) | Op::Calculus(_) => None,
+        Op::Map(_) | Op::Routine(_) | Op::Loop(_) | Op::Calculus(_) => None,
     }
 }
 

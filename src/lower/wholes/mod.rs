@@ -49,6 +49,18 @@ impl Wholes {
         label
     }
 
+    /// The carry `number` with its `facts`. Unless those say that it is exact, its `twin` is carried too.
+    pub fn carried(
+        &mut self,
+        graph: &mut Primitives,
+        number: Id,
+        facts: Facts,
+        twin: Option<Id>,
+    ) -> Id {
+        let twin = twin.unwrap_or_else(|| graph.unary(Unary::ToWhole, number));
+        self.declare(graph, number, facts, twin)
+    }
+
     /// The twin of `x`, which has facts.
     pub fn twin(&mut self, graph: &mut Primitives, x: Id) -> Id {
         self.facts(graph, x);
@@ -82,9 +94,8 @@ impl Wholes {
         let count = match op {
             _ if self.is_converted(graph, id) => 0,
             Op::Calculus(_) | Op::Map(Map::Binary(Binary::Pow)) => 1,
-            Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Fold(_) | Op::Matmul | Op::Routine(_) => {
-                operands.len()
-            }
+            Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Fold(_) => operands.len(),
+            Op::Matmul | Op::Routine(_) | Op::Loop(_) => operands.len(),
         };
         (0..count)
             .filter(|&side| op.role(side) == Role::Number)
@@ -109,7 +120,9 @@ impl Wholes {
                 &[],
                 &shape,
             ),
-            Op::Calculus(Marker::Stacked) => graph.node(op, x, shape),
+            Op::Calculus(Marker::Stacked | Marker::Last | Marker::Collected) => {
+                graph.node(op, x, shape)
+            }
             Op::Calculus(_) => x[0],
             Op::Map(Map::Unary(function)) => arithmetic::unary(graph, function, x[0]),
             Op::Map(Map::Binary(Binary::Pow)) => arithmetic::power(graph, x[0], operands[1]),
@@ -123,7 +136,7 @@ impl Wholes {
                 })
             }
             Op::Matmul => arithmetic::matmul(graph, x[0], x[1], magnitude),
-            Op::Leaf(_) | Op::Map(_) | Op::Move(_) => graph.apply(op, &x, &shape),
+            Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Loop(_) => graph.apply(op, &x, &shape),
         }
     }
 

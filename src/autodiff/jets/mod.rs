@@ -4,6 +4,8 @@
 //! `t`, which is defined on any graph. Each expansion is wrapped in a node that remembers whose jet it
 //! is, so that differentiating it again raises an order instead of walking the expansion.
 
+mod loops;
+
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -11,6 +13,7 @@ use super::orders::{Along, Direction, Orders, merge, shares, subtract};
 use super::tape::{Calculus, Tape, too_large};
 use super::{linear, mixing};
 use crate::diagnostic::Result;
+use crate::flat::loops::Looping;
 use crate::flat::{Folding, Id, Map, Op, Routine};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 use crate::limits;
@@ -59,6 +62,7 @@ pub struct Jets {
     /// Whose jet each `Calculus::Jet` is.
     wrapped: Vec<Key>,
     wanted: Vec<Key>,
+    loops: loops::Loops,
     /// Terms looked at, most of which may be zeros that add no node.
     effort: usize,
 }
@@ -183,6 +187,11 @@ impl Jets {
                 self.quotient(tape, y, orders)?
             }
             Op::Map(Map::Binary(Binary::Pow)) => self.power(tape, y, orders)?,
+            Op::Loop(Looping::Result(ref of, result)) => {
+                let result = (of.clone(), result);
+                self.of_result(tape, y, result, orders)?
+            }
+            Op::Loop(Looping::Slot(slot)) => self.of_slot(tape, y, slot.owner, orders)?,
             // These are linear piece by piece, so one use of the rule carries every order.
             Op::Leaf(_)
             | Op::Map(Map::Unary(Unary::Negative | Unary::Abs))

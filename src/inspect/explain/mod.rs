@@ -1,5 +1,7 @@
 //! Follows a NaN or an infinity from an output back to the operation that made it.
 
+mod loops;
+
 use ndarray::ArrayD;
 
 use super::data::{self, Inputs};
@@ -7,20 +9,21 @@ use crate::autodiff::Care;
 use crate::diagnostic::note;
 use crate::dump::names::{self, Names, element, plain};
 use crate::flat::index::{picked, ravel, unravel};
-use crate::flat::{Folding, Id, Leaf, Map, Move, Op, Routine};
+use crate::flat::{Folding, Id, Leaf, Map, Move, Op, Origin, Routine};
 use crate::graph::{Binary, Fold};
 use crate::reference::{self, Trace};
 use crate::shape::{Pick, Shape};
 use crate::stored::whole_in;
 use crate::{Input, Program, Result};
+use loops::Step;
 
 /// The most causes that are told in full.
 const MOST_CAUSES: usize = 4;
 
 impl Program {
     /// Says where the first NaN of each output comes from, or else its first infinity: the
-    /// operation, its line, the derivative that it is part of, the element and the operands.
-    /// Branches that a selection discards are passed over.
+    /// operation, its line, the derivative that it is part of, the step of any loop, the element and the
+    /// operands. Branches that a selection discards are passed over.
     ///
     /// It gives `None` when every output is finite. Otherwise it interprets the program again
     /// and keeps every intermediate array, so it needs much more memory than a run.
@@ -53,7 +56,8 @@ impl Program {
         let arrays = data::widen(self, inputs)?;
         let tracer = Tracer {
             trace: reference::trace(&flat, self.source(), &arrays)?,
-            names: Names::new(&flat, self.source(), dtype),
+            names: &Names::new(&flat, self.source(), dtype),
+            steps: Vec::new(),
         };
         tracer.explain(&outputs).map(Some)
     }
@@ -68,15 +72,34 @@ struct Entry {
 
 struct Tracer<'a> {
     trace: Trace<'a>,
-    names: Names<'a>,
+    names: &'a Names<'a>,
+    /// That of each loop around the graph, outermost first.
+    steps: Vec<Step>,
+}
+
+/// Where the way back through one graph ends.
+enum End {
+    Inside,
+    /// At this element of this input of a loop's body.
+    Input(usize, Shape),
+}
+
+/// What there is to tell of the way back from an output.
+#[derive(Default)]
+struct Story {
+    /// The first operation, in a graph so many loops deep.
+    cause: Option<(usize, Id, Origin)>,
+    start: String,
+    /// Where an infinity turns into NaN.
+    turn: Option<String>,
 }
 
 impl Tracer<'_> {
     fn explain(&self, outputs: &[ArrayD<f64>]) -> Result<String> {
-        let Names { flat, source, dtype, .. } = self.names;
+        let Names { flat, source, dtype, .. } = *self.names;
         let mut paragraphs = Vec::new();
         // Each first operation that has been told of, with the output that it was told for.
-        let mut told: Vec<(Id, String)> = Vec::new();
+        let mut told: Vec<(_, String)> = Vec::new();
         for ((output, &id), (name, _)) in outputs.iter().zip(&flat.outputs).zip(&source.outputs) {
             let Some((offset, value)) = worst(output.iter().copied().enumerate()) else { continue };
             let start = Entry { id, position: unravel(offset, output.shape()) };
@@ -90,13 +113,15 @@ impl Tracer<'_> {
                 paragraphs.push(text + BORDERLINE);
                 continue;
             }
-            let path = self.path(start)?;
-            let first = path[path.len() - 1].id;
-            if let Some((_, earlier)) = told.iter().find(|(cause, _)| *cause == first) {
+            let mut story = Story::default();
+            self.follow(start, &mut story)?;
+            if let Some((_, earlier)) = told.iter().find(|(cause, _)| *cause == story.cause) {
                 text += &format!(", from the same source as `{earlier}`");
             } else if told.len() < MOST_CAUSES {
-                text += &self.story(&path);
-                told.push((first, name));
+                text.extend(
+                    [story.start].into_iter().chain(story.turn).map(|event| format!("\n{event}")),
+                );
+                told.push((story.cause, name));
             }
             paragraphs.push(text);
         }
@@ -108,16 +133,33 @@ impl Tracer<'_> {
         if self.names.flat[element.id].dtype.is_whole() { whole_in(lane) as f64 } else { lane }
     }
 
-    /// The elements that are not finite, from `start` back to the first.
-    fn path(&self, start: Entry) -> Result<Vec<Entry>> {
-        let mut path = vec![start];
+    /// Follows the elements that are not finite, from `entry` back to the first.
+    fn follow(&self, mut entry: Entry, story: &mut Story) -> Result<End> {
         loop {
-            let sources = self.sources(&path[path.len() - 1])?;
-            match worst(sources.map(|source| (source.clone(), self.value(&source)))) {
-                // An equal constant may stand on many lines, so its user says more.
-                Some((source, _)) if !self.is_constant(source.id) => path.push(source),
-                _ => return Ok(path),
+            let node = &self.names.flat[entry.id];
+            if let Some(run) = node.as_result().and_then(|_| self.names.run_of(entry.id)) {
+                let Some(operand) = self.through_loop(&self.names.runs[run], &entry, story)? else {
+                    return Ok(End::Inside);
+                };
+                entry = operand;
+                continue;
             }
+            if let Some(reading) = node.op.reading().filter(|_| !self.steps.is_empty()) {
+                return Ok(End::Input(reading.input, entry.position));
+            }
+            let sources = self.sources(&entry)?.map(|source| (source.clone(), self.value(&source)));
+            // An equal constant may stand on many lines, so its user says more.
+            let Some((source, value)) = worst(sources).filter(|(it, _)| !self.is_constant(it.id))
+            else {
+                story.cause = Some((self.steps.len(), entry.id, node.origin));
+                story.start = self.event(&entry, "it starts as");
+                story.turn.take_if(|_| self.value(&entry).is_nan());
+                return Ok(End::Inside);
+            };
+            if self.value(&entry).is_nan() && !value.is_nan() {
+                story.turn = Some(self.event(&entry, "that turns into"));
+            }
+            entry = source;
         }
     }
 
@@ -136,7 +178,7 @@ impl Tracer<'_> {
         let one = |element| Box::new(std::iter::once(element));
         let is_chosen = move |source: &Entry| value.is_nan() || self.value(source) == value;
         Ok(match node.op {
-            Op::Leaf(_) => Box::new(std::iter::empty()),
+            Op::Leaf(_) | Op::Loop(_) => Box::new(std::iter::empty()),
             Op::Map(Map::Select) => {
                 let operands = self.aligned(of);
                 one(operands[if self.value(&operands[0]) != 0.0 { 1 } else { 2 }].clone())
@@ -218,33 +260,25 @@ impl Tracer<'_> {
         flat[of.id].operands.iter().map(operand).collect()
     }
 
-    /// Tells of the first element of a path, and of where an infinity on it turns into NaN.
-    fn story(&self, path: &[Entry]) -> String {
-        let first = &path[path.len() - 1];
-        let mut text = format!("\n{}", self.event(first, "it starts as"));
-        if !self.value(first).is_nan()
-            && let Some(turn) = path.iter().rev().find(|element| self.value(element).is_nan())
-        {
-            text += &format!("\n{}", self.event(turn, "that turns into"));
-        }
-        text
-    }
-
     fn event(&self, of: &Entry, verb: &str) -> String {
-        let Names { flat, source, dtype, .. } = self.names;
+        let Names { flat, source, dtype, .. } = *self.names;
         let node = &flat[of.id];
         let name = self.name(of);
         let value = names::number(self.value(of), dtype);
         if matches!(node.op, Op::Leaf(Leaf::Input(_))) {
             return format!("note: {verb} {value} in the input `{name}`");
         }
-        let message = match node.origin.derivative {
+        let mut message = match node.origin.derivative {
             Some(taken) => {
                 let taken = names::derivative(source, taken);
                 format!("{verb} {value} in the derivative of this, for {taken}")
             }
             None => format!("{verb} {value} in the value of this"),
         };
+        for Step { of, number } in self.steps.iter().rev() {
+            message +=
+                &format!(", in step {number} of the loop {}", plain(&source[*of].place.in_words()));
+        }
         let mut details = Vec::new();
         if !node.op.is_leaf() {
             details.push(format!("{name} = {}", self.names.expression(of.id)));

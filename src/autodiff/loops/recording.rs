@@ -1,0 +1,165 @@
+//! Closes the loops of a lowered graph, once their bodies are on the tape.
+//!
+//! There a step reads its rows through an index, as `vmap` does. What an index takes becomes an operand that
+//! the loop runs along, so that its gradient is collected too, and is no scatter in each step.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::super::tape::Tape;
+use super::super::vmap;
+use crate::costs::recurrences::MOST_TAKEN_AHEAD;
+use crate::diagnostic::Result;
+use crate::flat::loops::{Binding, OpenLoop, Wanted};
+use crate::flat::{Id, Map, Move, Node, Op, Operands};
+use crate::graph::{Binary, Unary};
+use crate::lower::Marker;
+
+pub struct Recording<'a> {
+    nodes: &'a [Node<Marker>],
+    /// The lowered results of each lowered loop that have not been closed.
+    waiting: FxHashMap<Id, Vec<Id>>,
+    /// The tape's node for those that have.
+    closed: FxHashMap<Id, Id>,
+    /// The loop of each position on the tape.
+    open: FxHashMap<Id, OpenLoop>,
+}
+
+impl<'a> Recording<'a> {
+    pub fn new(nodes: &'a [Node<Marker>]) -> Self {
+        let mut waiting: FxHashMap<Id, Vec<Id>> = FxHashMap::default();
+        for (id, node) in (0..).map(Id).zip(nodes) {
+            if matches!(node.op, Op::Calculus(Marker::Last | Marker::Collected)) {
+                waiting.entry(node.operands[1]).or_default().push(id);
+            }
+        }
+        Recording { nodes, waiting, closed: FxHashMap::default(), open: FxHashMap::default() }
+    }
+
+    fn open(&mut self, tape: &mut Tape, position: Id) -> OpenLoop {
+        let count = tape[position].checked_extent().unwrap_or(0);
+        *self.open.entry(position).or_insert_with(|| tape.begin_loop(count))
+    }
+
+    /// A carry of this `shape`. It is a target, so that no rule takes it for a constant.
+    pub fn carried(&mut self, tape: &mut Tape, [first, position]: [Id; 2], shape: &[usize]) -> Id {
+        let (open, dtype) = (self.open(tape, position), tape.stored_type(first));
+        let slot = tape.slot(open, dtype, shape, &[]);
+        tape.new_boundary(slot)
+    }
+
+    /// Binds the position and the carries, which are the operands `x` of a loop.
+    pub fn end(&mut self, tape: &mut Tape, x: &[Id]) {
+        let (position, open) = (x[0], self.open(tape, x[0]));
+        let (zero, count) = (tape.constant(0.0), tape.bindings(open).count);
+        let first = tape.exact_up_to(zero, count);
+        let next = tape.with_number(Binary::Add, 1.0, position);
+        tape.bind(open, position, Binding::Carry { first, next });
+        for &[slot, first, next] in x[1..].as_chunks().0 {
+            tape.bind(open, slot, Binding::Carry { first, next });
+        }
+    }
+
+    /// The next lowered node, which is a result. All results of its loop that can be are closed with it, so
+    /// that they share their reverse passes. `recorded` gives the tape's node for each earlier one.
+    pub fn result(&mut self, tape: &mut Tape, recorded: &[Id]) -> Result<Id> {
+        let (nodes, id) = (self.nodes, Id(recorded.len() as u32));
+        if let Some(result) = self.closed.remove(&id) {
+            return Ok(result);
+        }
+        let of = nodes[id.index()].operands[1];
+        let is_ready = |result: &mut Id| nodes[result.index()].operands[0] < id;
+        let ready = Vec::from_iter(self.waiting.entry(of).or_default().extract_if(.., is_ready));
+        let x = Vec::from_iter(nodes[of.index()].operands.iter().map(|id| recorded[id.index()]));
+        let (position, open) = (x[0], self.open(tape, x[0]));
+        let wanted = Vec::from_iter(ready.iter().map(|result| {
+            let node = &nodes[result.index()];
+            let value = recorded[node.operands[0].index()];
+            match node.op == Op::Calculus(Marker::Last) {
+                true => Wanted::Last(carry_of(tape, open, x[1..].as_chunks().0, value)),
+                false => Wanted::Collected(value),
+            }
+        }));
+        bind_rows(tape, open, position, &wanted)?;
+        tape.origin = nodes[of.index()].origin;
+        self.closed.extend(ready.into_iter().zip(tape.close_loop(open, &wanted)));
+        Ok(self.closed[&id])
+    }
+}
+
+/// A carry whose next value is `value`: one of the loop's own, or a new one.
+fn carry_of(tape: &mut Tape, open: OpenLoop, carries: &[[Id; 3]], value: Id) -> Id {
+    let fits = |&&[slot, _, next]: &&[Id; 3]| {
+        next == value && tape.stored_type(slot) == tape.stored_type(value)
+    };
+    carries.iter().find(fits).map(|carry| carry[0]).unwrap_or_else(|| {
+        let (slot, first) = (tape.slot_like(open, value, &[]), tape.constant(0.0));
+        tape.bind(open, slot, Binding::Carry { first, next: value });
+        slot
+    })
+}
+
+/// Binds what is taken from an array outside the loop, by an index that only the position decides.
+fn bind_rows(tape: &mut Tape, open: OpenLoop, position: Id, wanted: &[Wanted]) -> Result<()> {
+    let inside = tape.inside(open, wanted.iter().map(|it| it.value()), &|_| Operands::new());
+    let mut carried = FxHashSet::default();
+    for &id in &inside {
+        let Node { op, operands: x, .. } = tape[id].clone();
+        let binding = tape.binding(open, id).filter(|_| id != position);
+        if matches!(binding, Some(Binding::Carry { .. })) || x.iter().any(|it| carried.contains(it))
+        {
+            carried.insert(id);
+        } else if let (Op::Move(Move::Take { axis }), None) = (op, binding)
+            && inside.binary_search(&x[0]).is_err()
+            && let Some(rows) = taken_ahead(tape, id, axis, position)?
+        {
+            tape.bind(open, id, Binding::Row(rows));
+        }
+    }
+    Ok(())
+}
+
+/// What `take` gives in all steps, unless that would be far larger than its array.
+fn taken_ahead(tape: &mut Tape, take: Id, axis: usize, position: Id) -> Result<Option<Id>> {
+    let [array, index] = [0, 1].map(|side| tape[take].operands[side]);
+    let count = tape[position].checked_extent().unwrap_or(0);
+    let places = 0.0..tape[array].shape[axis] as f64;
+    if let Some([start, step]) = line(tape, index, position, 8)
+        && [start, start + step * (count - 1) as f64].iter().all(|end| places.contains(end))
+        && [start, step].iter().all(|number| number.fract() == 0.0)
+    {
+        tape.origin = tape[take].origin;
+        let part = tape.stepped_part(array, axis, start as usize, step as isize, count);
+        return Ok(Some(tape.move_axis(part, axis, 0)));
+    }
+    let is_small =
+        tape[take].size().saturating_mul(count) <= MOST_TAKEN_AHEAD.max(2 * tape[array].size());
+    is_small.then(|| vmap::stacked(tape, take, position)).transpose()
+}
+
+/// The start and the step of the number `x`, if at most `depth` operations make it move with the position so.
+fn line(tape: &Tape, x: Id, position: Id, depth: usize) -> Option<[f64; 2]> {
+    let node = Some(&tape[x]).filter(|node| node.shape.is_empty() && depth > 0)?;
+    let operand = |side: usize| line(tape, node.operands[side], position, depth - 1);
+    let both = || operand(0).zip(operand(1));
+    if x == position {
+        Some([0.0, 1.0])
+    } else if let Some(extent) = node.checked_extent() {
+        // A negative index counts from the end, and so may jump.
+        let places = 0.0..extent as f64;
+        let last = (tape[position].checked_extent()? - 1) as f64;
+        operand(0).filter(|&[start, step]| {
+            places.contains(&start) && places.contains(&(start + step * last))
+        })
+    } else if node.op == Op::unary(Unary::Negative) {
+        operand(0).map(|line| line.map(|number| -number))
+    } else if node.op == Op::Map(Map::Binary(Binary::Add)) {
+        both().map(|(a, b)| [a[0] + b[0], a[1] + b[1]])
+    } else if node.op == Op::Map(Map::Binary(Binary::Sub)) {
+        both().map(|(a, b)| [a[0] - b[0], a[1] - b[1]])
+    } else if node.op == Op::Map(Map::Binary(Binary::Mul)) {
+        let (a, b) = both().filter(|(a, b)| a[1] == 0.0 || b[1] == 0.0)?;
+        Some([a[0] * b[0], a[0] * b[1] + a[1] * b[0]])
+    } else {
+        node.op.filling().map(|number| [number, 0.0])
+    }
+}

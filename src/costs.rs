@@ -263,6 +263,8 @@ pub mod recurrences {
     pub const MOST_OPERANDS: usize = 400;
     pub const MOST_NARROW_COST: usize = 3000;
     pub const ENOUGH_LANES: usize = 8;
+    /// A size. The lanes are chosen for vectors of this many bytes, whatever the CPU has.
+    pub const USUAL_VECTOR_BYTES: usize = 32;
     /// Tuned. A loop inside another is written out if it has at most so many steps.
     pub const MOST_INNER_STEPS: usize = 16;
     /// Tuned. Rows with so many elements are added up in the loop that makes them.

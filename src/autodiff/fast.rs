@@ -46,9 +46,8 @@ impl Finisher for Fast<'_> {
         self.watch.watched.push(value);
     }
 
-    fn watched(&mut self, outputs: &[Id], values: &[Id]) -> Vec<Id> {
-        outputs.iter().zip(values).for_each(|(&id, &value)| self.watch.leaves(id, value));
-        self.watch.sums(&mut self.graph, values)
+    fn watched(&mut self, outputs: &[Id]) -> Vec<Id> {
+        self.watch.sums(&mut self.graph, outputs)
     }
 }
 

@@ -41,9 +41,8 @@ pub trait Finisher {
     /// Has the alarm look at a flat node too.
     fn watch(&mut self, _value: Id) {}
 
-    /// What is not finite if the nodes `outputs` of the tape, with these flat `values`, or anything that led
-    /// to them, may need more care.
-    fn watched(&mut self, _outputs: &[Id], _values: &[Id]) -> Vec<Id> {
+    /// What is not finite if the flat `outputs`, or anything that led to them, may need more care.
+    fn watched(&mut self, _outputs: &[Id]) -> Vec<Id> {
         Vec::new()
     }
 }
@@ -67,7 +66,7 @@ impl Finishing<'_> {
     pub fn flat(self, outputs: &[Id], named: &[(Id, NodeId)]) -> Result<Flat> {
         let mut graph = Builder::new(self.tape.typing.clone());
         let Finished { mut values, watched, named } =
-            self.write(&mut graph, None, outputs, named)?;
+            self.write(&mut graph, None, [outputs, outputs], named)?;
         let alarm = watch::alarm(&mut graph, &watched);
         values.extend(alarm);
         let has_loops = graph.has_had_loops();
@@ -80,12 +79,13 @@ impl Finishing<'_> {
         }
     }
 
-    /// Adds what the `outputs` need to `graph`. The body of a loop has `arguments` for its inputs.
+    /// Adds what the `outputs` need to `graph`. Those that are `leaving` the arithmetic of rules are watched. The
+    /// body of a loop has `arguments` for its inputs.
     pub fn write(
         self,
         graph: &mut Builder,
         arguments: Option<&[Id]>,
-        outputs: &[Id],
+        [outputs, leaving]: [&[Id]; 2],
         named: &[(Id, NodeId)],
     ) -> Result<Finished> {
         let Finishing { tape, care, is_watched } = self;
@@ -104,7 +104,8 @@ impl Finishing<'_> {
         let values: Vec<Id> = outputs.iter().map(|&id| value(id)).collect();
         let named = named.iter().filter(|(id, _)| needed[id.index()]);
         let named = named.map(|&(id, written)| (value(id), written)).collect();
-        let watched = finisher.watched(outputs, &values);
+        leaving.iter().for_each(|&id| _ = finisher.argument(id));
+        let watched = finisher.watched(&values);
         std::mem::swap(graph, finisher.graph());
         Ok(Finished { values, watched, named })
     }

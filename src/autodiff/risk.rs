@@ -85,6 +85,13 @@ impl<'a> Risks<'a> {
             Product::default()
         } else if matches!(node.op, Op::Routine(Routine::Solve { .. })) {
             Product { is_risky: node.origin.derivative.is_some(), ..one }
+        } else if let Some((of, result)) = node.as_result() {
+            Product {
+                is_risky: of.body[of.body.outputs[result]].origin.derivative.is_some(),
+                ..one
+            }
+        } else if self.tape.is_body && node.op.reading().is_some() {
+            Product { is_risky: node.origin.derivative.is_some(), ..one }
         } else if node.op == Op::Calculus(Calculus::Cosine) {
             Product { is_risky: true, ..one }
         } else if matches!(node.op, Op::Calculus(Calculus::Power(partial)) if partial != Partial::VALUE)
@@ -146,7 +153,8 @@ impl<'a> Risks<'a> {
             let multiplies = matches!(node.op, Op::Calculus(Calculus::Times | Calculus::Over));
             for &operand in &node.operands[node.terms()] {
                 let is_one_to_one = self.tape[operand].size() == node.size()
-                    || matches!(node.op, Op::Move(Move::Concat { .. }));
+                    || matches!(node.op, Op::Move(Move::Concat { .. }))
+                    || (self.tape.is_body && self.tape[operand].size() < node.size());
                 let term = &mut self.products[operand.index()];
                 term.is_multiplied |=
                     whole.is_multiplied || (multiplies && whole.factors > term.factors);

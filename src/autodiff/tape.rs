@@ -132,6 +132,8 @@ pub struct Tape {
     /// A rule needed the partials of a function before they were given.
     pub lacked_partials: bool,
     pub most_nodes: usize,
+    /// It is that of a loop, and has been closed.
+    pub is_body: bool,
     /// No target, and no copy of a function, has a greater number.
     last_number: u32,
     boundaries: u32,
@@ -163,6 +165,7 @@ impl Tape {
             partials: FxHashMap::default(),
             lacked_partials: false,
             most_nodes: limits::NODES,
+            is_body: false,
             last_number: targets,
             boundaries: 0,
             dependences: Dependences::default(),
@@ -174,7 +177,7 @@ impl Tape {
     pub fn of_body(body: &Flat<Calculus>) -> Tape {
         let mut tape = Tape::new(body.typing.clone(), Care::Fast, 0);
         tape.nodes.clone_from(&body.nodes);
-        tape
+        Tape { is_body: true, ..tape }
     }
 
     /// Fails if the tape is too large, or the call is cancelled.

@@ -117,7 +117,12 @@ impl<'a> Watch<'a> {
         let factors = pieces(graph, &self.factors);
         let all: FxHashSet<Id> = factors.iter().copied().collect();
         let is_covered = |&id: &Id| unshrunk(graph, id).is_some_and(|whole| all.contains(&whole));
-        factors.into_iter().filter(|id| !is_covered(id)).collect()
+        let mut factors = Vec::from_iter(factors.into_iter().filter(|id| !is_covered(id)));
+        if self.tape.is_body {
+            // What is the same in each step then comes first, and is added up outside the loop.
+            factors.sort_unstable();
+        }
+        factors
     }
 }
 

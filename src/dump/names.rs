@@ -158,8 +158,7 @@ impl<'a> Names<'a> {
             |origin: &Origin| origin.derivative.is_none() && source[origin.node].name.is_some();
         let mut labeller = Labeller { temporaries: self.temporaries, ..Labeller::default() };
         let input = |(side, &operand): (usize, &Id)| {
-            let reads = |node: &&Node| node.op.reading().is_some_and(|it| it.input == side);
-            let origin = body.nodes.iter().find(reads).map(|node| node.origin).filter(is_named);
+            let origin = of.input(side).map(|node| node.origin).filter(is_named);
             let own = origin.and_then(|origin| source[origin.node].name.as_deref());
             let operand = &self[operand];
             match side {

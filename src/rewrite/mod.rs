@@ -4,7 +4,6 @@
 //! an unrolled product in a derivative joins its sum.
 
 mod borders;
-mod forest;
 mod loops;
 mod native;
 mod products;

@@ -4,7 +4,6 @@
 //! all, so that no value is computed in both forms. It is worth it where an operation mixes the
 //! positions along one of them: that is then plain arithmetic, with the lanes across the other axes.
 
-use super::forest::Forest;
 use crate::cancel;
 use crate::costs::unrolling::{
     LEAST_BATCH, MOST_NODES, MOST_PARTS, MOST_TERMS, SHORT_ROW, SMALL_BESIDE_LARGE, SMALL_EXTENTS,
@@ -43,26 +42,39 @@ fn count(node: &Node, axes: &[usize]) -> usize {
 }
 
 /// What speaks for or against unrolling a family. The greatest decides.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Vote {
-    #[default]
     Indifferent,
     For,
     Against,
 }
 
+/// A disjoint-set forest with a member for each axis of each node.
 struct Families<'a> {
     flat: &'a Flat,
     most_extent: usize,
-    votes: Forest<Vote>,
+    /// The member for each node's first axis.
+    firsts: Vec<usize>,
+    parents: Vec<usize>,
+    /// That of a root counts for its family.
+    votes: Vec<Vote>,
 }
 
 impl<'a> Families<'a> {
     fn find(flat: &'a Flat, most_extent: usize) -> Result<Self> {
-        let mut families = Families { flat, most_extent, votes: Forest::default() };
+        let mut families = Families {
+            flat,
+            most_extent,
+            firsts: Vec::new(),
+            parents: Vec::new(),
+            votes: Vec::new(),
+        };
         for id in flat.ids() {
             cancel::after_nodes(1)?;
-            families.votes.add(flat[id].shape.len());
+            let first = families.parents.len();
+            families.firsts.push(first);
+            families.parents.extend(first..first + flat[id].shape.len());
+            families.votes.resize(families.parents.len(), Vote::Indifferent);
             families.link(id);
             families.judge(id);
         }
@@ -76,6 +88,27 @@ impl<'a> Families<'a> {
     fn small_axes(&self, id: Id) -> Shape {
         let shape = &self.flat[id].shape;
         shape::long_axes(shape).filter(|&axis| shape[axis] <= self.most_extent).collect()
+    }
+
+    fn root(&mut self, id: Id, axis: usize) -> usize {
+        let mut member = self.firsts[id.index()] + axis;
+        while self.parents[member] != member {
+            self.parents[member] = self.parents[self.parents[member]];
+            member = self.parents[member];
+        }
+        member
+    }
+
+    fn unite(&mut self, a: (Id, usize), b: (Id, usize)) {
+        let [a, b] = [a, b].map(|(id, axis)| self.root(id, axis));
+        let (older, newer) = (a.min(b), a.max(b));
+        self.parents[newer] = older;
+        self.votes[older] = self.votes[a].max(self.votes[b]);
+    }
+
+    fn vote(&mut self, id: Id, axis: usize, vote: Vote) {
+        let root = self.root(id, axis);
+        self.votes[root] = self.votes[root].max(vote);
     }
 
     /// Joins each small axis of the operands of `id` to the one that it becomes.
@@ -95,7 +128,7 @@ impl<'a> Families<'a> {
                     }
                 };
                 if let Some(own) = becomes.filter(|&own| node.shape[own] <= self.most_extent) {
-                    self.votes.unite((operand, axis), (id, own));
+                    self.unite((operand, axis), (id, own));
                 }
             }
         }
@@ -131,7 +164,7 @@ impl<'a> Families<'a> {
         let small = self.small_axes(id);
         if self.flat[id].size() / count(&self.flat[id], &small) >= LEAST_BATCH {
             let mixed = small.into_iter().filter(|&axis| is_mixed(axis));
-            mixed.for_each(|axis| self.votes.raise(id, axis, Vote::For));
+            mixed.for_each(|axis| self.vote(id, axis, Vote::For));
         }
     }
 
@@ -144,7 +177,7 @@ impl<'a> Families<'a> {
         let most_extent = self.most_extent;
         let is_small = |&side: &(Id, usize)| extent(side) <= most_extent;
         if is_small(&sides[2]) {
-            self.votes.unite(sides[2], (right, rows));
+            self.unite(sides[2], (right, rows));
         }
         let small: Vec<_> = sides.into_iter().filter(is_small).collect();
         let terms: usize = small.iter().map(|&side| extent(side)).product();
@@ -152,15 +185,18 @@ impl<'a> Families<'a> {
         if small.is_empty() || terms > most_terms {
             // It stays one matmul, over whole arrays.
             let own = (0..rows + 2).map(|axis| (id, axis));
-            own.chain([sides[2]]).for_each(|(id, axis)| self.votes.raise(id, axis, Vote::Against));
+            own.chain([sides[2]]).for_each(|(id, axis)| self.vote(id, axis, Vote::Against));
         } else if flat[id].size().saturating_mul(extent(sides[2])) / terms >= LEAST_BATCH {
-            small.into_iter().for_each(|(id, axis)| self.votes.raise(id, axis, Vote::For));
+            small.into_iter().for_each(|(id, axis)| self.vote(id, axis, Vote::For));
         }
     }
 
     fn chosen_axes(&mut self, id: Id) -> Shape {
         let mut axes = self.small_axes(id);
-        axes.retain(|&mut axis| self.votes.value(id, axis) == Vote::For);
+        axes.retain(|&mut axis| {
+            let root = self.root(id, axis);
+            self.votes[root] == Vote::For
+        });
         axes
     }
 
@@ -171,7 +207,7 @@ impl<'a> Families<'a> {
             if count(&self.flat[id], &axes) <= MOST_PARTS {
                 return;
             }
-            self.votes.raise(id, axes[0], Vote::Against);
+            self.vote(id, axes[0], Vote::Against);
         }
     }
 

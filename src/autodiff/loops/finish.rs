@@ -28,7 +28,12 @@ pub fn write(finishing: Finishing, finisher: &mut dyn Finisher, run: &Run<Calcul
     let collected = run.positions().filter(|&result| result >= of.carried);
     let outputs = carries.iter().copied().chain(collected).map(|result| of.body.outputs[result]);
     let body = Finishing { tape: &Tape::of_body(&of.body), ..finishing };
-    let step = body.write(graph, Some(&slots), &Vec::from_iter(outputs), &[])?;
+    // A derivative that is carried or collected keeps its NaN, and is watched where it is used.
+    let is_users =
+        |&&carry: &&usize| of.input(carry).is_some_and(|it| it.origin.derivative.is_none());
+    let leaving =
+        Vec::from_iter(carries.iter().filter(is_users).map(|&carry| of.body.outputs[carry]));
+    let step = body.write(graph, Some(&slots), [&Vec::from_iter(outputs), &leaving], &[])?;
     graph.origin = origin;
 
     let mut values = step.values.into_iter();
@@ -40,12 +45,15 @@ pub fn write(finishing: Finishing, finisher: &mut dyn Finisher, run: &Run<Calcul
         false => values.next().map(Wanted::Collected),
     };
     let mut wanted = Vec::from_iter(run.positions().filter_map(result));
-    wanted.extend(step.watched.into_iter().map(|value| total(graph, open, value)));
+    let inside = graph.inside(open, step.watched.clone(), &|_| Operands::new());
+    let (changing, fixed): (Vec<Id>, Vec<Id>) =
+        step.watched.iter().partition(|id| inside.contains(id));
+    wanted.extend(changing.into_iter().map(|value| total(graph, open, value)));
     let mut results = graph.close(open, &wanted).into_iter();
     for (&(_, id), result) in run.results.iter().zip(&mut results) {
         finisher.set(id, result);
     }
-    results.for_each(|total| finisher.watch(total));
+    results.chain(fixed).for_each(|total| finisher.watch(total));
     Ok(())
 }
 

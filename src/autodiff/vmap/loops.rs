@@ -61,6 +61,7 @@ impl Mapper<'_> {
     fn map_carries(&mut self, of: &Loop<Calculus>, opened: &Opened, differs: &[bool]) {
         for carry in (0..of.carried).filter(|&carry| differs[carry]) {
             let slot = opened.slots[carry];
+            self.tape.origin = self.tape[slot].origin;
             let to = self.with_rows(&self.tape[slot].shape);
             let of_all = self.tape.slot(opened.open, of.result_type(carry), &to, &[]);
             self.mapped.insert(slot, of_all);

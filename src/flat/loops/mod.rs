@@ -110,6 +110,11 @@ impl<X> Loop<X> {
         0..self.body.outputs.len()
     }
 
+    /// The node of the body that reads the operand at `side`, if any does.
+    pub fn input(&self, side: usize) -> Option<&Node<X>> {
+        self.body.nodes.iter().find(|node| node.op.reading().is_some_and(|it| it.input == side))
+    }
+
     pub fn result_shape(&self, result: usize) -> Shape {
         let mut shape = self.body[self.body.outputs[result]].shape.clone();
         if result >= self.carried {

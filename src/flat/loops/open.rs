@@ -172,13 +172,15 @@ impl<X: Extension> Builder<X> {
         operands: &[Id],
         sources: impl Fn(usize) -> Operands,
     ) -> Vec<Id> {
-        let mut slots = operands.to_vec();
+        let (mut slots, origin) = (operands.to_vec(), self.origin);
         for (side, slot) in slots.iter_mut().enumerate().take(of.rows().end) {
+            self.origin = of.input(side).map_or(origin, |input| input.origin);
             *slot = match side < of.carried {
                 true => self.slot(open, of.result_type(side), &self.shape(*slot), &sources(side)),
                 false => self.row(open, *slot),
             };
         }
+        self.origin = origin;
         slots
     }
 

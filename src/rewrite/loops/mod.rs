@@ -3,6 +3,7 @@
 mod elements;
 mod lanes;
 mod moving;
+mod places;
 mod sums;
 mod totals;
 
@@ -16,11 +17,11 @@ use lanes::Lanes;
 pub fn rewrite_loops(flat: &Flat) -> Result<Flat> {
     let flat = sums::over_steps(flat)?.with_bodies(plain_body)?;
     let flat = flat.rebuild_runs(|graph, run, operands| {
-        let is_hindered = lanes::is_plain(&run.of.body) && Lanes::choose(&run.of).is_none();
+        let is_hindered = lanes::is_plain(&run.of.body) && Lanes::choose(run).is_none();
         Ok(is_hindered.then(|| sums::postponed(graph, run, operands)).flatten())
     })?;
     let flat = flat.rebuild_runs(|graph, run, operands| {
-        Ok(Lanes::choose(&run.of).map(|lanes| elements::write_out(graph, run, operands, &lanes)))
+        Ok(Lanes::choose(run).map(|lanes| elements::write_out(graph, run, operands, &lanes)))
     })?;
     let flat = sums::of_alarm(&flat)?;
     flat.rebuild_runs(|graph, run, operands| Ok(moving::move_out(graph, run, operands)))?.contract()

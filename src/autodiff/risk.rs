@@ -90,7 +90,12 @@ impl<'a> Risks<'a> {
                 is_risky: of.body[of.body.outputs[result]].origin.derivative.is_some(),
                 ..one
             }
-        } else if self.tape.is_body && node.op.reading().is_some() {
+        } else if node
+            .op
+            .reading()
+            .zip(self.tape.carried)
+            .is_some_and(|(it, carried)| it.input < carried)
+        {
             Product { is_risky: node.origin.derivative.is_some(), ..one }
         } else if node.op == Op::Calculus(Calculus::Cosine) {
             Product { is_risky: true, ..one }
@@ -154,7 +159,7 @@ impl<'a> Risks<'a> {
             for &operand in &node.operands[node.terms()] {
                 let is_one_to_one = self.tape[operand].size() == node.size()
                     || matches!(node.op, Op::Move(Move::Concat { .. }))
-                    || (self.tape.is_body && self.tape[operand].size() < node.size());
+                    || (self.tape.carried.is_some() && self.tape[operand].size() < node.size());
                 let term = &mut self.products[operand.index()];
                 term.is_multiplied |=
                     whole.is_multiplied || (multiplies && whole.factors > term.factors);

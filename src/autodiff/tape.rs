@@ -10,8 +10,9 @@ use super::fixed::Variation;
 use super::mixing::Dependences;
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::flat::loops::Loop;
 use crate::flat::{
-    Builder, Extension, Flat, Folding, Id, Map, Move, Node, Op, Operands, Routine, Typing,
+    Builder, Extension, Folding, Id, Map, Move, Node, Op, Operands, Routine, Typing,
 };
 use crate::graph::{Binary, NodeId, Unary};
 use crate::limits;
@@ -132,8 +133,8 @@ pub struct Tape {
     /// A rule needed the partials of a function before they were given.
     pub lacked_partials: bool,
     pub most_nodes: usize,
-    /// It is that of a loop, and has been closed.
-    pub is_body: bool,
+    /// If it is the body of a closed loop: how many of its inputs are carries.
+    pub carried: Option<usize>,
     /// No target, and no copy of a function, has a greater number.
     last_number: u32,
     boundaries: u32,
@@ -165,7 +166,7 @@ impl Tape {
             partials: FxHashMap::default(),
             lacked_partials: false,
             most_nodes: limits::NODES,
-            is_body: false,
+            carried: None,
             last_number: targets,
             boundaries: 0,
             dependences: Dependences::default(),
@@ -174,10 +175,10 @@ impl Tape {
     }
 
     /// The body of a loop, only to be read.
-    pub fn of_body(body: &Flat<Calculus>) -> Tape {
-        let mut tape = Tape::new(body.typing.clone(), Care::Fast, 0);
-        tape.nodes.clone_from(&body.nodes);
-        Tape { is_body: true, ..tape }
+    pub fn of_body(of: &Loop<Calculus>) -> Tape {
+        let mut tape = Tape::new(of.body.typing.clone(), Care::Fast, 0);
+        tape.nodes.clone_from(&of.body.nodes);
+        Tape { carried: Some(of.carried), ..tape }
     }
 
     /// Fails if the tape is too large, or the call is cancelled.

@@ -118,7 +118,7 @@ impl<'a> Watch<'a> {
         let all: FxHashSet<Id> = factors.iter().copied().collect();
         let is_covered = |&id: &Id| unshrunk(graph, id).is_some_and(|whole| all.contains(&whole));
         let mut factors = Vec::from_iter(factors.into_iter().filter(|id| !is_covered(id)));
-        if self.tape.is_body {
+        if self.tape.carried.is_some() {
             // What is the same in each step then comes first, and is added up outside the loop.
             factors.sort_unstable();
         }

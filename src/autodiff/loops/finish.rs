@@ -27,7 +27,7 @@ pub fn write(finishing: Finishing, finisher: &mut dyn Finisher, run: &Run<Calcul
     let carries = Vec::from_iter((0..of.carried).filter(|&carry| is_needed[carry]));
     let collected = run.positions().filter(|&result| result >= of.carried);
     let outputs = carries.iter().copied().chain(collected).map(|result| of.body.outputs[result]);
-    let body = Finishing { tape: &Tape::of_body(&of.body), ..finishing };
+    let body = Finishing { tape: &Tape::of_body(of), ..finishing };
     // A derivative that is carried or collected keeps its NaN, and is watched where it is used.
     let is_users =
         |&&carry: &&usize| of.input(carry).is_some_and(|it| it.origin.derivative.is_none());

@@ -36,8 +36,8 @@ pub fn is_plain(body: &Flat) -> bool {
 }
 
 impl Lanes {
-    /// The lanes are the axes of the widest result that nothing mixes, less the shortest of those for as long as
-    /// that costs less. `None` if the body would be too long.
+    /// The lanes are the axes of one result that nothing mixes, perhaps without the shortest of those: whichever
+    /// costs least. `None` if the body would be too long.
     pub fn choose(run: &Run) -> Option<Lanes> {
         let body = Some(&run.of.body).filter(|body| is_plain(body))?;
         let is_mixed = mixed_axes(&run.of);
@@ -51,8 +51,7 @@ impl Lanes {
         };
         let free = Vec::from_iter(run.positions().map(free));
         let extents =
-            free.iter().map(|axes| Shape::from_iter(axes.iter().map(|&(_, extent)| extent)));
-        let widest = extents.max_by_key(|extents| extents.iter().product::<usize>())?;
+            |axes: &Vec<(usize, usize)>| Shape::from_iter(axes.iter().map(|&(_, extent)| extent));
         let shorter = |shape: &Shape| {
             let shortest = (0..shape.len()).min_by_key(|&axis| shape[axis])?;
             Some([&shape[..shortest], &shape[shortest + 1..]].concat().into())
@@ -61,8 +60,11 @@ impl Lanes {
         let work = |lanes: &Lanes| {
             lanes.cost.saturating_mul(lanes.shape.iter().product::<usize>().div_ceil(per_vector))
         };
-        std::iter::successors(Some(widest), shorter)
-            .map_while(|shape| Lanes::new(run, shape, &free))
+        let shapes =
+            free.iter().flat_map(|axes| std::iter::successors(Some(extents(axes)), shorter));
+        BTreeSet::from_iter(shapes)
+            .into_iter()
+            .filter_map(|shape| Lanes::new(run, shape, &free))
             .min_by_key(work)
     }
 

@@ -11,6 +11,7 @@ mod making;
 mod matrices;
 mod operators;
 mod pointwise;
+mod scan;
 mod shapes;
 mod value;
 mod vmap;
@@ -55,7 +56,7 @@ pub struct Graph {
     id: GraphId,
     draft: RefCell<Draft>,
     faults: RefCell<Vec<Error>>,
-    /// The values of single rows, in calls of [`vmap`](Graph::vmap) that have ended.
+    /// The values of single rows and steps, in calls of [`vmap`](Graph::vmap) and [`scan`](Graph::scan) that have ended.
     rows: RefCell<FxHashSet<NodeId>>,
     shapes: RefCell<Shapes>,
     /// That of the innermost call of [`at`](Graph::at) that has not ended.
@@ -265,7 +266,7 @@ impl Graph {
         let message = if !std::ptr::eq(self, value.graph()) {
             "this uses a value of another graph"
         } else if value.node.is_ok_and(|id| self.rows.borrow().contains(&id)) {
-            "this uses a value of one row outside its `vmap`; return the value from the function"
+            "this uses a value of one row outside its `vmap` or `scan`; return the value from the function"
         } else {
             return value.node;
         };

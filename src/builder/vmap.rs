@@ -52,13 +52,18 @@ impl Graph {
     }
 
     /// Notes all the values that differ from one `position` to the next.
-    fn end_rows(&self, position: NodeId) {
+    #[expect(clippy::wildcard_enum_match_arm, reason = "no other operation ends a position")]
+    pub(super) fn end_rows(&self, position: NodeId) {
         let draft = self.draft.borrow();
         let mut differs = vec![true];
         for node in &draft.nodes[position.index() + 1..] {
             let later =
                 node.operands.iter().filter_map(|id| id.index().checked_sub(position.index()));
-            let is_result = node.op == Op::Stacked && node.operands[1] == position;
+            let is_result = match node.op {
+                Op::Stacked => node.operands[1] == position,
+                Op::Last | Op::Collected { .. } => draft[node.operands[1]].operands[0] == position,
+                _ => false,
+            };
             differs.push(!is_result && later.into_iter().any(|offset| differs[offset]));
         }
         let ids = (position.0..).map(NodeId).zip(differs);

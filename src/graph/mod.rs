@@ -26,6 +26,7 @@ pub use draft::{Draft, too_large};
 pub use function::Derived;
 pub use gradfuse_jit::ir::{Binary, Comparison, Fold, Unary};
 pub use reduction::Reduction;
+pub use steps::too_deep;
 
 /// A node of a [`Source`] graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{NodeId, Op, Source};
 use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::limits;
 
 /// How derivatives pass between the nodes of a graph with loops.
 struct Flow<'a> {
@@ -18,13 +19,21 @@ struct Flow<'a> {
     results: Vec<NodeId>,
 }
 
+pub fn too_deep() -> Error {
+    Error::new(
+        ErrorKind::Limit,
+        format!("loops are past the nesting limit of {}", limits::LOOP_DEPTH),
+    )
+}
+
 impl Source {
-    /// Checks the derivatives among the nodes that are `live`.
+    /// Checks the loops and the derivatives among the nodes that are `live`.
     pub fn check_steps(&self, live: &[NodeId]) -> Result<()> {
         if live.iter().all(|&id| self[id].op != Op::Loop) {
             return Ok(());
         }
         let flow = Flow::new(self, live);
+        flow.check_depth()?;
         let mut known = FxHashMap::default();
         for &id in live.iter().filter(|&&id| self[id].op.is_derivative()) {
             let x = self[id].operands[0];
@@ -76,6 +85,20 @@ impl<'a> Flow<'a> {
 
     fn start(&self, of: NodeId) -> NodeId {
         self.source[of].operands[0]
+    }
+
+    fn check_depth(&self) -> Result<()> {
+        // The start and the depth of each loop so far that no other is around.
+        let mut outermost: Vec<(NodeId, usize)> = Vec::new();
+        for &of in &self.loops {
+            let earlier = outermost.partition_point(|&(start, _)| start < self.start(of));
+            let depth = 1 + outermost.drain(earlier..).map(|(_, depth)| depth).max().unwrap_or(0);
+            if depth > limits::LOOP_DEPTH {
+                return Err(too_deep().at(&self.source[of].place));
+            }
+            outermost.push((self.start(of), depth));
+        }
+        Ok(())
     }
 
     fn loops_around(&self, id: NodeId) -> Vec<NodeId> {

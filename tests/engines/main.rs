@@ -20,6 +20,7 @@ mod indexing;
 mod kinks;
 mod known;
 mod layouts;
+mod loops;
 mod modes;
 mod operators;
 mod plans;

@@ -17,7 +17,7 @@ fn rows_like<'g>(x: Value<'g>, is_index: bool) -> [Value<'g>; 3] {
 type Then = for<'g> fn(Value<'g>, Value<'g>, usize) -> Value<'g>;
 
 /// Maps the program of `case` over rows made from the inputs that `is_mapped` picks by position.
-fn assert_maps(case: &Case, is_mapped: impl Fn(usize) -> bool, then: Then) {
+pub fn assert_maps(case: &Case, is_mapped: impl Fn(usize) -> bool, then: Then) {
     let graph = Graph::new();
     let given = case.inputs(DType::F64);
     let picked = given.iter().enumerate().filter(|&(position, _)| is_mapped(position));

@@ -10,6 +10,7 @@ use super::super::{Span, scope};
 use super::{Assigned, Header, Iterable};
 use crate::diagnostic::Result;
 
+use crate::graph::too_deep;
 use crate::limits;
 
 /// A loop whose body is being read.
@@ -65,11 +66,10 @@ impl Parser<'_> {
     }
 
     fn check_depth(&self, depth: usize, span: Span) -> Result<()> {
-        if depth == limits::LOOP_DEPTH {
-            let message = format!("this is past the nesting limit of {depth} for loops");
-            return Err(self.file.past_limit(span, message));
+        match depth < limits::LOOP_DEPTH {
+            true => Ok(()),
+            false => Err(too_deep().at(&self.file.place(span))),
         }
-        Ok(())
     }
 
     fn pattern(&mut self, depth: usize) -> Result<Pattern> {

@@ -3,6 +3,7 @@
 //! Values stay moderate and branches depend only on inputs, so that rounding cannot flip one.
 
 mod arrays;
+mod loops;
 
 use std::collections::BTreeSet;
 
@@ -11,6 +12,7 @@ use ndarray::ArrayD;
 
 use crate::common::*;
 pub use arrays::ARRAYS;
+pub use loops::LOOPS;
 
 const UNARY: &[&str] = &[
     "tanh($)",
@@ -84,6 +86,10 @@ pub struct Generator {
     indices: Vec<(String, ArrayD<i64>)>,
     lines: Vec<String>,
     outputs: Vec<usize>,
+    /// The first line of each loop, and the same over a list.
+    headers: Vec<(String, String)>,
+    /// How many loops are around the next statement.
+    depth: usize,
 }
 
 /// One kind of statement.
@@ -152,6 +158,8 @@ impl Generator {
             indices: Vec::new(),
             lines: Vec::new(),
             outputs: Vec::new(),
+            headers: Vec::new(),
+            depth: 0,
         }
     }
 

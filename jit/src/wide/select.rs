@@ -200,9 +200,10 @@ impl Selector<'_> {
     }
 
     fn set(&mut self, place: Location, value: VectorId) -> Option<Instruction> {
-        // The instruction just before can put its result straight into the cell's register.
+        // The instruction just before can put its result straight into the register of one cell.
         if let (Location::Register(_), Some(Some(last))) = (place, self.instructions.last())
             && last.result == Some(value)
+            && self.values[value.index()].home.is_none()
             && matches!(last.form, Form::Plain { .. })
             && last.masking.merge().is_none_or(|it| self.values[it.index()].home == Some(place))
         {

@@ -69,6 +69,35 @@ fn a_body_may_have_no_reads_or_no_operations() {
     check_random(Recipe { reads: 2, ops: 4, writes: 0, reach: 4 }, 2, &[1, 70]);
 }
 
+/// A random body in which all reads but the first two are held, and most of those are carried.
+fn recurrence(seed: u64, reads: usize, has_wide_operations: bool) -> Body {
+    let recipe = Recipe { reads, ops: 6 * reads, writes: reads, reach: 3 * reads };
+    let mut body = recipe.body(seed, FLOATS[seed as usize % 2], has_wide_operations);
+    body.reads.fill(Layout::Held);
+    body.reads[..2].copy_from_slice(&[Layout::Uniform, Layout::Contiguous]);
+    for (write, (_, sink)) in body.writes.iter_mut().enumerate() {
+        *sink = [Sink::First, Sink::Store, Sink::Store]
+            .get(write)
+            .copied()
+            .unwrap_or(Sink::Hold(write as u32));
+    }
+    body
+}
+
+#[test]
+fn held_vectors_pass_from_row_to_row() {
+    for (seed, width) in (0..300).flat_map(|seed| widths().map(move |width| (seed, width))) {
+        let body = recurrence(seed, [4, 7, 45][seed as usize % 3], width == Width::Bits512);
+        let limits = [Registers::ALL, Registers::FEWEST];
+        for &registers in &limits[..if width == Width::Bits128 { 1 } else { 2 }] {
+            let code = compile_body(&body, width, registers).unwrap();
+            let (lanes, case) =
+                (width.bytes() / body.float.bytes(), format!("seed {seed}, {width:?}"));
+            [1, 2, 5].into_iter().for_each(|rows| check(&body, &code, rows, lanes, &case));
+        }
+    }
+}
+
 #[test]
 fn a_huge_body_runs_on_a_small_stack() {
     let recipe = Recipe { reads: 8, ops: 6000, writes: 400, reach: 1500 };
@@ -194,6 +223,7 @@ fn every_operation_and_sink_compiles_for_aarch64() {
         }
     }
     assert_eq!((kinds.len(), sinks.len()), (25, 10));
+    gradfuse_jit::cross_compile(&recurrence(0, 7, false), "aarch64-unknown-linux-gnu").unwrap();
 }
 
 #[cfg(feature = "cross")]

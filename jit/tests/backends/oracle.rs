@@ -33,9 +33,10 @@ impl Tile {
     ) -> Tile {
         let length = columns * size;
         let may_repeat = matches!(sink, None | Some(Sink::Accumulate(_)));
+        let is_one_row = matches!(sink, Some(Sink::Hold(_)));
         let alignment = if sink == Some(Sink::Stream) { 64 } else { 1 };
         let gap = if rng.bool() { 0 } else { rng.usize(..40) };
-        let repeats = may_repeat && rng.u8(..3) == 0;
+        let repeats = is_one_row || may_repeat && rng.u8(..3) == 0;
         let stride = if repeats { 0 } else { (length + gap).next_multiple_of(alignment) };
         let extent = (rows - 1) * stride + length;
         let mut memory = Guarded::new(extent + 64);
@@ -104,6 +105,21 @@ fn is_fold(found: f64, kind: Fold, terms: &[f64], float: Float) -> bool {
     found == expected || found.is_nan() && expected.is_nan() || close || may_overflow
 }
 
+/// The value of each write at each element.
+fn interpreted(body: &Body, reads: &mut [Tile], rows: usize, columns: usize) -> Vec<Vec<f64>> {
+    let mut values: Vec<Vec<f64>> = Vec::new();
+    for (row, column) in elements(rows, columns) {
+        let mut inputs: Vec<f64> = reads.iter_mut().map(|tile| tile.get(row, column)).collect();
+        for (write, &(_, sink)) in body.writes.iter().enumerate() {
+            if let (Sink::Hold(read), 1..) = (sink, row) {
+                inputs[read as usize] = values[(row - 1) * columns + column][write];
+            }
+        }
+        values.push(evaluate(body, &inputs));
+    }
+    values
+}
+
 /// Panics unless `code` does to a random tile just what `body` says.
 pub fn check(body: &Body, code: &Code, rows: usize, columns: usize, case: &str) {
     let float = body.float;
@@ -112,18 +128,17 @@ pub fn check(body: &Body, code: &Code, rows: usize, columns: usize, case: &str) 
         let element = (float, if is_brain { 2 } else { float.bytes() });
         Tile::new(&mut rng, element, rows, if single { 1 } else { columns }, sink)
     };
-    let read = |&layout| tile(layout == Layout::Uniform, layout == Layout::Brain, None);
+    let read = |&layout| {
+        let like = (layout == Layout::Held).then_some(Sink::Hold(0));
+        tile(layout == Layout::Uniform, layout == Layout::Brain, like)
+    };
     let mut reads: Vec<_> = body.reads.iter().map(read).collect();
     let write = |&(_, sink): &(_, Sink)| {
-        tile(matches!(sink, Sink::FoldRow(_)), sink == Sink::Brain, Some(sink))
+        tile(matches!(sink, Sink::FoldRow(_) | Sink::First), sink == Sink::Brain, Some(sink))
     };
     let mut writes: Vec<_> = body.writes.iter().map(write).collect();
 
-    let at = |(row, column)| {
-        let inputs: Vec<f64> = reads.iter_mut().map(|tile| tile.get(row, column)).collect();
-        evaluate(body, &inputs)
-    };
-    let values: Vec<Vec<f64>> = elements(rows, columns).map(at).collect();
+    let values = interpreted(body, &mut reads, rows, columns);
     let contents = |tile: &mut Tile| -> Vec<f64> {
         elements(rows, columns).map(|(row, column)| tile.get(row, column)).collect()
     };
@@ -141,7 +156,10 @@ pub fn check(body: &Body, code: &Code, rows: usize, columns: usize, case: &str) 
         for (row, column) in elements(rows, tile.columns) {
             let found = tile.get(row, column);
             let right = match sink {
-                Sink::Store | Sink::Stream | Sink::Replace => same(found, value(row, column)),
+                Sink::Store | Sink::Stream | Sink::Replace | Sink::First => {
+                    same(found, value(row, column))
+                }
+                Sink::Hold(_) => same(found, value(rows - 1, column)),
                 // What is left of a NaN depends on its payload, which is not defined.
                 Sink::Brain if value(row, column).is_nan() => !found.is_finite(),
                 Sink::Brain => {

@@ -5,7 +5,6 @@ python arrays.py path/to/gradfuse
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -19,7 +18,7 @@ import numpy as np
 
 import peer_jax
 from measure import MEASURE_S, WARM_UP_S, median_time
-from race import KEEP_MEMORY, TOLERANCE, execute, worst_error
+from race import TOLERANCE, execute, keep_memory, worst_error
 
 Arrays = dict[str, Any]
 
@@ -112,10 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gradfuse", help="the gradfuse executable")
     gradfuse = parser.parse_args().gradfuse
-    # Both keep their freed pages, which the C library can be told only as a process starts.
-    if os.environ.get("GLIBC_TUNABLES") != KEEP_MEMORY:
-        environment = os.environ | {"GLIBC_TUNABLES": KEEP_MEMORY}
-        os.execve(sys.executable, sys.orig_argv, environment)
+    keep_memory()
     print(f"| with its gradient | dtype | gradfuse, ms | JAX {peer_jax.VERSION}, ms | ratio |")
     print("| --- | --- | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:

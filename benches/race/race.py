@@ -30,6 +30,12 @@ KEEP_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x7fffffffff"
 Record = dict[str, Any]
 
 
+def keep_memory() -> None:
+    """Have this process and its children keep freed pages. It starts again to tell the C library."""
+    if os.environ.get("GLIBC_TUNABLES") != KEEP_MEMORY:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": KEEP_MEMORY})
+
+
 def execute(*command: object, scratch: Path) -> str:
     """Run a command with an empty compile cache and return what it printed."""
     env = os.environ | {

@@ -102,7 +102,7 @@ impl Dependences {
             return self.position(Dependence::identity(whole, whole));
         }
         let entry = |side: usize| Some((side, table.get(node.operands[side])?));
-        let sides = node.differentiable().filter_map(entry).filter(|side| side.1 != INDEPENDENT);
+        let sides = node.differentiated().filter_map(entry).filter(|side| side.1 != INDEPENDENT);
         let Some((_, first)) = sides.clone().next() else { return INDEPENDENT };
         let is_unchanged = |(side, entry)| {
             entry == first && shape::is_same(&tape[node.operands[side]].shape, &node.shape)

@@ -119,6 +119,12 @@ impl Node<Calculus> {
             | Op::Calculus(Power(_) | SmoothPower | Cosine) => 0..count,
         }
     }
+
+    /// The same, without the operands of a loop that only its other results need.
+    pub fn differentiated(&self) -> impl Iterator<Item = usize> + Clone {
+        let needs = self.as_result().map(|(of, result)| of.sources([result], Node::differentiable));
+        self.differentiable().filter(move |&side| needs.as_ref().is_none_or(|needs| needs[side]))
+    }
 }
 
 /// A set of targets that may hold others by mistake: target `n` is bit `n % 64`.

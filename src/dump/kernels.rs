@@ -200,12 +200,14 @@ impl<'n, 'a> Listing<'n, 'a> {
 
     fn why_stored(&self, id: BufferId) -> String {
         let plan = &self.executable.plan;
-        if let Storage::Output(output) = plan.storages[plan[id].storage.0]
-            && self.output(output) != self.buffer(id)
-        {
+        let usual = explanation(plan[id].reason);
+        let Storage::Output(output) = plan.storages[plan[id].storage.0] else {
+            return usual.to_owned();
+        };
+        if self.output(output) != self.buffer(id) {
             return format!("in the output `{}`", self.output(output));
         }
-        explanation(plan[id].reason).to_owned()
+        self.names.purpose(output).unwrap_or(usual).to_owned()
     }
 
     fn output(&self, position: usize) -> String {

@@ -11,10 +11,8 @@ use super::names::{Names, counted, flag};
 use super::table::Dot;
 use super::{clusters, graphs, recurrences};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::Flat;
 use crate::fusion::Work;
 use crate::runtime::{Compiled, Part, Threading, Unit};
-use crate::schedule::stages::{Home, Piece};
 
 pub struct Sections<'a> {
     sections: Vec<Section<'a>>,
@@ -50,21 +48,13 @@ impl<'a> Sections<'a> {
         for part in &sequence.parts {
             match part {
                 Part::Piece(piece, executable) => {
-                    self.push(
-                        of_piece(&names, piece, executable.flat.as_ref()),
-                        Unit::Plan(executable),
-                        depth,
-                        runs,
-                    );
+                    let own = names.of_piece(piece, &executable.flat);
+                    self.push(own, Unit::Plan(executable), depth, runs);
                 }
                 Part::Recurrence(compiled) => {
                     let run = &compiled.recurrence.site.run;
-                    self.push(
-                        names.of_body(run, &run.of.body),
-                        Unit::Recurrence(compiled),
-                        depth,
-                        runs,
-                    );
+                    let own = names.of_body(run, &run.of.body);
+                    self.push(own, Unit::Recurrence(compiled), depth, runs);
                 }
                 Part::Stepped(site, body) => {
                     let (first, inner) =
@@ -127,11 +117,8 @@ impl<'a> Sections<'a> {
                 }
             };
             for line in own.lines() {
-                let _ = writeln!(
-                    text,
-                    "{}{line}",
-                    "  ".repeat(if line.is_empty() { 0 } else { *depth })
-                );
+                let indent = "  ".repeat(if line.is_empty() { 0 } else { *depth });
+                let _ = writeln!(text, "{indent}{line}");
             }
         }
         text
@@ -206,16 +193,6 @@ impl<'a> Sections<'a> {
         }
         Ok(text)
     }
-}
-
-/// The names in the graph `flat` of a `piece`, which go on from those of the `whole`.
-fn of_piece<'a>(whole: &Names<'a>, piece: &Piece, flat: &'a Flat) -> Names<'a> {
-    let further = piece.inputs.iter().map(|&(id, _)| whole[id].to_owned());
-    let outputs = piece.outputs.iter().map(|(id, array)| match array.home {
-        Home::Output(position) => whole.outputs[position].clone(),
-        Home::Input(_) | Home::Shared(_) => whole[*id].to_owned(),
-    });
-    whole.of_part(flat, whole.inputs.iter().cloned().chain(further).collect(), outputs.collect())
 }
 
 /// How much a call does, and which steps do the most of it.

@@ -72,7 +72,7 @@ fn not_fixed(what: &str) -> Error {
     let message =
         format!("{what} must be a number that is fixed in the text or follows from a shape");
     Error::new(ErrorKind::Program, message)
-        .help("the values of inputs cannot decide a shape; `x.shape[0]` can")
+        .help("the values of inputs and counters cannot decide a shape, but `x.shape[0]` can; for a slice that moves, write `x[start + arange(length)]`")
 }
 
 fn element(graph: &Primitives, x: Id, position: &[usize], visits: &mut usize) -> Option<f64> {

@@ -36,7 +36,7 @@ use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
 use crate::graph::{NodeId, Op, Operator, Source};
 use crate::shape::Shape;
 pub use checks::{check_indexed_extent, checked};
-use loops::Carries;
+use loops::{Carries, Survey, Windows};
 pub use shapes::Shapes;
 use wholes::Wholes;
 
@@ -114,6 +114,8 @@ impl Lowered<'_> {
 pub struct Outline {
     /// The nodes that the outputs need, in order.
     live: Vec<NodeId>,
+    /// The loops among those.
+    loops: Vec<NodeId>,
     /// For each node, whether one of the live derivatives is taken to it.
     is_variable: Vec<bool>,
     asked: Vec<Option<ElementType>>,
@@ -130,7 +132,8 @@ impl Outline {
             is_variable[source[id].operands[0].index()] = true;
         }
         let verdict = source.check_steps(&live);
-        Outline { live, is_variable, asked: casts::asked_types(source), verdict }
+        let loops = live.iter().copied().filter(|&id| source[id].op == Op::Loop).collect();
+        Outline { live, loops, is_variable, asked: casts::asked_types(source), verdict }
     }
 }
 
@@ -143,10 +146,11 @@ pub fn lower<'a>(
 ) -> Result<Lowered<'a>> {
     outline.verdict.clone()?;
     let mut lowering = Lowering::new(inputs, float).with_all(source, outline, inputs)?;
-    if lowering.carries.were_lowered_again() {
-        // The attempts that were given up have left nodes behind.
-        let fresh =
-            Lowering { carries: lowering.carries.settled(), ..Lowering::new(inputs, float) };
+    let windows = lowering.windows(source, outline);
+    // The attempts that were given up have left nodes behind.
+    if lowering.carries.were_lowered_again() || !windows.narrowed().is_empty() {
+        let carries = lowering.carries.settled(windows.narrowed());
+        let fresh = Lowering { carries, windows, ..Lowering::new(inputs, float) };
         lowering = fresh.with_all(source, outline, inputs)?;
     }
     let Lowering { mut graph, mut wholes, values, warnings, targets, .. } = lowering;
@@ -162,6 +166,7 @@ struct Lowering {
     graph: Primitives,
     wholes: Wholes,
     carries: Carries,
+    windows: Windows,
     values: Vec<Option<Id>>,
     warnings: Vec<Warning>,
     targets: u32,
@@ -174,6 +179,7 @@ impl Lowering {
             graph: Primitives::new(Typing { float, inputs: elements, outputs: [].into() }),
             wholes: Wholes::default(),
             carries: Carries::default(),
+            windows: Windows::default(),
             values: Vec::new(),
             warnings: Vec::new(),
             targets: 0,
@@ -200,6 +206,15 @@ impl Lowering {
         Ok(self)
     }
 
+    /// The windows that its loops could carry, once all nodes have been lowered.
+    fn windows(&self, source: &Source, outline: &Outline) -> Windows {
+        if outline.loops.is_empty() {
+            return Windows::default();
+        }
+        let survey = Survey::new(source, &self.graph, &self.values, &outline.is_variable);
+        Windows::new(source, &survey, &outline.loops)
+    }
+
     /// Lowers the node `id`, whose operands have been. It has any type that is `asked` of it. If it is a loop
     /// whose body must be lowered again, then that is forgotten instead.
     fn add(
@@ -211,11 +226,12 @@ impl Lowering {
         is_variable: bool,
     ) -> Result<()> {
         cancel::after_nodes(1)?;
-        let Lowering { graph, wholes, values, warnings, .. } = self;
+        let Lowering { graph, wholes, windows, values, warnings, .. } = self;
         let node = &source[id];
         graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
         let mut x: flat::Operands =
             node.operands.iter().filter_map(|id| values[id.index()]).collect();
+        windows.adapt(graph, source, id, &mut x);
         if let (Op::Update(_), Some(element)) = (&node.op, asked) {
             x[1] = casts::cast(graph, wholes, x[1], element);
         }
@@ -246,12 +262,22 @@ impl Lowering {
         id: NodeId,
         x: &[Id],
     ) -> Result<Option<Id>> {
-        let Lowering { graph, wholes, carries, .. } = self;
-        let value = match source[id].op {
-            Op::Position => self.position(rows::common_rows(&self.graph, x)?),
-            Op::Steps { is_strict } => self.position(loops::count(&self.graph, x, is_strict)?),
-            Op::Carried => carries.carried(graph, wholes, id, [x[0], x[1]]),
-            Op::Loop => return carries.ended(graph, wholes, (source, &source[id]), x),
+        let Lowering { graph, wholes, carries, windows, values, .. } = self;
+        let mut carried =
+            |graph: &mut Primitives, first| carries.carried(graph, wholes, id, [first, x[1]]);
+        let value = match (&source[id].op, windows.of(id)) {
+            (Op::Position, _) => self.position(rows::common_rows(&self.graph, x)?),
+            (&Op::Steps { is_strict }, _) => {
+                self.position(loops::count(&self.graph, x, is_strict)?)
+            }
+            (Op::Carried, None) => carried(graph, x[0]),
+            (Op::Carried, Some(window)) => window.opened(graph, [x[0], x[1]], carried),
+            (Op::Last, Some(window)) => {
+                let first =
+                    values[window.first(source).index()].expect("a carry needs its first value");
+                window.closed(graph, first, [x[0], x[1]])?
+            }
+            (Op::Loop, _) => return carries.ended(graph, wholes, (source, &source[id]), x),
             _ => nodes::lower(graph, wholes, source, inputs, id, x)?,
         };
         self.carries.check_growth(source, id, &self.graph[value].shape)?;

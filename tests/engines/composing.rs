@@ -7,7 +7,13 @@ use crate::arrays::{on_data, programs};
 use crate::common::*;
 use crate::generator::{Generator, seeds, small_extents};
 
-const VERSION_1: &[u8] = include_bytes!("../released/version-1.gfg");
+const VERSIONS: [&[u8]; 2] =
+    [include_bytes!("../released/version-1.gfg"), include_bytes!("../released/version-2.gfg")];
+const LOOPED: &str = "s = x; path = [x]
+for t, r in enumerate(x.ravel()[:3]):
+    for _ in range(2): s = sin(s * r + t); path.append(s)
+    s = s - grad(s * s, s) / 4
+return stack(path), grad(sum(s), x)";
 
 fn bits(program: &Program, inputs: &[(&str, Input)]) -> Vec<Vec<u64>> {
     let results = results(program, &program.run(inputs).unwrap());
@@ -43,15 +49,18 @@ fn built_in_rust() -> Program {
 fn a_program_from_text_loads_to_the_same_bits() {
     let generated =
         seeds(12).map(|seed| Generator::tensor(seed, small_extents(seed), &[3, 2]).case());
-    each(programs().map(|(text, _)| on_data(text)).chain(generated), |case| {
-        let inputs = case.inputs(DType::F64);
-        assert_eq!(
-            bits(&reloaded(&case.program), &inputs),
-            bits(&case.program, &inputs),
-            "{}",
-            case.text
-        );
-    });
+    each(
+        programs().map(|(text, _)| on_data(text)).chain(generated).chain([on_data(LOOPED)]),
+        |case| {
+            let inputs = case.inputs(DType::F64);
+            assert_eq!(
+                bits(&reloaded(&case.program), &inputs),
+                bits(&case.program, &inputs),
+                "{}",
+                case.text
+            );
+        },
+    );
 }
 
 #[test]
@@ -79,18 +88,21 @@ fn a_program_from_rust_loads_with_its_dtype_and_its_places() {
     assert_eq!(warnings(&reloaded(&warned)), warnings(&warned));
 }
 
-/// The file has every operation of its version. Its output `expected` holds what `found` was when it was saved.
+/// Each has every operation that its version added. Its output `expected` holds what `found` was when it was saved.
 #[test]
-fn a_file_of_the_first_version_opens_whole() {
-    let program = Program::load("version-1.gfg", VERSION_1).unwrap();
-    let outputs = program.run(inputs! { "one" => 1.0 }).unwrap();
-    let [found, expected] = ["found", "expected"].map(|name| outputs.get::<&[f64]>(name).unwrap());
-    assert!(found.len() > 200);
-    for (position, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert!(
-            (found - expected).abs() <= 1e-11 * (1.0 + expected.abs()),
-            "{position}: {found}, not {expected}"
-        );
+fn a_file_of_each_version_opens_whole() {
+    for (content, least) in VERSIONS.into_iter().zip([200, 10]) {
+        let outputs =
+            Program::load("saved", content).unwrap().run(inputs! { "one" => 1.0 }).unwrap();
+        let [found, expected] =
+            ["found", "expected"].map(|name| outputs.get::<&[f64]>(name).unwrap());
+        assert!(found.len() > least);
+        for (position, (found, expected)) in found.iter().zip(expected).enumerate() {
+            assert!(
+                (found - expected).abs() <= 1e-11 * (1.0 + expected.abs()),
+                "{position}: {found}, not {expected}"
+            );
+        }
     }
 }
 
@@ -116,10 +128,10 @@ fn a_damaged_file_is_refused_by_name() {
     assert_eq!(refusal(b"y = x * x"), "model.gfg is not a saved program");
     assert_eq!(refusal(b""), "model.gfg is not a saved program");
     let mut later = content;
-    later[8] = 2;
+    later[8] = 3;
     assert_eq!(
         refusal(&sealed(later)),
-        "model.gfg is of format version 2, but this release reads only up to 1"
+        "model.gfg is of format version 3, but this release reads only up to 2"
     );
 }
 
@@ -128,7 +140,8 @@ fn a_changed_file_with_a_true_checksum_is_refused_or_runs() {
     let texts = programs().map(|(text, _)| on_data(text));
     let mut built = on_data("x").input("b", 1.0);
     built.program = built_in_rust();
-    let cases = Vec::from_iter(texts.chain(std::iter::repeat_n(built, 100)));
+    let looped = std::iter::repeat_n(on_data(LOOPED), 30);
+    let cases = Vec::from_iter(texts.chain(std::iter::repeat_n(built, 100)).chain(looped));
     each(seeds(cases.len() as u64), |seed| {
         let (case, mut random) =
             (&cases[seed as usize % cases.len()], fastrand::Rng::with_seed(seed));

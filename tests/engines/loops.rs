@@ -14,6 +14,7 @@ const PROGRAMS: &[&str] = &[
     "y = x\nfor t in {n}:\n  y = sin(y + data[t] - data[t - 1]) + y / (t + 1)",
     "y = x\nfor t, r in enumerate(reversed({data})):\n  y = y * cos(r * x) + data[t % 2] * data[4 - t]",
     "a = x; b = x * x\nfor _ in {n}:\n  a, b = b, sin(a) + b / 2\ny = a * b",
+    "a = x; b = x * x\nfor r in {data}:\n  a = a * b + r * a\n  b = a\ny = a + sin(b)",
     "state = x, 1\nfor r in {data}:\n  state = state[1] * sin(state[0]), r + state[0]\ny = state[0] * state[1]",
     "y = x\nfor r in {data}:\n  for t in {n}:\n    y = y - 0.1 * (y**3 - r * x) + data[t] / 9\n  y = y * cos(r)",
     "y = x; rows = []\nfor r in {data}:\n  for t in {n}:\n    y = sin(y + r)\n    rows.append(y)\n  rows.append(y * x)\ny = concat(rows)",
@@ -24,13 +25,14 @@ const PROGRAMS: &[&str] = &[
     "y = x\nfor r in {data}:\n  y = where(r > 0, y + sqrt(abs(r) * x), y * 0.9)",
     "def root(a):\n  z = a\n  for _ in {n}: z = (z + a / z) / 2\n  return z\ny = root(x) * root(1 + x * x)",
     "y = x; p = x * x\nfor _ in {n}:\n  p = p - 0.1 * grad(cosh(y * x), y)\n  y = y + 0.1 * p",
-    "y = x\nfor r in {data}:\n  z = y\n  y = y + 0.1 * laplacian(sin(sum(z * z, axis=-1)), z, batch=BATCH)[..., None] * r",
+    "y = x\nfor r in {data}:\n  z = y\n  y = y + 0.1 * laplacian(sin(mean(z * z, axis=-1)), z, batch=BATCH)[..., None] * r",
     "y = 0\nfor r in {data}:\n  y = y + mean(grad(sin(r * x), x)**2)",
     "s = x; y = 0\nfor r in {data}:\n  s = sin(s + r * x[..., :1])\n  y = y - sum(s * s) / 3 + r",
     "y = zeros((5,) + x.shape); s = x\nfor t in {n}:\n  s = s * cos(s)\n  y[t] = s",
     "k = 0; y = x\nfor r in {data}:\n  k = (3 * k + 1 + (r > 0)) % 5\n  y = y * sin(data[k] + x)",
     "for r in {data}:\n  last = exp(r * x)\ny = last * r",
     "y = x\nfor r in {data}:\n  y = y + sin(y)**data[0] * exp(r) / 9",
+    "z = x[..., None] * linspace(1, 2, 7)\nfor t in {n}:\n  z[..., t + 1] += sin(z[..., t] * z[..., t - 1]) * data[t]\ny = z",
 ];
 
 const DERIVATIVES: &str = "
@@ -54,9 +56,9 @@ fn both_forms(text: &str, rows: &[usize]) -> [Case; 2] {
     })
 }
 
-/// Whether `text` has rows that stay apart, and a `y` with such rows.
+/// Whether `text` has rows that are known to stay apart, and a `y` with such rows.
 fn keeps_rows(text: &str) -> bool {
-    !["mean(", "sum(s * s)", "concat", "zeros"].iter().any(|word| text.contains(word))
+    !["mean(grad", "sum(s * s)", "concat", "zeros", "sort"].iter().any(|word| text.contains(word))
 }
 
 #[test]
@@ -121,6 +123,70 @@ fn vmap_goes_through_loops() {
     each(seeds(24), |seed| {
         crate::vmap::assert_maps(&random(seed).1, |at| at % 2 == 0, |y, _, _| y)
     });
+}
+
+/// Bodies that move along the array `y`, of the shape `[12, 3]`, and whether they need only a window of it.
+#[rustfmt::skip]
+const FILLINGS: &[(&str, [isize; 3], bool)] = &[
+    ("y[t] = sin(s); s = s * x[t]", [0, 12, 1], true),
+    ("y[t] = sin(y[t - 1]) * x[t]", [1, 12, 1], true),
+    ("y[t] = sin(y[t - 1]) * y[t - 3] + y[t]", [0, 12, 1], true),
+    ("y[t + 1] = y[t] + sin(y[t + 2]) / len(y); s = s + y[t + 1] * y.shape[1]", [2, 9, 1], true),
+    ("y[t, 0] = y[t - 1, 1] * s[0]; y[t, 1:] *= cos(y[t, 0])", [1, 11, 1], true),
+    ("old = y; y[t] = 0; y[t - 1] = old[t] * old[t - 1]", [1, 12, 1], true),
+    ("y[t] = sin(y[t + 1]) + y[t]", [10, -1, -1], true),
+    ("y[-1 - t] = sin(y[-t]) + x[t]", [1, 12, 1], true),
+    ("y[x.shape[0] - 1 - t, [2, 0]] = s[:2]; s = sin(s)", [3, 8, 1], true),
+    ("y[t, t % 3] = y[t - 1, argmax(x[t])] * 2", [1, 12, 1], true),
+    ("s = s + y[None, t, ...][0]; y[t - 2] = cos(s)", [-8, 0, 1], true),
+    ("z = y[t - 1]; y[t] = z - grad(sum(sin(z * z)), z) / 4", [1, 12, 1], true),
+    ("for j in range(1, 3): y[t, j] = sin(y[t, j - 1] * y[t - 1, j])", [1, 12, 1], true),
+    ("y[t] = y[t - 1] * x[t]", [5, 7, 1], true),
+    ("y[t] = y[t - 1] * x[t]", [11, -1, -1], false),
+    ("y[t - 1] = y[t] * x[t]", [0, 12, 1], false),
+    ("y[t] = y[t - 1] * x[t]", [-12 + 1, 12, 1], false),
+    ("y[t] = y[11 - t] * x[t]", [0, 12, 1], false),
+    ("y[t] = y[t - 7] * x[t]", [0, 12, 1], false),
+    ("y[t] = y[t - 2] * x[t]", [2, 12, 2], false),
+    ("y[t] = y[0] * x[t]", [0, 12, 1], false),
+    ("y[t] = sin(sum(y))", [0, 12, 1], false),
+    ("y[t] = s; y = sin(y)", [0, 12, 1], false),
+    ("y[t] = grad(sum(sin(y[t - 1])), y)[t - 1]", [1, 12, 1], false),
+    ("for j in range(2): y[t + j] = y[t + j - 1] * x[t]", [1, 11, 1], false),
+];
+
+#[test]
+fn an_array_that_a_loop_fills_is_carried_as_a_window_where_that_is_the_same() {
+    each(FILLINGS.iter(), |&(body, [start, stop, step], has_window)| {
+        let counters = std::iter::successors(Some(start), |t| Some(t + step));
+        let listed = counters.take_while(|t| (stop - t) * step > 0).map(|t| format!("({t},)"));
+        let headers = [
+            format!("t in range({start}, {stop}, {step})"),
+            format!("(t,) in [{}]", Vec::from_iter(listed).join(", ")),
+        ];
+        let x = uniform(&mut fastrand::Rng::with_seed(1), &[12, 3], 0.2, 1.2);
+        let [looped, written] = headers.map(|header| {
+            let results = "return y, s, grad(sum(y * y) + sum(s), x), jvp(y, x, x, order=2)";
+            Case::new(&format!("y = cos(x); s = x[0]\nfor {header}:\n  {body}\n{results}"))
+                .input("x", &x)
+        });
+        looped.assert_agrees_with(&written);
+        let dump =
+            looped.program.dump(Stage::Grad, Format::Text, looped.inputs(DType::F64)).unwrap();
+        let is_whole = |line: &str| line.contains("[12, 3]") && line.contains("= carried");
+        assert_eq!(!dump.lines().any(is_whole), has_window, "{body}\n{dump}");
+    });
+}
+
+#[test]
+fn whole_numbers_in_a_window_stay_exact() {
+    let text = "k = ones(60, int64)\nfor t in range(2, len(k)):\n  k[t] = k[t - 1] + k[t - 2]\nreturn k[-1], x[k[-2] % 3]";
+    for options in setups() {
+        let program = Program::parse(text).unwrap().with_options(options).unwrap();
+        let outputs = program.run(inputs! { "x" => &[0f32, 1.0, 2.0] }).unwrap();
+        assert_eq!(outputs.get::<i64>("k[-1]").unwrap(), 1_548_008_755_920);
+        assert_eq!(outputs.get::<f32>("x[k[-2] % 3]").unwrap(), (956_722_026_041_i64 % 3) as f32);
+    }
 }
 
 #[test]
@@ -243,7 +309,8 @@ fn with_few_parameters_neither_code_nor_memory_grows_with_the_count() {
     assert_eq!(short.bytes_allocated, long.bytes_allocated);
 
     let counted = "y = x\nfor t in range(len(data)):\n  y = y + sin(t * x)\nreturn grad(y, x)";
-    assert!(described(counted, &[], 1 << 31).bytes_allocated < 1 << 12);
+    let [short, long] = [1 << 16, 1 << 31].map(|steps| described(counted, &[], steps));
+    assert_eq!(short.bytes_allocated, long.bytes_allocated);
 }
 
 #[test]
@@ -357,7 +424,7 @@ fn a_scan_that_is_misused_says_how() {
     let graph = Graph::new();
     let (x, data) = (graph.input("x"), graph.input("data"));
     let mut escaped = x;
-    graph.scan([x], [data], |[s], [r]| {
+    _ = graph.scan([x], [data], |[s], [r]| {
         escaped = s * r;
         ([s], [])
     });

@@ -55,6 +55,26 @@ fn the_ir_shows_where_slices_and_indices_read() {
     assert_snapshot!(dump(text, Stage::Ir, Format::Text, &[("u", &[100]), ("index", &[7])]));
 }
 
+const LOOPS: &str = "\
+level = start; path = []
+for r in data:
+    level = level + rate * (r - level)
+    path.append(level)
+h = stack(path)
+for _ in range(30):
+    h = cumsum(h) / 100
+return h, grad(level, rate)";
+const LOOPS_SHAPES: Shapes = &[("data", &[100]), ("start", &[]), ("rate", &[])];
+
+#[test]
+fn every_stage_shows_a_loop_once() {
+    let stage = |stage| dump(LOOPS, stage, Format::Text, LOOPS_SHAPES);
+    assert_snapshot!([Stage::Graph, Stage::Grad, Stage::Ir].map(stage).join("\n"));
+    for code in [Stage::Clif, Stage::Asm].map(stage) {
+        assert_mentions(&code, &["2 loops", "reads level", "writes next.level"]);
+    }
+}
+
 #[test]
 fn a_drawing_has_a_frame_for_each_kernel() {
     assert_snapshot!(dump(LAYER, Stage::Ir, Format::Dot, LAYER_SHAPES));
@@ -66,6 +86,7 @@ fn every_edge_of_a_drawing_joins_nodes_that_are_drawn() {
         "a = x; b = 2; c = reshape(sin(x), (2, -1)); d = concat([x, cos(x)]); return x, a, b, c, d",
         "y = exp(sin(x)); a = y / sum(y); b = y; return a, b, y",
         "grad(sum(x[::2] * x[1::2])**2, x, order=2)",
+        "y = x\nfor r in x:\n  for t in range(20): y = sin(y * r)\n  y = cumsum(y)\ngrad(y, x)",
     ];
     for (text, stage) in texts
         .iter()

@@ -88,3 +88,30 @@ fn a_written_infinity_is_blamed_on_the_operation_that_lets_it_in() {
     assert_mentions(&explain(text, inputs! { "x" => 1.0 }), &["p.gf:2:", "select"]);
     assert_mentions(&explain("out = inf", []), &["`out` is inf", "p.gf:1:"]);
 }
+
+#[test]
+fn a_nan_in_a_loop_is_traced_to_its_step() {
+    let text = "v = 1; loss = 0\nfor r in data:\n  loss = loss + log(v)\n  v = v - r\nloss";
+    let explanation = explain(text, inputs! { "data" => &[0.25, 0.25, 0.75, 0.0, 0.0] });
+    assert_mentions(&explanation, &["in step 3 of the loop on line 2", "p.gf:3:", "v is -0.25"]);
+    let explanation = explain(text, inputs! { "data" => &[0.25, f64::NAN, 0.0, 0.0] });
+    assert_mentions(&explanation, &["data[1]"]);
+
+    let nested = "y = x\nfor t in range(5):\n  for r in data:\n    y = y + sqrt(3 - t + r)\ny";
+    let explanation = explain(nested, inputs! { "x" => 1.0, "data" => &[1.0, 0.0] });
+    assert_mentions(
+        &explanation,
+        &["step 1 of the loop on line 3, in step 4 of the loop on line 2"],
+    );
+}
+
+#[test]
+fn a_reverse_pass_counts_its_steps_as_the_program_does() {
+    let text = "y = 0\nfor r in data:\n  y = y / 2 + sqrt(r * r + y * y * (r > 0))\ngrad(y, data)";
+    let mut data = vec![1.0; 12];
+    data[2] = 0.0;
+    assert_mentions(
+        &explain(text, inputs! { "data" => &data }),
+        &["in step 2 of the loop on line 2"],
+    );
+}

@@ -49,3 +49,17 @@ fn the_reference_engine_has_nothing_to_time() {
     let program = parse("x").with_options(Options::default().engine(Engine::Reference)).unwrap();
     assert_eq!(program.profile(inputs! { "x" => 1.0 }).unwrap_err().kind(), ErrorKind::Argument);
 }
+
+#[test]
+fn the_steps_of_a_loop_are_counted_together() {
+    let text = "y = x\nfor _ in range(50):\n  y = sin(y)\nfor _ in range(7):\n  y = y @ w\ny";
+    let [x, w] = [(500, 32), (32, 32)].map(|shape| Array2::<f32>::from_elem(shape, 0.01));
+    let profile = parse(text).profile(inputs! { "x" => &x, "w" => &w }).unwrap();
+    assert_mentions(
+        &profile.to_string(),
+        &["kernel 0 over [50, 500, 32], from the loop of line 3"],
+    );
+    let product = profile.steps.iter().find(|step| step.name == "matmul 0").unwrap();
+    let operations = product.gigaflops_per_second * product.time.as_nanos() as f64;
+    assert_eq!(operations.round(), 7.0 * 2.0 * 500.0 * 32.0 * 32.0);
+}

@@ -114,6 +114,18 @@ fn routines_stay_inside_their_views() {
 }
 
 #[test]
+fn loops_stay_inside_their_views() {
+    let filter = "s = w; path = []\nfor r in x:\n  s = r * w - s\n  path.append(s)
+        \np = stack(path); g = grad(sum(p), x); return s, p, g";
+    sweep(filter, &[("x", &[3, N]), ("w", &[N])], 0.0);
+    sweep(filter, &[("x", &[2, N, 2]), ("w", &[2])], 0.0);
+    let long = "s = w; path = []\nfor r in x:\n  s = maximum(r, -s)\n  path.append(s)\nreturn s, stack(path)";
+    sweep(long, &[("x", &[N]), ("w", &[])], 0.0);
+    sweep(long, &[("x", &[N, 3]), ("w", &[3])], 0.0);
+    sweep("s = w\nfor r in x:\n  s = cumsum(r) - s\ns", &[("x", &[3, N]), ("w", &[N])], 0.0);
+}
+
+#[test]
 fn half_arrays_are_used_only_inside_their_views() {
     let program = "astype(x[::-1] * b + x[1], bfloat16)";
     for program in at_each_width(program, Options::default()) {

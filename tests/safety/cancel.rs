@@ -33,6 +33,22 @@ fn a_call_that_would_run_for_days_ends_on_any_number_of_threads() {
 }
 
 #[test]
+fn a_long_loop_ends_on_every_engine() {
+    let bodies = ["x[0] * y[0] + 1 + 0 * y", "sin(y) + x", "cumsum(y) / 9", "y * x + log(x + t)"];
+    for (body, lanes) in bodies.into_iter().flat_map(|body| [(body, 1), (body, 3000)]) {
+        let text =
+            format!("y = x\nfor _ in range(10**9):\n  for t in range(10**9):\n    y = {body}\ny");
+        for engine in [Engine::Fused, Engine::Unfused, Engine::Reference] {
+            let program = Program::parse(&text).unwrap();
+            let program = program.with_options(Options::default().engine(engine)).unwrap();
+            let x = Array1::from_elem(lanes, 0.5);
+            let error = cancelled_at(50, || program.run(inputs! { "x" => &x })).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Cancelled, "{text}: {error}");
+        }
+    }
+}
+
+#[test]
 fn a_long_matmul_ends() {
     let one = arr0(1.0f32);
     let wide = one.broadcast((1000, 1usize << 36)).unwrap();

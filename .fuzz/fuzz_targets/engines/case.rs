@@ -8,7 +8,8 @@ const UNARY: &str = "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt cbrt rcbrt r
     sigmoid log_sigmoid softplus silu gelu lgamma digamma abs sign negative relu floor ceil round \
     trunc isnan isfinite stop_gradient transpose ones_like";
 
-/// `A`, `B` and `C` stand for earlier values, `X` for an axis, `K` for a flag and `N` for an order.
+/// `A`, `B` and `C` stand for earlier values, `X` for an axis, `K` for a flag, `N` for an order and `F` for
+/// a function.
 #[rustfmt::skip]
 const FORMS: &[&str] = &[
     "A + B", "A - B", "A * B", "A / B", "A * B + C", "A**B", "A**N", "A**2.5", "0.5 - A",
@@ -26,7 +27,34 @@ const FORMS: &[&str] = &[
     "cholesky(A @ A.mT + eye(A.shape[-2]))", "A[..., argmax(B)]", "A[astype(B, int64)]",
     "A[index * index - N]", "A[astype(1e9 * B, int64) % len(A)]", "A[index, astype(B, int32)]",
     "updated(A, index + X, B)", "updated(A, astype(B, int64), C)", "updated(A, B > C, 0)",
+    "repeated(F, A, B, N)", "repeated(F, A, B, 19)", "scanned(F, A, B)", "scanned(F, B, A)",
+    "totalled(F, A, B)", "mixed(F, A, B)", "descended(F, A, B)", "nested(F, A, B)",
 ];
+
+/// What the forms call.
+const DEFINITIONS: &str = "
+def updated(x, at, values): x[at] = values; return x
+def repeated(f, x, by, count):
+    for step in range(count): x = f(x) * by / (1 + step)
+    return x
+def scanned(f, x, rows):
+    path = []
+    for row in rows: x = f(x) + row; path.append(x)
+    return stack(path)
+def totalled(f, x, rows):
+    total = 0
+    for row in reversed(rows): total += sum(f(x) * row); x = where(row > 0, x * row, x - 1)
+    return total
+def mixed(f, x, rows):
+    for row in rows: x = f(roll(x, 1, -1)) + mean(x) * mean(row)
+    return x
+def descended(f, x, by):
+    for _ in range(2): x = x - grad(f(x) * by, x) / 4
+    return x
+def nested(f, x, rows):
+    for row in rows: x = repeated(f, x, row, 2) + x / 2
+    return x
+";
 
 /// On both sides of the vector widths.
 const EXTENTS: &[usize] = &[1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67, 0];
@@ -63,8 +91,8 @@ impl Choices<'_> {
 
     /// An expression in the first `count` values, with the latest as `A`.
     fn expression(&mut self, count: usize) -> String {
+        let functions: Vec<_> = UNARY.split(' ').collect();
         if self.below(3) == 0 {
-            let functions: Vec<_> = UNARY.split(' ').collect();
             return format!("{}(v{})", self.pick(&functions), count - 1);
         }
         let form = self.pick(FORMS);
@@ -74,6 +102,7 @@ impl Choices<'_> {
             .replace('X', self.pick(&["0", "-1", "1"]))
             .replace('K', self.pick(&["0", "1"]))
             .replace('N', self.pick(&["1", "2", "3", "0"]))
+            .replace('F', self.pick(&functions))
     }
 }
 
@@ -102,7 +131,8 @@ impl Case {
                 break;
             }
             let expression = choices.expression(case.arrays.len() + case.expressions.len());
-            let derives = ["grad(", "jvp(", "partials("].iter().any(|f| expression.starts_with(f));
+            let derivers = ["grad(", "jvp(", "partials(", "descended("];
+            let derives = derivers.iter().any(|f| expression.starts_with(f));
             case.expressions.push(expression);
             if derives && derivatives == 2 || !case.is_small_and_valid() {
                 case.expressions.pop();
@@ -133,7 +163,7 @@ impl Case {
 
     /// The program, with each statement's value moved by about `noise`, up or down.
     pub fn text(&self, noise: f64) -> String {
-        let mut text = "def updated(x, at, values): x[at] = values; return x\n".to_owned();
+        let mut text = DEFINITIONS.to_owned();
         for (id, expression) in (self.arrays.len()..).zip(&self.expressions) {
             let shift = noise * (id as f64 * noise.abs().ln()).sin();
             text += &if noise == 0.0 {

@@ -10,8 +10,8 @@ use super::super::vmap;
 use crate::costs::recurrences::MOST_TAKEN_AHEAD;
 use crate::diagnostic::Result;
 use crate::flat::loops::{Binding, OpenLoop, Wanted};
-use crate::flat::{Id, Map, Move, Node, Op, Operands};
-use crate::graph::{Binary, Unary};
+use crate::flat::{Id, Move, Node, Op, Operands};
+use crate::graph::Binary;
 use crate::lower::Marker;
 
 pub struct Recording<'a> {
@@ -122,44 +122,14 @@ fn bind_rows(tape: &mut Tape, open: OpenLoop, position: Id, wanted: &[Wanted]) -
 fn taken_ahead(tape: &mut Tape, take: Id, axis: usize, position: Id) -> Result<Option<Id>> {
     let [array, index] = [0, 1].map(|side| tape[take].operands[side]);
     let count = tape[position].checked_extent().unwrap_or(0);
-    let places = 0.0..tape[array].shape[axis] as f64;
-    if let Some([start, step]) = line(tape, index, position, 8)
-        && [start, start + step * (count - 1) as f64].iter().all(|end| places.contains(end))
-        && [start, step].iter().all(|number| number.fract() == 0.0)
+    if let Some(line) = tape.line(index, position, &|id| tape[id].op.filling())
+        && line.stays_in(count, tape[array].shape[axis])
     {
         tape.origin = tape[take].origin;
-        let part = tape.stepped_part(array, axis, start as usize, step as isize, count);
+        let part = tape.stepped_part(array, axis, line.start as usize, line.step, count);
         return Ok(Some(tape.move_axis(part, axis, 0)));
     }
     let is_small =
         tape[take].size().saturating_mul(count) <= MOST_TAKEN_AHEAD.max(2 * tape[array].size());
     is_small.then(|| vmap::stacked(tape, take, position)).transpose()
-}
-
-/// The start and the step of the number `x`, if at most `depth` operations make it move with the position so.
-fn line(tape: &Tape, x: Id, position: Id, depth: usize) -> Option<[f64; 2]> {
-    let node = Some(&tape[x]).filter(|node| node.shape.is_empty() && depth > 0)?;
-    let operand = |side: usize| line(tape, node.operands[side], position, depth - 1);
-    let both = || operand(0).zip(operand(1));
-    if x == position {
-        Some([0.0, 1.0])
-    } else if let Some(extent) = node.checked_extent() {
-        // A negative index counts from the end, and so may jump.
-        let places = 0.0..extent as f64;
-        let last = (tape[position].checked_extent()? - 1) as f64;
-        operand(0).filter(|&[start, step]| {
-            places.contains(&start) && places.contains(&(start + step * last))
-        })
-    } else if node.op == Op::unary(Unary::Negative) {
-        operand(0).map(|line| line.map(|number| -number))
-    } else if node.op == Op::Map(Map::Binary(Binary::Add)) {
-        both().map(|(a, b)| [a[0] + b[0], a[1] + b[1]])
-    } else if node.op == Op::Map(Map::Binary(Binary::Sub)) {
-        both().map(|(a, b)| [a[0] - b[0], a[1] - b[1]])
-    } else if node.op == Op::Map(Map::Binary(Binary::Mul)) {
-        let (a, b) = both().filter(|(a, b)| a[1] == 0.0 || b[1] == 0.0)?;
-        Some([a[0] * b[0], a[0] * b[1] + a[1] * b[0]])
-    } else {
-        node.op.filling().map(|number| [number, 0.0])
-    }
 }

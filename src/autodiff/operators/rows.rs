@@ -50,7 +50,7 @@ impl Proof<'_> {
     fn finding(&self, id: Id) -> Option<Finding> {
         let node = &self.tape[id];
         let known = node
-            .differentiable()
+            .differentiated()
             .filter_map(|side| Some((side, self.known.get(&node.operands[side])?)));
         let mut sights = Vec::new();
         for (side, earlier) in known.clone() {

@@ -219,9 +219,9 @@ impl Mapper<'_> {
     /// The sum to the shape `to` of the products of two `factors` in the shape `whole`, if a matmul suits it.
     fn contracted(&mut self, factors: [Id; 2], whole: &[usize], to: &[usize]) -> Option<Id> {
         // A loop keeps small matrices in registers, with the lanes across the rows.
-        let small =
-            whole[1..].iter().filter(|&&extent| extent <= SMALL_EXTENTS[0]).product::<usize>();
-        if self.loop_depth > 0 && small <= MOST_TERMS && small == whole[1..].iter().product() {
+        let is_small = whole[1..].iter().all(|&extent| extent <= SMALL_EXTENTS[0])
+            && whole[1..].iter().product::<usize>() <= MOST_TERMS;
+        if self.loop_depth > 0 && is_small {
             return None;
         }
         let factors = factors.map(|factor| self.tape.narrowed(factor, whole));

@@ -7,6 +7,7 @@
 mod close;
 mod cut;
 mod flow;
+mod line;
 mod merge;
 mod open;
 mod recurrence;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use super::{Flat, Id, Node, Op, Operands, Type};
 use crate::shape::Shape;
+pub use line::Line;
 pub use open::{Binding, Bindings, OpenLoop, Opened, Wanted};
 pub use runs::Run;
 

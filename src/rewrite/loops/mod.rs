@@ -1,5 +1,6 @@
 //! Turns loops into recurrences where it can: loops whose bodies are pointwise, and so are one kernel.
 
+mod alarm;
 mod elements;
 mod lanes;
 mod moving;
@@ -23,7 +24,7 @@ pub fn rewrite_loops(flat: &Flat) -> Result<Flat> {
     let flat = flat.rebuild_runs(|graph, run, operands| {
         Ok(Lanes::choose(run).map(|lanes| elements::write_out(graph, run, operands, &lanes)))
     })?;
-    let flat = sums::of_alarm(&flat)?;
+    let flat = alarm::with_joined_totals(&flat)?;
     flat.rebuild_runs(|graph, run, operands| Ok(moving::move_out(graph, run, operands)))?.contract()
 }
 

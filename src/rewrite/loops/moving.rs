@@ -3,6 +3,8 @@
 //!
 //! Plain arithmetic stays, since it runs while the carries wait for each other.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::totals::{OpenRun, Total};
@@ -89,39 +91,15 @@ impl<'a> Mover<'a> {
     }
 
     fn results(mut self) -> Vec<Id> {
-        for id in self
-            .inside
-            .clone()
-            .into_iter()
-            .filter(|id| !self.carried.contains(id))
-            .collect::<Vec<_>>()
-        {
-            let array = self.in_all_steps(id);
-            if self.moved.contains(&id) {
-                let to = [&[self.count], &self.graph[id].shape[..]].concat();
-                let rows = self.graph.reshape(array, &to);
-                self.graph.bind(self.run.open, id, Binding::Row(rows));
-            }
-        }
-        let behind = Vec::from_iter(
-            self.inside
-                .iter()
-                .copied()
-                .filter(|id| self.moved.contains(id) && self.carried.contains(id)),
-        );
-        let stays = |id: &Id| self.carried.contains(id) && !self.moved.contains(id);
-        let mut crossing = Vec::from_iter(
-            behind.iter().flat_map(|&id| self.graph[id].operands.clone()).filter(stays),
-        );
-        crossing.sort_unstable();
-        crossing.dedup();
+        let (behind, ahead): (Vec<Id>, Vec<Id>) =
+            self.inside.iter().partition(|id| self.carried.contains(id));
+        ahead.into_iter().for_each(|id| self.compute_ahead(id));
+        let behind = Vec::from_iter(behind.into_iter().filter(|id| self.moved.contains(id)));
+        let crossing = self.crossing(&behind);
         let staying = Vec::from_iter((0..self.run.wanted.len()).map(|result| self.staying(result)));
-        let wanted = staying
-            .iter()
-            .flatten()
-            .copied()
-            .chain(crossing.iter().map(|&id| Wanted::Collected(id)));
-        let mut closed = self.graph.close(self.run.open, &Vec::from_iter(wanted)).into_iter();
+        let mut wanted = Vec::from_iter(staying.iter().flatten().copied());
+        wanted.extend(crossing.iter().map(|&id| Wanted::Collected(id)));
+        let mut closed = self.graph.close(self.run.open, &wanted).into_iter();
         let stayed =
             Vec::from_iter(staying.iter().map(|wanted| wanted.and_then(|_| closed.next())));
         for (id, rows) in crossing.into_iter().zip(closed) {
@@ -129,6 +107,22 @@ impl<'a> Mover<'a> {
         }
         behind.into_iter().for_each(|id| _ = self.in_all_steps(id));
         stayed.into_iter().enumerate().map(|(result, stayed)| self.result(result, stayed)).collect()
+    }
+
+    /// Computes `id`, which needs no carry, for all steps. If it moves, the loop then runs along that.
+    fn compute_ahead(&mut self, id: Id) {
+        let array = self.in_all_steps(id);
+        if self.moved.contains(&id) {
+            let to = [&[self.count], &self.graph[id].shape[..]].concat();
+            let rows = self.graph.reshape(array, &to);
+            self.graph.bind(self.run.open, id, Binding::Row(rows));
+        }
+    }
+
+    /// What the loop must collect for the nodes that move `behind` it.
+    fn crossing(&self, behind: &[Id]) -> BTreeSet<Id> {
+        let operands = behind.iter().flat_map(|&id| self.graph[id].operands.iter().copied());
+        operands.filter(|id| self.carried.contains(id) && !self.moved.contains(id)).collect()
     }
 
     /// What the loop itself still gives of the result at this position.

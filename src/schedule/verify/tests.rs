@@ -36,7 +36,10 @@ fn assert_caught(text: &str, plant: impl Fn(&mut Schedule), words: &str) {
     let types = Vec::from_iter(inputs.iter().map(InputLayout::input_type));
     let written = Written::new(program.source().clone());
     let flat = &written.differentiate(&types, dtype, crate::autodiff::Care::Fast).unwrap().flat;
-    let (executable, _) = pipeline::compile(flat, &inputs, &[], backend).unwrap();
+    let (compiled, _) = pipeline::compile(flat, &inputs, &[], backend).unwrap();
+    let crate::runtime::Compiled::Straight(executable) = compiled else {
+        panic!("{text} has a loop")
+    };
     let plan = &executable.plan;
     let outputs = flat
         .outputs

@@ -67,9 +67,8 @@ impl Generator {
             true => format!("sin({inner}) + {name} / 2"),
             false => format!("tanh({name} + sum({inner}) / {})", size(&inner_shape).max(1)),
         };
-        self.lines.push(format!(
-            "path{id}.append({inner}); total{id} = total{id} + sum(sin({inner})) / 8"
-        ));
+        let term = format!("sum(sin({inner})) / {}", size(&inner_shape).max(1));
+        self.lines.push(format!("path{id}.append({inner}); total{id} = total{id} + {term}"));
         self.lines.push(format!("{name} = {next}"));
         self.lines[start..].iter_mut().for_each(|line| line.insert_str(0, "    "));
 

@@ -3,6 +3,9 @@
 //! What a carry holds is known only at the end of the body. If that is more than was assumed, the body is
 //! lowered again.
 
+mod tracks;
+mod windows;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -14,6 +17,8 @@ use crate::element::DType;
 use crate::flat::{self, Id, Leaf, Operands};
 use crate::graph::{Node, NodeId, Op, Source};
 use crate::shape::{self, Shape};
+pub use tracks::Survey;
+pub use windows::Windows;
 
 /// What all the values of a carry have in common.
 #[derive(Clone, PartialEq)]
@@ -58,8 +63,10 @@ impl CarryType {
 }
 
 impl Carries {
-    /// What they have turned out to hold, for a lowering that starts afresh.
-    pub fn settled(self) -> Carries {
+    /// What they have turned out to hold, for a lowering that starts afresh. There the `narrowed` ones take the
+    /// shape that they are given.
+    pub fn settled(mut self, narrowed: &[NodeId]) -> Carries {
+        narrowed.iter().for_each(|&id| _ = self.types.entry(id).and_modify(|it| it.shape.clear()));
         Carries { types: self.types, ..Carries::default() }
     }
 

@@ -1,6 +1,7 @@
 //! How values and operations are written for people: in the user's own names wherever there are any.
 
-use std::collections::BTreeMap;
+mod parts;
+
 use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
@@ -8,9 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::{Place, printable};
 use crate::element::DType;
 use crate::flat::loops::{Looping, Run};
-use crate::flat::{
-    Factors, Flat, Folding, Id, Leaf, Map, Move, Node, Op, Origin, Reading, Routine,
-};
+use crate::flat::{Factors, Flat, Folding, Id, Leaf, Map, Move, Node, Op, Reading, Routine};
 use crate::graph::{NodeId, Source, Unary};
 use crate::shape::Pick;
 
@@ -122,6 +121,8 @@ pub struct Names<'a> {
     pub dtype: DType,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
+    /// What each output is for, where it is not one of the program's.
+    pub purposes: Vec<Option<&'static str>>,
     /// If the graph is the body of a loop: which one, and what each input stands for.
     pub title: String,
     pub meanings: Vec<String>,
@@ -139,64 +140,6 @@ impl<'a> Names<'a> {
         let outputs = source.outputs.iter().map(|(name, _)| plain(name));
         let outputs = outputs.chain(["alarm".to_owned()]).collect();
         Names::labelled(flat, (source, dtype), [inputs, outputs], labeller, &flat.named)
-    }
-
-    /// Those of a graph that computes some of this one, with these labels for its inputs and outputs.
-    pub fn of_part(&self, flat: &'a Flat, inputs: Vec<String>, outputs: Vec<String>) -> Names<'a> {
-        let uses = inputs.iter().map(|label| (label.clone(), 1)).collect();
-        let labeller = Labeller { uses, temporaries: self.temporaries };
-        Names::labelled(flat, (self.source, self.dtype), [inputs, outputs], labeller, &flat.named)
-    }
-
-    /// Those of `body`, which is that of `run` or has been made of it.
-    pub fn of_body<'b>(&self, run: &Run, body: &'b Flat) -> Names<'b>
-    where
-        'a: 'b,
-    {
-        let (of, source) = (&run.of, self.source);
-        let is_named =
-            |origin: &Origin| origin.derivative.is_none() && source[origin.node].name.is_some();
-        let mut labeller = Labeller { temporaries: self.temporaries, ..Labeller::default() };
-        let input = |(side, &operand): (usize, &Id)| {
-            let origin = of.input(side).map(|node| node.origin).filter(is_named);
-            let own = origin.and_then(|origin| source[origin.node].name.as_deref());
-            let operand = &self[operand];
-            match side {
-                _ if side < of.carried => (labeller.label(own), format!("carried, from {operand}")),
-                _ if of.rows().contains(&side) => {
-                    (labeller.label(own), format!("each row of {operand}"))
-                }
-                _ => (labeller.label(Some(operand)), "the same in each step".to_owned()),
-            }
-        };
-        let (inputs, meanings): (Vec<_>, _) = run.operands.iter().enumerate().map(input).unzip();
-        let output = |result: usize| {
-            let node =
-                run.results.iter().find(|it| it.0 == result).map_or("unused", |it| &self[it.1]);
-            if result < of.carried {
-                format!("next.{}", inputs[result])
-            } else {
-                format!("row.{node}")
-            }
-        };
-        let outputs = of.results().map(output).collect();
-        // A body keeps no list of names, and a written value ends in the last node that came from it.
-        let origins =
-            body.ids().map(|id| (id, body[id].origin)).filter(|(_, origin)| is_named(origin));
-        let named = BTreeMap::from_iter(origins.map(|(id, origin)| (origin.node, id)));
-        let named = Vec::from_iter(named.into_iter().map(|(written, id)| (id, written)));
-        let (number, order) =
-            (self.loop_number(run.first()), flag(of.numbering.is_reversed(), "backwards"));
-        Names {
-            title: format!(
-                "loop {number}: {}{order}, from {}",
-                counted(of.count, "step"),
-                self.origin(run.first())
-            ),
-            meanings,
-            loop_prefix: number + ".",
-            ..Names::labelled(body, (source, self.dtype), [inputs, outputs], labeller, &named)
-        }
     }
 
     fn labelled(
@@ -223,13 +166,14 @@ impl<'a> Names<'a> {
             labels[id.index()].get_or_insert_with(|| labeller.label(name));
         }
         let (labels, temporaries) = (labels.into_iter().flatten().collect(), labeller.temporaries);
-        let (title, meanings, loop_prefix) = <_>::default();
+        let (purposes, title, meanings, loop_prefix) = <_>::default();
         Names {
             flat,
             source,
             dtype,
             inputs,
             outputs,
+            purposes,
             title,
             meanings,
             runs: flat.runs(),

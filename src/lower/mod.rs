@@ -254,7 +254,6 @@ impl Lowering {
     }
 
     /// The node `id` on the operands `x`, unless it is a loop whose body must be lowered again.
-    #[expect(clippy::wildcard_enum_match_arm, reason = "`nodes` has all the others")]
     fn value(
         &mut self,
         source: &Source,

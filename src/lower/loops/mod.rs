@@ -257,14 +257,10 @@ fn steps(graph: &Primitives, of: Id) -> usize {
 
 impl Op {
     /// Whether to broadcast an operand first only broadcasts the result.
-    #[expect(clippy::wildcard_enum_match_arm, reason = "most operations see the shape")]
     fn follows_broadcasting(&self) -> bool {
-        match self {
-            Op::Copy | Op::Unary(_) | Op::Derived(_) | Op::Binary(_) | Op::Compare(_) => true,
-            Op::And | Op::Or | Op::Not | Op::Where | Op::Clip | Op::Cast(_) => true,
-            Op::FullLike(_) | Op::StopGradient | Op::Custom | Op::Define => true,
-            Op::Carried | Op::Loop | Op::Last | Op::Collected { .. } => true,
-            _ => false,
-        }
+        use Op::*;
+        matches!(self, Copy | Unary(_) | Derived(_) | Binary(_) | Compare(_) | And | Or | Not)
+            || matches!(self, Where | Clip | Cast(_) | FullLike(_) | StopGradient | Custom | Define)
+            || matches!(self, Carried | Loop | Last | Collected { .. })
     }
 }

@@ -72,6 +72,7 @@ impl<'a> Survey<'a> {
         self.values[id.index()].map_or(&[], |id| &self.graph[id].shape)
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "any other use needs the whole array")]
     fn track(&self, of: NodeId, carried: NodeId, next: NodeId) -> Option<Track> {
         let states = self.states(of, carried).filter(|states| states.contains(&next))?;
         let mut users = Vec::from_iter(states.iter().flat_map(|state| &self.users[state]).copied());

@@ -1,0 +1,135 @@
+//! Loops against known values, and what they refuse.
+
+use gradfuse::{DType, ErrorKind, Program, inputs};
+use ndarray::{Array1, Array2};
+
+use crate::common::*;
+
+#[test]
+fn a_loop_with_no_steps_changes_nothing() {
+    let text = "y = x**3; path = []\nfor r in data[:0]:\n  y = y * r\n  path.append(y)
+        \nreturn y, grad(y, x), stack(path)";
+    let case = Case::new(text).input("x", [2.0]).input("data", [1.0, 2.0]);
+    case.exactly("y", [8.0])
+        .exactly("grad(y, x)", [12.0])
+        .exactly("stack(path)", Array2::zeros((0, 1)))
+        .holds();
+}
+
+#[test]
+fn zip_ends_with_the_shortest_and_range_counts_in_steps() {
+    let text = "y = 0\nfor a, b, t in zip(x, x[1:], range(9, 0, -3)):\n  y = 10 * y + (b - a) * t\nreturn y, t";
+    Case::new(text)
+        .input("x", [0.0, 1.0, 2.0, 4.0, 8.0])
+        .exactly("y", 966.0)
+        .exactly("t", 3.0)
+        .holds();
+}
+
+#[test]
+fn a_loop_over_a_list_takes_items_of_any_shape() {
+    let text = "h = x\nfor w in [ones((2, 3)), 2 * ones((3, 1))]:\n  h = h @ w\nreturn h";
+    Case::new(text).input("x", [1.0, 2.0]).exactly("h", [18.0]).holds();
+}
+
+#[test]
+fn whole_numbers_that_are_carried_stay_exact() {
+    // A congruential generator, whose products f32 cannot hold.
+    let text =
+        "k = 12345; draws = []\nfor _ in range(4):\n  k = (k * 1103515245 + 12345) % 2147483648
+        \n  draws.append(astype(k, int64))\nreturn stack(draws), x[k % 3]";
+    let next = |k: &i64| Some((k * 1103515245 + 12345) % 2147483648);
+    let expected = Vec::from_iter(std::iter::successors(Some(12345), next).skip(1).take(4));
+    for options in setups() {
+        let program = Program::parse(text).unwrap().with_options(options).unwrap();
+        let outputs = program.run(inputs! { "x" => &[0f32, 1.0, 2.0] }).unwrap();
+        assert_eq!(outputs.get::<&[i64]>("stack(draws)").unwrap(), expected);
+        assert_eq!(outputs.get::<f32>("x[k % 3]").unwrap(), (expected[3] % 3) as f32);
+    }
+}
+
+#[test]
+fn a_carry_that_is_cast_to_f64_keeps_its_digits_in_an_f32_call() {
+    let text = "s = astype(0, float64)\nfor r in x:\n  s = s + r * astype(w, float64)\nreturn s, grad(s, w)";
+    for options in setups() {
+        let program = Program::parse(text).unwrap().with_options(options).unwrap();
+        let outputs = program.run(inputs! { "x" => &[1e8f32, 1.0, -1e8], "w" => &[1f32] }).unwrap();
+        assert_eq!(outputs.get::<&[f64]>("s").unwrap(), [1.0]);
+        assert_eq!(outputs.get::<&[f32]>("grad(s, w)").unwrap(), [1.0]);
+    }
+}
+
+#[test]
+fn a_branch_that_is_left_out_adds_exactly_zero() {
+    // The root of the first element is NaN in every step, and that of the second has no slope.
+    let around = "s = x\nfor _ in range(3):\n  s = sqrt(s) * w\ny = where(x > 0, s, x * x * w)";
+    let across =
+        "y = x\nfor _ in range(2):\n  y = sqrt(maximum(y, 0)) * w\n  y = where(x > 0, y, 0)";
+    let earlier = "y = maximum(x, 0) * w\nfor _ in range(2):\n  y = sqrt(y)";
+    for text in [around, across, earlier] {
+        let orders = "return grad(y, x), grad(grad(y, x), x), grad(sum(y), w), grad(sum(grad(sum(y)**2, w)), w)";
+        // Many directions take the reverse pass.
+        for text in [
+            format!("{text}\n{orders}"),
+            format!("w = sum(v)\n{text}\n{}", orders.replace(", w)", ", v)")),
+        ] {
+            let looped = Case::new(&text).input("x", [-1.0, -2.0, 4.0]).input("w", 1.0);
+            let looped = looped.input("v", Array1::from_elem(16, 1.0 / 16.0));
+            let listed = text.replace("range(3)", "[0, 1, 2]").replace("range(2)", "[0, 1]");
+            let expected = looped.with_text(&listed).run(&reference(), DType::F64);
+            assert!(expected.values().flatten().all(|it| it.is_finite()), "{text}");
+            looped.assert_agrees_with(&looped.with_text(&listed));
+        }
+    }
+}
+
+#[test]
+fn a_zero_that_can_vary_does_not_hide_an_infinite_slope() {
+    // This is `cos(sqrt(x))`, whose slope at 0 is -0.5. NaN says that it was not found, and 0 would be wrong.
+    let text =
+        "y = sum(x)\nfor t in range(2):\n  y = where(t == 0, sqrt(y), cos(y))\nreturn grad(y, x)";
+    for count in [1, 16] {
+        let case = Case::new(text).input("x", Array1::zeros(count));
+        case.exactly("grad(y, x)", Array1::from_elem(count, NAN)).holds();
+    }
+}
+
+#[test]
+fn what_a_loop_cannot_do_is_refused_at_its_line() {
+    use ErrorKind::{Index, Limit, Program as Text, Shape};
+    let deep =
+        String::from_iter((0..13).map(|depth| format!("{}for _ in x:\n", " ".repeat(depth))));
+    #[rustfmt::skip]
+    let refusals = [
+        ("y = x\nfor r in x:\n  y = concat([y, y])\ny", Shape, 3, "`y` has the shape [3] at the start of a step, and [6]"),
+        ("y = x\nfor r in x:\n  y = sum(y)\ny", Shape, 3, "and [] at its end"),
+        ("for r in x[0]:\n  y = r\ny", Shape, 1, "no axes"),
+        ("for r in x[:0]:\n  y = r\ny", Shape, 2, "no steps"),
+        ("y = 0\nfor t in range(4):\n  y = y + x[t]\ny", Index, 3, "is 3, which is out of range"),
+        ("y = x\nfor t in range(2**32):\n  y = y * y\ny", Limit, 2, "4294967295 steps"),
+        ("y = x\nfor r in x:\n  y = y + grad(sin(y * x), x)\ny", Text, 3, "another step"),
+        ("a = x; e = x\nfor r in x:\n  a = a - grad(e, a)\n  e = a * a\na", Text, 3, "another step"),
+        ("a = x\nfor r in x:\n  a = a * r\n  e = a * a\ngrad(e, a)", Text, 5, "another step"),
+        ("p = [x]\nfor r in x:\n  p.append(p[-1] * r)\nstack(p)", Text, 3, "cannot be read in the loop"),
+        ("p = []\nfor r in x:\n  p.append(r)\n  p = []\nstack(p)", Text, 3, "both add to a list and replace"),
+        ("p = x\nfor r in x:\n  p.append(r)\np", Text, 3, "expected a list"),
+        ("f = sin; y = x\nfor r in x:\n  y = f(y)\n  f = cos\ny", Text, 4, "cannot change a function"),
+        ("y = x\nfor r in x:\ny = r", Text, 2, "no body"),
+        ("y = x\nfor r in x:\n    y = y * r\n  y = r\ny", Text, 4, "neither in its loop nor after it"),
+        ("y = x\nfor r in x:\n  y = y * r", Text, 2, "ends without an output"),
+        ("y = x\nfor r in x:\n  break\ny", Text, 3, "cannot hold `break`"),
+        ("def f(a):\n  for r in a:\n    return r\nf(x)", Text, 3, "cannot hold `return`"),
+        ("y = x\nwhile y:\n  y = y - 1\ny", Text, 2, "no `while`"),
+        ("y = [r for r in x]", Text, 1, "cannot stand in an expression"),
+        (&deep, Limit, 13, "nesting limit"),
+    ];
+    for (text, kind, line, words) in refusals {
+        for options in setups() {
+            let run = Program::parse(text)
+                .and_then(|it| it.with_options(options)?.run(inputs! { "x" => &[1.0, 2.0, 3.0] }));
+            let error = run.map(drop).expect_err(text);
+            assert_eq!((error.kind(), error.line()), (kind, Some(line)), "{text}\n{error}");
+            assert!(error.to_string().contains(words), "{text}\n{error}");
+        }
+    }
+}

@@ -131,9 +131,8 @@ def main() -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, help="gradfuse, and any flags for it")
     command = parser.parse_args().command or parser.error("give the gradfuse executable")
     keep_memory()
-    print(
-        f"| job | gradfuse, ms | JAX {peer_jax.VERSION}, ms | ratio | first call, ms | JAX's, ms |"
-    )
+    rival = f"JAX {peer_jax.VERSION}"
+    print(f"| job | gradfuse, ms | {rival}, ms | ratio | first call, ms | JAX's, ms |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
         for job, arrays in draw(np.random.default_rng(0)).items():

@@ -31,7 +31,7 @@ Record = dict[str, Any]
 
 
 def keep_memory() -> None:
-    """Have this process and its children keep freed pages. It starts again to tell the C library."""
+    """Keep freed pages, here and in children. The process starts again to tell the C library."""
     if os.environ.get("GLIBC_TUNABLES") != KEEP_MEMORY:
         os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": KEEP_MEMORY})
 

@@ -158,6 +158,9 @@ pub enum MatrixOp {
 }
 
 impl Selector {
+    /// `start:stop`
+    pub const BETWEEN: Selector = Selector::Slice { is_given: [true, true, false] };
+
     /// How many operands it takes.
     pub fn arity(self) -> usize {
         match self {

@@ -49,7 +49,7 @@ impl Source {
     fn across_steps(&self, x: NodeId) -> Error {
         let name = self[x].name.as_ref().map_or("its variable".to_owned(), |it| format!("`{it}`"));
         let message = format!(
-            "this derivative is of a value that depends on {name} through another step of a loop"
+            "this derivative is of a value that depends on {name} inside a loop, in another step than its own"
         );
         Error::new(ErrorKind::Program, message).help(
             "to differentiate through the steps, do it after the loop and to a value from before it; to differentiate within one, copy the variable there, as in `z = x`, and compute from `z`",

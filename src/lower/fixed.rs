@@ -3,7 +3,7 @@
 use super::checks::{checked, shape_error};
 use super::{Marker, Primitives};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::{Id, Leaf, Move, Op, index};
+use crate::flat::{Id, Leaf, Linear, Move, Op, index};
 use crate::shape::{self, Shape};
 
 /// The most nodes that are visited for one number. Arithmetic on single numbers has been folded already,
@@ -13,6 +13,11 @@ const MOST_VISITS: usize = 200;
 /// The value of `x`, if it is one number that follows from constants and shapes.
 pub fn scalar(graph: &Primitives, x: Id) -> Option<f64> {
     graph[x].shape.is_empty().then(|| element(graph, x, &[], &mut { MOST_VISITS }))?
+}
+
+/// `x` as a sum of multiples of the values that are not fixed.
+pub fn linear(graph: &Primitives, x: Id) -> Linear {
+    graph.linear(x, &|id| scalar(graph, id))
 }
 
 /// Messages call `x` by `what`.
@@ -72,7 +77,7 @@ fn not_fixed(what: &str) -> Error {
     let message =
         format!("{what} must be a number that is fixed in the text or follows from a shape");
     Error::new(ErrorKind::Program, message)
-        .help("the values of inputs and counters cannot decide a shape, but `x.shape[0]` can; for a slice that moves, write `x[start + arange(length)]`")
+        .help("the values of inputs and counters cannot decide a shape, but `x.shape[0]` can")
 }
 
 fn element(graph: &Primitives, x: Id, position: &[usize], visits: &mut usize) -> Option<f64> {

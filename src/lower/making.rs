@@ -66,7 +66,7 @@ pub fn eye(graph: &mut Primitives, wholes: &mut Wholes, sides: [usize; 2], offse
 
 fn arange(graph: &mut Primitives, operands @ [start, _, step]: [Id; 3]) -> Result<Id> {
     let [first, stop, distance] =
-        operands.map(|x| fixed::number(graph, x, "each argument of `arange`"));
+        operands.map(|x| fixed::number(graph, x, "each argument of `arange` or `range`"));
     let (first, stop, distance) = (first?, stop?, distance?);
     let count = ((stop - first) / distance).ceil();
     if !count.is_finite() {

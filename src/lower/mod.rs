@@ -11,7 +11,9 @@ mod derivatives;
 mod einsum;
 mod fixed;
 mod indexing;
+mod kinds;
 mod loops;
+mod lowering;
 mod making;
 mod matmul;
 mod matrices;
@@ -27,16 +29,14 @@ mod statistics;
 mod subscripts;
 mod wholes;
 
-use std::ops::Range;
-
-use crate::cancel;
 use crate::diagnostic::{Result, Warning};
 use crate::element::{DType, ElementType};
-use crate::flat::{self, Builder, Extension, Id, Node, Origin, Typing};
+use crate::flat::{self, Builder, Extension, Id, Node, Typing};
 use crate::graph::{NodeId, Op, Operator, Source};
 use crate::shape::Shape;
 pub use checks::{check_indexed_extent, checked};
-use loops::{Carries, Survey, Windows};
+use kinds::Kinds;
+use lowering::Lowering;
 pub use shapes::Shapes;
 use wholes::Wholes;
 
@@ -118,7 +118,7 @@ pub struct Outline {
     loops: Vec<NodeId>,
     /// For each node, whether one of the live derivatives is taken to it.
     is_variable: Vec<bool>,
-    asked: Vec<Option<ElementType>>,
+    asked: Kinds,
     /// Whether its derivatives can be taken in its loops.
     verdict: Result<()>,
 }
@@ -133,7 +133,7 @@ impl Outline {
         }
         let verdict = source.check_steps(&live);
         let loops = live.iter().copied().filter(|&id| source[id].op == Op::Loop).collect();
-        Outline { live, loops, is_variable, asked: casts::asked_types(source), verdict }
+        Outline { live, loops, is_variable, asked: Kinds::asked(source), verdict }
     }
 }
 
@@ -145,159 +145,11 @@ pub fn lower<'a>(
     float: DType,
 ) -> Result<Lowered<'a>> {
     outline.verdict.clone()?;
-    let mut lowering = Lowering::new(inputs, float).with_all(source, outline, inputs)?;
-    let windows = lowering.windows(source, outline);
-    // The attempts that were given up have left nodes behind.
-    if lowering.carries.were_lowered_again() || !windows.narrowed().is_empty() {
-        let carries = lowering.carries.settled(windows.narrowed());
-        let fresh = Lowering { carries, windows, ..Lowering::new(inputs, float) };
-        lowering = fresh.with_all(source, outline, inputs)?;
-    }
+    let lowering = Lowering::of_all(source, outline, inputs, float)?;
     let Lowering { mut graph, mut wholes, values, warnings, targets, .. } = lowering;
-    let asked = &outline.asked;
+    let asked = &outline.asked.always;
     let (outputs, elements): (_, Vec<_>) =
         casts::outputs(&mut graph, &mut wholes, source, &values, asked).into_iter().unzip();
     let typing = Typing { outputs: elements.into(), ..graph.typing };
     Ok(Lowered { source, typing, nodes: graph.nodes, values, outputs, warnings, targets })
-}
-
-/// The written nodes that have been lowered so far.
-struct Lowering {
-    graph: Primitives,
-    wholes: Wholes,
-    carries: Carries,
-    windows: Windows,
-    values: Vec<Option<Id>>,
-    warnings: Vec<Warning>,
-    targets: u32,
-}
-
-impl Lowering {
-    fn new(inputs: &[InputType], float: DType) -> Lowering {
-        let elements = inputs.iter().map(|input| input.element).collect();
-        Lowering {
-            graph: Primitives::new(Typing { float, inputs: elements, outputs: [].into() }),
-            wholes: Wholes::default(),
-            carries: Carries::default(),
-            windows: Windows::default(),
-            values: Vec::new(),
-            warnings: Vec::new(),
-            targets: 0,
-        }
-    }
-
-    /// Lowers all nodes that are live.
-    fn with_all(
-        mut self,
-        source: &Source,
-        outline: &Outline,
-        inputs: &[InputType],
-    ) -> Result<Self> {
-        let Outline { live, is_variable, asked, .. } = outline;
-        self.values.resize(source.nodes.len(), None);
-        let mut next = 0;
-        while let Some(&id) = live.get(next) {
-            self.add(source, inputs, id, asked[id.index()], is_variable[id.index()])?;
-            next = match self.values[id.index()] {
-                Some(_) => next + 1,
-                None => live.partition_point(|&earlier| earlier <= source[id].operands[0]),
-            };
-        }
-        Ok(self)
-    }
-
-    /// The windows that its loops could carry, once all nodes have been lowered.
-    fn windows(&self, source: &Source, outline: &Outline) -> Windows {
-        if outline.loops.is_empty() {
-            return Windows::default();
-        }
-        let survey = Survey::new(source, &self.graph, &self.values, &outline.is_variable);
-        Windows::new(source, &survey, &outline.loops)
-    }
-
-    /// Lowers the node `id`, whose operands have been. It has any type that is `asked` of it. If it is a loop
-    /// whose body must be lowered again, then that is forgotten instead.
-    fn add(
-        &mut self,
-        source: &Source,
-        inputs: &[InputType],
-        id: NodeId,
-        asked: Option<ElementType>,
-        is_variable: bool,
-    ) -> Result<()> {
-        cancel::after_nodes(1)?;
-        let Lowering { graph, wholes, windows, values, warnings, .. } = self;
-        let node = &source[id];
-        graph.origin = Origin { node: id, derivative: node.op.is_derivative().then_some(id) };
-        let mut x: flat::Operands =
-            node.operands.iter().filter_map(|id| values[id.index()]).collect();
-        windows.adapt(graph, source, id, &mut x);
-        if let (Op::Update(_), Some(element)) = (&node.op, asked) {
-            x[1] = casts::cast(graph, wholes, x[1], element);
-        }
-        if let (Op::Last, Some(element), Some(earlier)) = (&node.op, asked, x.get_mut(2)) {
-            *earlier = casts::cast(graph, wholes, *earlier, element);
-        }
-        warnings.extend(checks::power_of_masks(graph, node, &x));
-        warnings.extend(checks::mask_of_bits(source, node));
-        let value = self.value(source, inputs, id, &x).map_err(|error| error.at(&node.place))?;
-        let Some(mut value) = value else {
-            self.forget(node.operands[0].0 + 1..id.0);
-            return Ok(());
-        };
-        if is_variable {
-            let target = Marker::Target(self.new_target());
-            value = self.graph.label(target, value);
-        }
-        self.values[id.index()] = Some(value);
-        Ok(())
-    }
-
-    /// The node `id` on the operands `x`, unless it is a loop whose body must be lowered again.
-    fn value(
-        &mut self,
-        source: &Source,
-        inputs: &[InputType],
-        id: NodeId,
-        x: &[Id],
-    ) -> Result<Option<Id>> {
-        let Lowering { graph, wholes, carries, windows, values, .. } = self;
-        let mut carried =
-            |graph: &mut Primitives, first| carries.carried(graph, wholes, id, [first, x[1]]);
-        let value = match (&source[id].op, windows.of(id)) {
-            (Op::Position, _) => self.position(rows::common_rows(&self.graph, x)?),
-            (&Op::Steps { is_strict }, _) => {
-                self.position(loops::count(&self.graph, x, is_strict)?)
-            }
-            (Op::Carried, None) => carried(graph, x[0]),
-            (Op::Carried, Some(window)) => window.opened(graph, [x[0], x[1]], carried),
-            (Op::Last, Some(window)) => {
-                let first =
-                    values[window.first(source).index()].expect("a carry needs its first value");
-                window.closed(graph, first, [x[0], x[1]])?
-            }
-            (Op::Loop, _) => return carries.ended(graph, wholes, (source, &source[id]), x),
-            _ => nodes::lower(graph, wholes, source, inputs, id, x)?,
-        };
-        self.carries.check_growth(source, id, &self.graph[value].shape)?;
-        Ok(Some(value))
-    }
-
-    fn position(&mut self, rows: usize) -> Id {
-        let target = self.new_target();
-        rows::position(&mut self.graph, rows, target)
-    }
-
-    fn new_target(&mut self) -> u32 {
-        self.targets += 1;
-        self.targets - 1
-    }
-
-    fn forget(&mut self, written: Range<u32>) {
-        for id in written.map(NodeId) {
-            if let Some(value) = self.values[id.index()].take() {
-                self.carries.forget(id, &self.graph[value].shape);
-            }
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! The shapes of values in a graph that is still growing. Each node is lowered once, when it is first needed.
 
-use super::{InputType, Lowering};
+use super::InputType;
+use super::lowering::{Given, Lowering};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::{DType, ElementType};
 use crate::graph::{NodeId, Op, Source};
@@ -55,7 +56,7 @@ impl Shapes {
                 return Err(error.help("give it one with `Graph::declare`"));
             }
             if lowering.values[next.index()].is_none() {
-                lowering.add(source, &self.inputs, next, None, false)?;
+                lowering.add(Given { source, inputs: &self.inputs, whole: None }, next)?;
             }
             open.pop();
         }

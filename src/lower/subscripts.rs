@@ -2,10 +2,11 @@
 
 use super::checks::{broadcast, checked, from_either_end, shape_error};
 use super::indexing::{Index, check_index};
+use super::wholes::Facts;
 use super::{Primitives, Wholes, fixed};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::Id;
-use crate::graph::{Selector, Subscript};
+use crate::graph::{Binary, Selector, Subscript};
 use crate::shape::{Pick, Picks, Shape};
 
 /// A selector whose fixed operands have been read.
@@ -13,6 +14,8 @@ use crate::shape::{Pick, Picks, Shape};
 enum Item {
     Plain(Subscript),
     Array(Id),
+    /// The places of a slice that has a fixed length, but moves.
+    Run(Id),
 }
 
 /// The part of an array that some items name: a view, from which any arrays of indices then pick.
@@ -34,7 +37,7 @@ pub fn read(
     inputs: &[String],
 ) -> Result<Id> {
     let x = operands[0];
-    let items = items(graph, selectors, &operands[1..])?;
+    let items = items(graph, wholes, selectors, &operands[1..])?;
     let selection = Selection::new(graph, wholes, x, &items, inputs)?;
     let view = graph.view(x, selection.picks.clone(), &selection.viewed);
     let Some(index) = selection.index(graph, wholes)? else { return Ok(view) };
@@ -51,7 +54,7 @@ pub fn update(
     inputs: &[String],
 ) -> Result<Id> {
     let (x, values) = (operands[0], operands[1]);
-    let items = items(graph, selectors, &operands[2..])?;
+    let items = items(graph, wholes, selectors, &operands[2..])?;
     if let [Item::Array(mask)] = *items
         && wholes.facts(graph, mask).is_some_and(|facts| facts.is_mask)
     {
@@ -106,23 +109,64 @@ fn update_by_mask(graph: &mut Primitives, x: Id, mask: Id, values: Id) -> Result
     Ok(graph.select(mask, values, x))
 }
 
-fn items(graph: &Primitives, selectors: &[Selector], mut operands: &[Id]) -> Result<Vec<Item>> {
+fn items(
+    graph: &mut Primitives,
+    wholes: &mut Wholes,
+    selectors: &[Selector],
+    mut operands: &[Id],
+) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     for &selector in selectors {
         let (own, later) = operands.split_at(selector.arity());
         operands = later;
         items.push(match selector {
             Selector::Constant(subscript) => Item::Plain(subscript),
+            Selector::BETWEEN if let Some(places) = run(graph, own[0], own[1]) => Item::Run(places),
             Selector::Slice { is_given } => Item::Plain(fixed_slice(graph, is_given, own)?),
             Selector::Operand => match fixed::scalar(graph, own[0]) {
-                Some(number) => {
+                Some(number) if !wholes.facts(graph, own[0]).is_some_and(|it| it.is_mask) => {
                     Item::Plain(Subscript::Element(fixed::as_whole(number, "a subscript")?))
                 }
-                None => Item::Array(own[0]),
+                _ => Item::Array(own[0]),
             },
         });
     }
     Ok(items)
+}
+
+/// The places from `start` to `stop`, if those are not fixed but their distance is.
+fn run(graph: &mut Primitives, start: Id, stop: Id) -> Option<Id> {
+    let moves = graph[start].shape.is_empty() && fixed::scalar(graph, start).is_none();
+    let distance = fixed::linear(graph, stop).plus(-1.0, fixed::linear(graph, start));
+    let length = distance.as_constant().filter(|_| moves && graph[stop].shape.is_empty())?;
+    let offsets = graph.positions(length.max(0.0) as usize, 0, 1);
+    Some(graph.binary(Binary::Add, start, offsets))
+}
+
+/// Refuses a run that Python would cut short at an end of an axis of this `extent`, or that stands beside arrays.
+fn check_run(
+    graph: &Primitives,
+    wholes: &mut Wholes,
+    (places, extent): (Id, usize),
+    items: &[Item],
+) -> Result<()> {
+    let inside = Facts::between(0.0, extent as f64 - 1.0);
+    let has_axes = |item: &&Item| match **item {
+        Item::Array(numbers) | Item::Run(numbers) => !graph[numbers].shape.is_empty(),
+        Item::Plain(_) => false,
+    };
+    let message = if items.iter().filter(has_axes).count() > 1 {
+        "a slice that moves cannot stand beside another, or beside an array of indices".to_owned()
+    } else if graph[places].size() > 0
+        && !wholes.facts(graph, places).is_some_and(|it| it.lies_in(inside))
+    {
+        format!(
+            "a slice that moves must be sure to stay inside its axis, which has {extent} places"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(shape_error(message).help("`x[start + arange(length)]` has each index checked as it runs"))
 }
 
 fn fixed_slice(graph: &Primitives, is_given: [bool; 3], operands: &[Id]) -> Result<Subscript> {
@@ -162,8 +206,13 @@ impl Selection {
                     let (start, length) = slice(start, stop, step, from[axis]);
                     selection.keep(start, if length > 1 { step } else { 1 }, length);
                 }
-                Item::Array(numbers) => {
+                Item::Array(numbers) | Item::Run(numbers) => {
                     check_index(graph, wholes, numbers, inputs)?;
+                    if item == Item::Run(numbers) {
+                        check_run(graph, wholes, (numbers, from[axis]), items)?;
+                        // Its axis stays where that of a slice would.
+                        selection.place = selection.viewed.len() - selection.indices.len();
+                    }
                     selection
                         .indices
                         .push((selection.viewed.len(), Index::new(graph, numbers, from, axis)?));
@@ -231,7 +280,8 @@ fn left_over(items: &[Item], shape: &[usize]) -> Result<usize> {
 /// Whether nothing stands between the arrays and the single positions. Their axes go first if anything does.
 fn are_together(items: &[Item]) -> bool {
     let picks = |item: &Item| matches!(item, Item::Array(_) | Item::Plain(Subscript::Element(_)));
-    items.chunk_by(|a, b| picks(a) == picks(b)).filter(|run| picks(&run[0])).count() == 1
+    let groups = items.chunk_by(|a, b| picks(a) == picks(b)).filter(|group| picks(&group[0]));
+    groups.count() == 1 && !items.iter().any(|item| matches!(item, Item::Run(_)))
 }
 
 fn element(position: isize, axis: usize, shape: &[usize]) -> Result<Pick> {

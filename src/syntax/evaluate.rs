@@ -91,6 +91,10 @@ impl Evaluator<'_, '_> {
             Action::Assign(ref name) if !is_inside => {
                 self.mistakes.assigned_outside(name, self.slots.len())
             }
+            Action::BeginLoop(_) if !is_inside && self.loops.is_empty() => {
+                self.mistakes.began_outermost_loop()
+            }
+            Action::EndLoop if !is_inside => self.mistakes.ended_step(),
             Action::Input if is_inside => self.mistakes.read_inside(span, None),
             Action::Load(Variable::Global(slot)) if is_inside => {
                 self.mistakes.read_inside(span, Some(slot))

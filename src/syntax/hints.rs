@@ -5,7 +5,7 @@
 
 /// Functions of other libraries, and how to get the same here. Some would otherwise pass for a slip.
 const RECIPES: &[(&str, &str)] = &[
-    ("append", "write `concatenate([a, b])`"),
+    ("append", "start a list with `path = []`; for arrays, write `concatenate([a, b])`"),
     ("arccoth", "write `arctanh(1 / x)`"),
     ("asarray", "write `array(x)`"),
     ("at", "write `y[i] = v`, or `index_add(y, i, v)`"),
@@ -25,6 +25,7 @@ const RECIPES: &[(&str, &str)] = &[
     ("i0", "write `i0e(x) * exp(abs(x))`"),
     ("i1", "write `i1e(x) * exp(abs(x))`"),
     ("identity", "write `eye(n)`"),
+    ("int", "write `astype(x, int64)`"),
     ("interp", "find each interval with `searchsorted`, and index its ends"),
     ("isinf", "write `abs(x) == inf`"),
     ("jacfwd", "write `jacobian(y, x)`, which chooses its own mode"),

@@ -51,15 +51,24 @@ impl Writer<'_> {
                 list.items.iter().map(|item| self.array(item)).collect::<Result<Vec<_>>>()?;
             return self.push(Op::Stack { axis: 0 }, &parts, item.span);
         };
-        let is_truth = |(_, span): &(f64, Span)| matches!(self.file.text(*span), "True" | "False");
-        let is_mask = !literals.is_empty() && literals.iter().all(is_truth);
+        let is_mask = !literals.is_empty() && literals.iter().all(|&(_, span)| self.is_truth(span));
         let numbers = literals.into_iter().map(|(number, _)| number).collect();
         let table = self.push(Op::Make(Making::Table { numbers, shape }), &[], item.span)?;
-        if !is_mask {
-            return Ok(table);
-        }
-        let zero = self.push(Op::Constant(0.0), &[], item.span)?;
-        self.push(Op::Compare(Comparison::NotEqual), &[table, zero], item.span)
+        if is_mask { self.mask(table, item.span) } else { Ok(table) }
+    }
+
+    /// `node`, which was written at `span` and becomes the elements of an array. There `True` stays a truth value.
+    pub fn as_elements(&mut self, node: NodeId, span: Span) -> Result<NodeId> {
+        if self.is_truth(span) { self.mask(node, span) } else { Ok(node) }
+    }
+
+    fn is_truth(&self, span: Span) -> bool {
+        matches!(self.file.text(span), "True" | "False")
+    }
+
+    fn mask(&mut self, numbers: NodeId, span: Span) -> Result<NodeId> {
+        let zero = self.push(Op::Constant(0.0), &[], span)?;
+        self.push(Op::Compare(Comparison::NotEqual), &[numbers, zero], span)
     }
 
     /// The shape of an item that is an array of literals, which are added to `found`.

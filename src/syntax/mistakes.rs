@@ -1,5 +1,6 @@
 //! Warns of text that is legal, but that means something else in Python or is usually a slip.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,6 +15,8 @@ pub struct Mistakes<'t> {
     file: File<'t>,
     /// The slot that each name was last assigned to, outside any function.
     latest_slots: FxHashMap<Arc<str>, usize>,
+    /// What functions have read since the outermost loop began, by where that stands.
+    reads: BTreeMap<usize, (Span, Option<usize>)>,
     /// For each function, where the next one of the same name begins.
     redefined_at: Vec<Option<usize>>,
     /// For each node so far asked about, whether a derivative goes into it.
@@ -33,6 +36,7 @@ impl<'t> Mistakes<'t> {
         Mistakes {
             file,
             latest_slots: FxHashMap::default(),
+            reads: BTreeMap::new(),
             redefined_at,
             follows_derivative: Vec::new(),
             warned: FxHashSet::default(),
@@ -52,6 +56,7 @@ impl<'t> Mistakes<'t> {
 
     /// A function reads the name at `span`, from this `slot` outside it or else as an input.
     pub fn read_inside(&mut self, span: Span, slot: Option<usize>) {
+        self.reads.insert(span.start, (span, slot));
         let name = self.file.text(span);
         if self.latest_slots.get(name).is_some_and(|&latest| Some(latest) != slot) {
             let meaning = if slot.is_some() { "the earlier value" } else { "an input" };
@@ -61,6 +66,15 @@ impl<'t> Mistakes<'t> {
                 format!("make `{name}` a parameter, or move the `def` below the assignment"),
             );
         }
+    }
+
+    pub fn began_outermost_loop(&mut self) {
+        self.reads.clear();
+    }
+
+    /// The next step makes the same calls, after all that this one has assigned.
+    pub fn ended_step(&mut self) {
+        self.reads.clone().into_values().for_each(|(span, slot)| self.read_inside(span, slot));
     }
 
     /// A function calls another at `span`, in the course of the program's own call at `outermost`.
@@ -121,4 +135,13 @@ pub fn torch_extreme(file: File<'_>, function: &str, span: Span) -> Option<Warni
             format!("write `a{function}(x, dim)` for the values, and `arg{function}(x, dim)` for the positions"),
         )
     })
+}
+
+/// The warning for a change to the name at `span`, which in Python would also change its `origin`.
+pub fn changed_copy(file: File<'_>, span: Span, origin: &str) -> Warning {
+    Warning::new(
+        format!("unlike in Python, this changes only `{}`, and not {origin}", file.text(span)),
+        &file.place(span),
+        "use the changed value itself: return it, or collect it with `append`",
+    )
 }

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod arrays;
+mod assignment;
 mod builtin;
 mod by_name;
 mod code;

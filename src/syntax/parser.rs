@@ -23,6 +23,8 @@ pub struct Parser<'t> {
     pub warnings: Vec<Warning>,
     /// The locals that the function which is being defined calls.
     pub called: Vec<usize>,
+    /// How many parameters it has.
+    pub parameters: usize,
     pub loops: Vec<Enclosing>,
     tokens: Vec<Token>,
     pub position: usize,
@@ -61,6 +63,7 @@ pub fn parse<'t>(
         functions,
         warnings,
         called: Vec::new(),
+        parameters: 0,
         loops: Vec::new(),
         tokens,
         position: 0,
@@ -202,24 +205,8 @@ impl<'t> Parser<'t> {
             {
                 return Err(self.broken_line(first.span));
             }
-            (TokenKind::Name, TokenKind::Update(infix)) => {
-                self.position += 2;
-                self.load(first.span)?;
-                let right = self.expression_list()?;
-                self.emit(Action::Infix(infix), Span { end: right.end, ..first.span })?;
-                self.assign(vec![first.span])?
-            }
-            (TokenKind::Name, TokenKind::Open(Bracket::Square)) if self.is_at_update() => {
-                self.update()?
-            }
-            _ => match self.targets() {
-                Some((targets, unpacks)) => {
-                    let right = self.expression_list()?;
-                    if unpacks {
-                        self.emit(Action::Unpack(targets.len()), right)?;
-                    }
-                    self.assign(targets)?
-                }
+            _ => match self.assignment()? {
+                Some(statement) => statement,
                 None => self.expression_list().map(|_| Statement::Expression)?,
             },
         };
@@ -236,73 +223,6 @@ impl<'t> Parser<'t> {
         }
     }
 
-    /// Whether a name and its subscript come next, and then `=` or the like.
-    fn is_at_update(&self) -> bool {
-        let mut depth = 0;
-        let closes = |token: &Token| {
-            depth += i32::from(matches!(token.kind, TokenKind::Open(_)));
-            depth -= i32::from(matches!(token.kind, TokenKind::Close(_)));
-            depth == 0
-        };
-        let last = self.tokens[self.position + 1..].iter().position(closes);
-        last.is_some_and(|last| {
-            matches!(self.peek(last + 2).kind, TokenKind::Equals | TokenKind::Update(_))
-        })
-    }
-
-    /// Reads `y[i] = v` or `y[i] += v`.
-    fn update(&mut self) -> Result<Statement> {
-        let name = self.peek(0).span;
-        self.expression()?;
-        let Some(Action::Subscript(count)) = self.body.instructions.pop().map(|last| last.action)
-        else {
-            unreachable!("the expression is a name and its subscript")
-        };
-        let infix = match self.advance().kind {
-            TokenKind::Update(infix) => Some(infix),
-            _ => None,
-        };
-        let right = self.expression_list()?;
-        self.emit(Action::Update(count, infix), Span { end: right.end, ..name })?;
-        self.assign(vec![name])
-    }
-
-    /// Reads `a =`, `a, b =` or `(a, b) =` if one comes next: the names, and whether they unpack.
-    fn targets(&mut self) -> Option<(Vec<Span>, bool)> {
-        let start = self.position;
-        let bracketed = self.eat(TokenKind::Open(Bracket::Round));
-        let mut names = Vec::new();
-        let mut unpacks = false;
-        while self.peek(0).kind == TokenKind::Name {
-            names.push(self.advance().span);
-            if !self.eat(TokenKind::Comma) {
-                break;
-            }
-            unpacks = true;
-        }
-        let closed = !bracketed || self.eat(TokenKind::Close(Bracket::Round));
-        if closed && !names.is_empty() && self.eat(TokenKind::Equals) {
-            return Some((names, unpacks));
-        }
-        self.position = start;
-        None
-    }
-
-    pub fn assign(&mut self, targets: Vec<Span>) -> Result<Statement> {
-        for &target in &targets {
-            let name = self.file.text(target);
-            let full_name = match self.scope.function() {
-                // Cut short, or one huge name could be stored once for each assignment.
-                Some(function) => format!("{function:.100}.{name}").into(),
-                None => name.into(),
-            };
-            self.note_assignment(target, &full_name);
-            self.emit(Action::Assign(full_name), target)?;
-            self.scope.declare(Some(name));
-        }
-        Ok(Statement::Assignment(targets))
-    }
-
     fn definition(&mut self) -> Result<()> {
         let keyword = self.advance().span;
         if let Some(outer) = self.scope.function() {
@@ -312,6 +232,7 @@ impl<'t> Parser<'t> {
         let name = self.expect(TokenKind::Name, "the function's name")?;
         let mut function = self.signature(self.file.text(name), keyword.start)?;
         self.scope.enter(function.name);
+        self.parameters = function.parameters.len();
         for &parameter in &function.parameters {
             self.scope.declare(Some(parameter));
         }
@@ -346,8 +267,7 @@ impl<'t> Parser<'t> {
             parameters.push(parameter);
             if self.eat(TokenKind::Equals) {
                 let default = self.expression()?;
-                self.emit(Action::Keep, default)?;
-                defaults.push(self.scope.declare(None));
+                defaults.push(self.keep(default)?);
             } else if !defaults.is_empty() {
                 let message =
                     format!("`{parameter}` needs a default, like the parameter before it");

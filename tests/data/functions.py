@@ -260,6 +260,8 @@ SYNONYMS = {
     "max": ["amax"],
     "min": ["amin"],
     "concat": ["cat", "concatenate"],
+    "zeros": ["empty"],
+    "zeros_like": ["empty_like"],
 }
 
 

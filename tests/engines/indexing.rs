@@ -194,3 +194,36 @@ fn a_large_table_gets_each_row_of_its_gradient_once() {
         .unwrap_err();
     assert!(error.to_string().contains("`k[1]` is 9000"), "{error}");
 }
+
+#[test]
+fn a_mask_is_one_however_it_was_made() {
+    for (mask, expected) in [
+        ("m = zeros(3) > 1", [1.0, 2.0, 3.0]),
+        ("m = ones_like(x) > 0", [7.0; 3]),
+        ("m = full(3, True)", [7.0; 3]),
+        ("m = zeros(3, dtype=bool); m[2] = True", [1.0, 2.0, 7.0]),
+        ("m = zeros_like(x > 0); m[2] = True", [1.0, 2.0, 7.0]),
+        ("m = x > 1; m[1] = False", [1.0, 2.0, 7.0]),
+        ("m = (x > 1) * (x < 3)", [1.0, 7.0, 3.0]),
+        ("m = where(x > 2, True, False)", [1.0, 2.0, 7.0]),
+        ("m = concat([ones(2) < 0, x[2:] > 0])", [1.0, 2.0, 7.0]),
+        ("m = len(x) > 2", [7.0; 3]),
+        // These are positions.
+        ("m = where(x > 2, 1, 0)", [7.0, 7.0, 3.0]),
+        ("m = astype(ones(3) > 0, int64)", [1.0, 7.0, 3.0]),
+    ] {
+        let case = Case::new(&format!("{mask}; y = x; y[m] = 7")).input("x", [1.0, 2.0, 3.0]);
+        case.exactly("y", expected).holds();
+    }
+    let read = gradfuse::Program::parse("x[ones(3, dtype=bool)]").unwrap();
+    let error = read.run(gradfuse::inputs! { "x" => &[1.0, 2.0, 3.0] }).unwrap_err();
+    assert!(error.to_string().contains("a mask cannot decide a shape"), "{error}");
+}
+
+#[test]
+fn subscripts_are_assigned_to_in_tuples_and_in_chains() {
+    let text =
+        "y = z = x; y[0], y[2] = y[2], y[0]; k, z[k] = 1, 9; y[1] = w = z[1] + 1; return y, z, w";
+    let case = Case::new(text).input("x", [1.0, 2.0, 3.0]);
+    case.exactly("y", [3.0, 10.0, 1.0]).exactly("z", [1.0, 9.0, 3.0]).exactly("w", 10.0).holds();
+}

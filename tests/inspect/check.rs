@@ -157,3 +157,20 @@ fn lost_digits_are_found_where_a_sum_swallows_its_small_terms() {
     assert_mentions(&check.to_string(), &["LOST", "element [0]"]);
     assert_mentions(&report("grad(-log(softmax(x)[0]), x)", &x), &["passed"]);
 }
+
+#[test]
+fn derivatives_through_loops_and_inside_them_are_checked() {
+    for (text, count) in [
+        ("for _ in range(3):\n  x = x - grad(x**3, x) / 9\nx", 3),
+        ("s = 1\nfor r in x:\n  s = s * stop_gradient(s) * r + floor(3 * s)\ngrad(s, x)", 3),
+        (
+            "s = x\nfor r in x:\n  for _ in range(2):\n    z = s; s = z + grad(sin(z * r), z)\ngrad(s, x)",
+            4,
+        ),
+        ("s = x\nfor r in x:\n  s = s * r + jvp(sin(r * x), x, s)\ns", 3),
+        ("s = x\nfor r in x[:0]:\n  s = s + hessian(s * s, s, batch=1)\ngrad(s * s, x)", 3),
+    ] {
+        let report = crate::parse(text).check(inputs! { "x" => &[0.7, 1.2] }).unwrap().to_string();
+        assert!(report.contains(&format!("passed: {count} ok, 0 mismatched")), "{text}\n{report}");
+    }
+}

@@ -122,14 +122,24 @@ fn bind_rows(tape: &mut Tape, open: OpenLoop, position: Id, wanted: &[Wanted]) -
 fn taken_ahead(tape: &mut Tape, take: Id, axis: usize, position: Id) -> Result<Option<Id>> {
     let [array, index] = [0, 1].map(|side| tape[take].operands[side]);
     let count = tape[position].checked_extent().unwrap_or(0);
-    if let Some(line) = tape.line(index, position, &|id| tape[id].op.filling())
-        && line.stays_in(count, tape[array].shape[axis])
-    {
+    if let Some((start, step)) = line(tape, index, position, tape[array].shape[axis]) {
         tape.origin = tape[take].origin;
-        let part = tape.stepped_part(array, axis, line.start as usize, line.step, count);
+        let part = tape.stepped_part(array, axis, start, step, count);
         return Ok(Some(tape.move_axis(part, axis, 0)));
     }
     let is_small =
         tape[take].size().saturating_mul(count) <= MOST_TAKEN_AHEAD.max(2 * tape[array].size());
     is_small.then(|| vmap::stacked(tape, take, position)).transpose()
+}
+
+/// The start and the step of a single `index`, if it moves evenly with the `position` and stays below `extent`.
+/// A negative one counts from the end, and so may jump.
+fn line(tape: &Tape, index: Id, position: Id, extent: usize) -> Option<(usize, isize)> {
+    let is_checked = index != position && tape[index].checked_extent().is_some();
+    let number = if is_checked { tape[index].operands[0] } else { index };
+    let mut linear = tape.linear(number, &|id| tape[id].op.filling());
+    let (step, start) = (linear.remove(position), linear.as_constant()?);
+    let last = start + step * (tape[position].checked_extent()? - 1) as f64;
+    let is_inside = [start, last].iter().all(|end| (0.0..extent as f64).contains(end));
+    (is_inside && tape[index].shape.is_empty()).then_some((start as usize, step as isize))
 }

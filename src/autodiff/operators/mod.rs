@@ -90,7 +90,7 @@ impl Operation<'_, '_> {
             self.batch,
         );
         Err(Error::new(ErrorKind::Program, message).at(&mixer.place).help(
-            "if one row does see another, leave out `batch` to get the partials between them too; if not, keep the rows along one axis, and index them only as `x[arange(n), k]`",
+            "if one row does see another, leave out `batch` to get the partials between them too; if not, keep the rows along one axis, and index them only as `x[arange(n), k]` outside loops",
         ))
     }
 

@@ -7,7 +7,6 @@
 mod close;
 mod cut;
 mod flow;
-mod line;
 mod merge;
 mod open;
 mod recurrence;
@@ -20,7 +19,6 @@ use std::sync::Arc;
 
 use super::{Flat, Id, Node, Op, Operands, Type};
 use crate::shape::Shape;
-pub use line::Line;
 pub use open::{Binding, Bindings, OpenLoop, Opened, Wanted};
 pub use runs::Run;
 

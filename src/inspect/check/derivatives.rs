@@ -13,7 +13,7 @@ use crate::flat::index::unravel;
 use crate::graph::{NodeId, Op, Operator, Source};
 use crate::inspect::data::{self, Inputs};
 use crate::reference::Random;
-use crate::{DType, Engine, Input, Program, Result};
+use crate::{DType, Engine, ErrorKind, Input, Program, Result};
 
 /// Relative to the size of each element. A later step is tried only if no earlier one agrees.
 const STEPS: [f64; 4] = [1e-4, 1e-6, 1e-2, 1e-8];
@@ -28,18 +28,28 @@ const INTERPRETED: usize = 100_000;
 
 type Array = ArrayD<f64>;
 
-/// The derivatives that are checked, and how many are left out before them.
-pub fn chosen(source: &Source) -> (Vec<NodeId>, usize) {
-    let needed = variant::needed(source);
-    let ids = (0..needed.len() as u32).map(NodeId);
+/// The derivatives that are checked, and how many are left out before them. One in a loop with no steps is never taken.
+pub fn chosen(program: &Program, inputs: &Inputs) -> (Vec<NodeId>, usize) {
+    let source = program.source();
+    let needed = source.needed_by(source.outputs.iter().map(|&(_, id)| id).collect());
     let mut all: Vec<_> =
-        ids.filter(|&id| needed[id.index()] && source[id].op.is_derivative()).collect();
+        source.ids().filter(|&id| needed[id.index()] && source[id].op.is_derivative()).collect();
     let left_out = all.len().saturating_sub(MOST_DERIVATIVES);
-    (all.split_off(left_out), left_out)
+    let is_taken = |&id: &NodeId| {
+        let shown = variant::showing(source, &[id]);
+        let is_outside = shown.outputs[0].1 == id;
+        is_outside || !in_f64(program, shown, inputs).is_err_and(|it| it.kind() == ErrorKind::Shape)
+    };
+    (all.drain(left_out..).filter(is_taken).collect(), left_out)
 }
 
-pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
-    let (checked, left_out) = chosen(program.source());
+/// `left_out` derivatives stand before those that are `checked`.
+pub fn check(
+    program: &Program,
+    inputs: &Inputs,
+    checked: &[NodeId],
+    left_out: usize,
+) -> Result<Section> {
     let mut findings = Vec::new();
     if left_out > 0 {
         findings.push(Finding {
@@ -48,7 +58,7 @@ pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
             detail: format!("at most {MOST_DERIVATIVES} are checked"),
         });
     }
-    for id in checked {
+    for &id in checked {
         findings.push(derivative(program, inputs, id)?);
     }
     Ok(Section { title: "derivatives against finite differences, in f64".to_owned(), findings })

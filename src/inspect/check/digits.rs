@@ -129,7 +129,7 @@ fn continuous_inputs(source: &Source, elements: &[ElementType]) -> Vec<bool> {
 /// Which nodes go into the `wanted` operands of any operation.
 fn feeding(source: &Source, wanted: fn(&Node) -> &[NodeId]) -> Vec<bool> {
     let operands: Vec<NodeId> = source.nodes.iter().flat_map(wanted).copied().collect();
-    variant::needed(&variant::showing(source, &operands))
+    source.needed_by(operands)
 }
 
 /// A result, and the furthest that each element has moved from it.

@@ -64,10 +64,11 @@ impl Program {
     /// Those of [`run`](Program::run). A mismatch is no error: see [`Check::passed`].
     pub fn check<'a>(&self, inputs: impl AsRef<[(&'a str, Input<'a>)]>) -> Result<Check> {
         let inputs = inputs.as_ref();
+        let (chosen, left_out) = derivatives::chosen(self, inputs);
         let sections = vec![
             engines::check(self, inputs)?,
-            derivatives::check(self, inputs)?,
-            digits::check(self, inputs, &derivatives::chosen(self.source()).0)?,
+            derivatives::check(self, inputs, &chosen, left_out)?,
+            digits::check(self, inputs, &chosen)?,
         ];
         Ok(Check { sections })
     }

@@ -1,26 +1,31 @@
 //! Rewrites a program so that the variable of one derivative can be shifted.
 
+use rustc_hash::FxHashSet;
+
 use crate::graph::{Binary, Derived, Node, NodeId, Op, Operator, Source, Unary};
 
 /// The added input, in the variable's shape. No program can type this name.
 pub const SHIFT: &str = "the shift";
 
-/// The program with other outputs.
+/// The program with other outputs. One from inside a loop is taken in the last step.
 pub fn showing(source: &Source, values: &[NodeId]) -> Source {
-    let outputs = values.iter().enumerate().map(|(k, &id)| (k.to_string(), id)).collect();
-    Source { outputs, ..source.clone() }
+    let mut shown = source.clone();
+    let loops = Vec::from_iter(source.ids().filter(|&id| source[id].op == Op::Loop));
+    let in_last_step = |value: NodeId| {
+        let around = loops.iter().filter(|&&of| source[of].operands[0] < value && value < of);
+        around.fold(value, |last, &of| push(&mut shown, Op::Last, &[last, of], &source[value]))
+    };
+    let values = Vec::from_iter(values.iter().copied().map(in_last_step));
+    Source {
+        outputs: values.into_iter().enumerate().map(|(k, id)| (k.to_string(), id)).collect(),
+        ..shown
+    }
 }
 
-/// Which nodes the outputs need.
-pub fn needed(source: &Source) -> Vec<bool> {
-    let mut needed = vec![false; source.nodes.len()];
-    source.outputs.iter().for_each(|(_, id)| needed[id.index()] = true);
-    for (index, node) in source.nodes.iter().enumerate().rev() {
-        if needed[index] {
-            node.operands.iter().for_each(|id| needed[id.index()] = true);
-        }
-    }
-    needed
+/// Adds a node, which takes the place of another.
+fn push(source: &mut Source, op: Op, operands: &[NodeId], at: &Node) -> NodeId {
+    source.nodes.push(Node { op, operands: operands.into(), name: None, place: at.place.clone() });
+    NodeId(source.nodes.len() as u32 - 1)
 }
 
 /// The program for one order of the node `derivative`, with its variable shifted.
@@ -29,9 +34,9 @@ pub fn needed(source: &Source) -> Vec<bool> {
 /// the order below, and for a `grad` values whose total it is the gradient of.
 pub fn shifted(source: &Source, derivative: NodeId, order: usize) -> Source {
     let node = &source[derivative];
-    let mut variant = Variant { source: source.clone(), at: node };
-    let moved = variant.shift(node.operands[0], derivative);
-    let mut operands: Vec<_> = node.operands.iter().map(|id| moved[id.index()]).collect();
+    let mut variant = Variant::new(source, derivative);
+    (0..derivative.0).for_each(|id| variant.copy_twice(NodeId(id)));
+    let [fixed, mut operands] = [&variant.kept, &variant.moved].map(|new| renamed(node, new));
     let mut outputs = Vec::new();
     if let Op::Operator { operator, batch } = node.op {
         outputs.push(variant.push(node.op.clone(), &operands));
@@ -43,7 +48,7 @@ pub fn shifted(source: &Source, derivative: NodeId, order: usize) -> Source {
         });
     } else if let Op::Jvp { .. } = node.op {
         // A direction is held fixed through every order.
-        operands[2] = node.operands[2];
+        operands[2] = fixed[2];
         outputs.push(variant.push(Op::Jvp { order }, &operands));
         outputs.push(match order - 1 {
             0 => operands[1],
@@ -55,57 +60,93 @@ pub fn shifted(source: &Source, derivative: NodeId, order: usize) -> Source {
             outputs.push(variant.push(Op::Grad { order: order - 1 }, &operands));
         } else {
             // A head is held fixed for the first order only.
-            for (pair, fixed) in operands[1..].chunks(2).zip(node.operands[1..].chunks(2)) {
+            for (pair, fixed) in operands[1..].chunks(2).zip(fixed[1..].chunks(2)) {
                 outputs.push(variant.push(Op::Binary(Binary::Mul), &[pair[0], fixed[1]]));
             }
         }
     }
+    // The loops around it have yet to end.
+    source.ids().skip(derivative.index()).for_each(|id| _ = variant.copy(id));
     showing(&variant.source, &outputs)
 }
 
-struct Variant<'a> {
-    source: Source,
-    /// The node whose place new ones take.
-    at: &'a Node,
+fn renamed(node: &Node, new: &[NodeId]) -> Vec<NodeId> {
+    node.operands.iter().map(|id| new[id.index()]).collect()
 }
 
-impl Variant<'_> {
-    fn push(&mut self, op: Op, operands: &[NodeId]) -> NodeId {
-        let place = self.at.place.clone();
-        self.source.nodes.push(Node { op, operands: operands.into(), name: None, place });
-        NodeId(self.source.nodes.len() as u32 - 1)
+/// A copy of a program. What a change in a variable reaches stands there twice, and within the same loops.
+struct Variant<'a> {
+    old: &'a Source,
+    derivative: NodeId,
+    source: Source,
+    /// The copy of each node as it is, and the one that sees the shift.
+    kept: Vec<NodeId>,
+    moved: Vec<NodeId>,
+    /// The carries of the loops that end between the variable and the derivative.
+    moving_carries: FxHashSet<NodeId>,
+}
+
+impl<'a> Variant<'a> {
+    fn new(old: &'a Source, derivative: NodeId) -> Self {
+        let between = &old.nodes[old[derivative].operands[0].index()..derivative.index()];
+        let loops = between.iter().filter(|node| node.op == Op::Loop);
+        let carries = loops.flat_map(|node| node.operands[1..].iter().step_by(2).copied());
+        let source = Source { nodes: Vec::new(), ..old.clone() };
+        let (kept, moved) = (Vec::new(), Vec::new());
+        Variant { old, derivative, source, kept, moved, moving_carries: carries.collect() }
     }
 
-    /// Copies what a change in `x` reaches, up to `end`, and gives the new version of each node.
-    fn shift(&mut self, x: NodeId, end: NodeId) -> Vec<NodeId> {
-        let mut moved: Vec<_> = (0..end.0).map(NodeId).collect();
-        let shift = self.push(Op::Input(self.source.inputs.len()), &[]);
-        self.source.inputs.push(SHIFT.to_owned());
-        moved[x.index()] = self.push(Op::Binary(Binary::Add), &[x, shift]);
-        for index in x.index() + 1..end.index() {
-            let placing = self.source.nodes[index].placing_operands();
-            let Node { op, operands: old, .. } = self.source.nodes[index].clone();
-            let mut operands: Vec<_> = old.iter().map(|id| moved[id.index()]).collect();
-            use Unary::{Ceil, Floor, Round, Trunc};
-            if matches!(
-                op,
-                Op::StopGradient
-                    | Op::Unary(Floor | Ceil | Round | Trunc)
-                    | Op::Derived(Derived::FloorDivide)
-            ) || matches!(op, Op::Cast(element) if element.is_integer())
-            {
-                // Every derivative takes it for a constant, so the differences must too. Across many
-                // stairs, `floor` would look like a slope of 1.
-                continue;
-            }
-            operands[placing.clone()].copy_from_slice(&old[placing]);
-            // A derivative takes no notice of rounding, so the differences must not either.
-            let op =
-                if matches!(op, Op::Cast(element) if element.is_float()) { Op::Copy } else { op };
-            if operands[..] != old[..] {
-                moved[index] = self.push(op, &operands);
-            }
-        }
-        moved
+    fn push(&mut self, op: Op, operands: &[NodeId]) -> NodeId {
+        push(&mut self.source, op, operands, &self.old[self.derivative])
     }
+
+    fn copy(&mut self, id: NodeId) -> NodeId {
+        let node = &self.old[id];
+        let mut operands = renamed(node, &self.kept);
+        if node.op == Op::Loop
+            && node.operands.get(1).is_some_and(|it| self.moving_carries.contains(it))
+        {
+            operands.extend(&renamed(node, &self.moved)[1..]);
+        }
+        self.kept.push(NodeId(self.source.nodes.len() as u32));
+        self.source.nodes.push(Node { operands: operands.into(), ..node.clone() });
+        self.kept[id.index()]
+    }
+
+    fn copy_twice(&mut self, id: NodeId) {
+        let kept = self.copy(id);
+        let moved = if id == self.old[self.derivative].operands[0] {
+            let shift = self.push(Op::Input(self.source.inputs.len()), &[]);
+            self.source.inputs.push(SHIFT.to_owned());
+            Some(self.push(Op::Binary(Binary::Add), &[kept, shift]))
+        } else {
+            self.moved_copy(id)
+        };
+        self.moved.push(moved.unwrap_or(kept));
+    }
+
+    /// The node `id` on moved operands, unless the shift does not reach it.
+    fn moved_copy(&mut self, id: NodeId) -> Option<NodeId> {
+        let node = &self.old[id];
+        let (kept, mut operands) = (renamed(node, &self.kept), renamed(node, &self.moved));
+        let placing = node.placing_operands();
+        operands[placing.clone()].copy_from_slice(&kept[placing]);
+        let moves = operands != kept || self.moving_carries.contains(&id);
+        // A derivative takes no notice of rounding, so the differences must not either.
+        let is_rounding = matches!(node.op, Op::Cast(element) if element.is_float());
+        let op = if is_rounding { Op::Copy } else { node.op.clone() };
+        (moves && op != Op::Loop && !is_flat(&op)).then(|| self.push(op, &operands))
+    }
+}
+
+/// Whether every derivative takes it for a constant, so that the differences must too. Across many stairs, `floor`
+/// would look like a slope of 1.
+fn is_flat(op: &Op) -> bool {
+    use Unary::{Ceil, Floor, Round, Trunc};
+    matches!(
+        op,
+        Op::StopGradient
+            | Op::Unary(Floor | Ceil | Round | Trunc)
+            | Op::Derived(Derived::FloorDivide)
+    ) || matches!(op, Op::Cast(element) if element.is_integer())
 }

@@ -1,18 +1,17 @@
 //! Finds the carried arrays that a loop moves along, as in `y[t] = f(y[t - 1])`.
 
+use std::ops::Range;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::super::{Primitives, fixed, rows};
+use super::super::{Primitives, Wholes, fixed, rows};
 use crate::flat::Id;
-use crate::flat::loops::Line;
 use crate::graph::{NodeId, Op, Selector, Source, Subscript};
 
 /// A carried array, of which each step uses only a few places near its counter.
 pub struct Track {
     pub carried: NodeId,
     pub axis: usize,
-    /// The steps go down the axis.
-    pub is_reversed: bool,
     /// Every subscript of it.
     pub accesses: Vec<Access>,
     /// The array in all its states within the loop.
@@ -25,16 +24,21 @@ pub struct Track {
 
 pub struct Access {
     pub node: NodeId,
-    /// The position of its index among its operands.
-    pub side: usize,
-    /// The place in the first step, counted in the direction of the steps.
-    pub place: isize,
+    /// The positions among its operands of its index, or of both ends of its slice.
+    pub sides: Range<usize>,
+    /// The steps go down the axis.
+    pub is_reversed: bool,
+    /// The least and the greatest place that it may use in the first step.
+    pub places: [isize; 2],
+    /// What its index lacks of those, if it counts from the end.
+    pub lack: isize,
 }
 
 /// A written graph that has been lowered.
 pub struct Survey<'a> {
     source: &'a Source,
     graph: &'a Primitives,
+    wholes: &'a Wholes,
     values: &'a [Option<Id>],
     is_variable: &'a [bool],
     /// The users of each node that is carried or made of one by updates.
@@ -45,6 +49,7 @@ impl<'a> Survey<'a> {
     pub fn new(
         source: &'a Source,
         graph: &'a Primitives,
+        wholes: &'a mut Wholes,
         values: &'a [Option<Id>],
         is_variable: &'a [bool],
     ) -> Self {
@@ -59,7 +64,8 @@ impl<'a> Survey<'a> {
                 users.insert(id, Vec::new());
             }
         }
-        Survey { source, graph, values, is_variable, users }
+        wholes.learn_all(graph);
+        Survey { source, graph, wholes, values, is_variable, users }
     }
 
     /// The tracks of the written loop `of`.
@@ -97,9 +103,14 @@ impl<'a> Survey<'a> {
             }
         }
         let position = self.values[self.source[of].operands[0].index()]?;
-        let (axis, is_reversed, accesses) = (0..self.shape(carried).len())
-            .find_map(|axis| self.along(axis, carried, &subscripts, position))?;
-        Some(Track { carried, axis, is_reversed, accesses, states, measures, results })
+        let along = |axis: usize| {
+            let accesses = subscripts.iter().map(|&node| self.access(node, axis, position));
+            let accesses: Vec<Access> = accesses.collect::<Option<_>>()?;
+            let is_reversed = accesses.first()?.is_reversed;
+            accesses.iter().all(|it| it.is_reversed == is_reversed).then_some((axis, accesses))
+        };
+        let (axis, accesses) = (0..self.shape(carried).len()).find_map(along)?;
+        Some(Track { carried, axis, accesses, states, measures, results })
     }
 
     /// What `carried` becomes in the loop `of`, unless that is an output or the variable of a derivative, or grows.
@@ -125,38 +136,41 @@ impl<'a> Survey<'a> {
         Some(states)
     }
 
-    /// The accesses of the `subscripts`, if each moves by one place along `axis`, and all the same way.
-    fn along(
-        &self,
-        axis: usize,
-        carried: NodeId,
-        subscripts: &[NodeId],
-        position: Id,
-    ) -> Option<(usize, bool, Vec<Access>)> {
-        let (shape, count) = (self.shape(carried), rows::count(self.graph, position));
-        let extent = shape[axis] as isize;
-        let (mut direction, mut accesses) = (None, Vec::new());
-        for &node in subscripts {
-            let side = index_along(&self.source[node].op, axis, shape.len())?;
-            let index = self.values[self.source[node].operands[side].index()]?;
-            let mut line = self.graph.line(index, position, &|id| fixed::scalar(self.graph, id))?;
-            let from_the_end = Line { start: line.start.checked_add(extent)?, ..line };
-            if from_the_end.stays_in(count, shape[axis]) {
-                line = from_the_end;
-            }
-            if line.step.abs() != 1 || *direction.get_or_insert(line.step) != line.step {
-                return None;
-            }
-            // The first steps may read the end of the array, which nothing has changed by then.
-            let may_wrap = line.step == 1 && matches!(self.source[node].op, Op::Subscript(_));
-            let wraps = may_wrap && (-extent..0).contains(&line.start) && count <= shape[axis];
-            if !line.stays_in(count, shape[axis]) && !wraps {
-                return None;
-            }
-            let place = if line.step == 1 { line.start } else { extent - 1 - line.start };
-            accesses.push(Access { node, side, place });
+    /// That of the subscript `node`, if each step moves it by one place along `axis`, and it stays inside.
+    fn access(&self, node: NodeId, axis: usize, position: Id) -> Option<Access> {
+        let written = &self.source[node];
+        let shape = self.shape(written.operands[0]);
+        let sides = sides_along(&written.op, axis, shape.len())?;
+        let (step, [low, _]) = self.motion(written.operands[sides.start], position)?;
+        let (_, [_, high]) = self.motion(written.operands[sides.end - 1], position)?;
+        let high = high - (sides.len() - 1) as f64;
+        let travel = step * rows::count(self.graph, position).checked_sub(1)? as f64;
+        let (least, greatest) = (low + travel.min(0.0), high + travel.max(0.0));
+        let extent = shape[axis] as f64;
+        let lack = if greatest < 0.0 { extent } else { 0.0 };
+        // The first steps may read the end of the array, which nothing has changed by then.
+        let may_wrap = step > 0.0 && lack == 0.0 && matches!(written.op, Op::Subscript(_));
+        let is_inside = least + lack >= if may_wrap { -extent } else { 0.0 } && greatest < extent;
+        let (places, lack) = ([low, high].map(|it| (it + lack) as isize), lack as isize);
+        (step.abs() == 1.0 && is_inside).then_some(Access {
+            node,
+            sides,
+            is_reversed: step < 0.0,
+            places,
+            lack,
+        })
+    }
+
+    /// How far each step moves an `index`, and the bounds of what is left of it without that.
+    fn motion(&self, index: NodeId, position: Id) -> Option<(f64, [f64; 2])> {
+        let mut rest = fixed::linear(self.graph, self.values[index.index()]?);
+        let (step, mut bounds) = (rest.remove(position), [rest.constant; 2]);
+        for (&value, factor) in &rest.factors {
+            let facts = self.wholes.known_facts(value).filter(|facts| !facts.may_be_nan)?;
+            let [a, b] = [facts.low * factor, facts.high * factor];
+            bounds = [bounds[0] + a.min(b), bounds[1] + a.max(b)];
         }
-        Some((axis, direction? < 0, accesses))
+        Some((step, bounds))
     }
 }
 
@@ -165,8 +179,9 @@ fn is_state(op: &Op) -> bool {
     matches!(op, Op::Copy | Op::Update(_) | Op::Carried | Op::Last)
 }
 
-/// The position among the operands of `op` of the one that indexes `axis` of an array of this `rank`.
-fn index_along(op: &Op, axis: usize, rank: usize) -> Option<usize> {
+/// The positions of the operands of `op` that place it along `axis` of an array of this `rank`: an index, or
+/// both ends of a slice.
+fn sides_along(op: &Op, axis: usize, rank: usize) -> Option<Range<usize>> {
     let (Op::Subscript(selectors) | Op::Update(selectors)) = op else { return None };
     let takes_axis = |selector: &&Selector| {
         !matches!(selector, Selector::Constant(Subscript::NewAxis | Subscript::Ellipsis))
@@ -174,8 +189,8 @@ fn index_along(op: &Op, axis: usize, rank: usize) -> Option<usize> {
     let left_over = rank.checked_sub(selectors.iter().filter(takes_axis).count())?;
     let (mut reached, mut side) = (0, if matches!(op, Op::Update(_)) { 2 } else { 1 });
     for selector in selectors.iter() {
-        if *selector == Selector::Operand && reached == axis {
-            return Some(side);
+        if [Selector::Operand, Selector::BETWEEN].contains(selector) && reached == axis {
+            return Some(side..side + selector.arity());
         }
         let is_ellipsis = *selector == Selector::Constant(Subscript::Ellipsis);
         reached += if is_ellipsis { left_over } else { usize::from(takes_axis(&selector)) };

@@ -1,18 +1,20 @@
 //! Carries a window of an array that a loop moves along, and not all of it.
 //!
 //! One place enters the window at the start of each step, and one leaves it at the end and is collected. So each
-//! subscript has a fixed place in it, and a step costs what it touches.
+//! subscript stands still in it, and a step costs what it touches.
 
-use rustc_hash::FxHashMap;
+use std::ops::Range;
 
-use super::super::{Primitives, rows};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::super::{Primitives, fixed, rows};
 use super::tracks::{Survey, Track};
 use crate::diagnostic::Result;
 use crate::flat::{Id, Operands};
 use crate::graph::{NodeId, Op, Source};
 use crate::shape::Shape;
 
-/// Places are counted in the direction of the steps.
+/// Its places are counted in the direction of the steps, which subscripts do not see.
 #[derive(Clone, Copy)]
 pub struct Window {
     /// The written carry.
@@ -24,49 +26,71 @@ pub struct Window {
     width: usize,
 }
 
+/// How some indices of a subscript become places in a window.
+struct Shift {
+    /// Their positions among its operands.
+    sides: Range<usize>,
+    /// The written steps that they no longer move with.
+    steps: NodeId,
+    by: isize,
+}
+
 /// What is lowered otherwise, by written node.
 #[derive(Default)]
 pub struct Windows {
     /// By the carry, and by each node that is the array after the loop.
     windows: FxHashMap<NodeId, Window>,
-    /// The position of each index among the operands of a subscript, and its place in the window.
-    places: FxHashMap<NodeId, Vec<(usize, usize)>>,
+    shifts: FxHashMap<NodeId, Vec<Shift>>,
     /// The shape of the whole array, for each node that measures it.
     shapes: FxHashMap<NodeId, Shape>,
-    /// The carries that hold a window, or a part of one.
-    narrowed: Vec<NodeId>,
+    /// The carries that hold a window, or a part of one, each with its axis.
+    narrowed: FxHashSet<(NodeId, usize)>,
 }
 
 impl Windows {
     pub fn new(source: &Source, survey: &Survey, loops: &[NodeId]) -> Windows {
         let mut windows = Windows::default();
-        for track in loops.iter().flat_map(|&of| survey.tracks(of)) {
-            windows.add(source, survey.shape(track.carried), &track);
+        // A loop chooses before those inside it.
+        for track in loops.iter().rev().flat_map(|&of| survey.tracks(of)) {
+            if !windows.narrowed.contains(&(track.carried, track.axis)) {
+                windows.add(source, survey.shape(track.carried), &track);
+            }
         }
         windows
     }
 
     fn add(&mut self, source: &Source, whole: &[usize], track: &Track) {
-        let Track { carried, axis, is_reversed, .. } = *track;
-        let places = || track.accesses.iter().map(|access| access.place);
-        let (Some(start), Some(last)) = (places().min(), places().max()) else { return };
-        let width = start.abs_diff(last) + 1;
+        let Track { carried, axis, ref accesses, .. } = *track;
+        let places = || accesses.iter().flat_map(|access| access.places);
+        let (Some(low), Some(high)) = (places().min(), places().max()) else { return };
+        let width = low.abs_diff(high) + 1;
         // So what the first steps read of the end lies past all that they write.
         if 2 * width > whole[axis] {
             return;
         }
+        let is_reversed = accesses[0].is_reversed;
+        let start = if is_reversed { whole[axis] as isize - 1 - high } else { low };
         let window = Window { carried, axis, is_reversed, start, width };
         self.windows.extend(track.results.iter().chain([&carried]).map(|&id| (id, window)));
-        for access in &track.accesses {
-            let place = (access.side, access.place.abs_diff(start));
-            self.places.entry(access.node).or_default().push(place);
+        for access in accesses {
+            let (sides, steps) = (access.sides.clone(), source[carried].operands[1]);
+            self.shifts.entry(access.node).or_default().push(Shift {
+                sides,
+                steps,
+                by: access.lack - low,
+            });
         }
         self.shapes.extend(track.measures.iter().map(|&id| (id, whole.into())));
-        self.narrowed.extend(track.states.iter().filter(|&&id| source[id].op == Op::Carried));
+        let carries = track.states.iter().filter(|&&id| source[id].op == Op::Carried);
+        self.narrowed.extend(carries.map(|&id| (id, axis)));
     }
 
-    pub fn narrowed(&self) -> &[NodeId] {
-        &self.narrowed
+    pub fn is_empty(&self) -> bool {
+        self.windows.is_empty()
+    }
+
+    pub fn narrowed(&self) -> impl Iterator<Item = NodeId> {
+        self.narrowed.iter().map(|&(carried, _)| carried)
     }
 
     /// That of a carry, or the one that a result is put together from.
@@ -74,10 +98,23 @@ impl Windows {
         self.windows.get(&id).copied()
     }
 
-    /// Changes the operands `x` of the written node `id` to what it needs with the windows.
-    pub fn adapt(&self, graph: &mut Primitives, source: &Source, id: NodeId, x: &mut Operands) {
-        for &(side, place) in self.places.get(&id).into_iter().flatten() {
-            x[side] = graph.constant(place as f64);
+    /// Changes the operands `x` of the written node `id` to what it needs with the windows. `values` are those of
+    /// the nodes before it.
+    pub fn adapt(
+        &self,
+        graph: &mut Primitives,
+        (source, values): (&Source, &[Option<Id>]),
+        id: NodeId,
+        x: &mut Operands,
+    ) {
+        for Shift { sides, steps, by } in self.shifts.get(&id).into_iter().flatten() {
+            for index in &mut x[sides.clone()] {
+                let mut place = fixed::linear(graph, *index);
+                values[steps.index()].into_iter().for_each(|position| _ = place.remove(position));
+                place.constant += *by as f64;
+                let place = graph.of_linear(&place);
+                *index = graph.broadcast(place, &graph.shape(*index));
+            }
         }
         if let Some(whole) = self.shapes.get(&id) {
             x[0] = graph.full(0.0, whole);
@@ -115,7 +152,8 @@ impl Window {
         let mut to = graph.shape(first);
         to[self.axis] = 1;
         let entering = graph.reshape(entering, &to);
-        graph.concat(&[held, entering], self.axis)
+        let window = graph.concat(&[held, entering], self.axis);
+        self.oriented(graph, window)
     }
 
     /// The array after the loop `of`, from what it was `first` and the `window` at the end of a step.
@@ -124,7 +162,8 @@ impl Window {
         let (places, start) = self.places(graph, first);
         let mut row = graph.shape(first);
         let extent = row.remove(axis);
-        let (leaving, staying) = (graph.part(window, axis, 0, 1), self.staying(graph, window));
+        let (in_order, staying) = (self.oriented(graph, window), self.staying(graph, window));
+        let leaving = graph.part(in_order, axis, 0, 1);
         let leaving = graph.reshape(leaving, &row);
         let left = super::collected(graph, [leaving, of], false)?;
         let (count, length) = (graph[left].shape[0], graph[places].shape[axis]);
@@ -141,7 +180,8 @@ impl Window {
 
     /// What the next step keeps of the `window`.
     fn staying(self, graph: &mut Primitives, window: Id) -> Id {
-        graph.part(window, self.axis, 1, self.width - 1)
+        let in_order = self.oriented(graph, window);
+        graph.part(in_order, self.axis, 1, self.width - 1)
     }
 
     /// The `array` in the direction of the steps, after any places of its end that the first steps read. The

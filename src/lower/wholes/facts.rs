@@ -34,6 +34,9 @@ pub enum Form {
 }
 
 impl Facts {
+    pub const MASK: Facts =
+        Facts { low: 0.0, high: 1.0, form: Form::Exact, may_be_nan: false, is_mask: true };
+
     pub fn between(low: f64, high: f64) -> Facts {
         let [low, high] = [low, high].map(|bound| bound.clamp(-UNBOUNDED, UNBOUNDED));
         Facts { low, high, form: Form::Exact, may_be_nan: false, is_mask: false }
@@ -47,7 +50,7 @@ impl Facts {
             F16 | BF16 | F32 | F64 => None,
             I8 | I16 | I32 | I64 => Some(Facts::between(-count / 2.0, count / 2.0 - 1.0)),
             U8 | U16 | U32 | U64 => Some(Facts::between(0.0, count - 1.0)),
-            Bool => Some(Facts { is_mask: true, ..Facts::between(0.0, 1.0) }),
+            Bool => Some(Facts::MASK),
         }
     }
 

@@ -36,6 +36,26 @@ impl Wholes {
         self.facts[x.index()]
     }
 
+    /// Has [`known_facts`](Self::known_facts) know every node so far.
+    pub fn learn_all(&mut self, graph: &Primitives) {
+        self.facts(graph, Id(graph.nodes.len() as u32 - 1));
+    }
+
+    pub fn known_facts(&self, x: Id) -> Option<Facts> {
+        self.facts[x.index()]
+    }
+
+    /// `x`, which holds truth values. Its facts may not say so, as for a comparison of constants.
+    pub fn as_mask(&mut self, graph: &mut Primitives, x: Id) -> Id {
+        if self.facts(graph, x).is_some_and(|facts| facts.is_mask) {
+            return x;
+        }
+        let zero = graph.constant(0.0);
+        let mask = graph.compare(Comparison::NotEqual, x, zero);
+        let twin = graph.unary(Unary::ToWhole, mask);
+        self.declare(graph, mask, Facts::MASK, twin)
+    }
+
     /// A node that equals `number`, and has these facts and this twin.
     fn declare(&mut self, graph: &mut Primitives, number: Id, facts: Facts, twin: Id) -> Id {
         self.labels += 1;

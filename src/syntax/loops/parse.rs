@@ -1,15 +1,15 @@
 //! Reads `for` and `append`.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::super::code::{Action, Callee};
+use super::super::code::{Action, Callee, Variable};
 use super::super::lexer::{Bracket, TokenKind};
 use super::super::parser::{Parser, Statement};
-use super::super::{Span, scope};
+use super::super::{Span, mistakes, scope};
 use super::{Assigned, Header, Iterable};
 use crate::diagnostic::Result;
-
 use crate::graph::too_deep;
 use crate::limits;
 
@@ -17,6 +17,8 @@ use crate::limits;
 #[derive(Default)]
 pub struct Enclosing {
     assigned: Vec<Assigned>,
+    /// The slots of its own variables.
+    items: Range<usize>,
 }
 
 /// What stands between `for` and `in`.
@@ -52,6 +54,7 @@ impl Parser<'_> {
         self.emit(Action::Discard, line)?;
         self.loops.push(Enclosing::default());
         self.assign_to(&pattern, line)?;
+        self.loops.last_mut().into_iter().for_each(|own| own.items = slots..self.scope.count());
         self.block(keyword)?;
         let assigned = self.loops.pop().unwrap_or_default().assigned;
         for Assigned { name, span, .. } in &assigned {
@@ -200,6 +203,7 @@ impl Parser<'_> {
     pub fn append(&mut self) -> Result<Statement> {
         let name = self.peek(0).span;
         self.position += 4;
+        self.warn_if_borrowed(name, true);
         self.load(name)?;
         self.expression()?;
         self.eat(TokenKind::Comma);
@@ -212,6 +216,25 @@ impl Parser<'_> {
             .filter_map(|it| it.find(text))
             .for_each(|it| it.is_appended_to = true);
         Ok(Statement::Block)
+    }
+
+    /// The array or the list at `name` is about to be changed. In Python, that would change what it came from.
+    pub fn warn_if_borrowed(&mut self, name: Span, is_list: bool) {
+        let is_inside = self.scope.function().is_some();
+        let (is_given, slot) = match self.scope.slot(self.file.text(name)) {
+            Some(Variable::Local(slot)) => (slot < self.parameters, Some(slot)),
+            Some(Variable::Global(slot)) => (is_inside, Some(slot).filter(|_| !is_inside)),
+            None => return,
+        };
+        if slot.is_some_and(|slot| self.loops.iter().any(|it| it.items.contains(&slot))) {
+            self.warnings.push(mistakes::changed_copy(self.file, name, "what the loop runs over"));
+        } else if is_given && is_list {
+            self.warnings.push(mistakes::changed_copy(
+                self.file,
+                name,
+                "the list outside the `def`",
+            ));
+        }
     }
 
     /// The name at `span` has just been read. Each loop that has not assigned it yet may do so later.

@@ -17,6 +17,53 @@ fn a_loop_with_no_steps_changes_nothing() {
 }
 
 #[test]
+fn nothing_needs_to_fit_in_a_body_that_never_runs() {
+    let bodies = [
+        "s += sum(x[t + 1] - x[t - 3])",
+        "y[t + 1] = y[t] + x[t]",
+        "for k in range(2): s = s + sum(x[t - k:t - k + 2] @ ones(7))",
+        "z = x[t + 5]; s = s + sum(grad(z * z, z))",
+    ];
+    for (body, rows) in bodies.into_iter().flat_map(|body| [(body, 0), (body, 1)]) {
+        let text = format!(
+            "s = 2; y = x * x\nfor t in range(len(x) - 1):\n  {body}\nreturn s, grad(y, x)"
+        );
+        let case = Case::new(&text).input("x", Array2::ones((rows, 3)));
+        case.exactly("s", 2.0).exactly("grad(y, x)", Array2::from_elem((rows, 3), 2.0)).holds();
+    }
+    let text = "path = [x[0]]\nfor t in range(len(x) - 1):\n  path.append(x[t + 1])\nstack(path)";
+    Case::new(text).input("x", Array2::ones((1, 3))).exactly("out", Array2::ones((1, 3))).holds();
+}
+
+#[test]
+fn a_value_grows_only_as_far_as_the_steps_take_it() {
+    let chain = "a = b = c = 1\nfor _ in STEPS:\n  z = 2 * c; a = b; b = c; c = c * x";
+    let nested = "a = b = z = 1\nfor _ in STEPS:\n  c = 1\n  for _ in STEPS:\n    z = c + a; c = c * x\n  a = b; b = z";
+    for (text, listed) in [chain, nested]
+        .into_iter()
+        .flat_map(|it| ["0", "0, 1", "0, 1, 2", "0, 1, 2, 3"].map(|listed| (it, listed)))
+    {
+        let counters = [format!("range({})", listed.split(',').count()), format!("[{listed}]")];
+        let [looped, written] = counters.map(|steps| {
+            let text = text.replace("STEPS", &steps) + "\nreturn a, b, z, grad(sum(a) + sum(z), x)";
+            Case::new(&text).input("x", [1.0, 2.0])
+        });
+        looped.assert_agrees_with(&written);
+    }
+}
+
+#[test]
+fn a_mask_that_starts_as_a_constant_is_one_in_every_step() {
+    for start in ["zeros(4, dtype=bool)", "full(4, False)", "s < 0"] {
+        let text = format!(
+            "s = full(4, 100); dead = {start}\nfor z in x:\n  s = s + z\n  s[dead] = 0\n  dead = dead | (s < 95)\ns"
+        );
+        let x = ndarray::array![[1.0, 1.0, 1.0, -9.0], [1.0, 1.0, 1.0, 1.0]];
+        Case::new(&text).input("x", x).exactly("out", [102.0, 102.0, 102.0, 0.0]).holds();
+    }
+}
+
+#[test]
 fn zip_ends_with_the_shortest_and_range_counts_in_steps() {
     let text = "y = 0\nfor a, b, t in zip(x, x[1:], range(9, 0, -3)):\n  y = 10 * y + (b - a) * t\nreturn y, t";
     Case::new(text)
@@ -107,9 +154,9 @@ fn what_a_loop_cannot_do_is_refused_at_its_line() {
         ("for r in x[:0]:\n  y = r\ny", Shape, 2, "no steps"),
         ("y = 0\nfor t in range(4):\n  y = y + x[t]\ny", Index, 3, "is 3, which is out of range"),
         ("y = x\nfor t in range(2**32):\n  y = y * y\ny", Limit, 2, "4294967295 steps"),
-        ("y = x\nfor r in x:\n  y = y + grad(sin(y * x), x)\ny", Text, 3, "another step"),
-        ("a = x; e = x\nfor r in x:\n  a = a - grad(e, a)\n  e = a * a\na", Text, 3, "another step"),
-        ("a = x\nfor r in x:\n  a = a * r\n  e = a * a\ngrad(e, a)", Text, 5, "another step"),
+        ("y = x\nfor r in x:\n  y = y + grad(sin(y * x), x)\ny", Text, 3, "in another step"),
+        ("a = x; e = x\nfor r in x:\n  a = a - grad(e, a)\n  e = a * a\na", Text, 3, "in another step"),
+        ("a = x\nfor r in x:\n  a = a * r\n  e = a * a\ngrad(e, a)", Text, 5, "in another step"),
         ("p = [x]\nfor r in x:\n  p.append(p[-1] * r)\nstack(p)", Text, 3, "cannot be read in the loop"),
         ("p = []\nfor r in x:\n  p.append(r)\n  p = []\nstack(p)", Text, 3, "both add to a list and replace"),
         ("p = x\nfor r in x:\n  p.append(r)\np", Text, 3, "expected a list"),
@@ -119,6 +166,11 @@ fn what_a_loop_cannot_do_is_refused_at_its_line() {
         ("y = x\nfor r in x:\n  y = y * r", Text, 2, "ends without an output"),
         ("y = x\nfor r in x:\n  break\ny", Text, 3, "cannot hold `break`"),
         ("def f(a):\n  for r in a:\n    return r\nf(x)", Text, 3, "cannot hold `return`"),
+        ("y = x; m = x > 9\nfor r in x:\n  y[m] = r\n  m = argsort(y)\ny", Text, 3, "a mask in some steps"),
+        ("k = zeros(2, int)\nfor r in x:\n  k[0] = r\n  k = k * 2\nk", Text, 3, "in some steps"),
+        ("y = 0\nfor t in range(3):\n  y = y + sum(x[t - 1:t])\ny", Shape, 3, "stay inside"),
+        ("y = eye(3)\nfor t in range(2):\n  y[t:t + 2, t:t + 2] = x[t]\ny", Shape, 3, "beside another"),
+        ("y = 0\nfor t in range(3):\n  y = y + sum(x[:t])\ny", Text, 3, "part of a slice"),
         ("y = x\nwhile y:\n  y = y - 1\ny", Text, 2, "no `while`"),
         ("y = [r for r in x]", Text, 1, "cannot stand in an expression"),
         (&deep, Limit, 13, "nesting limit"),

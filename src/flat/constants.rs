@@ -30,6 +30,13 @@ impl Builder {
             Op::Move(Move::View(ref picks)) => {
                 self.chosen_element(first?, &index::picked(picks, position), visits)
             }
+            Op::Move(Move::Embed(ref picks)) => {
+                let patch = &self[first?].shape;
+                let inner = index::unpicked(picks, position, patch.len());
+                let is_inside = inner.iter().zip(patch).all(|(at, extent)| at < extent)
+                    && *index::picked(picks, &inner) == *position;
+                if is_inside { self.chosen_element(first?, &inner, visits) } else { Some(0.0) }
+            }
             Op::Move(Move::Reshape) => {
                 let inner: Shape =
                     index::unravel(index::ravel(position, &node.shape), &self[first?].shape);

@@ -26,6 +26,17 @@ pub fn picked(picks: &[Pick], position: &[usize]) -> Shape {
     picks.iter().map(|pick| (pick.start + pick.step * along(pick)) as usize).collect()
 }
 
+/// The position in a view, of this rank, of an element that it shows.
+pub fn unpicked(picks: &[Pick], position: &[usize], rank: usize) -> Shape {
+    let mut inside = Shape::from_elem(0, rank);
+    for (pick, &place) in picks.iter().zip(position) {
+        if let Some(axis) = pick.axis {
+            inside[axis] = ((place as isize - pick.start) / pick.step) as usize;
+        }
+    }
+    inside
+}
+
 /// Follows an element down through views and reshapes, to the node that holds it.
 pub fn beneath_views(flat: &Flat, mut id: Id, position: &[usize]) -> (Id, Shape) {
     let mut position = Shape::from_slice(position);

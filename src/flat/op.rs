@@ -114,6 +114,11 @@ pub trait Extension: Clone + Debug + Eq + Hash {
     /// Whether it only labels its one operand, and so has that operand's dtype.
     fn is_label(&self) -> bool;
 
+    /// Whether it has no numbers, and so takes no dtype from its operands.
+    fn is_void(&self) -> bool {
+        false
+    }
+
     /// Whether it is a label that means nothing once a loop around it has been closed.
     fn ends_with_its_loop(&self) -> bool {
         false

@@ -119,6 +119,7 @@ impl Typing {
             Op::Routine(routine) if routine.gives_positions() => {
                 Type { kind: Kind::Exact, ..widest }
             }
+            Op::Calculus(ref extension) if extension.is_void() => plain(Kind::Float),
             // It may be a copy, which a kernel has rounded.
             Op::Move(Move::Reshape) if first.is_some_and(|it| it.kind == Kind::Exact) => widest,
             _ if op.keeps_dtype() => first.unwrap_or(widest),

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::InputType;
 use crate::element::ElementType;
 use crate::graph::{Along, Arranging, Binary, Derived, Making, Node, NodeId, Op, Padding};
-use crate::graph::{Reduction, Source};
+use crate::graph::{MatrixOp, Reduction, Source, Unary};
 
 type Kind = Option<ElementType>;
 
@@ -28,7 +28,7 @@ impl Kinds {
         Kinds::by(source, &asked_type)
     }
 
-    /// `Bool` for each value that NumPy would give that type.
+    /// `Bool` for each mask.
     pub fn masks(source: &Source, inputs: &[InputType]) -> Kinds {
         Kinds::by(source, &|node, earlier| mask_type(node, earlier, inputs))
     }
@@ -117,12 +117,14 @@ fn mask_type(node: &Node, earlier: &[Kind], inputs: &[InputType]) -> Kind {
         Op::Compare(_) | Op::And | Op::Or | Op::Not => Some(ElementType::Bool),
         Op::Derived(Derived::IsNan | Derived::IsFinite)
         | Op::Reduce { reduction: Reduction::Any | Reduction::All, .. } => Some(ElementType::Bool),
-        Op::Binary(Binary::Mul | Binary::Maximum | Binary::Minimum) => {
-            common(&node.operands, earlier)
-        }
+        Op::Binary(Binary::Mul | Binary::Maximum | Binary::Minimum)
+        | Op::Unary(Unary::Abs)
+        | Op::Matrix(MatrixOp::Outer) => common(&node.operands, earlier),
         Op::Where => common(&node.operands[1..], earlier),
         Op::FullLike(_)
         | Op::Make(Making::Full)
+        | Op::Diff { .. }
+        | Op::Matrix(MatrixOp::Diag | MatrixOp::Diagonal(..) | MatrixOp::Tril | MatrixOp::Triu)
         | Op::Reduce { reduction: Reduction::Max | Reduction::Min, .. } => {
             common(&node.operands[..1], earlier)
         }

@@ -133,7 +133,7 @@ impl Lowering {
                 let first = values[window.first(source).index()];
                 window.closed(graph, first.expect("a carry needs its first value"), [x[0], x[1]])?
             }
-            (Op::Loop, _) => return carries.ended(graph, wholes, (source, &source[id]), x),
+            (Op::Loop, _) => return carries.ended(graph, wholes, (source, id), x),
             _ => nodes::lower(graph, wholes, source, given.inputs, id, x)?,
         };
         self.carries.check_growth(source, id, &self.graph[value].shape)?;
@@ -145,6 +145,7 @@ impl Lowering {
         let (source, node) = (given.source, &given.source[id]);
         let mut x: Operands =
             node.operands.iter().filter_map(|id| self.values[id.index()]).collect();
+        self.note_reads(source, id, &x);
         self.windows.adapt(&mut self.graph, (source, &self.values), id, &mut x);
         if let (Op::Last | Op::Collected { .. }, &[value, of, ..]) = (&node.op, &*node.operands) {
             x[0] = self.carries.as_in_last_step(&mut self.graph, [value, of], x[0]);
@@ -156,6 +157,20 @@ impl Lowering {
         self.warnings.extend(checks::power_of_masks(&self.graph, node, &x));
         self.warnings.extend(checks::mask_of_bits(source, node));
         Ok(x)
+    }
+
+    /// Tells the carries among the operands `x` of the node `id` that their values are needed.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "all others need every operand")]
+    fn note_reads(&mut self, source: &Source, id: NodeId, x: &[Id]) {
+        let is_read = |side: usize| match source[id].op {
+            Op::Carried => false,
+            Op::Loop => side.is_multiple_of(2),
+            Op::Last => side < 2 || loops::steps(&self.graph, x[1]) == 0,
+            _ => true,
+        };
+        for (_, &operand) in source[id].operands.iter().enumerate().filter(|it| is_read(it.0)) {
+            self.carries.note_read(source, operand);
+        }
     }
 
     /// Gives the type that is `asked` of the node `id` to the operand that takes the place of its elements.
@@ -184,7 +199,8 @@ impl Lowering {
         }
     }
 
-    /// Has each of the `masks` among the subscripts of the node `id` be known as one.
+    /// Has each of the `masks` be known as one, where the node `id` would treat numbers otherwise.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "to all others, a mask is 0 or 1")]
     fn mark_masks(
         &mut self,
         source: &Source,
@@ -193,11 +209,14 @@ impl Lowering {
         x: &mut [Id],
     ) -> Result<()> {
         let node = &source[id];
-        for side in
-            node.placing_operands().filter(|_| matches!(node.op, Op::Subscript(_) | Op::Update(_)))
-        {
+        let sides = match node.op {
+            Op::Subscript(_) | Op::Update(_) => node.placing_operands(),
+            Op::Diff { .. } => 0..1,
+            _ => 0..0,
+        };
+        for side in sides {
             if masks.changing(node.operands[side]).is_some() {
-                return Err(changing_kind("this subscript is a mask"));
+                return Err(changing_kind("this is given a mask"));
             }
             if masks.always[node.operands[side].index()] == Some(ElementType::Bool) {
                 x[side] = self.wholes.as_mask(&mut self.graph, x[side]);

@@ -84,6 +84,10 @@ impl Extension for Marker {
     fn is_label(&self) -> bool {
         matches!(self, Marker::Target(_) | Marker::Stop | Marker::Whole(_))
     }
+
+    fn is_void(&self) -> bool {
+        *self == Marker::Loop
+    }
 }
 
 /// The graph that lowering builds.

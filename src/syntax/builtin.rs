@@ -219,7 +219,7 @@ impl Writer<'_> {
                 let order = self.order(&args[0], "the order of `polygamma`")?;
                 (Op::Unary(Unary::Polygamma(order.try_into().unwrap_or(u32::MAX))), &[1])
             }
-            Builtin::Where => return self.choose(&args, span),
+            Builtin::Where => (Op::Where, &[0, 1, 2]),
             Builtin::Softmax => (Op::Softmax { axis: axis(1, -1)? }, &[0]),
             Builtin::Reshape
                 if args[1].parts().iter().any(|part| self.constant(part).is_none()) =>
@@ -306,14 +306,6 @@ impl Writer<'_> {
         }
         let parts = self.list(arrays)?;
         self.push(op, &parts, span)
-    }
-
-    fn choose(&mut self, args: &Arguments<'_>, span: Span) -> Result<NodeId> {
-        let mut operands = self.nodes([&args[0], &args[1], &args[2]])?;
-        for side in [1, 2] {
-            operands[side] = self.as_elements(operands[side], args[side].span)?;
-        }
-        self.push(Op::Where, &operands, span)
     }
 
     fn clip(&mut self, args: &Arguments<'_>, span: Span) -> Result<NodeId> {

@@ -10,7 +10,7 @@ use super::loops::Series;
 use super::{File, Span, scope};
 use crate::diagnostic::{Error, Result};
 use crate::element::DType;
-use crate::graph::{Binary, Derived, Draft, NodeId, Op, Unary};
+use crate::graph::{Binary, Comparison, Derived, Draft, NodeId, Op, Unary};
 
 #[derive(Clone)]
 pub enum Meaning {
@@ -89,6 +89,12 @@ impl<'a> Writer<'a> {
     pub fn node(&mut self, item: &Item) -> Result<NodeId> {
         match item.meaning {
             Meaning::Node(id) | Meaning::Shape(id) => Ok(id),
+            Meaning::Number(value) if self.is_truth(item.span) => {
+                let number = self.literal(value, item.span)?;
+                let mask = self.mask(number, item.span)?;
+                self.known.insert(mask, value);
+                Ok(mask)
+            }
             Meaning::Number(value) => self.literal(value, item.span),
             Meaning::Function(_) => Err(scope::not_a_value(self.file, item.span)),
             Meaning::List(_) | Meaning::Series(_) => Err(self
@@ -98,6 +104,16 @@ impl<'a> Writer<'a> {
                 Err(self.mismatch(item, "an array or a number"))
             }
         }
+    }
+
+    pub fn is_truth(&self, span: Span) -> bool {
+        matches!(self.file.text(span), "True" | "False")
+    }
+
+    /// The `numbers`, which are 0 or 1, as truth values.
+    pub fn mask(&mut self, numbers: NodeId, span: Span) -> Result<NodeId> {
+        let zero = self.push(Op::Constant(0.0), &[], span)?;
+        self.push(Op::Compare(Comparison::NotEqual), &[numbers, zero], span)
     }
 
     /// The integer that is written at `span`, if it is past the exact range of its `value`.

@@ -6,7 +6,7 @@ use super::Span;
 use super::code::Infix;
 use super::item::{Item, Meaning, Writer};
 use crate::diagnostic::Result;
-use crate::graph::{Comparison, Making, NodeId, Op, too_large};
+use crate::graph::{Making, NodeId, Op, too_large};
 use crate::limits;
 
 #[derive(Clone)]
@@ -55,20 +55,6 @@ impl Writer<'_> {
         let numbers = literals.into_iter().map(|(number, _)| number).collect();
         let table = self.push(Op::Make(Making::Table { numbers, shape }), &[], item.span)?;
         if is_mask { self.mask(table, item.span) } else { Ok(table) }
-    }
-
-    /// `node`, which was written at `span` and becomes the elements of an array. There `True` stays a truth value.
-    pub fn as_elements(&mut self, node: NodeId, span: Span) -> Result<NodeId> {
-        if self.is_truth(span) { self.mask(node, span) } else { Ok(node) }
-    }
-
-    fn is_truth(&self, span: Span) -> bool {
-        matches!(self.file.text(span), "True" | "False")
-    }
-
-    fn mask(&mut self, numbers: NodeId, span: Span) -> Result<NodeId> {
-        let zero = self.push(Op::Constant(0.0), &[], span)?;
-        self.push(Op::Compare(Comparison::NotEqual), &[numbers, zero], span)
     }
 
     /// The shape of an item that is an array of literals, which are added to `found`.

@@ -207,6 +207,10 @@ fn a_mask_is_one_however_it_was_made() {
         ("m = (x > 1) * (x < 3)", [1.0, 7.0, 3.0]),
         ("m = where(x > 2, True, False)", [1.0, 2.0, 7.0]),
         ("m = concat([ones(2) < 0, x[2:] > 0])", [1.0, 2.0, 7.0]),
+        ("m = [False, x[1] > 0, True]", [1.0, 7.0, 7.0]),
+        ("m = tile(True, 3) * True", [7.0; 3]),
+        ("m = triu(ones((3, 3), dtype=bool), 1)[1]", [1.0, 2.0, 7.0]),
+        ("m = diff(concat([x > 1, [False]]))", [7.0, 2.0, 7.0]),
         ("m = len(x) > 2", [7.0; 3]),
         // These are positions.
         ("m = where(x > 2, 1, 0)", [7.0, 7.0, 3.0]),

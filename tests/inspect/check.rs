@@ -168,6 +168,7 @@ fn derivatives_through_loops_and_inside_them_are_checked() {
             4,
         ),
         ("s = x\nfor r in x:\n  s = s * r + jvp(sin(r * x), x, s)\ns", 3),
+        ("s = 0\nfor r in range(0):\n  s = s + x * r\ngrad(s + x * x, x)", 3),
         ("s = x\nfor r in x[:0]:\n  s = s + hessian(s * s, s, batch=1)\ngrad(s * s, x)", 3),
     ] {
         let report = crate::parse(text).check(inputs! { "x" => &[0.7, 1.2] }).unwrap().to_string();

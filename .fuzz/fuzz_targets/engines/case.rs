@@ -28,7 +28,7 @@ const FORMS: &[&str] = &[
     "A[index * index - N]", "A[astype(1e9 * B, int64) % len(A)]", "A[index, astype(B, int32)]",
     "updated(A, index + X, B)", "updated(A, astype(B, int64), C)", "updated(A, B > C, 0)",
     "repeated(F, A, B, N)", "repeated(F, A, B, 19)", "scanned(F, A, B)", "scanned(F, B, A)",
-    "totalled(F, A, B)", "mixed(F, A, B)", "descended(F, A, B)", "nested(F, A, B)",
+    "totalled(F, A, B)", "mixed(F, A, B)", "descended(F, A, B)", "nested(F, A, B)", "filled(F, A, B)",
 ];
 
 /// What the forms call.
@@ -50,6 +50,9 @@ def mixed(f, x, rows):
     return x
 def descended(f, x, by):
     for _ in range(2): x = x - grad(f(x) * by, x) / 4
+    return x
+def filled(f, x, by):
+    for t in range(2, len(x)): x[t] = f(x[t - 1]) * mean(by) + sum(x[t - 2:t], 0) / 4
     return x
 def nested(f, x, rows):
     for row in rows: x = repeated(f, x, row, 2) + x / 2

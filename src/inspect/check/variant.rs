@@ -7,12 +7,15 @@ use crate::graph::{Binary, Derived, Node, NodeId, Op, Operator, Source, Unary};
 /// The added input, in the variable's shape. No program can type this name.
 pub const SHIFT: &str = "the shift";
 
-/// The program with other outputs. One from inside a loop is taken in the last step.
+/// The program with other outputs. One that differs from step to step is taken in the last.
 pub fn showing(source: &Source, values: &[NodeId]) -> Source {
     let mut shown = source.clone();
     let loops = Vec::from_iter(source.ids().filter(|&id| source[id].op == Op::Loop));
     let in_last_step = |value: NodeId| {
         let around = loops.iter().filter(|&&of| source[of].operands[0] < value && value < of);
+        let needed =
+            around.clone().next().map(|_| source.needed_by(vec![value])).unwrap_or_default();
+        let around = around.skip_while(|&&of| !needed[source[of].operands[0].index()]);
         around.fold(value, |last, &of| push(&mut shown, Op::Last, &[last, of], &source[value]))
     };
     let values = Vec::from_iter(values.iter().copied().map(in_last_step));

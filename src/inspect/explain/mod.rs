@@ -8,11 +8,11 @@ use super::data::{self, Inputs};
 use crate::autodiff::Care;
 use crate::diagnostic::note;
 use crate::dump::names::{self, Names, element, plain};
-use crate::flat::index::{picked, ravel, unravel};
+use crate::flat::index::{picked, ravel, unpicked, unravel};
 use crate::flat::{Folding, Id, Leaf, Map, Move, Op, Origin, Routine};
 use crate::graph::{Binary, Fold};
 use crate::reference::{self, Trace};
-use crate::shape::{Pick, Shape};
+use crate::shape::Shape;
 use crate::stored::whole_in;
 use crate::{Input, Program, Result};
 use loops::Step;
@@ -319,17 +319,6 @@ const BORDERLINE: &str = "\nnote: the reference interpreter gets a finite number
 /// The first item that is NaN, or else the first that is infinite.
 fn worst<T>(items: impl Iterator<Item = (T, f64)>) -> Option<(T, f64)> {
     items.filter(|(_, value)| !value.is_finite()).min_by_key(|(_, value)| !value.is_nan())
-}
-
-/// The position in a view, of this rank, of an element that it shows.
-fn unpicked(picks: &[Pick], position: &[usize], rank: usize) -> Shape {
-    let mut inside = Shape::from_elem(0, rank);
-    for (pick, &place) in picks.iter().zip(position) {
-        if let Some(axis) = pick.axis {
-            inside[axis] = ((place as isize - pick.start) / pick.step) as usize;
-        }
-    }
-    inside
 }
 
 fn splice(position: &[usize], axes: std::ops::Range<usize>, new: &[usize]) -> Shape {

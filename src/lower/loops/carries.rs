@@ -11,22 +11,32 @@ use super::super::{Marker, Primitives, Wholes, rows};
 use crate::diagnostic::{Error, Result};
 use crate::element::DType;
 use crate::flat::{self, Id, Operands};
-use crate::graph::{Node, NodeId, Op, Source};
+use crate::graph::{NodeId, Op, Source};
 use crate::shape::{self, Pick, Shape};
 
 /// What all the values of a carry have in common.
 #[derive(Clone, PartialEq)]
 struct CarryType {
-    shape: Shape,
     float: DType,
     facts: Option<Facts>,
     /// The bounds have been widened once. The next time they are given up.
     is_widened: bool,
 }
 
+/// The shapes of a carry.
+struct Growth {
+    /// That at the start of the step which is being lowered.
+    now: Shape,
+    /// What all so far broadcast to.
+    widest: Shape,
+}
+
 #[derive(Default)]
 pub struct Carries {
     types: FxHashMap<NodeId, CarryType>,
+    growths: FxHashMap<NodeId, Growth>,
+    /// Those whose values are needed. Another only stands by for an inner loop that turns out to have no steps.
+    read: FxHashSet<NodeId>,
     /// The marker of each carry, and that of its twin if that is carried too.
     markers: FxHashMap<NodeId, (Id, Option<Id>)>,
     /// The shape that each value had when it was first lowered, if it has been lowered again.
@@ -42,21 +52,19 @@ pub struct Carries {
 
 impl CarryType {
     fn of(graph: &Primitives, wholes: &mut Wholes, x: Id) -> CarryType {
-        let (shape, float) = (graph.shape(x), graph.float_of(x));
-        CarryType { shape, float, facts: wholes.facts(graph, x), is_widened: false }
+        CarryType { float: graph.float_of(x), facts: wholes.facts(graph, x), is_widened: false }
     }
 
-    /// One that has room for the `other` too, unless their shapes do not broadcast.
-    fn joined(&self, other: &CarryType) -> Option<CarryType> {
+    /// One that has room for the `other` too.
+    fn joined(&self, other: &CarryType) -> CarryType {
         let both = self.facts.zip(other.facts);
         let is_wider = both.is_some_and(|(held, new)| !new.lies_in(held));
         let facts = both.map(|(held, new)| held.either(new));
-        Some(CarryType {
-            shape: shape::broadcast(&self.shape, &other.shape)?,
+        CarryType {
             float: if other.float == DType::F64 { other.float } else { self.float },
             facts: if is_wider && self.is_widened { facts.map(Facts::unbounded) } else { facts },
             is_widened: self.is_widened || is_wider,
-        })
+        }
     }
 }
 
@@ -64,15 +72,19 @@ impl Carries {
     /// What they have turned out to hold, for a lowering that starts afresh. There the `narrowed` ones take the
     /// shape that they are given.
     pub fn settled(mut self, narrowed: impl Iterator<Item = NodeId>) -> Carries {
-        narrowed.for_each(|id| self.forget_shape(id));
+        narrowed.for_each(|id| _ = self.growths.remove(&id));
         for shapes in self.last_shapes.values_mut() {
             shapes.retain(|id, _| self.grown.contains(id));
         }
-        Carries { types: self.types, last_shapes: self.last_shapes, ..Carries::default() }
+        let Carries { types, growths, last_shapes, .. } = self;
+        Carries { types, growths, last_shapes, ..Carries::default() }
     }
 
-    fn forget_shape(&mut self, carried: NodeId) {
-        self.types.entry(carried).and_modify(|held| held.shape.clear());
+    /// Notes that the written value `id` is needed, and so are the carries that it starts from.
+    pub fn note_read(&mut self, source: &Source, mut id: NodeId) {
+        while source[id].op == Op::Carried && self.read.insert(id) {
+            id = source[id].operands[0];
+        }
     }
 
     pub fn were_lowered_again(&self) -> bool {
@@ -91,11 +103,13 @@ impl Carries {
             return first;
         }
         let own = CarryType::of(graph, wholes, first);
-        let held = self.types.get(&id).and_then(|known| known.joined(&own)).unwrap_or(own);
+        let held = self.types.get(&id).map_or(own.clone(), |known| known.joined(&own));
+        let start = Growth { now: graph.shape(first), widest: graph.shape(first) };
+        let shape = self.growths.entry(id).or_insert(start).now.clone();
         let mut marker = |graph: &mut Primitives, first: Id| {
             self.count += 1;
             let op = flat::Op::Calculus(Marker::Carried(self.count));
-            graph.node(op, smallvec![first, position], held.shape.clone())
+            graph.node(op, smallvec![first, position], shape.clone())
         };
         let number = graph.in_float(first, held.float);
         let number = marker(graph, number);
@@ -107,42 +121,63 @@ impl Carries {
         facts.map_or(number, |facts| wholes.carried(graph, number, facts, twin))
     }
 
-    /// The written loop `node`, whose operands are `x`, unless its body must be lowered again.
+    /// The written loop `of`, whose operands are `x`, unless its body must be lowered again.
     pub fn ended(
         &mut self,
         graph: &mut Primitives,
         wholes: &mut Wholes,
-        (source, node): (&Source, &Node),
+        (source, of): (&Source, NodeId),
         x: &[Id],
     ) -> Result<Option<Id>> {
+        let pairs = source[of].operands[1..].as_chunks().0.iter().zip(x[1..].as_chunks().0);
+        let is_needed =
+            |written: &[NodeId; 2]| rows::count(graph, x[0]) > 0 && self.read.contains(&written[0]);
+        let ends = Vec::from_iter(
+            pairs.filter(|it| is_needed(it.0)).map(|(&written, &[_, next])| (written, next)),
+        );
+        let mut is_settled = self.take_shapes(graph, (source, of), &ends)?;
+        for &([carried, _], next) in &ends {
+            let joined = self.types[&carried].joined(&CarryType::of(graph, wholes, next));
+            is_settled &= self.types.insert(carried, joined.clone()) == Some(joined);
+        }
+        if !is_settled {
+            return Ok(None);
+        }
         let mut operands: Operands = smallvec![x[0]];
-        let (mut is_settled, mut shrunk) = (true, None);
-        let pairs = node.operands[1..].chunks(2).zip(x[1..].chunks(2));
-        for (written, lowered) in pairs.filter(|_| rows::count(graph, x[0]) > 0).collect::<Vec<_>>()
-        {
-            let (held, next) = (&self.types[&written[0]], CarryType::of(graph, wholes, lowered[1]));
-            let refusal = || change_of_shape(source, written, [held, &next]);
-            let joined = held.joined(&next).ok_or_else(refusal)?;
-            if joined.shape != next.shape {
-                shrunk.get_or_insert_with(refusal);
-            }
-            is_settled &= joined == *held;
-            self.types.insert(written[0], joined);
-            let (number, twin) = self.markers[&written[0]];
-            if is_settled && graph[number].size() > 0 {
-                operands.extend([number, graph[number].operands[0], lowered[1]]);
+        for ([carried, _], next) in ends {
+            let (number, twin) = self.markers[&carried];
+            if graph[number].size() > 0 {
+                operands.extend([number, graph[number].operands[0], next]);
                 if let Some(twin) = twin {
-                    operands.extend([
-                        twin,
-                        graph[twin].operands[0],
-                        wholes.twin(graph, lowered[1]),
-                    ]);
+                    operands.extend([twin, graph[twin].operands[0], wholes.twin(graph, next)]);
                 }
             }
         }
-        // Until then, what it shrinks to may yet grow.
-        shrunk.filter(|_| is_settled).map_or(Ok(()), Err)?;
-        Ok(is_settled.then(|| graph.node(flat::Op::Calculus(Marker::Loop), operands, Shape::new())))
+        Ok(Some(graph.node(flat::Op::Calculus(Marker::Loop), operands, Shape::new())))
+    }
+
+    /// Gives the carries the shapes that the `ends` of a step have, and says whether they had those. Each end is
+    /// a carry and its next value as written, and that value.
+    fn take_shapes(
+        &mut self,
+        graph: &Primitives,
+        (source, of): (&Source, NodeId),
+        ends: &[([NodeId; 2], Id)],
+    ) -> Result<bool> {
+        let (mut has_grown, mut shrunk) = (false, None);
+        for &(written, next) in ends {
+            let (Growth { now, widest }, next) = (&self.growths[&written[0]], graph.shape(next));
+            let refusal = || change_of_shape(source, written, [widest, &next]);
+            let joined = shape::broadcast(widest, &next).ok_or_else(refusal)?;
+            match joined == next {
+                true => has_grown |= *now != next,
+                false => _ = shrunk.get_or_insert_with(refusal),
+            }
+            self.growths.insert(written[0], Growth { now: next, widest: joined });
+        }
+        // What has shrunk may grow again with another carry, unless they only hand their shapes around.
+        let goes_around = self.attempts.get(&of).is_some_and(|&attempts| attempts > 2 * ends.len());
+        shrunk.filter(|_| !has_grown || goes_around).map_or(Ok(!has_grown), Err)
     }
 
     /// Notes that the `body` of the loop `of`, which has `count` steps, will be lowered again. Each of its
@@ -156,7 +191,10 @@ impl Carries {
         for (&id, shape) in &body {
             self.first_shapes.entry(id).or_insert_with(|| shape.clone());
             if source[id].op == Op::Loop {
-                source[id].operands[1..].iter().step_by(2).for_each(|&it| self.forget_shape(it));
+                source[id].operands[1..]
+                    .iter()
+                    .step_by(2)
+                    .for_each(|it| _ = self.growths.remove(it));
                 self.attempts.remove(&id);
                 self.last_shapes.remove(&id);
             }
@@ -189,7 +227,7 @@ impl Carries {
         let grown = node.operands.iter().find(|operand| self.grown.contains(operand));
         let Some(grown) = grown.filter(|_| !node.op.follows_broadcasting()) else { return Ok(()) };
         let message = format!(
-            "`{}` would see {} with the shape {:?} in the first step of the loop, and with a larger one later",
+            "`{}` would see {} with the shape {:?} in the first step of the loop, and with another one later",
             node.op.name(),
             called(source, *grown),
             self.first_shapes[grown],
@@ -202,12 +240,12 @@ fn called(source: &Source, id: NodeId) -> String {
     source[id].name.as_ref().map_or("a value".to_owned(), |name| format!("`{name}`"))
 }
 
-fn change_of_shape(source: &Source, pair: &[NodeId], [held, next]: [&CarryType; 2]) -> Error {
+fn change_of_shape(source: &Source, pair: [NodeId; 2], [held, next]: [&Shape; 2]) -> Error {
     let message = format!(
         "{} has the shape {:?} at the start of a step, and {:?} at its end",
         called(source, pair[0]),
-        held.shape,
-        next.shape
+        held,
+        next
     );
     shape_error(message)
         .at(&source[pair[1]].place)

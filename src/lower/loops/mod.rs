@@ -100,6 +100,7 @@ pub fn collected(graph: &mut Primitives, [value, of]: [Id; 2], is_joined: bool) 
     }
 }
 
-fn steps(graph: &Primitives, of: Id) -> usize {
+/// How many the loop `of` has.
+pub fn steps(graph: &Primitives, of: Id) -> usize {
     rows::count(graph, graph[of].operands[0])
 }

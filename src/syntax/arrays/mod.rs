@@ -113,10 +113,7 @@ pub fn dtype_name(element: ElementType) -> String {
 }
 
 fn full(call: &mut Call, default: f64) -> Result<Meaning> {
-    let mut value = call.array_or("fill_value", default)?;
-    if let Some(given) = call.optional("fill_value") {
-        value = call.writer.as_elements(value, given.span)?;
-    }
+    let value = call.array_or("fill_value", default)?;
     let operands = call.with_run(value, "shape")?;
     call.give(Op::Make(Making::Full), &operands)
 }

@@ -36,6 +36,8 @@ struct Assigned {
     span: Span,
     /// Where the value is that it had before the loop, if it had one.
     earlier: Option<Variable>,
+    /// How many of the loops around this one may be carrying that value.
+    carriers: usize,
     is_appended_to: bool,
 }
 

@@ -253,6 +253,7 @@ impl Parser<'_> {
     /// The name at `span` is about to be given a value that dumps call by this `label`.
     pub fn note_assignment(&mut self, span: Span, label: &Arc<str>) {
         let name = self.file.text(span);
+        let mut carriers = 0;
         for enclosing in &mut self.loops {
             if enclosing.find(name).is_none() {
                 let earlier = self.scope.slot(name);
@@ -262,8 +263,10 @@ impl Parser<'_> {
                     label,
                     span,
                     earlier,
+                    carriers,
                     is_appended_to: false,
                 });
+                carriers += 1;
             }
         }
     }

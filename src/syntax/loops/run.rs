@@ -76,6 +76,13 @@ impl<'c> Evaluator<'_, 'c> {
         Ok(Item { span, fresh: false, ..current[position].clone().unwrap_or(outside) })
     }
 
+    /// What a name is before the loop that has just ended, given what it was `before` those around that.
+    fn carried_outside(&mut self, assigned: &Assigned, before: Item) -> Result<Item> {
+        (0..assigned.carriers)
+            .rev()
+            .try_fold(before, |item, outward| self.carry(outward, item, assigned.span))
+    }
+
     /// Takes the value of each name that the loop assigns. It leaves those that they have after the loop,
     /// the first on top, or else the items of one more step.
     pub fn end_loop(&mut self, span: Span) -> Result<()> {
@@ -110,16 +117,36 @@ impl<'c> Evaluator<'_, 'c> {
             Form::Once { steps, earlier } => {
                 let of = self.writer.ended(*steps, &running.current, &values, span)?;
                 for (position, (value, before)) in values.iter_mut().zip(before).enumerate() {
-                    let read = earlier[position].take();
-                    *value = match (read, header.assigned[position].is_appended_to) {
-                        (Some(list), true) => self.writer.collected(&list, value, of)?,
-                        (read, _) => self.writer.last(value, read.or(before).as_ref(), of)?,
+                    let assigned = &header.assigned[position];
+                    *value = match earlier[position].take() {
+                        Some(list) if assigned.is_appended_to => {
+                            self.writer.collected(&list, value, of)?
+                        }
+                        Some(read) => self.writer.last(value, Some(&read), of)?,
+                        None => {
+                            let before = before.filter(|before| are_alike(before, value));
+                            let before =
+                                before.map(|it| self.carried_outside(assigned, it)).transpose()?;
+                            self.writer.last(value, before.as_ref(), of)?
+                        }
                     };
                 }
             }
         }
         self.stack.extend(values.into_iter().rev().map(|value| Item { fresh: true, ..value }));
         Ok(())
+    }
+}
+
+/// Whether both are single values, or lists of as many that are alike.
+fn are_alike(a: &Item, b: &Item) -> bool {
+    match (&a.meaning, &b.meaning) {
+        (Meaning::List(a), Meaning::List(b)) => {
+            a.items.len() == b.items.len()
+                && a.items.iter().zip(&*b.items).all(|(a, b)| are_alike(a, b))
+        }
+        (Meaning::Node(_) | Meaning::Number(_), Meaning::Node(_) | Meaning::Number(_)) => true,
+        _ => false,
     }
 }
 
@@ -249,10 +276,8 @@ impl Writer<'_> {
         let span = value.span;
         let meaning = match &value.meaning {
             Meaning::Node(_) | Meaning::Number(_) | Meaning::Shape(_) => {
-                let is_single =
-                    |it: &&Item| matches!(it.meaning, Meaning::Node(_) | Meaning::Number(_));
                 let mut operands = vec![self.node(value)?, of];
-                operands.extend(self.nodes(earlier.filter(is_single))?);
+                operands.extend(self.nodes(earlier)?);
                 Meaning::Node(self.push(Op::Last, &operands, span)?)
             }
             Meaning::List(list) => {

@@ -38,8 +38,9 @@ fn nothing_needs_to_fit_in_a_body_that_never_runs() {
 #[test]
 fn a_value_grows_only_as_far_as_the_steps_take_it() {
     let chain = "a = b = c = 1\nfor _ in STEPS:\n  z = 2 * c; a = b; b = c; c = c * x";
+    let dipping = "a = x; b = 1\nfor _ in STEPS:\n  z = 2 * a; a = b; b = b * x";
     let nested = "a = b = z = 1\nfor _ in STEPS:\n  c = 1\n  for _ in STEPS:\n    z = c + a; c = c * x\n  a = b; b = z";
-    for (text, listed) in [chain, nested]
+    for (text, listed) in [chain, dipping, nested]
         .into_iter()
         .flat_map(|it| ["0", "0, 1", "0, 1, 2", "0, 1, 2, 3"].map(|listed| (it, listed)))
     {
@@ -60,6 +61,32 @@ fn a_mask_that_starts_as_a_constant_is_one_in_every_step() {
         );
         let x = ndarray::array![[1.0, 1.0, 1.0, -9.0], [1.0, 1.0, 1.0, 1.0]];
         Case::new(&text).input("x", x).exactly("out", [102.0, 102.0, 102.0, 0.0]).holds();
+    }
+}
+
+#[test]
+fn what_an_inner_loop_does_not_assign_is_carried_by_the_outer_one() {
+    let text = "q = 1; s = 0\nfor t in range(3):\n  for _ in range(2):\n    for r in x: q = r\n  s += q\n  q = a
+        \nreturn s, grad(s, a)";
+    let case = |x: Array1<f64>| Case::new(text).input("a", 5.0).input("x", x);
+    case(Array1::zeros(0)).exactly("s", 11.0).exactly("grad(s, a)", 2.0).holds();
+    case(Array1::ones(2)).exactly("s", 3.0).exactly("grad(s, a)", 0.0).holds();
+
+    // A name that is only used again may have any shape.
+    let reused =
+        "z = x; s = 0\nfor t in range(3):\n  for r in x: z = ones(5) * r\n  s += sum(z)\ns";
+    Case::new(reused).input("x", [1.0, 2.0]).exactly("out", 30.0).holds();
+}
+
+#[test]
+fn a_wide_carry_does_not_widen_the_others() {
+    for wide in ["k = 3 * k + 1", "k = astype(k, float64) / 3"] {
+        let text = format!(
+            "k = 1; s = x; p = []\nfor r in x:\n  {wide}; s = s * r * (k > 0); p.append(s)\nreturn s, stack(p)"
+        );
+        let outputs = Program::parse(&text).unwrap().run(inputs! { "x" => &[1f32, 2.0] }).unwrap();
+        assert_eq!(outputs.get::<&[f32]>("s").unwrap(), [2.0, 4.0]);
+        assert_eq!(outputs.get::<&[f32]>("stack(p)").unwrap(), [1.0, 2.0, 2.0, 4.0]);
     }
 }
 
@@ -171,6 +198,7 @@ fn what_a_loop_cannot_do_is_refused_at_its_line() {
         ("y = 0\nfor t in range(3):\n  y = y + sum(x[t - 1:t])\ny", Shape, 3, "stay inside"),
         ("y = eye(3)\nfor t in range(2):\n  y[t:t + 2, t:t + 2] = x[t]\ny", Shape, 3, "beside another"),
         ("y = 0\nfor t in range(3):\n  y = y + sum(x[:t])\ny", Text, 3, "part of a slice"),
+        ("p = 1; q = x\nfor r in x:\n  p, q = q, p\np", Shape, 3, "and [] at its end"),
         ("y = x\nwhile y:\n  y = y - 1\ny", Text, 2, "no `while`"),
         ("y = [r for r in x]", Text, 1, "cannot stand in an expression"),
         (&deep, Limit, 13, "nesting limit"),

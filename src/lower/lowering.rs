@@ -79,6 +79,8 @@ impl Lowering {
                 None => live.partition_point(|&earlier| earlier <= given.source[id].operands[0]),
             };
         }
+        let Given { source, .. } = given;
+        source.outputs.iter().try_for_each(|&(_, id)| self.idle.check_assigned(source, id))?;
         Ok(self)
     }
 
@@ -145,7 +147,9 @@ impl Lowering {
         let (source, node) = (given.source, &given.source[id]);
         let mut x: Operands =
             node.operands.iter().filter_map(|id| self.values[id.index()]).collect();
-        self.note_reads(source, id, &x);
+        let has_steps = node.op == Op::Last && loops::steps(&self.graph, x[1]) > 0;
+        self.idle.follow_names(source, id, has_steps)?;
+        self.note_reads(source, id, has_steps);
         self.windows.adapt(&mut self.graph, (source, &self.values), id, &mut x);
         if let (Op::Last | Op::Collected { .. }, &[value, of, ..]) = (&node.op, &*node.operands) {
             x[0] = self.carries.as_in_last_step(&mut self.graph, [value, of], x[0]);
@@ -159,13 +163,13 @@ impl Lowering {
         Ok(x)
     }
 
-    /// Tells the carries among the operands `x` of the node `id` that their values are needed.
+    /// Notes the carries that the node `id` needs. `has_steps` is as for [`Idle::follow_names`].
     #[expect(clippy::wildcard_enum_match_arm, reason = "all others need every operand")]
-    fn note_reads(&mut self, source: &Source, id: NodeId, x: &[Id]) {
+    fn note_reads(&mut self, source: &Source, id: NodeId, has_steps: bool) {
         let is_read = |side: usize| match source[id].op {
             Op::Carried => false,
             Op::Loop => side.is_multiple_of(2),
-            Op::Last => side < 2 || loops::steps(&self.graph, x[1]) == 0,
+            Op::Last => side < 2 || !has_steps,
             _ => true,
         };
         for (_, &operand) in source[id].operands.iter().enumerate().filter(|it| is_read(it.0)) {

@@ -102,7 +102,7 @@ pub fn lower(
         }
         Op::Row if source[node.operands[1]].op == Op::Position => rows::row(graph, x[0], x[1]),
         Op::Row => loops::row(graph, x[0], x[1]),
-        Op::Last => loops::last(graph, x)?,
+        Op::Last => loops::last(graph, x),
         Op::Collected { is_joined } => loops::collected(graph, [x[0], x[1]], is_joined)?,
         Op::Stacked => rows::stacked(graph, x[0], x[1])?,
         Op::StopGradient => graph.label(Marker::Stop, x[0]),

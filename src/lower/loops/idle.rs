@@ -1,10 +1,12 @@
-//! The bodies of loops that have no steps.
+//! Loops that have no steps.
 //!
-//! One is lowered only for the shapes of what it collects. Python never runs it, so what does not fit in it is no
+//! The body of one is lowered only for the shapes of what it collects. Python never runs it, so what does not fit in it is no
 //! error.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::super::checks::shape_error;
+use crate::diagnostic::Result;
 use crate::graph::{NodeId, Op, Source};
 
 #[derive(Default)]
@@ -13,6 +15,8 @@ pub struct Idle {
     steps: FxHashMap<NodeId, NodeId>,
     /// The nodes among those that have no true value.
     failed: FxHashSet<NodeId>,
+    /// The names that only such a loop has assigned, each with its result of that. Later loops may pass one on.
+    unassigned: FxHashMap<NodeId, NodeId>,
 }
 
 /// Where a node stands.
@@ -46,6 +50,29 @@ impl Idle {
             true => Standing::Lost,
             false => Standing::Inside,
         }
+    }
+
+    /// Notes whether the node `id` stands for a name with no value, and refuses it if it reads one. If it is the last
+    /// value of a loop, `has_steps` says whether that has any.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "all others read every operand")]
+    pub fn follow_names(&mut self, source: &Source, id: NodeId, has_steps: bool) -> Result<()> {
+        let node = &source[id];
+        let passed = match node.op {
+            Op::Loop => return Ok(()),
+            Op::Last if !has_steps => node.operands.get(2),
+            Op::Last | Op::Carried => node.operands.first(),
+            _ => return node.operands.iter().try_for_each(|&it| self.check_assigned(source, it)),
+        };
+        let origin = passed.map_or(Some(id), |passed| self.unassigned.get(passed).copied());
+        self.unassigned.extend(origin.map(|origin| (id, origin)));
+        Ok(())
+    }
+
+    pub fn check_assigned(&self, source: &Source, id: NodeId) -> Result<()> {
+        let Some(&origin) = self.unassigned.get(&id) else { return Ok(()) };
+        let error =
+            shape_error("this is given a value only in a loop that has no steps".to_owned());
+        Err(error.at(&source[origin].place).help("give it one before the loop"))
     }
 
     pub fn fail(&mut self, id: NodeId) {

@@ -76,15 +76,12 @@ fn of_range(graph: &mut Primitives, x: Id, position: Id, depth: usize) -> Option
     Some(graph.map(map, &operands))
 }
 
-/// `x` are a value, its loop, and any earlier value.
-pub fn last(graph: &mut Primitives, x: &[Id]) -> Result<Id> {
+/// `x` are a value, its loop, and any earlier value. [`Idle`] knows where there is none at all.
+pub fn last(graph: &mut Primitives, x: &[Id]) -> Id {
     if steps(graph, x[1]) > 0 {
-        return Ok(graph.node(flat::Op::Calculus(Marker::Last), x[..2].into(), graph.shape(x[0])));
+        return graph.node(flat::Op::Calculus(Marker::Last), x[..2].into(), graph.shape(x[0]));
     }
-    x.get(2).copied().ok_or_else(|| {
-        shape_error("this is given a value only in a loop that has no steps".to_owned())
-            .help("give it one before the loop")
-    })
+    x.get(2).copied().unwrap_or_else(|| graph.constant(0.0))
 }
 
 pub fn collected(graph: &mut Primitives, [value, of]: [Id; 2], is_joined: bool) -> Result<Id> {

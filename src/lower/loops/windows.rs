@@ -170,7 +170,7 @@ impl Window {
         let end = start + count + width - 1;
         let mut parts = vec![graph.part(places, axis, 0, start), graph.move_axis(left, 0, axis)];
         if width > 1 {
-            parts.push(super::last(graph, &[staying, of])?);
+            parts.push(super::last(graph, &[staying, of]));
         }
         parts.push(graph.part(places, axis, end, length - end));
         let all = graph.concat(&parts, axis);

@@ -72,6 +72,10 @@ fn what_an_inner_loop_does_not_assign_is_carried_by_the_outer_one() {
     case(Array1::zeros(0)).exactly("s", 11.0).exactly("grad(s, a)", 2.0).holds();
     case(Array1::ones(2)).exactly("s", 3.0).exactly("grad(s, a)", 0.0).holds();
 
+    // Neither loop reads what the other has left in `r`.
+    let again = "s = 1\nfor r in x[:0]: s += r\nfor t in range(2):\n  for r in x: s += r\n  for r in x[:0]: s += r\ns";
+    Case::new(again).input("x", [1.0, 2.0]).exactly("out", 7.0).holds();
+
     // A name that is only used again may have any shape.
     let reused =
         "z = x; s = 0\nfor t in range(3):\n  for r in x: z = ones(5) * r\n  s += sum(z)\ns";

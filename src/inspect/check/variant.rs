@@ -12,11 +12,14 @@ pub fn showing(source: &Source, values: &[NodeId]) -> Source {
     let mut shown = source.clone();
     let loops = Vec::from_iter(source.ids().filter(|&id| source[id].op == Op::Loop));
     let in_last_step = |value: NodeId| {
-        let around = loops.iter().filter(|&&of| source[of].operands[0] < value && value < of);
-        let needed =
-            around.clone().next().map(|_| source.needed_by(vec![value])).unwrap_or_default();
-        let around = around.skip_while(|&&of| !needed[source[of].operands[0].index()]);
-        around.fold(value, |last, &of| push(&mut shown, Op::Last, &[last, of], &source[value]))
+        let mut around = loops.clone();
+        around.retain(|&of| source[of].operands[0] < value && value < of);
+        if around.is_empty() {
+            return value;
+        }
+        let is_needed = source.needed_by(vec![value]);
+        let changing = around.iter().skip_while(|&&of| !is_needed[source[of].operands[0].index()]);
+        changing.fold(value, |last, &of| push(&mut shown, Op::Last, &[last, of], &source[value]))
     };
     let values = Vec::from_iter(values.iter().copied().map(in_last_step));
     Source {

@@ -108,9 +108,10 @@ impl Windows {
         x: &mut Operands,
     ) {
         for Shift { sides, steps, by } in self.shifts.get(&id).into_iter().flatten() {
+            let position = values[steps.index()].expect("a loop begins before its body");
             for index in &mut x[sides.clone()] {
                 let mut place = fixed::linear(graph, *index);
-                values[steps.index()].into_iter().for_each(|position| _ = place.remove(position));
+                place.remove(position);
                 place.constant += *by as f64;
                 let place = graph.of_linear(&place);
                 *index = graph.broadcast(place, &graph.shape(*index));

@@ -54,7 +54,9 @@ impl Parser<'_> {
         self.emit(Action::Discard, line)?;
         self.loops.push(Enclosing::default());
         self.assign_to(&pattern, line)?;
-        self.loops.last_mut().into_iter().for_each(|own| own.items = slots..self.scope.count());
+        if let Some(own) = self.loops.last_mut() {
+            own.items = slots..self.scope.count();
+        }
         self.block(keyword)?;
         let assigned = self.loops.pop().unwrap_or_default().assigned;
         for Assigned { name, span, .. } in &assigned {

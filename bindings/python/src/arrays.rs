@@ -1,86 +1,80 @@
 //! NumPy arrays into and out of a call, without copies.
 
-use gradfuse::half::{bf16, f16};
 use gradfuse::{Element, ElementType, Input, Outputs};
-use numpy::{PyArray, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArray, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
 use smallvec::SmallVec;
 
 use crate::diagnostic::exception;
+use crate::dtypes::{self, with_element};
 
-/// The keyword arguments of a call, which it keeps alive for as long as the library reads them.
-pub struct Arguments<'py>(SmallVec<[Argument<'py>; 4]>);
-
-struct Argument<'py> {
-    name: Bound<'py, PyString>,
+/// A Python number, or a plain array that the library can read where it lies.
+pub struct Readable<'py> {
     /// It borrows from `_owner`, and leaves this module only with the lifetime of that.
     input: Input<'static>,
+    pub element: ElementType,
     _owner: Bound<'py, PyAny>,
 }
+
+impl<'py> Readable<'py> {
+    pub fn new(value: &Bound<'py, PyAny>) -> Option<Self> {
+        let (input, element) = in_place(value)?;
+        Some(Readable { input, element, _owner: value.clone() })
+    }
+
+    /// A `value` that may have to be converted first. An error calls it `what`.
+    #[cold]
+    pub fn converted(what: &str, value: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let module = value.py().import("gradfuse._convert")?;
+        Readable::new(&module.call_method1("readable", (what, value))?)
+            .ok_or_else(|| PyTypeError::new_err(format!("{what} cannot be read")))
+    }
+
+    pub fn input(&self) -> Input<'_> {
+        self.input.clone()
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        self.input.shape()
+    }
+}
+
+/// The keyword arguments of a call, which it keeps alive for as long as the library reads them.
+pub struct Arguments<'py>(SmallVec<[(Bound<'py, PyString>, Readable<'py>); 4]>);
 
 impl<'py> Arguments<'py> {
     pub fn new(keywords: Option<&Bound<'py, PyDict>>) -> PyResult<Self> {
         let mut arguments = SmallVec::new();
         for (name, value) in keywords.into_iter().flatten() {
             let name = name.cast_into::<PyString>()?;
-            let (input, owner) = match in_place(&value) {
-                Some(input) => (input, value),
-                None => converted(&name, &value)?,
+            let readable = match Readable::new(&value) {
+                Some(readable) => readable,
+                None => Readable::converted(&format!("the input `{name}`"), &value)?,
             };
-            arguments.push(Argument { name, input, _owner: owner });
+            arguments.push((name, readable));
         }
         Ok(Arguments(arguments))
     }
 
     pub fn inputs(&self) -> PyResult<SmallVec<[(&str, Input<'_>); 4]>> {
-        self.0.iter().map(|named| Ok((named.name.to_str()?, named.input.clone()))).collect()
+        self.0.iter().map(|(name, readable)| Ok((name.to_str()?, readable.input()))).collect()
     }
 }
 
-#[cold]
-fn converted<'py>(
-    name: &Bound<'py, PyString>,
-    value: &Bound<'py, PyAny>,
-) -> PyResult<(Input<'static>, Bound<'py, PyAny>)> {
-    let owner = value.py().import("gradfuse._convert")?.call_method1("readable", (name, value))?;
-    let unreadable = || PyTypeError::new_err(format!("the input `{name}` cannot be read"));
-    Ok((in_place(&owner).ok_or_else(unreadable)?, owner))
-}
-
-/// A Python number, or a plain array that the library can read where it lies.
-fn in_place(value: &Bound<'_, PyAny>) -> Option<Input<'static>> {
+fn in_place(value: &Bound<'_, PyAny>) -> Option<(Input<'static>, ElementType)> {
     // Exact types only: `np.float64` is a float but has a dtype, and a masked array is an array.
     if let Ok(number) = value.cast_exact::<PyFloat>() {
-        return Some(number.value().into());
+        return Some((number.value().into(), ElementType::F64));
     }
     if let Ok(number) = value.cast_exact::<PyInt>() {
-        return number.extract::<i64>().ok().map(Input::from);
+        return Some((number.extract::<i64>().ok()?.into(), ElementType::I64));
     }
     let array = value.cast_exact::<PyUntypedArray>().ok()?;
     let dtype = array.dtype();
-    if dtype.is_native_byteorder() == Some(false) {
-        return None;
-    }
-    match (dtype.kind(), dtype.itemsize()) {
-        (b'f', 2) => borrow::<f16>(array),
-        (b'V', 2) if dtype.typeobj().name().is_ok_and(|name| name == "bfloat16") => {
-            borrow::<bf16>(array)
-        }
-        (b'f', 4) => borrow::<f32>(array),
-        (b'f', 8) => borrow::<f64>(array),
-        (b'i', 1) => borrow::<i8>(array),
-        (b'i', 2) => borrow::<i16>(array),
-        (b'i', 4) => borrow::<i32>(array),
-        (b'i', 8) => borrow::<i64>(array),
-        (b'u', 1) => borrow::<u8>(array),
-        (b'u', 2) => borrow::<u16>(array),
-        (b'u', 4) => borrow::<u32>(array),
-        (b'u', 8) => borrow::<u64>(array),
-        (b'b', 1) => borrow::<bool>(array),
-        _ => None,
-    }
+    let element = dtypes::element(&dtype).filter(|_| dtype.is_native_byteorder() != Some(false))?;
+    Some((with_element!(element, T => borrow::<T>(array))?, element))
 }
 
 /// `None` if a stride is not a whole number of elements.
@@ -93,7 +87,7 @@ fn borrow<T: Element>(array: &Bound<'_, PyUntypedArray>) -> Option<Input<'static
         }
         strides.push(stride / bytes);
     }
-    // SAFETY: this is the array's own layout, and `Arguments` keeps the array alive. As with NumPy's
+    // SAFETY: this is the array's own layout, and `Readable` keeps the array alive. As with NumPy's
     // own functions, it is for the user not to write to it from another thread during a call.
     Some(unsafe {
         let data = (*array.as_array_ptr()).fields.data.cast::<T>();
@@ -105,52 +99,30 @@ fn borrow<T: Element>(array: &Bound<'_, PyUntypedArray>) -> Option<Input<'static
 #[pyclass(frozen, module = "gradfuse._native")]
 struct Memory(Outputs);
 
-/// What NumPy and PyTorch call the type of an output.
-pub fn type_name(element: ElementType) -> &'static str {
-    match element {
-        ElementType::F16 => "float16",
-        ElementType::BF16 => "bfloat16",
-        ElementType::F32 => "float32",
-        ElementType::I32 => "int32",
-        ElementType::I64 => "int64",
-        ElementType::U8 => "uint8",
-        ElementType::Bool => "bool",
-        _ => "float64",
-    }
-}
-
 /// Each output as an array, in the program's order.
 pub fn by_name(py: Python<'_>, outputs: Outputs) -> PyResult<Bound<'_, PyDict>> {
     let arrays = PyDict::new(py);
     for output in outputs.separate() {
-        let memory = Bound::new(py, Memory(output))?;
-        match memory.get().0.types()[0] {
-            ElementType::F16 => insert::<f16>(&arrays, &memory)?,
-            ElementType::BF16 => {
-                // It tells NumPy of the type.
-                py.import("ml_dtypes")?;
-                insert::<bf16>(&arrays, &memory)?
-            }
-            ElementType::F32 => insert::<f32>(&arrays, &memory)?,
-            ElementType::I32 => insert::<i32>(&arrays, &memory)?,
-            ElementType::I64 => insert::<i64>(&arrays, &memory)?,
-            ElementType::U8 => insert::<u8>(&arrays, &memory)?,
-            ElementType::Bool => insert::<bool>(&arrays, &memory)?,
-            _ => insert::<f64>(&arrays, &memory)?,
-        }
+        arrays.set_item(PyString::new(py, &output.names()[0]), array(py, output)?)?;
     }
     Ok(arrays)
 }
 
-fn insert<'py, T: Element + numpy::Element>(
-    arrays: &Bound<'py, PyDict>,
+/// A single output as an array.
+pub fn array(py: Python<'_>, output: Outputs) -> PyResult<Bound<'_, PyUntypedArray>> {
+    let element = output.types()[0];
+    dtypes::register(py, element)?;
+    let memory = Bound::new(py, Memory(output))?;
+    with_element!(element, T => view::<T>(&memory))
+}
+
+fn view<'py, T: Element + numpy::Element>(
     memory: &Bound<'py, Memory>,
-) -> PyResult<()> {
+) -> PyResult<Bound<'py, PyUntypedArray>> {
     let output = &memory.get().0;
-    let name = &output.names()[0];
-    let view = output.get::<numpy::ndarray::ArrayViewD<T>>(name).map_err(exception)?;
+    let view = output.get::<numpy::ndarray::ArrayViewD<T>>(&output.names()[0]).map_err(exception)?;
     // SAFETY: the elements lie on the heap and last as long as `memory`, the array's base. Rust never
     // reads them again, so Python may write to them.
     let array = unsafe { PyArray::borrow_from_array(&view, memory.clone().into_any()) };
-    arrays.set_item(name, array)
+    Ok(array.as_untyped().clone())
 }

@@ -2,9 +2,28 @@
 
 from numpy.typing import DTypeLike
 
-from ._native import Error, Program, ProgramWarning, clear_caches
+from . import _rules as _rules
+from . import numpy as numpy
+from ._compiled import Function, jit
+from ._derivatives import (
+    custom,
+    grad,
+    hessian,
+    jacobian,
+    jvp,
+    laplacian,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
+from ._mapping import scan, vmap
+from ._native import Benchmark, Check, Error, Program, ProgramWarning, clear_caches
 
-__all__ = ["Error", "Program", "ProgramWarning", "clear_caches", "compile"]
+__all__ = [
+    "Benchmark", "Check", "Error", "Function", "Program", "ProgramWarning", "clear_caches",
+    "compile", "custom", "grad", "hessian", "jacobian", "jit", "jvp", "laplacian", "scan",
+    "stop_gradient", "value_and_grad", "vjp", "vmap",
+]  # fmt: skip
 
 
 def compile(text: str, *, dtype: DTypeLike | None = None, threads: int | None = None) -> Program:

@@ -1,0 +1,88 @@
+"""What a traced array holds at present, so that writes and views act as they do in NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from . import _trace
+from ._errors import refusal
+from ._native import Value
+
+
+@dataclass(frozen=True)
+class View:
+    """How an array shares the memory of another. A way that is None is unknown, and is refused."""
+
+    parent: "Cell"
+    # From the parent's value to the view's. Whether NumPy's `reshape` copies depends on strides.
+    read: Callable[[Value], Value] | None
+    # From the parent's value and a new one of the view to the parent's new value.
+    write: Callable[[Value, Value], Value] | None = None
+    # The subscripts, if it was made by those.
+    key: list[Any] | None = None
+
+
+class Memory:
+    """What an array and all of its views have in common."""
+
+    __slots__ = ("is_borrowed", "scope", "writes")
+
+    def __init__(self, is_borrowed: bool) -> None:
+        self.scope = _trace.current().scope
+        # Whether a caller holds it, who would not see a write.
+        self.is_borrowed = is_borrowed
+        self.writes = 0
+
+
+class Cell:
+    __slots__ = ("_scope", "_value", "_writes", "memory", "view")
+
+    def __init__(self, value: Value, view: View | None = None, is_borrowed: bool = False) -> None:
+        self.view = view
+        self.memory: Memory = view.parent.memory if view else Memory(is_borrowed)
+        self._scope = _trace.current().scope
+        self._value = value
+        # How many writes to the memory the value has taken in.
+        self._writes = self.memory.writes
+
+    @property
+    def last_known(self) -> Value:
+        """A value of the right shape and dtype."""
+        return self._value
+
+    def read(self) -> Value:
+        if self._scope.trace is not _trace.current():
+            raise _trace.escaped()
+        if self._writes != self.memory.writes:
+            if self.view is None or self.view.read is None:
+                raise refusal(
+                    "this array may share its memory with one that has been written to",
+                    "call `.copy()` on the reshaped or transposed one where it is made",
+                )
+            self._value = self.view.read(self.view.parent.read())
+            self._writes = self.memory.writes
+        return self._value
+
+    def write(self, value: Value) -> None:
+        """Stores a value of the same type, and passes it on to the parents as far as is known."""
+        self._check_writable()
+        cell, changes = self, [(self, value)]
+        while cell.view and cell.view.write:
+            cell, value = cell.view.parent, cell.view.write(cell.view.parent.read(), value)
+            changes.append((cell, value))
+        self.memory.writes += 1
+        for cell, value in changes:
+            cell._value = value
+            cell._writes = self.memory.writes
+
+    def _check_writable(self) -> None:
+        if self.memory.is_borrowed:
+            raise refusal(
+                "this writes to an argument or a NumPy array, which the caller would not see",
+                "write `x = x + y`, or start from `x = x.copy()` and return that",
+            )
+        if self.memory.scope is not _trace.current().scope:
+            raise refusal(
+                "this writes to an array from outside the function that a transform was given",
+                "return the new value from the function; in `scan`, make it part of the carry",
+            )

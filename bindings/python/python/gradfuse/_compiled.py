@@ -1,0 +1,210 @@
+"""`jit`, and the compiled function that it and every transform give."""
+
+import functools
+import inspect
+import random
+import sys
+import types
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _trace, _trees
+from ._native import Benchmark, Builder, Check, Dispatcher, Entry, Program, ProgramWarning
+from ._recording import Args, Call, Kwargs, Recording, main_dtype, positional_names, record
+from ._values import as_array, converted, plain
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# The traces that one function keeps. Dropping one at random suits a cycle that is too long.
+_MOST_ENTRIES = 256
+
+
+class Function(Dispatcher, Generic[P, R]):
+    """A function that is traced and compiled at its first call with each set of shapes and dtypes.
+
+    `jit`, `grad` and the other transforms make one. Called inside another, it is part of that.
+    """
+
+    _thread = _trace.THREAD
+
+    def __init__(
+        self,
+        body: Callable[P, R],
+        static: frozenset[int | str] = frozenset(),
+        dtype: DTypeLike | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self._body: Callable[..., Any] = body
+        self._static = static
+        self._dtype = dtype
+        self._threads = threads
+        self._entries: dict[object, Entry] = {}
+        # A transform, and the arguments from which it makes this again.
+        self._recipe: tuple[Callable[..., Any], Args] | None = None
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def dump(
+        self,
+        stage: Literal["graph", "grad", "ir", "clif", "asm"],
+        format: Literal["text", "dot"] = "text",
+        /,
+        *args: Any,
+        **kwargs: Any,
+    ) -> str:
+        """A stage of the call with these arguments, with the Python line of each operation."""
+        program, inputs = self._program(args, kwargs)
+        return program.dump(stage, format, **inputs)
+
+    def bench(self, /, *args: Any, **kwargs: Any) -> Benchmark:
+        """Times the call with these arguments fused and unfused, for about half a second each."""
+        program, inputs = self._program(args, kwargs)
+        return program.bench(**inputs)
+
+    def check(self, /, *args: Any, **kwargs: Any) -> Check:
+        """Compares the kernels with an interpreter, and each derivative with finite differences."""
+        program, inputs = self._program(args, kwargs)
+        return program.check(**inputs)
+
+    def explain_nan(self, /, *args: Any, **kwargs: Any) -> str | None:
+        """Says on which line each result's first NaN or infinity begins. None if all are finite."""
+        program, inputs = self._program(args, kwargs)
+        return program.explain_nan(**inputs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        if self._recipe is None:
+            return f"<compiled {self._body!r}>"
+        transform, (function, *_) = self._recipe
+        inner = repr(function) if isinstance(function, Function) else _name(function)
+        return f"{transform.__name__}({inner})"
+
+    def __reduce__(self) -> tuple[Callable[..., Any], Args]:
+        transform, (function, *settings) = self._recipe or (jit, (self._body,))
+        return transform, (_findable(function), *settings)
+
+    @functools.cached_property
+    def definition(self) -> Callable[..., Any]:
+        """A copy of the innermost plain function, which `pickle` can find under this name."""
+        original = inspect.unwrap(self, stop=lambda it: not isinstance(it, Function))
+        copy = types.FunctionType(
+            original.__code__,
+            original.__globals__,
+            original.__name__,
+            original.__defaults__,
+            original.__closure__,
+        )
+        functools.update_wrapper(copy, original).__dict__.pop("__wrapped__")
+        copy.__kwdefaults__ = original.__kwdefaults__
+        copy.__qualname__ += ".definition"
+        return copy
+
+    def _inline(self, args: Args, kwargs: Kwargs | None) -> Any:
+        """The call inside a trace."""
+        if self._dtype is None:
+            return self._body(*args, **kwargs or {})
+        with _trace.current().floats_fixed(self._dtype):
+            names = [""] * len(args)
+            call = Call(args, kwargs or {}, self._static).mapped(self._in_dtype, names)
+            return _trees.map_named(self._in_dtype, self._body(*call.args, **call.kwargs), "")
+
+    def _in_dtype(self, _: str, leaf: Any) -> Any:
+        return leaf if as_array(leaf).dtype.kind in "iub" else converted(leaf, self._dtype)
+
+    def _record(self, args: Args, kwargs: Kwargs) -> tuple[Recording, Kwargs]:
+        """A new trace, and the inputs of its program."""
+        call, names = Call(args, kwargs, self._static), positional_names(self, len(args))
+        leaves = call.leaves(names)
+        dtype = main_dtype(leaves.values()) if self._dtype is None else self._dtype
+        recording = record(self._body, call, names, dtype, self._dtype, self._threads)
+        inputs = {name: it if type(it) is float else plain(it) for name, it in leaves.items()}
+        return recording, inputs | recording.data
+
+    def _program(self, args: Args, kwargs: Kwargs) -> tuple[Program, Kwargs]:
+        recording, inputs = self._record(args, kwargs)
+        return recording.program, inputs
+
+    def _add(self, key: object, args: Args, kwargs: Kwargs | None) -> Entry:
+        recording, inputs = self._record(args, kwargs or {})
+        for text, file, line in recording.program._warnings(**inputs):
+            warnings.warn_explicit(text, ProgramWarning, file, line)
+        if len(self._entries) >= _MOST_ENTRIES:
+            self._entries.pop(random.Random().choice(list(self._entries)), None)
+        data = tuple(recording.data.values())
+        entry = Entry(recording.program, data, recording.result, recording.dtypes)
+        self._entries[key] = entry
+        return entry
+
+
+def _name(function: Any) -> str:
+    return getattr(function, "__name__", None) or repr(function)
+
+
+def _findable(function: Any) -> Any:
+    """What to pickle for a function whose name may have gone to a decorator's result."""
+    if not isinstance(function, types.FunctionType):
+        return function
+    found: Any = sys.modules.get(function.__module__)
+    for part in function.__qualname__.split("."):
+        found = getattr(found, part, None)
+    is_hidden = isinstance(found, Function) and inspect.unwrap(found) is inspect.unwrap(function)
+    return found.definition if is_hidden else function
+
+
+def transformed(
+    body: Callable[..., Any], transform: Callable[..., Any], function: Any, *settings: Any
+) -> Function[..., Any]:
+    """What `transform(function, *settings)` gives, with the options of any `jit` inside it."""
+    if not callable(function):
+        kind = type(function).__name__
+        raise TypeError(f"`{transform.__name__}` takes a function, not a {kind}")
+    result: Function[..., Any] = Function(body)
+    if isinstance(function, Function):
+        result = Function(body, function._static, function._dtype, function._threads)
+    functools.update_wrapper(result, function, updated=())
+    result._recipe = transform, (function, *settings)
+    return result
+
+
+def jit(
+    f: Callable[P, R],
+    static_argnums: int | Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+    threads: int | None = None,
+) -> Function[P, R]:
+    """Compiles a function that is written with NumPy.
+
+    It is traced once for each set of shapes and dtypes. Arguments and results are arrays, numbers,
+    and tuples, lists and dicts of them. What `f` closes over is read when it is traced.
+
+    The arguments at `static_argnums` reach `f` as they are, so they may decide shapes and branches.
+    Each new value of one is a new trace. `dtype`, float32 or float64, replaces that of every float.
+    `threads` is the most that one call uses.
+
+    >>> jit(lambda x, n: np.sum(x**n), static_argnums=1)(np.array([1.0, 2.0]), 3)
+    np.float64(9.0)
+    """
+    if dtype is not None:
+        Builder(dtype)  # It refuses any other than the two.
+    result = transformed(f, jit, f, static_argnums, dtype, threads)
+    result._static |= _with_names(f, np.atleast_1d(static_argnums).astype(int).tolist())
+    result._dtype = result._dtype if dtype is None else dtype
+    result._threads = result._threads if threads is None else threads
+    return result
+
+
+def _with_names(function: Callable[..., Any], positions: list[int]) -> frozenset[int | str]:
+    """A static argument may also be given by keyword."""
+    if any(position < 0 for position in positions):
+        raise ValueError(f"`static_argnums` counts from 0, but has {min(positions)}")
+    names = positional_names(function, max(positions, default=-1) + 1)
+    return frozenset([*positions, *(names[position] for position in positions)])

@@ -1,0 +1,124 @@
+"""Runs a function once on traced arrays, and keeps what it did as a program."""
+
+import inspect
+import itertools
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _trace, _trees
+from ._errors import refusal
+from ._native import Error, Program
+from ._tracer import Tracer
+from ._values import borrowed, is_number, plain, too_wide, traced, value_of
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of a call, and which of them are static, by position and by name."""
+
+    args: Args
+    kwargs: Kwargs
+    static: Collection[int | str] = ()
+
+    def mapped(self, function: Callable[[str, Any], Any], names: list[str]) -> "Call":
+        """The call with `function(name, leaf)` for each leaf that is not static."""
+
+        def each(key: int | str, name: str, tree: Any) -> Any:
+            return tree if key in self.static else _trees.map_named(function, tree, name)
+
+        args = tuple(each(at, names[at], it) for at, it in enumerate(self.args))
+        return Call(args, {key: each(key, key, it) for key, it in self.kwargs.items()}, self.static)
+
+    def leaves(self, names: list[str]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        self.mapped(found.__setitem__, names)
+        return found
+
+
+def positional_names(function: Callable[..., Any], count: int) -> list[str]:
+    """What a function calls its first arguments."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    named = itertools.takewhile(lambda it: it.kind <= it.POSITIONAL_OR_KEYWORD, parameters)
+    names = [it.name for it in named][:count]
+    return names + [f"argument {position}" for position in range(len(names), count)]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A program whose inputs are the leaves of a call, and then the `data`."""
+
+    program: Program
+    data: dict[str, NDArray[Any]]
+    # The result, with `...` in the place of each output.
+    result: Any
+    dtypes: list[np.dtype[Any]]
+
+    def replay(self, *args: Any) -> Any:
+        """The result for these arguments, as part of the present trace."""
+        inputs = [value_of(it) for it in (*_trees.leaves(args), *self.data.values())]
+        outputs = _trace.current().builder().inline(self.program, inputs, self.dtypes)
+        return _trees.filled(self.result, map(traced, outputs))
+
+
+def record(
+    function: Callable[..., Any],
+    call: Call,
+    names: list[str],
+    dtype: DTypeLike,
+    only_float: DTypeLike | None = None,
+    threads: int | None = None,
+) -> Recording:
+    """`dtype` is that of the program's calls. `only_float`, if given, is that of every float."""
+    with _trace.tracing(dtype) as trace, trace.floats_fixed(only_float):
+        traced_call = call.mapped(_input, names)
+        result = _result(function, traced_call)
+        outputs = [(name, _output(name, it)) for name, it in _trees.named_leaves(result, "out")]
+        if not outputs:
+            raise refusal("the function returns no array and no number")
+        program = trace.builder().program([*call.leaves(names), *trace.data], outputs, threads)
+    template = _trees.map_leaves(lambda _: ..., result)
+    return Recording(program, trace.data, template, [value.dtype for _, value in outputs])
+
+
+def _input(name: str, leaf: Any) -> Tracer:
+    array = plain(leaf)
+    if array.dtype == np.uint64:
+        raise too_wide()
+    return borrowed(_trace.current().input(name, array), is_number(leaf))
+
+
+def _result(function: Callable[..., Any], call: Call) -> Any:
+    try:
+        return function(*call.args, **call.kwargs)
+    except ValueError as error:
+        # `array[i] = traced` hides the refusal behind a message about sequences.
+        if isinstance(error.__cause__, Error):
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
+
+
+def _output(name: str, leaf: Any) -> Any:
+    if not isinstance(leaf, Tracer | np.ndarray | np.generic | int | float):
+        raise refusal(
+            f"the result `{name}` is a {type(leaf).__name__}",
+            "return arrays, numbers, and tuples, lists and dicts of them",
+        )
+    return value_of(leaf)
+
+
+def main_dtype(leaves: Collection[Any]) -> type[np.floating[Any]]:
+    """What a call computes in: float32 if most of its floats are no wider. It changes only speed."""
+    arrays = [plain(it) for it in leaves if not is_number(it)]
+    floats = [it for it in arrays if it.dtype.kind not in "iub"]
+    balance = sum(it.size if it.itemsize < 8 else -it.size for it in floats)
+    return np.float32 if balance > 0 else np.float64

@@ -1,0 +1,11 @@
+"""What NumPy's functions do with traced arrays. Importing this fills `_tracer.RULES`.
+
+A rule is a function of program text, or a composition in plain NumPy. NumPy itself is asked for
+each dtype, and the builder for each shape.
+"""
+
+from . import arranging, indexing, joining, linalg, making, numerics, reductions, ufuncs
+
+__all__ = [
+    "arranging", "indexing", "joining", "linalg", "making", "numerics", "reductions", "ufuncs",
+]  # fmt: skip

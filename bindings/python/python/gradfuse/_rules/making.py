@@ -1,0 +1,86 @@
+"""The functions that make new arrays. Most are called with `like=`, or from `gradfuse.numpy`."""
+
+from typing import Any
+
+import numpy as np
+
+from .._tracer import RULES, Rule, Tracer
+from .._values import apply, as_array, borrowed, converted, holds_tracer, sample, traced, value_of
+from .registry import rule
+
+
+@rule("array")
+def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) -> Any:
+    result = asarray(object, dtype)
+    if result.ndim < ndmin:
+        result = result[(None,) * (ndmin - result.ndim)]
+    return traced(result.value) if copy else result
+
+
+@rule("asarray", "asanyarray")
+def asarray(a: Any, dtype: Any = None) -> Any:
+    result = as_array(a) if dtype is None else converted(a, dtype)
+    if isinstance(result, Tracer):
+        return traced(result.value) if result.is_number else result
+    return (borrowed if result is a else traced)(value_of(result))
+
+
+@rule("copy")
+def copy(a: Tracer, order: str = "K") -> Any:
+    return traced(a.value)
+
+
+@rule("astype")
+def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Any:
+    return x.astype(dtype, copy)
+
+
+@rule("full")
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return apply("broadcast_to", asarray(fill_value, dtype), shape=shape)
+
+
+@rule("full_like")
+def full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+
+
+def _filled(number: int) -> Rule:
+    return lambda shape, dtype=None: full(shape, number, np.dtype(dtype))
+
+
+def _filled_like(number: int) -> Rule:
+    return lambda a, dtype=None, *, shape=None: full_like(a, number, dtype, shape=shape)
+
+
+rule("zeros", "empty")(_filled(0))
+rule("ones")(_filled(1))
+rule("zeros_like", "empty_like")(_filled_like(0))
+rule("ones_like")(_filled_like(1))
+
+
+def _made_by_numpy(function: Rule) -> Rule:
+    return lambda *args, **kwargs: traced(value_of(function(*args, **kwargs)))
+
+
+RULES.update({it: _made_by_numpy(it) for it in (np.arange, np.eye, np.identity)})
+
+
+@rule("linspace")
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    dtype = np.result_type(sample(start), sample(stop), 1.0)
+    start, stop = np.broadcast_arrays(converted(start, dtype), converted(stop, dtype))
+    counts = np.arange(num, dtype=dtype).reshape(-1, *[1] * start.ndim)
+    points = counts * ((stop - start) / max(num - endpoint, 1)) + start
+    return points.at[-1].set(stop) if endpoint and num > 1 else points
+
+
+@rule("result_type")
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    return np.result_type(*[sample(it) if holds_tracer(it) else it for it in arrays_and_dtypes])
+
+
+rule("real")(lambda val: val)
+rule("imag")(lambda val: np.zeros_like(val))
+rule("iscomplexobj")(lambda x: False)
+rule("isrealobj")(lambda x: True)

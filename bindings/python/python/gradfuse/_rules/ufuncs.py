@@ -1,0 +1,122 @@
+"""Calls of ufuncs, of their methods, and of Python's operators."""
+
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._errors import refusal
+from .._tracer import RULES, Rule, Tracer, unknown
+from .._values import apply, as_array, converted, is_number, sample, too_wide, traced, value_of
+from . import indexing, pointwise
+
+_REDUCTIONS: dict[tuple[np.ufunc, str], Rule] = {
+    (np.add, "reduce"): np.sum,
+    (np.multiply, "reduce"): np.prod,
+    (np.maximum, "reduce"): np.max,
+    (np.minimum, "reduce"): np.min,
+    (np.logical_and, "reduce"): np.all,
+    (np.logical_or, "reduce"): np.any,
+    (np.logaddexp, "reduce"): lambda x, **rest: _of_floats("logsumexp", x, **rest),
+    (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "accumulate"): np.cumprod,
+    (np.logaddexp, "accumulate"): lambda x, **rest: _of_floats("logcumsumexp", x, **rest),
+}
+
+# These cannot give a number that is larger than their operands.
+_SAFE_IN_UINT64 = np.maximum, np.minimum, np.floor_divide, np.remainder
+
+
+def _of_floats(name: str, x: Any, **parameters: Any) -> Any:
+    dtype = np.exp.resolve_dtypes((x.dtype, None))[-1]
+    return apply(name, converted(x, dtype), dtype=dtype, **parameters)
+
+
+def _any_method(ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    if method == "__call__":
+        return _call(ufunc, *args, **kwargs)
+    if method == "outer":
+        a, b = map(as_array, args)
+        return _call(ufunc, np.reshape(a, a.shape + (1,) * b.ndim), b[...], **kwargs)
+    if (ufunc, method) == (np.add, "at"):
+        return indexing.add_at(_writable(args[0]), *args[1:])
+    if (ufunc, method) not in _REDUCTIONS:
+        raise unknown(f"{ufunc.__name__}.{method}")
+    return _REDUCTIONS[ufunc, method](*args, **{"axis": 0, **kwargs})
+
+
+def _call(ufunc: np.ufunc, *operands: Any, **kwargs: Any) -> Any:
+    rule = _rule(ufunc)
+    dtype, [out], where = (kwargs.pop(*it) for it in _DEFAULTS)
+    if kwargs or (out is None and where is not True):
+        raise refusal(f"`{ufunc.__name__}` is traced with `dtype`, `out`, and `where` beside `out`")
+    dtypes = _loop(ufunc, operands, dtype, None if out is None else _writable(out).dtype)
+    operands = tuple(map(converted, operands, dtypes))
+    if isinstance(rule, str):
+        result = apply(rule, *operands, dtype=dtypes[-1])
+    else:
+        result = converted(rule(*operands), dtypes[-1])
+    if out is None:
+        return result
+    result = converted(result, out.dtype)
+    result = np.broadcast_to(result, out.shape) if result.shape != out.shape else result
+    out.cell.write(value_of(result if where is True else np.where(where, result, out)))
+    return out
+
+
+_DEFAULTS = ("dtype", None), ("out", [None]), ("where", True)
+
+
+def _rule(ufunc: np.ufunc) -> str | Rule:
+    name = ufunc.__name__
+    for module, rules in ("numpy", pointwise.NUMPY), ("scipy.special", pointwise.SPECIAL):
+        if name in rules and getattr(sys.modules.get(module), name, None) is ufunc:
+            return rules[name]
+    raise unknown(name)
+
+
+def _loop(ufunc: np.ufunc, operands: tuple[Any, ...], dtype: Any, out: Any) -> tuple[Any, ...]:
+    """The dtypes that NumPy converts the operands to, and then that of its result."""
+    if ufunc.__name__ in pointwise.COMPARISONS:
+        own = [as_array(x).dtype for x in operands]
+        # Integers of any two dtypes compare exactly.
+        if all(it.kind in "iub" for it in own):
+            return *own, np.dtype(bool)
+    given = [_promoted_as(sample(x)) for x in operands]
+    signature = (*[None] * len(operands), None if dtype is None else np.dtype(dtype))
+    dtypes = ufunc.resolve_dtypes((*given, out), signature=signature)
+    if dtypes[-1] == np.uint64 and ufunc not in _SAFE_IN_UINT64:
+        raise too_wide()
+    return dtypes
+
+
+def _promoted_as(example: Any) -> Any:
+    if type(example) in (int, float):
+        return type(example)
+    return np.dtype(bool) if type(example) is bool else example
+
+
+def _writable(out: Any) -> Tracer:
+    if not isinstance(out, Tracer):
+        raise refusal(
+            "this writes traced values into a NumPy array",
+            "write `a = a + x`, or start from `np.zeros_like(x)` or `gradfuse.numpy.zeros(shape)`",
+        )
+    return out
+
+
+def _operator(ufunc: np.ufunc, python: Rule, *operands: Any) -> Any:
+    """Arithmetic on Python numbers alone gives a Python number, by Python's rules."""
+    if any(x is None or isinstance(x, str) for x in operands):
+        return NotImplemented
+    if not all(map(is_number, operands)):
+        return _call(ufunc, *operands)
+    kind = type(python(*map(sample, operands)))
+    if kind is not bool:
+        operands = tuple(converted(x, kind) for x in operands)
+    return traced(value_of(_call(ufunc, *operands)), is_number=True)
+
+
+RULES[np.ufunc] = _any_method
+RULES[operator.call] = _operator

@@ -8,8 +8,9 @@ use crate::graph::{Comparison, NodeId, Source, Unary};
 
 pub fn cast(graph: &mut Primitives, wholes: &mut Wholes, x: Id, element: ElementType) -> Id {
     if let Some(rounding) = rounding(element) {
-        let rounded = graph.unary(rounding, x);
         let float = if element == ElementType::F64 { DType::F64 } else { graph.typing.float };
+        let x = wholes.as_float(graph, x, float);
+        let rounded = graph.unary(rounding, x);
         graph.in_float(rounded, float)
     } else if element == ElementType::Bool {
         let zero = graph.constant(0.0);

@@ -300,16 +300,28 @@ impl Wholes {
         like: Id,
     ) -> Id {
         let float = graph.typing.float;
-        let double = graph.unary(Unary::FromWhole, twin);
-        let mut number = graph.in_float(double, float);
-        for &source in sources.iter().filter(|_| facts.may_be_nan) {
-            let is_nan = graph.compare(Comparison::NotEqual, source, source);
-            let nan = graph.constant(f64::NAN);
-            number = graph.select(is_nan, nan, number);
-        }
-        let like = graph.in_float(like, float);
-        let number = alias(graph, number, like);
+        let sources = if facts.may_be_nan { sources } else { &[] };
+        let number = from_twin(graph, twin, float, sources, like);
         self.declare(graph, number, facts.held(float.exact_below()), twin)
+    }
+
+    /// `x` as a plain float that is about to be rounded to `float` or less. If it was whole, it has lost no digit
+    /// on the way, and what follows from it is rounded like any other float.
+    pub fn as_float(&mut self, graph: &mut Primitives, x: Id, float: DType) -> Id {
+        let Some(facts) = self.facts(graph, x).filter(|_| graph[x].op.filling().is_none()) else {
+            return x;
+        };
+        let is_nearest = match facts.form {
+            Form::Exact => true,
+            Form::Rounded => float == graph.float_of(x),
+            Form::Inexact => false,
+        };
+        if is_nearest || facts.magnitude() > WHOLE_RANGE {
+            self.labels += 1;
+            return graph.label(Marker::Whole(self.labels), x);
+        }
+        let twin = self.twin(graph, x);
+        from_twin(graph, twin, float, facts.may_be_nan.then_some(x).as_slice(), x)
     }
 
     /// `x` as an integer of this type, with no slope. A whole number wraps. A float loses its fraction, and
@@ -347,6 +359,19 @@ impl Wholes {
         let twin = graph.unary(Unary::ToWhole, number);
         self.declare(graph, number, Facts { may_be_nan: true, ..facts }, twin)
     }
+}
+
+/// The nearest `float` to a `twin`. It is NaN where one of the `sources` is, and has the slopes of `like`.
+fn from_twin(graph: &mut Primitives, twin: Id, float: DType, sources: &[Id], like: Id) -> Id {
+    let double = graph.unary(Unary::FromWhole, twin);
+    let mut number = graph.in_float(double, float);
+    for &source in sources {
+        let is_nan = graph.compare(Comparison::NotEqual, source, source);
+        let nan = graph.constant(f64::NAN);
+        number = graph.select(is_nan, nan, number);
+    }
+    let like = graph.in_float(like, float);
+    alias(graph, number, like)
 }
 
 #[expect(clippy::wildcard_enum_match_arm, reason = "few functions keep numbers whole")]

@@ -50,7 +50,7 @@ def as_array(x: Any) -> Any:
 
 def plain(x: Any) -> NDArray[Any]:
     """A NumPy array that the library can read."""
-    if type(x) is bool:
+    if isinstance(x, int) and abs(x) < 2**63:
         return np.asarray(x)
     array = np.asarray(readable("a value that meets a traced one", x))
     if isinstance(x, np.matrix):
@@ -63,6 +63,11 @@ def sample(x: Any) -> Any:
     if is_number(x):
         return _SAMPLES[x.dtype.kind] if isinstance(x, Tracer) else x
     return as_array(x).dtype
+
+
+def example(x: Any) -> Any:
+    """The same as something that NumPy's functions take."""
+    return sample(x) if is_number(x) else np.ones(1, sample(x))
 
 
 def converted(x: Any, dtype: DTypeLike) -> Any:

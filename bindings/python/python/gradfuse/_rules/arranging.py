@@ -161,7 +161,9 @@ def _by_positions(function: Rule) -> Rule:
         if holds_tracer([*args, *kwargs.values()]):
             raise refusal(f"only the first argument of `np.{function.__name__}` can be traced")
         positions = np.arange(math.prod(x.shape)).reshape(x.shape)
-        return view_or_copy(x, np.take(x, function(positions, *args, **kwargs)).value)
+        moved = function(positions, *args, **kwargs)
+        result = np.take(x, moved)
+        return view_or_copy(x, result.value) if np.may_share_memory(moved, positions) else result
 
     return rearrange
 

@@ -31,6 +31,8 @@ def _subscripts(x: Tracer, key: Any) -> list[Any]:
             )
         else:
             _check_mask(item, x, axis)
+            if not item.ndim:
+                raise refusal("a lone `True` or `False` cannot be traced as a subscript")
             subscripts += map(value_of, np.nonzero(item))
     return subscripts
 
@@ -61,7 +63,7 @@ def _first_axes(items: list[Any], ndim: int) -> list[int]:
 
 
 def _check_mask(mask: Any, x: Tracer, axis: int) -> None:
-    if not mask.ndim or mask.shape != x.shape[axis : axis + mask.ndim]:
+    if mask.shape != x.shape[axis : axis + mask.ndim]:
         raise refusal(f"a mask of shape {mask.shape} does not fit {x.shape} from axis {axis}")
 
 
@@ -117,7 +119,7 @@ def _is_whole_axis(item: Any) -> bool:
 def add_at(x: Tracer, key: Any, values: Any) -> None:
     """`np.add.at`, which adds once for each time that an element is named."""
     values = as_array(values)
-    if x.dtype.kind in "iub" and not np.can_cast(values.dtype, x.dtype, "same_kind"):
+    if x.dtype.kind in "iub" and values.dtype.kind not in ("b" if x.dtype == bool else "iub"):
         raise refusal(f"values of {values.dtype} cannot be added to an array of {x.dtype}")
     values = converted(values, x.dtype)
     if (mask := _traced_mask(x, key, values)) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._errors import refusal
 from .._tracer import Tracer
-from .._values import apply, as_array, converted, promoted
+from .._values import apply, as_array, converted, example, promoted
 from .registry import rule
 
 
@@ -17,8 +17,10 @@ def _parts(arrays: Any, dtype: Any) -> list[Any]:
 
 @rule("concatenate", "concat")
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
-    parts = _parts(arrays, dtype)
-    return apply("concat", list(map(np.ravel, parts)) if axis is None else parts, axis=axis or 0)
+    if axis is not None:
+        return apply("concat", _parts(arrays, dtype), axis=axis)
+    common = np.concatenate(list(map(example, arrays)), None, dtype=dtype).dtype
+    return apply("concat", list(map(np.ravel, _parts(arrays, common))))
 
 
 @rule("stack")
@@ -45,7 +47,7 @@ def column_stack(tup: Any) -> Any:
 
 @rule("append")
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
-    return concatenate([arr, values], axis)
+    return concatenate(promoted(arr, values), axis)
 
 
 @rule("meshgrid")

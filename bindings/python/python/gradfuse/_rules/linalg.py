@@ -40,7 +40,7 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
 @rule("inner")
 def inner(a: Any, b: Any) -> Any:
     a, b = promoted(a, b)
-    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else np.multiply(a, b)
 
 
 @rule("tensordot", "linalg.tensordot")

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import refusal
 from .._tracer import RULES, Rule, Tracer, unknown
-from .._values import apply, as_array, converted, is_number, sample, too_wide, traced, value_of
+from .._values import apply, as_array, converted, example, is_number, sample, too_wide, traced, value_of
 from . import indexing, pointwise
 
 _REDUCTIONS: dict[tuple[np.ufunc, str], Rule] = {
@@ -37,13 +37,18 @@ def _any_method(ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
     if method == "__call__":
         return _call(ufunc, *args, **kwargs)
     if method == "outer":
-        a, b = map(as_array, args)
-        return _call(ufunc, np.reshape(a, a.shape + (1,) * b.ndim), b[...], **kwargs)
+        return _outer(ufunc, *args, **kwargs)
     if (ufunc, method) == (np.add, "at"):
         return indexing.add_at(_writable(args[0]), *args[1:])
     if (ufunc, method) not in _REDUCTIONS:
         raise unknown(f"{ufunc.__name__}.{method}")
     return _REDUCTIONS[ufunc, method](*args, **{"axis": 0, **kwargs})
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any, **kwargs: Any) -> Any:
+    common = np.maximum.outer(example(a), example(b)).dtype
+    a, b = (converted(it, common) if is_number(it) else as_array(it) for it in (a, b))
+    return _call(ufunc, np.reshape(a, a.shape + (1,) * b.ndim), b, **kwargs)
 
 
 def _call(ufunc: np.ufunc, *operands: Any, **kwargs: Any) -> Any:
@@ -110,6 +115,9 @@ def _operator(ufunc: np.ufunc, python: Rule, *operands: Any) -> Any:
     """Arithmetic on Python numbers alone gives a Python number, by Python's rules."""
     if any(x is None or isinstance(x, str) for x in operands):
         return NotImplemented
+    if ufunc is np.power and np.ndim(operands[0]) and type(operands[1]) is int and operands[1] == 2:
+        # So does NumPy, which for booleans gives another dtype.
+        return _call(np.square, operands[0])
     if not all(map(is_number, operands)):
         return _call(ufunc, *operands)
     kind = type(python(*map(sample, operands)))

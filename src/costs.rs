@@ -47,6 +47,9 @@ pub mod derivatives {
     pub const STRIPS_SHARE: f64 = 0.8;
     /// Tuned. A sum of fewer products is not made a matmul.
     pub const LEAST_DEPTH: usize = 5;
+    /// The most factors that a scale is taken apart into before a sum. The gradient of a dense layer has a head, a
+    /// slope and the weight, and each further one would only be multiplied back in.
+    pub const MOST_FACTORS: usize = 4;
 }
 
 /// The choice of the small axes that become separate values. All are tuned.

@@ -1,10 +1,10 @@
 //! Sums of products, with a matmul wherever each of two factors has an axis that the other lacks.
 
-use super::tape::Tape;
-use crate::costs::derivatives::LEAST_DEPTH;
+use super::tape::{Calculus, Tape};
+use crate::costs::derivatives::{LEAST_DEPTH, MOST_FACTORS};
 use crate::costs::products::WIDE;
 use crate::cpu;
-use crate::flat::Id;
+use crate::flat::{Id, Move, Node, Op};
 use crate::graph::Fold;
 use crate::shape::{self, Pick, Picks, Shape};
 
@@ -38,6 +38,39 @@ pub fn product(tape: &mut Tape, mut factors: Vec<Id>) -> Id {
     factors.iter_mut().for_each(|factor| *factor = tape.unbroadcast(*factor));
     factors.sort_by_key(|&factor| tape[factor].size());
     factors.into_iter().reduce(|a, b| tape.times(a, b)).unwrap_or_else(|| tape.constant(1.0))
+}
+
+/// The two factors of `x` in its shape, if it is a product inside a rule, or a view of one.
+pub fn factors_of(tape: &mut Tape, x: Id) -> Option<[Id; 2]> {
+    let product = tape[tape.beneath_view(x)].clone();
+    let (Op::Calculus(Calculus::Times), &[a, b]) = (product.op, &*product.operands) else {
+        return None;
+    };
+    let factors = [a, b].map(|factor| tape.broadcast(factor, &product.shape));
+    let Node { op: Op::Move(Move::View(picks)), shape, .. } = tape[x].clone() else {
+        return Some(factors);
+    };
+    Some(factors.map(|factor| tape.view(factor, picks.clone(), &shape)))
+}
+
+/// `x` as a few factors, as far as it is a product of arrays that repeat along some of its axes.
+pub fn taken_apart(tape: &mut Tape, x: Id) -> Vec<Id> {
+    let size = |tape: &mut Tape, id: Id| {
+        let narrow = tape.unbroadcast(id);
+        tape[narrow].size()
+    };
+    let (mut open, mut factors) = (vec![x], Vec::new());
+    while let Some(next) = open.pop() {
+        let narrower = 2..size(tape, next);
+        let has_room = open.len() + factors.len() + 2 <= MOST_FACTORS;
+        match has_room.then(|| factors_of(tape, next)).flatten() {
+            Some(pair) if pair.iter().any(|&it| narrower.contains(&size(tape, it))) => {
+                open.extend(pair)
+            }
+            _ => factors.push(next),
+        }
+    }
+    factors
 }
 
 /// What `choose` makes of the extents of two shapes of one rank.

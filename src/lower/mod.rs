@@ -54,7 +54,7 @@ pub enum Marker {
     Target(u32),
     /// Equals its operand, and passes no derivative.
     Stop,
-    /// Equals its operand, but is numbered, so that lowering can know more or less of it than of equal numbers.
+    /// Equals its operand, but is numbered, so that lowering can know more of it than of equal numbers.
     Whole(u32),
     /// `[value, twin]`: equals `value`, and is differentiated as `twin`.
     Alias,

@@ -1,17 +1,28 @@
-"""Fits a gamma distribution by Newton's method, with the score and the Hessian from one pass."""
+"""Fits a gamma distribution by Newton's method, with standard errors from the Hessian."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaln
 
 import gradfuse
 
-# The parameters are logarithms, so that every step stays in range.
-newton = gradfuse.compile("""
-    shape = exp(a); rate = exp(b)
-    likelihood = sum(shape * b + (shape - 1) * log(data) - rate * data - lgamma(shape))
-    score = partials(likelihood, [a, b], order=1)
-    curvature = partials(likelihood, [a, b], order=2)
-    return score, curvature
-""")
+Array = NDArray[np.float64]
+
+
+def likelihood(logarithms: Array, data: Array) -> Any:
+    """The parameters are logarithms, so that every step stays in range."""
+    shape, rate = np.exp(logarithms)
+    return np.sum(shape * np.log(rate) + (shape - 1) * np.log(data) - rate * data - gammaln(shape))
+
+
+@gradfuse.jit
+def newton(logarithms: Array, data: Array) -> tuple[Array, Array]:
+    """The next parameters, and the Hessian. Both derivatives come from one pass over the data."""
+    score = gradfuse.grad(likelihood)(logarithms, data)
+    hessian = gradfuse.hessian(likelihood)(logarithms, data)
+    return logarithms - np.linalg.solve(hessian, score), hessian
 
 
 def main() -> None:
@@ -19,9 +30,7 @@ def main() -> None:
     data = np.random.default_rng(0).gamma(truth[0], 1 / truth[1], 1_000_000)
     logarithms = np.log([1.5, 1.5 / data.mean()])
     for _ in range(8):
-        outputs = newton(a=logarithms[0], b=logarithms[1], data=data)
-        hessian = outputs["curvature"][[[0, 1], [1, 2]]]
-        logarithms -= np.linalg.solve(hessian, outputs["score"])
+        logarithms, hessian = newton(logarithms, data)
     estimates = np.exp(logarithms)
     errors = estimates * np.sqrt(np.diag(np.linalg.inv(-hessian)))
     for name, estimate, error in zip(["shape", "rate"], estimates, errors, strict=True):

@@ -1,7 +1,12 @@
 //! NumPy arrays into and out of a call, without copies.
 
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
 use gradfuse::{Element, ElementType, Input, Outputs};
-use numpy::{PyArray, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::npyffi::{NPY_ARRAY_WRITEABLE, npy_intp};
+use numpy::{PY_ARRAY_API, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::PyTypeInfo;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
@@ -22,6 +27,12 @@ impl<'py> Readable<'py> {
     pub fn new(value: &Bound<'py, PyAny>) -> Option<Self> {
         let (input, element) = in_place(value)?;
         Some(Readable { input, element, _owner: value.clone() })
+    }
+
+    /// A float of any class, such as `np.float64`, as its number.
+    pub fn float(number: &Bound<'py, PyFloat>) -> Self {
+        let _owner = number.clone().into_any();
+        Readable { input: number.value().into(), element: ElementType::F64, _owner }
     }
 
     /// A `value` that may have to be converted first. An error calls it `what`.
@@ -97,7 +108,7 @@ fn borrow<T: Element>(array: &Bound<'_, PyUntypedArray>) -> Option<Input<'static
 
 /// The base of one output's array. When that goes, a later call can reuse the memory.
 #[pyclass(frozen, module = "gradfuse._native")]
-struct Memory(Outputs);
+struct Memory(#[expect(dead_code, reason = "it is only kept")] Outputs);
 
 /// Each output as an array, in the program's order.
 pub fn by_name(py: Python<'_>, outputs: Outputs) -> PyResult<Bound<'_, PyDict>> {
@@ -109,20 +120,46 @@ pub fn by_name(py: Python<'_>, outputs: Outputs) -> PyResult<Bound<'_, PyDict>> 
 }
 
 /// A single output as an array.
-pub fn array(py: Python<'_>, output: Outputs) -> PyResult<Bound<'_, PyUntypedArray>> {
-    let element = output.types()[0];
-    dtypes::register(py, element)?;
+pub fn array(py: Python<'_>, output: Outputs) -> PyResult<Bound<'_, PyAny>> {
+    let (dtype, data) = (dtypes::dtype(py, output.types()[0])?, first_element(&output)?);
+    let shape = output.shape(&output.names()[0]).map_err(exception)?;
+    let mut shape: SmallVec<[npy_intp; 4]> = shape.iter().map(|&it| it as npy_intp).collect();
     let memory = Bound::new(py, Memory(output))?;
-    with_element!(element, T => view::<T>(&memory))
+    // SAFETY: the elements lie row-major on the heap, and last as long as `memory`, the array's base. Rust never
+    // reads them again, so Python may write to them. NumPy takes over the references to the dtype and the base.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            PyUntypedArray::type_object_raw(py),
+            dtype.into_dtype_ptr(),
+            shape.len() as c_int,
+            shape.as_mut_ptr(),
+            null_mut(),
+            data,
+            NPY_ARRAY_WRITEABLE,
+            null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), memory.into_ptr());
+        Ok(array)
+    }
 }
 
-fn view<'py, T: Element + numpy::Element>(
-    memory: &Bound<'py, Memory>,
-) -> PyResult<Bound<'py, PyUntypedArray>> {
-    let output = &memory.get().0;
-    let view = output.get::<numpy::ndarray::ArrayViewD<T>>(&output.names()[0]).map_err(exception)?;
-    // SAFETY: the elements lie on the heap and last as long as `memory`, the array's base. Rust never
-    // reads them again, so Python may write to them.
-    let array = unsafe { PyArray::borrow_from_array(&view, memory.clone().into_any()) };
-    Ok(array.as_untyped().clone())
+/// The same, but a NumPy scalar if it has no axes.
+pub fn array_or_scalar(py: Python<'_>, output: Outputs) -> PyResult<Bound<'_, PyAny>> {
+    if !output.shape(&output.names()[0]).map_err(exception)?.is_empty() {
+        return array(py, output);
+    }
+    let (dtype, data) = (dtypes::dtype(py, output.types()[0])?, first_element(&output)?);
+    // SAFETY: `data` points to one element of this dtype, which NumPy copies.
+    unsafe {
+        let scalar = PY_ARRAY_API.PyArray_Scalar(py, data, dtype.as_dtype_ptr(), null_mut());
+        Bound::from_owned_ptr_or_err(py, scalar)
+    }
+}
+
+fn first_element(output: &Outputs) -> PyResult<*mut c_void> {
+    let name = &output.names()[0];
+    with_element!(output.types()[0], T => output.get::<&[T]>(name).map(|it| it.as_ptr().cast_mut().cast()))
+        .map_err(exception)
 }

@@ -1,12 +1,14 @@
 //! A warm call of a compiled function: from its arguments to the program that was traced for their like.
 
 use gradfuse::Input;
-use numpy::{PyArrayDescr, PyUntypedArrayMethods};
+use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyString, PyTuple, PyType};
+use pyo3::types::{
+    PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyString, PyTuple, PyType,
+};
 use smallvec::SmallVec;
 
 use crate::arrays::{self, Readable};
@@ -58,16 +60,20 @@ type Arrays<'py> = SmallVec<[Readable<'py>; 8]>;
 /// The arguments of a call, taken apart into what decides its trace and what its program reads.
 #[derive(Default)]
 struct Call<'py> {
-    /// The types and lengths of containers, and the types and shapes of arrays.
+    /// The types and lengths of containers, the types and shapes of arrays, and strings.
     layout: SmallVec<[u8; 512]>,
-    /// Keywords, the keys of dicts, and static values, each after its type: `1` equals `1.0`.
+    /// Any other keys of dicts and static values, each after its type: `1` equals `1.0`.
     objects: SmallVec<[Bound<'py, PyAny>; 8]>,
     arrays: Arrays<'py>,
 }
 
 /// What an entry of a layout describes.
 enum Part {
-    Container,
+    Tuple,
+    List,
+    Dict,
+    NamedTuple,
+    Text,
     Static,
     Array,
     Number,
@@ -82,7 +88,7 @@ impl<'py> Call<'py> {
     ) -> PyResult<()> {
         let statics = function.getattr(intern!(function.py(), "_static"))?;
         let statics = statics.cast_into::<PyFrozenSet>()?;
-        self.note(Part::Container, &[args.len()]);
+        self.note(Part::Tuple, &[args.len()]);
         for (position, argument) in args.iter().enumerate() {
             self.add(&argument, !statics.is_empty() && statics.contains(position)?, 0)?;
         }
@@ -101,17 +107,31 @@ impl<'py> Call<'py> {
         if depth == trees::MOST_DEPTH {
             return Err(PyValueError::new_err("an argument is nested too deeply, or holds itself"));
         }
-        self.note(Part::Container, &[children.len()]);
-        self.objects.push(node.get_type().into_any());
-        for (key, _) in node.cast_exact::<PyDict>().into_iter().flatten() {
-            self.add_static(&key)?;
+        if let Ok(dict) = node.cast_exact::<PyDict>() {
+            self.note(Part::Dict, &[children.len()]);
+            dict.iter().try_for_each(|(key, _)| self.add_static(&key))?;
+        } else if node.is_exact_instance_of::<PyList>() {
+            self.note(Part::List, &[children.len()]);
+        } else if node.is_exact_instance_of::<PyTuple>() {
+            self.note(Part::Tuple, &[children.len()]);
+        } else {
+            self.note(Part::NamedTuple, &[children.len()]);
+            self.objects.push(node.get_type().into_any());
         }
         children.iter().try_for_each(|child| self.add(child, is_static, depth + 1))
     }
 
     fn add_static(&mut self, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        if let Ok(text) = value.cast_exact::<PyString>()
+            && let Ok(text) = text.to_str()
+        {
+            self.note(Part::Text, &[text.len()]);
+            self.layout.extend_from_slice(text.as_bytes());
+            return Ok(());
+        }
         if let Err(cause) = value.hash() {
-            let message = format!("a static argument must be hashable: {}", cause.value(value.py()));
+            let message =
+                format!("a static argument must be hashable: {}", cause.value(value.py()));
             return Err(PyTypeError::new_err(message));
         }
         // The two zeros are equal too.
@@ -124,7 +144,8 @@ impl<'py> Call<'py> {
     fn add_data(&mut self, value: &Bound<'py, PyAny>) -> PyResult<()> {
         let array = Readable::new(value).map_or_else(|| converted(value), Ok)?;
         let is_number = value.is_exact_instance_of::<PyFloat>()
-            || value.is_instance_of::<PyInt>();
+            || value.is_exact_instance_of::<PyInt>()
+            || value.is_instance_of::<PyBool>();
         let part = if is_number { Part::Number } else { Part::Array };
         self.note(part, array.shape());
         self.layout.push(array.element as u8);
@@ -150,11 +171,15 @@ impl<'py> Call<'py> {
 fn converted<'py>(value: &Bound<'py, PyAny>) -> PyResult<Readable<'py>> {
     static SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if let Ok(number) = value.cast::<PyFloat>() {
+        return Ok(Readable::float(number));
+    }
     let py = value.py();
-    let is_scalar = value.is_instance_of::<PyBool>()
+    let is_scalar = value.is_instance_of::<PyInt>()
         || value.is_instance(SCALAR.import(py, "numpy", "generic")?)?;
     if is_scalar
-        && let Some(array) = Readable::new(&AS_ARRAY.import(py, "numpy", "asarray")?.call1((value,))?)
+        && let Some(array) =
+            Readable::new(&AS_ARRAY.import(py, "numpy", "asarray")?.call1((value,))?)
     {
         return Ok(array);
     }
@@ -200,13 +225,11 @@ impl Entry {
         trees::map(self.result.bind(py), &mut |leaf| {
             let next = if leaf.is(py.Ellipsis()) { outputs.next() } else { None };
             let Some((output, dtype)) = next else { return Ok(leaf.clone()) };
-            let array = arrays::array(py, output)?;
-            let is_scalar = array.ndim() == 0;
-            let array = match dtype {
-                Some(dtype) => array.call_method1(intern!(py, "astype"), (dtype,))?,
-                None => array.into_any(),
-            };
-            if is_scalar { array.get_item(()) } else { Ok(array) }
+            let array = arrays::array_or_scalar(py, output)?;
+            match dtype {
+                Some(dtype) => array.call_method1(intern!(py, "astype"), (dtype,)),
+                None => Ok(array),
+            }
         })
     }
 }

@@ -49,16 +49,11 @@ pub fn element(dtype: &Bound<'_, PyArrayDescr>) -> Option<ElementType> {
     })
 }
 
-/// Has NumPy know this type, which it does of bfloat16 only once `ml_dtypes` is imported.
-pub fn register(py: Python<'_>, element: ElementType) -> PyResult<()> {
+pub fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
     if element == ElementType::BF16 {
+        // It tells NumPy of the type.
         py.import("ml_dtypes")?;
     }
-    Ok(())
-}
-
-pub fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
-    register(py, element)?;
     Ok(with_element!(element, T => numpy::dtype::<T>(py)))
 }
 

@@ -165,6 +165,20 @@ class Case:
                 "shape": [tuple(self.extents), tuple(self.extents[1:])],
                 "mode": ['"constant"', '"edge"', '"wrap"', '"reflect"'],
                 "index": ["k", "[0, 0, -1]", "1"],
-                "item": "0 -1 : : 1: :-1 ::-2 2:0:-1 None ... k [0,-1] c0>0".split(),
+                "item": [
+                    "0",
+                    "-1",
+                    ":",
+                    ":",
+                    "1:",
+                    ":-1",
+                    "::-2",
+                    "2:0:-1",
+                    "None",
+                    "...",
+                    "k",
+                    "[0,-1]",
+                    "c0>0",
+                ],
             }[name]
         )

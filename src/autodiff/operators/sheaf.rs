@@ -1,9 +1,9 @@
 //! The partials of a value along many directions, in one array that leaves out the structural zeros.
 
-use super::super::contraction::{contract, product};
-use super::super::tape::{Calculus, Tape};
+use super::super::contraction::{contract, product, taken_apart};
+use super::super::tape::Tape;
 use super::pattern::{Own, Owned, Pattern};
-use crate::flat::{Id, Node, Op};
+use crate::flat::Id;
 use crate::graph::{Binary, Comparison};
 use crate::shape::{self, Pick, Picks, Shape};
 
@@ -88,26 +88,12 @@ impl Sheaf {
         axes.iter().for_each(|&axis| shape[axis] = 1);
         let whole = pattern.around(&shape);
         let mut factors = vec![tape.view(self.base, [picks, of_value.clone()].concat(), &whole)];
-        for of_scale in self.scale_as_factors(tape).into_iter().chain([factor]) {
+        // In a vector times a matrix, the vector's scale has met the matrix. It is cheaper for it to meet the base.
+        for of_scale in taken_apart(tape, self.scale).into_iter().chain([factor]) {
             factors.push(tape.view(of_scale, of_value.clone(), &whole));
         }
         let factors = contract(tape, &factors, &whole, &pattern.around(to));
         Sheaf::of(tape, pattern, &factors, to)
-    }
-
-    /// The scale, or its two factors if one is smaller. A vector times a matrix is a sum of terms, in which the
-    /// vector's scale has met the matrix. It is cheaper for it to meet the base.
-    fn scale_as_factors(&self, tape: &mut Tape) -> Vec<Id> {
-        let Node { op, operands, shape, .. } = tape[self.scale].clone();
-        let (Op::Calculus(Calculus::Times), &[a, b]) = (op, &*operands) else {
-            return vec![self.scale];
-        };
-        let size = tape[self.scale].size();
-        let pair = [a, b].map(|factor| tape.unbroadcast(factor));
-        if pair.iter().all(|&factor| [1, size].contains(&tape[factor].size())) {
-            return vec![self.scale];
-        }
-        Vec::from_iter(pair.map(|factor| tape.broadcast(factor, &shape)))
     }
 
     /// The same partials with no stride along these `axes`. Each gives an own axis, with a diagonal.

@@ -8,7 +8,7 @@ mod loops;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::contraction::{Terms, as_matmul};
+use super::contraction::{Terms, as_matmul, factors_of};
 use super::tape::{Calculus, Function, Tape};
 use crate::costs::unrolling::{MOST_TERMS, SMALL_EXTENTS};
 use crate::diagnostic::Result;
@@ -193,16 +193,24 @@ impl Mapper<'_> {
     /// A product of a matrix with a vector is a sum of terms, which for many vectors is a matmul again.
     fn reduce(&mut self, fold: Fold, x: Id, to: &[usize]) -> Id {
         let terms = self.in_full(x);
-        let Node { op, operands, origin, .. } = &self.tape[terms];
-        // A product that the user wrote apart from the sum must be rounded by itself.
-        let is_product = *op == Op::Calculus(Calculus::Times)
-            || (*op == Op::Map(Map::Binary(Binary::Mul)) && *origin == self.tape.origin);
-        if let (true, Fold::Sum, &[a, b]) = (is_product, fold, &**operands)
-            && let Some(product) = self.contracted([a, b], &self.tape.shape(terms), to)
+        if fold == Fold::Sum
+            && let Some(factors) = self.factors(x, terms)
+            && let Some(product) = self.contracted(factors, &self.tape.shape(terms), to)
         {
             return product;
         }
         self.tape.reduce(fold, terms, to)
+    }
+
+    /// The two factors of the mapped `terms` of a sum, if it may take them in. One row has the terms `of_row`.
+    fn factors(&mut self, of_row: Id, terms: Id) -> Option<[Id; 2]> {
+        // A product that the user wrote apart from the sum must be rounded by itself. Only the row's own node
+        // tells, since the mapped one may be shared with an equal product from another line.
+        let is_part_of_sum = self.tape[of_row].origin == self.tape.origin;
+        match (&self.tape[terms].op, &*self.tape[terms].operands) {
+            (Op::Map(Map::Binary(Binary::Mul)), &[a, b]) if is_part_of_sum => Some([a, b]),
+            _ => factors_of(self.tape, terms),
+        }
     }
 
     /// Where the matrices of one row are narrow, the rows may be a better side for them.

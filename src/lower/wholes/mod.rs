@@ -305,20 +305,16 @@ impl Wholes {
         self.declare(graph, number, facts.held(float.exact_below()), twin)
     }
 
-    /// `x` as a plain float that is about to be rounded to `float` or less. If it was whole, it has lost no digit
-    /// on the way, and what follows from it is rounded like any other float.
+    /// `x`, ready to be rounded to `float` or less. If it is whole, it has lost no digit on the way.
     pub fn as_float(&mut self, graph: &mut Primitives, x: Id, float: DType) -> Id {
-        let Some(facts) = self.facts(graph, x).filter(|_| graph[x].op.filling().is_none()) else {
-            return x;
-        };
+        let Some(facts) = self.facts(graph, x) else { return x };
         let is_nearest = match facts.form {
             Form::Exact => true,
             Form::Rounded => float == graph.float_of(x),
             Form::Inexact => false,
         };
         if is_nearest || facts.magnitude() > WHOLE_RANGE {
-            self.labels += 1;
-            return graph.label(Marker::Whole(self.labels), x);
+            return x;
         }
         let twin = self.twin(graph, x);
         from_twin(graph, twin, float, facts.may_be_nan.then_some(x).as_slice(), x)

@@ -67,8 +67,9 @@ class Cell:
         """Stores a value of the same type, and passes it on to the parents as far as is known."""
         self._check_writable()
         cell, changes = self, [(self, value)]
-        while cell.view and cell.view.write:
-            cell, value = cell.view.parent, cell.view.write(cell.view.parent.read(), value)
+        while (view := cell.view) and view.write:
+            value = view.write(view.parent.read(), value)
+            cell = view.parent
             changes.append((cell, value))
         self.memory.writes += 1
         for cell, value in changes:

@@ -118,7 +118,9 @@ class Function(Dispatcher, Generic[P, R]):
             return _trees.map_named(self._in_dtype, self._body(*call.args, **call.kwargs), "")
 
     def _in_dtype(self, _: str, leaf: Any) -> Any:
-        return leaf if as_array(leaf).dtype.kind in "iub" else converted(leaf, self._dtype)
+        return (
+            leaf if as_array(leaf).dtype.kind in "iub" else converted(leaf, np.dtype(self._dtype))
+        )
 
     def _record(self, args: Args, kwargs: Kwargs) -> tuple[Recording, Kwargs]:
         """A new trace, and the inputs of its program."""
@@ -195,7 +197,7 @@ def jit(
     """
     if dtype is not None:
         Builder(dtype)  # It refuses any other than the two.
-    result = transformed(f, jit, f, static_argnums, dtype, threads)
+    result: Function[Any, Any] = transformed(f, jit, f, static_argnums, dtype, threads)
     result._static |= _with_names(f, np.atleast_1d(static_argnums).astype(int).tolist())
     result._dtype = result._dtype if dtype is None else dtype
     result._threads = result._threads if threads is None else threads

@@ -1,4 +1,4 @@
-"""The transforms that differentiate. Each stays one node of the graph, so that it picks its mode."""
+"""The transforms that differentiate. Each stays one node of the graph, and so picks its mode."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -113,12 +113,14 @@ def _shaped_like(model: Any, tree: Any, what: str) -> list[Any]:
     arrays = list(map(as_array, _trees.leaves_like(model, tree, what)))
     for like, array in zip(map(as_array, _trees.leaves(model)), arrays, strict=True):
         if like.shape != array.shape:
-            raise refusal(f"{what} must have the same shapes, but have {like.shape} and {array.shape}")
+            raise refusal(
+                f"{what} must have the same shapes, but have {like.shape} and {array.shape}"
+            )
     return arrays
 
 
 def vjp(f: AnyFunction, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`f(*primals)`, and a function from heads like that to a tuple of gradients. Any aux comes last.
+    """`f(*primals)`, and a function from heads like it to a tuple of gradients. Any aux is last.
 
     Outside `jit`, each call traces `f` anew, and the function computes `f` again as it was then.
 

@@ -19,7 +19,7 @@ def user_line() -> tuple[str, int]:
 
 
 def refusal(message: str, advice: str | None = None) -> Error:
-    """An error in the form of the library's own. It is no `TypeError`, which NumPy would swallow."""
+    """An error like the library's own. It is no `TypeError`, which NumPy would swallow."""
     file, line = user_line()
     error = Error(f"error: {message}\n --> {file}:{line}" + f"\n  = help: {advice}" * bool(advice))
     error.kind = "program"

@@ -117,7 +117,7 @@ def _output(name: str, leaf: Any) -> Any:
 
 
 def main_dtype(leaves: Collection[Any]) -> type[np.floating[Any]]:
-    """What a call computes in: float32 if most of its floats are no wider. It changes only speed."""
+    """What a call is fastest in: float32 if most of its floats are no wider."""
     arrays = [plain(it) for it in leaves if not is_number(it)]
     floats = [it for it in arrays if it.dtype.kind not in "iub"]
     balance = sum(it.size if it.itemsize < 8 else -it.size for it in floats)

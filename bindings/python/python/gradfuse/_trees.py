@@ -1,4 +1,4 @@
-"""Tuples, named tuples, lists and dicts, nested in any way. `trees.rs` walks them in the same order.
+"""Nested tuples, named tuples, lists and dicts. `trees.rs` walks them in the same order.
 
 Anything else is a leaf. None and strings are part of the structure, as empty containers are.
 """
@@ -22,7 +22,7 @@ def _rebuilt(node: Any, children: dict[Any, Any]) -> Any:
         return children
     if type(node) in (tuple, list):
         return type(node)(children.values())
-    return node._make(children.values()) if isinstance(node, tuple) else node
+    return node._make(children.values()) if hasattr(node, "_fields") else node
 
 
 def map_named(function: Callable[[str, Any], Any], tree: Any, name: str) -> Any:

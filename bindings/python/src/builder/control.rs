@@ -29,14 +29,16 @@ pub fn scan(
     step: &Bound<'_, PyAny>,
 ) -> PyResult<(Vec<Value>, Vec<Value>)> {
     let mut results: PyResult<(Vec<Value>, Vec<Value>)> = Ok(Default::default());
-    let (last, stacked) = graph.scan(in_graph(graph, carries), in_graph(graph, arrays), |held, rows| {
-        let call = || step.call1((typed_as(&held, carries)?, typed_as(&rows, arrays)?))?.extract();
-        results = call();
-        match &results {
-            Ok((next, collected)) => (in_graph(graph, next), in_graph(graph, collected)),
-            Err(_) => (held, Vec::new()),
-        }
-    });
+    let (last, stacked) =
+        graph.scan(in_graph(graph, carries), in_graph(graph, arrays), |held, rows| {
+            let call =
+                || step.call1((typed_as(&held, carries)?, typed_as(&rows, arrays)?))?.extract();
+            results = call();
+            match &results {
+                Ok((next, collected)) => (in_graph(graph, next), in_graph(graph, collected)),
+                Err(_) => (held, Vec::new()),
+            }
+        });
     let (_, collected) = results?;
     Ok((typed_as(&last, carries)?, typed_as(&stacked, &collected)?))
 }

@@ -41,7 +41,11 @@ impl Value {
 impl Value {
     /// It is an error if the value is faulty, or its shapes do not fit.
     fn new(value: gradfuse::Value<'_>, element: ElementType) -> PyResult<Value> {
-        Ok(Value { handle: value.handle(), element, shape: value.known_shape().map_err(exception)? })
+        Ok(Value {
+            handle: value.handle(),
+            element,
+            shape: value.known_shape().map_err(exception)?,
+        })
     }
 }
 
@@ -131,9 +135,14 @@ impl Builder {
     /// The gradient to each variable of several values, each weighted by its head.
     fn gradients(&self, pairs: Vec<(Value, Value)>, variables: Vec<Value>) -> PyResult<Vec<Value>> {
         self.build(|graph, typing| {
-            let pairs = pairs.iter().map(|(y, head)| (graph.value(y.handle), graph.value(head.handle)));
+            let pairs =
+                pairs.iter().map(|(y, head)| (graph.value(y.handle), graph.value(head.handle)));
             let gradients = graph.gradients(pairs, in_graph(graph, &variables));
-            gradients.into_iter().zip(&variables).map(|(it, x)| typing.computed(it, x.element)).collect()
+            gradients
+                .into_iter()
+                .zip(&variables)
+                .map(|(it, x)| typing.computed(it, x.element))
+                .collect()
         })
     }
 
@@ -173,7 +182,7 @@ impl Builder {
             let names = program.program.inputs().iter().map(String::as_str);
             let outputs = graph.inline(&program.program, names.zip(in_graph(graph, &inputs)));
             let typed = outputs.map_err(exception)?.into_iter().zip(dtypes);
-            typed.map(|((_, output), dtype)| typing.computed(output, dtype.0)).collect()
+            typed.map(|((_, output), dtype)| typing.rounded(output, dtype.0)).collect()
         })
     }
 
@@ -185,11 +194,10 @@ impl Builder {
         threads: Option<isize>,
     ) -> PyResult<Program> {
         self.build(|graph, typing| {
-            let outputs = outputs.into_iter().map(|(name, value)| {
-                (name, typing::written(graph.value(value.handle), value.element))
-            });
+            let outputs = outputs.iter().map(|(name, value)| (name, typing.output(graph, value)));
             let options = program::options(Some(typing.call), threads);
-            let program = graph.program(outputs).and_then(|it| it.taking(inputs)?.with_options(options));
+            let program =
+                graph.program(outputs).and_then(|it| it.taking(inputs)?.with_options(options));
             program.map(Program::from).map_err(exception)
         })
     }

@@ -33,11 +33,22 @@ impl Typing {
     }
 
     pub fn converted(self, graph: &Graph, value: Value, element: ElementType) -> PyResult<Value> {
-        let element = self.resolved(element);
-        if element == value.element {
+        if self.resolved(element) == value.element {
             return Ok(value);
         }
-        Value::new(cast(graph.value(value.handle), element), element)
+        self.rounded(graph.value(value.handle), element)
+    }
+
+    /// A `value` that may have been computed in any type.
+    pub fn rounded(self, value: gradfuse::Value<'_>, element: ElementType) -> PyResult<Value> {
+        let element = self.resolved(element);
+        Value::new(cast(value, element), element)
+    }
+
+    /// `value` as an output. One of the call's dtype needs no cast, which might cost a copy.
+    pub fn output<'g>(self, graph: &'g Graph, value: &Value) -> gradfuse::Value<'g> {
+        let output = graph.value(value.handle);
+        if value.element == self.call.into() { output } else { held(output, value.element) }
     }
 
     fn resolved(self, element: ElementType) -> ElementType {
@@ -47,8 +58,8 @@ impl Typing {
     }
 }
 
-/// `value`, which has this type, as an output.
-pub fn written(value: gradfuse::Value<'_>, element: ElementType) -> gradfuse::Value<'_> {
+/// `value`, which fits this type, in the one that holds it.
+fn held(value: gradfuse::Value<'_>, element: ElementType) -> gradfuse::Value<'_> {
     value.astype(if dtypes::is_written(element) { element } else { ElementType::I64 })
 }
 
@@ -59,7 +70,7 @@ fn cast(value: gradfuse::Value<'_>, element: ElementType) -> gradfuse::Value<'_>
         ElementType::U8 => (0.0, u8::BITS),
         ElementType::U16 => (0.0, u16::BITS),
         ElementType::U32 => (0.0, u32::BITS),
-        _ => return written(value, element),
+        _ => return held(value, element),
     };
     let count = f64::from(bits).exp2();
     ((value.astype(ElementType::I64) - least) % count + least).astype(ElementType::I64)

@@ -143,6 +143,8 @@ def repeat(a: Tracer, repeats: Any, axis: Any = None) -> Any:
 
 @rule("pad")
 def pad(array: Tracer, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    if not array.ndim:
+        return np.copy(array)
     widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
     values = converted(constant_values, array.dtype)
     if not values.ndim:

@@ -98,7 +98,7 @@ def _set(x: Tracer, key: Any, values: Any) -> None:
 
 
 def _traced_mask(x: Tracer, key: Any, values: Any) -> Any:
-    """A traced mask that broadcasts with `x`, if the key is one and `values` is the same for all."""
+    """The key in the shape of `x`, if it is a traced mask and all that it picks get one value."""
     items = _items(key)
     chosen = [at for at, it in enumerate(items) if it is not ... and not _is_whole_axis(it)]
     mask = items[chosen[0]] if len(chosen) == 1 else None

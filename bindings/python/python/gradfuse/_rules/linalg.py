@@ -53,7 +53,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     b = np.moveaxis(b, theirs, list(range(len(theirs))))
     rows, shared, columns = a.shape[: a.ndim - count], a.shape[a.ndim - count :], b.shape[count:]
     if shared != b.shape[: len(theirs)]:
-        raise refusal(f"`np.tensordot` sums over extents that differ: {shared} and {b.shape[:count]}")
+        raise refusal(
+            f"`np.tensordot` sums over extents that differ: {shared} and {b.shape[:count]}"
+        )
     left = np.reshape(a, (math.prod(rows), math.prod(shared)))
     right = np.reshape(b, (math.prod(shared), math.prod(columns)))
     return np.reshape(left @ right, rows + columns)

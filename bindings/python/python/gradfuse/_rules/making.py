@@ -42,7 +42,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 @rule("full_like")
 def full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+    return full(
+        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
+    )
 
 
 def _filled(number: int) -> Rule:

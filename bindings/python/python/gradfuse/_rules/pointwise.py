@@ -12,7 +12,7 @@ from .._errors import refusal
 from .._tracer import Rule, Tracer
 from .._values import apply, converted
 
-COMPARISONS = "equal not_equal less less_equal greater greater_equal".split()
+COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 
 _NUMPY_AS_NAMED = """
     add subtract multiply divide negative absolute fabs sign reciprocal square sqrt cbrt hypot
@@ -79,7 +79,8 @@ def _vecdot(x: Any, y: Any) -> Any:
     return (x[..., None, :] @ y[..., None])[..., 0, 0]
 
 
-NUMPY: dict[str, str | Rule] = {name: name for name in _NUMPY_AS_NAMED.split() + COMPARISONS} | {
+NUMPY: dict[str, str | Rule] = {
+    **{name: name for name in _NUMPY_AS_NAMED.split() + COMPARISONS},
     "rint": "round",
     "deg2rad": "radians",
     "rad2deg": "degrees",
@@ -126,7 +127,8 @@ def _relative_entropy(x: Any, y: Any) -> Any:
     return np.where(((x > 0) & (y > 0)) | np.isnan(x) | np.isnan(y), x * np.log(x / y), elsewhere)
 
 
-SPECIAL: dict[str, str | Rule] = {name: name for name in _SPECIAL_AS_NAMED.split()} | {
+SPECIAL: dict[str, str | Rule] = {
+    **{name: name for name in _SPECIAL_AS_NAMED.split()},
     "psi": "digamma",
     "log_expit": "log_sigmoid",
     "exp10": lambda x: 10.0**x,

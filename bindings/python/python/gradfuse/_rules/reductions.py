@@ -51,7 +51,7 @@ def _spread(name: str) -> Rule:
     return spread
 
 
-rule("sum")(_total("sum"))
+_sum = rule("sum")(_total("sum"))
 rule("prod")(_total("prod"))
 rule("cumsum")(_running("cumsum"))
 rule("cumprod")(_running("cumprod"))
@@ -82,12 +82,12 @@ def ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @rule("count_nonzero")
 def count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(a != 0, axis, keepdims=keepdims)
+    return _sum(a != 0, axis, keepdims=keepdims)
 
 
 @rule("nansum")
 def nansum(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a))
+    return _sum(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a))
 
 
 @rule("nanmean")
@@ -107,12 +107,12 @@ def average(a: Any, axis: int | None = None, weights: Any = None, *, keepdims: b
         along = range(a.ndim)[axis] if axis is not None else None
         extents = [extent if at == along else 1 for at, extent in enumerate(a.shape)]
         weights = np.reshape(weights, extents)
-    return np.sum(a * weights, axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
+    return _sum(a * weights, axis, keepdims=keepdims) / _sum(weights, axis, keepdims=keepdims)
 
 
 @rule("median")
 def median(a: Tracer, axis: int | None = None) -> Any:
-    ordered = np.moveaxis(np.sort(a, axis), axis or 0, 0)
+    ordered: Any = np.moveaxis(np.sort(a, axis), axis or 0, 0)
     middle = np.mean(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1], 0)
     return np.where(np.isnan(ordered[-1]), np.nan, middle)
 

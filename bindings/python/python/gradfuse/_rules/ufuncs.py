@@ -8,7 +8,17 @@ import numpy as np
 
 from .._errors import refusal
 from .._tracer import RULES, Rule, Tracer, unknown
-from .._values import apply, as_array, converted, example, is_number, sample, too_wide, traced, value_of
+from .._values import (
+    apply,
+    as_array,
+    converted,
+    example,
+    is_number,
+    sample,
+    too_wide,
+    traced,
+    value_of,
+)
 from . import indexing, pointwise
 
 _REDUCTIONS: dict[tuple[np.ufunc, str], Rule] = {
@@ -59,7 +69,7 @@ def _call(ufunc: np.ufunc, *operands: Any, **kwargs: Any) -> Any:
     dtypes = _loop(ufunc, operands, dtype, None if out is None else _writable(out).dtype)
     operands = tuple(map(converted, operands, dtypes))
     if isinstance(rule, str):
-        result = apply(rule, *operands, dtype=dtypes[-1])
+        result: Any = apply(rule, *operands, dtype=dtypes[-1])
     else:
         result = converted(rule(*operands), dtypes[-1])
     if out is None:

@@ -31,9 +31,7 @@ pub(crate) use with_element;
 pub fn element(dtype: &Bound<'_, PyArrayDescr>) -> Option<ElementType> {
     Some(match (dtype.kind(), dtype.itemsize()) {
         (b'f', 2) => ElementType::F16,
-        (b'V', 2) if dtype.typeobj().name().is_ok_and(|name| name == "bfloat16") => {
-            ElementType::BF16
-        }
+        (b'V', 2) if is_bfloat16(dtype) => ElementType::BF16,
         (b'f', 4) => ElementType::F32,
         (b'f', 8) => ElementType::F64,
         (b'i', 1) => ElementType::I8,
@@ -49,10 +47,17 @@ pub fn element(dtype: &Bound<'_, PyArrayDescr>) -> Option<ElementType> {
     })
 }
 
+/// NumPy has no bfloat16 of its own. It is that of `ml_dtypes`, or else a record with one field of this name,
+/// so that PyTorch's tensors need no further package.
+const BFLOAT16: &str = "bfloat16";
+
+fn is_bfloat16(dtype: &Bound<'_, PyArrayDescr>) -> bool {
+    dtype.typeobj().name().is_ok_and(|name| name == BFLOAT16) || dtype.get_field(BFLOAT16).is_ok()
+}
+
 pub fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
-    if element == ElementType::BF16 {
-        // It tells NumPy of the type.
-        py.import("ml_dtypes")?;
+    if element == ElementType::BF16 && py.import("ml_dtypes").is_err() {
+        return PyArrayDescr::new(py, [(BFLOAT16, "u2")]);
     }
     Ok(with_element!(element, T => numpy::dtype::<T>(py)))
 }

@@ -17,3 +17,5 @@ for value, derivative in [("e", "r"), ("r", "rr"), ("rr", "rrr"), ("s", "rsg"), 
     scale = np.abs(difference).max()
     assert_allclose(at[derivative], difference, rtol=0, atol=1e-7 * scale, equal_nan=False)
 print("pbe3 runs from the wheel:", ", ".join(at))
+assert gradfuse.grad(lambda x: np.sin(x) * x, order=2)(0.0) == 2
+assert gradfuse.compile("astype(x, bfloat16)")(x=1.5)["out"].view("u2") == 0x3FC0

@@ -63,6 +63,8 @@ WRITES = """
 np.add.at({a}, {index}, {n}) | np.negative({b}, out={a}, where={c} > 0) | {a}[{n}][...] = {b}
 """
 
+SUBSCRIPTS = "0 -1 : : 1: :-1 ::-2 2:0:-1 None ... k [0,-1] c0>0"
+
 
 def _forms(text):
     return [form for line in text.strip().splitlines() for form in line.split(" | ")]
@@ -165,20 +167,6 @@ class Case:
                 "shape": [tuple(self.extents), tuple(self.extents[1:])],
                 "mode": ['"constant"', '"edge"', '"wrap"', '"reflect"'],
                 "index": ["k", "[0, 0, -1]", "1"],
-                "item": [
-                    "0",
-                    "-1",
-                    ":",
-                    ":",
-                    "1:",
-                    ":-1",
-                    "::-2",
-                    "2:0:-1",
-                    "None",
-                    "...",
-                    "k",
-                    "[0,-1]",
-                    "c0>0",
-                ],
+                "item": SUBSCRIPTS.split(),
             }[name]
         )

@@ -118,9 +118,8 @@ class Function(Dispatcher, Generic[P, R]):
             return _trees.map_named(self._in_dtype, self._body(*call.args, **call.kwargs), "")
 
     def _in_dtype(self, _: str, leaf: Any) -> Any:
-        return (
-            leaf if as_array(leaf).dtype.kind in "iub" else converted(leaf, np.dtype(self._dtype))
-        )
+        is_float = as_array(leaf).dtype.kind not in "iub"
+        return converted(leaf, np.dtype(self._dtype)) if is_float else leaf
 
     def _record(self, args: Args, kwargs: Kwargs) -> tuple[Recording, Kwargs]:
         """A new trace, and the inputs of its program."""

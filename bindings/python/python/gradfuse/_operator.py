@@ -1,7 +1,6 @@
 """A call of a program as an operator of PyTorch's, which its tracers can record and replay."""
 
 import functools
-import importlib
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -86,7 +85,7 @@ def _inputs(
 
 def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
     if dtype == torch.bfloat16:
-        importlib.import_module("ml_dtypes")  # It tells NumPy of the type.
+        return np.dtype([("bfloat16", np.uint16)])
     return np.dtype(str(dtype).removeprefix("torch."))
 
 

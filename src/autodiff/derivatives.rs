@@ -386,7 +386,7 @@ impl<'a> Derivatives<'a> {
         let name =
             source[x].name.as_ref().map_or("the variable".into(), |name| format!("`{name}`"));
         self.warnings.push(Warning::new(
-            format!("this derivative is zero: {name} is a computed value that the differentiated one does not use"),
+            format!("this derivative is zero: the differentiated value does not use {name}"),
             &source[id].place,
             format!("compute the differentiated value from {name}, or differentiate to what {name} comes from"),
         ));

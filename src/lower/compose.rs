@@ -1,8 +1,8 @@
 //! The written pointwise functions that are compositions, or that are differentiated in another form.
 
 use super::special::{self, of_one, of_two};
-use super::{Marker, Primitives};
-use crate::flat::{Id, Map, Op};
+use super::{Marker, Primitives, statistics};
+use crate::flat::{Id, Map, Move, Node, Op};
 use crate::graph::{Binary, Comparison, Derived, Unary};
 
 pub fn derived(graph: &mut Primitives, function: Derived, operands: &[Id]) -> Id {
@@ -12,7 +12,7 @@ pub fn derived(graph: &mut Primitives, function: Derived, operands: &[Id]) -> Id
             let one = graph.constant(1.0);
             binary(graph, Binary::Div, one, x)
         }
-        Derived::Square => graph.binary(Binary::Mul, x, x),
+        Derived::Square => square(graph, x),
         Derived::Degrees => graph.with_number(Binary::Mul, 1f64.to_degrees(), x),
         Derived::Radians => graph.with_number(Binary::Mul, 1f64.to_radians(), x),
         Derived::Relu => {
@@ -48,7 +48,7 @@ pub fn unary(graph: &mut Primitives, function: Unary, x: Id) -> Id {
 /// A typed `a / (1 + exp(t))` keeps its value, but is differentiated through `sigmoid`.
 pub fn binary(graph: &mut Primitives, function: Binary, a: Id, b: Id) -> Id {
     if function == Binary::Pow && graph.as_constant(b) == Some(2.0) && graph[b].shape.is_empty() {
-        return graph.binary(Binary::Mul, a, a);
+        return square(graph, a);
     }
     let value = graph.binary(function, a, b);
     let exponent = exponent_of_one_plus(graph, b).filter(|_| function == Binary::Div);
@@ -61,6 +61,35 @@ pub fn binary(graph: &mut Primitives, function: Binary, a: Id, b: Id) -> Id {
         graph.binary(Binary::Mul, a, sigmoid)
     };
     alias(graph, value, twin)
+}
+
+/// The square of a length keeps its value, but is differentiated as the sum of squares, which has no kink at 0.
+fn square(graph: &mut Primitives, x: Id) -> Id {
+    let value = graph.binary(Binary::Mul, x, x);
+    let Node { op, operands, shape, .. } = graph[x].clone();
+    let twin = if matches!(op, Op::Move(Move::View(_) | Move::Reshape)) {
+        squares_beneath(graph, operands[0]).map(|squares| graph.apply(op, &[squares], &shape))
+    } else {
+        squares_beneath(graph, x)
+    };
+    alias(graph, value, twin.unwrap_or(value))
+}
+
+/// What `length` is the root of, if it is an `abs`, a `hypot`, a `norm` or a `std`.
+fn squares_beneath(graph: &mut Primitives, length: Id) -> Option<Id> {
+    let Node { op, operands, .. } = graph[length].clone();
+    match (op, &*operands) {
+        (Op::Map(Map::Unary(Unary::Abs)), &[x]) => Some(graph.binary(Binary::Mul, x, x)),
+        (Op::Map(Map::Binary(Binary::Hypot)), &[a, b]) => {
+            let [a, b] = [a, b].map(|side| graph.binary(Binary::Mul, side, side));
+            Some(graph.binary(Binary::Add, a, b))
+        }
+        (Op::Map(Map::Select), &[_, _, root]) if graph[root].op == Op::unary(Unary::Sqrt) => {
+            let squares = graph[root].operands[0];
+            (statistics::root(graph, squares, 2.0) == length).then_some(squares)
+        }
+        _ => None,
+    }
 }
 
 fn exponent_of(graph: &Primitives, x: Id) -> Option<Id> {

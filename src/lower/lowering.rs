@@ -71,6 +71,7 @@ impl Lowering {
 
     fn with_all(mut self, given: Given, live: &[NodeId]) -> Result<Self> {
         self.values.resize(given.source.nodes.len(), None);
+        self.carries.note_late_reads(given.source, live);
         let mut next = 0;
         while let Some(&id) = live.get(next) {
             self.add(given, id)?;

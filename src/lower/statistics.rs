@@ -49,7 +49,7 @@ fn variance(graph: &mut Primitives, x: Id, ddof: Id, reduced: &Reduced) -> Resul
 }
 
 /// Its derivatives are 0 where `x` is.
-fn root(graph: &mut Primitives, x: Id, degree: f64) -> Id {
+pub fn root(graph: &mut Primitives, x: Id, degree: f64) -> Id {
     let [zero, exponent] = [0.0, 1.0 / degree].map(|number| graph.constant(number));
     let root = if degree == 2.0 {
         graph.unary(Unary::Sqrt, x)
@@ -86,7 +86,7 @@ fn matrix_norm(
         1.0 => rows,
         f64::INFINITY => columns,
         _ => {
-            let error = shape_error(format!("there is no norm of order {order} for matrices"));
+            let error = shape_error(format!("gradfuse has no norm of order {order} for matrices"));
             return Err(error.help(
                 "leave the order out for the root of the sum of squares, or give an `axis`",
             ));

@@ -73,6 +73,16 @@ fn a_rounding_has_slope_one_and_a_cast_to_an_integer_none() {
 }
 
 #[test]
+fn a_whole_number_that_is_cast_to_f64_keeps_its_digits_in_an_f32_call() {
+    for program in everywhere("y = astype(k * 3 + 1, float64); return x, y") {
+        let outputs = program.run(inputs! { "x" => &[1.0f32], "k" => &[(1 << 24) + 1] }).unwrap();
+        assert_eq!(outputs.get::<&[f64]>("y").unwrap(), [50_331_652.0]);
+        let outputs = program.run(inputs! { "x" => &[1.0f32], "k" => &[(1 << 24) + 2] }).unwrap();
+        assert_eq!(outputs.get::<&[f64]>("y").unwrap(), [50_331_655.0]);
+    }
+}
+
+#[test]
 fn what_follows_from_a_cast_to_f64_is_computed_in_it() {
     let text = "d = astype(x, float64); y = (d + 1e-12) - d; z = astype(y, float32) * x
         g = grad(sum(d * d / 3 + d / 7), d); h = grad(sum(y * d), x); m = d > 1; return y, z, g, h, m";

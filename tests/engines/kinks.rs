@@ -26,6 +26,19 @@ fn abs_and_relu_have_slope_zero_at_zero() {
 }
 
 #[test]
+fn the_square_of_a_length_is_as_smooth_as_the_sum_of_squares() {
+    let lengths =
+        [("norm(x)", 2.0), ("hypot(x[0], x[1])", 2.0), ("abs(x)[0]", 2.0), ("std(x)", 0.5)];
+    for (length, curvature) in lengths {
+        Case::new(&format!("a = grad(grad({length}**2, x)[0], x)[0]; b = hessian(square({length}), x)[0, 0]; return a, b"))
+            .input("x", [0.0, 0.0])
+            .exactly("a", curvature)
+            .exactly("b", curvature)
+            .holds();
+    }
+}
+
+#[test]
 fn a_tie_between_two_is_shared_equally() {
     for (function, first) in [("maximum", [0.0, 0.5, 1.0]), ("minimum", [1.0, 0.5, 0.0])] {
         let program = format!(

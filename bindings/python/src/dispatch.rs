@@ -101,8 +101,14 @@ impl<'py> Call<'py> {
 
     fn add(&mut self, node: &Bound<'py, PyAny>, is_static: bool, depth: usize) -> PyResult<()> {
         let Some(children) = trees::children(node)? else {
-            let is_data = !(is_static || node.is_none() || node.is_instance_of::<PyString>());
-            return if is_data { self.add_data(node) } else { self.add_static(node) };
+            let is_setting = node.is_none()
+                || node.is_instance_of::<PyString>()
+                || node.is_instance_of::<PyBool>();
+            return if is_static || is_setting {
+                self.add_static(node)
+            } else {
+                self.add_data(node)
+            };
         };
         if depth == trees::MOST_DEPTH {
             return Err(PyValueError::new_err("an argument is nested too deeply, or holds itself"));
@@ -143,9 +149,8 @@ impl<'py> Call<'py> {
 
     fn add_data(&mut self, value: &Bound<'py, PyAny>) -> PyResult<()> {
         let array = Readable::new(value).map_or_else(|| converted(value), Ok)?;
-        let is_number = value.is_exact_instance_of::<PyFloat>()
-            || value.is_exact_instance_of::<PyInt>()
-            || value.is_instance_of::<PyBool>();
+        let is_number =
+            value.is_exact_instance_of::<PyFloat>() || value.is_exact_instance_of::<PyInt>();
         let part = if is_number { Part::Number } else { Part::Array };
         self.note(part, array.shape());
         self.layout.push(array.element as u8);
@@ -167,7 +172,7 @@ impl<'py> Call<'py> {
     }
 }
 
-/// An argument that cannot be read as it is. NumPy's scalars and `bool` are common, and skip the slow way.
+/// An argument that cannot be read as it is. NumPy's scalars are common, and skip the slow way.
 fn converted<'py>(value: &Bound<'py, PyAny>) -> PyResult<Readable<'py>> {
     static SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();

@@ -7,6 +7,8 @@ import warnings
 import numpy as np
 import scipy.special
 
+import gradfuse.numpy
+
 DTYPES = [*["f8", "f4", "i8", "?"] * 3, "f2", "i4", "i2", "i1", "u1", "u2", "u4"]
 
 # These give the very bits that NumPy does, so that later lines may use them.
@@ -38,6 +40,7 @@ np.tril({a}, {n}) | np.triu({a}) | np.concatenate([{a}, {b}], {axis}) | np.stack
 np.hstack([{a}, {b}]) | np.vstack([{a}, {b}]) | np.column_stack([{a}, {b}]) | np.append({a}, {b})
 np.array_split({a}, 2, {axis})[1] | np.split({a}, [1, {n}], {axis})[1] | np.meshgrid({a}, {b})[{n}]
 np.zeros_like({a}) | np.ones_like({a}, {dtype}) | np.full_like({a}, {n}) | np.outer({a}, {b})
+np.dstack([{a}, {b}]) | np.hsplit({a}, [1])[1] | np.median({a}, {axis}, keepdims=True)
 np.kron({a}, {b}) | np.polyval({a}, {b})
 """
 
@@ -55,12 +58,14 @@ np.logaddexp.reduce({a}, {axis}) | np.linalg.norm({a}, axis={axis}, keepdims={tr
 {a} @ {b} | np.dot({a}, {b}) | np.inner({a}, {b}) | np.vdot({a}, {b}) | np.tensordot({a}, {b}, {n})
 np.einsum("...i,...i->...", {a}, {b}) | np.einsum("ij,kj", {a}, {b}) | np.cross({a}, {b})
 np.trapezoid({a}, axis={axis}) | np.gradient({a}, 0.5, axis={axis}) | np.linspace({a}, 2, 3)
+np.mean({a}, {axis}, where={b} > 0) | np.cov({a}, rowvar={truth}) | np.vander({a}, 3)
 np.convolve({a}, {b}, "same") | np.interp({a}, [-2, 0, 1], {b}) | np.linalg.matrix_power({a}, 3)
 """
 
 WRITES = """
 {a}[{key}] = {b} | {a}[{key}] += {b} | {a} += {b} | {a} *= {b} | {a}[{b} > 0] = {n}
 np.add.at({a}, {index}, {n}) | np.negative({b}, out={a}, where={c} > 0) | {a}[{n}][...] = {b}
+np.fill_diagonal({a}, {n}) | np.clip({b}, 0, 1, out={a}) | np.subtract.at({a}, {index}, 1)
 """
 
 SUBSCRIPTS = "0 -1 : : 1: :-1 ::-2 2:0:-1 None ... k [0,-1] c0>0"
@@ -87,8 +92,10 @@ class Case:
         self.arguments = {f"x{i}": self.array() for i in range(4)}
         self.arguments["number"] = self.random.choice([2, -3, 0.1, -1.5, True])
         self.arguments["k"] = self.numbers.integers(-1, 1, self.random.choice([None, (2,), (2, 1)]))
-        self.closed = {"c0": self.array(), "np": np, "special": scipy.special}
-        self.lines = [f"y{i} = x{i}.copy()" for i in range(2)]
+        # Half the functions start from an array whose numbers the trace knows.
+        module, start = self.random.choice([(np, "x1.copy()"), (gradfuse.numpy, "np.array(c0)")])
+        self.closed = {"c0": self.array(), "np": module, "special": scipy.special}
+        self.lines = ["y0 = x0.copy()", f"y1 = {start}"]
         self.results = ["y0", "y1"]
         self.operands = [*self.arguments, *self.results]
         while len(self.lines) < length:

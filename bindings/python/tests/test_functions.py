@@ -51,6 +51,11 @@ def test_each_static_value_has_its_own_trace():
         function(X, X)
 
 
+def test_a_static_argument_may_be_named():
+    function = jit(lambda x, count, *, copies: np.tile(x[:count], copies), ("count", "copies"))
+    assert function(X[0], 2, copies=3).shape == function(X[0], copies=2, count=3).shape == (6,)
+
+
 def test_a_transform_keeps_the_options_of_the_function_inside():
     power = jit(lambda x, n: sum(x**k for k in range(n)), 1, "float32")
     assert_array_equal(grad(power)(2.0, 3), np.float32(5), strict=True)

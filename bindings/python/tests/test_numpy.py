@@ -1,5 +1,7 @@
 """What a traced array takes of NumPy, SciPy and SymPy, beside what the random functions try."""
 
+import functools
+import math
 import operator
 import re
 from pathlib import Path
@@ -15,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gradfuse
 import gradfuse.numpy as gnp
 from gradfuse._rules import pointwise
-from gradfuse._tracer import RULES
+from gradfuse._rules.dispatch import RULES
 
 ROOT = Path(__file__).parents[3]
 RNG = np.random.default_rng(0)
@@ -56,7 +58,9 @@ def ufuncs(module, rules):
     "ufunc", ufuncs(np, pointwise.NUMPY) + ufuncs(scipy.special, pointwise.SPECIAL), ids=str
 )
 def test_each_ufunc_has_numpy_s_values_over_the_whole_line(ufunc):
-    operands = [POINTS] if ufunc.nin == 1 else [POINTS[:, None], POINTS]
+    # At poles and infinities `betaln` has the limit or NaN, where SciPy's may have the other.
+    points = POINTS[(POINTS > 0) & (np.inf > POINTS)] if ufunc is scipy.special.betaln else POINTS
+    operands = [points] if ufunc.nin == 1 else [points[:, None], points]
     got, want = gradfuse.jit(ufunc)(*operands), ufunc(*operands)
     assert_allclose(got, want, 1e-13, 1e-15, strict=True)
 
@@ -162,8 +166,9 @@ def test_sympy_s_formulas_differentiate():
     formula = sympy.Piecewise((sympy.erf(x) * sympy.cot(x), x < 0.5), (sympy.gamma(x), True))
     third = gradfuse.vmap(gradfuse.grad(sympy.lambdify(x, formula), order=3))
     assert_allclose(third(X[0]), [float(formula.diff(x, 3).subs(x, at)) for at in X[0]], 1e-10)
-    modules = [{"array": gnp.array}, "scipy", "numpy"]
-    matrix = sympy.lambdify(x, sympy.Matrix([[x**2, 1]]), modules)
+    names = {name: getattr(gnp, name) for name in ("array", "logical_and", "logical_or")}
+    bump = sympy.Piecewise((x**2, (x > 1) & (x < 4)), (0, True))
+    matrix = sympy.lambdify(x, sympy.Matrix([[bump, 1]]), [names, "scipy", "numpy"])
     assert_array_equal(gradfuse.jacobian(matrix)(3.0), [[6, 0]])
 
 
@@ -172,3 +177,50 @@ def test_the_manual_s_code_runs(page):
     blocks = re.findall("```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})
+
+
+def test_gradfuse_numpy_computes_what_is_known_until_a_traced_value_is_written():
+    def function(x):
+        grid = gnp.linspace(0, 1, 4)
+        is_fixed = gnp.zeros(4, bool)
+        is_fixed[0] = True
+        stiffness = gnp.zeros_like(gnp.outer(grid, grid))
+        first_row = stiffness[0]
+        for element in gnp.array([[0, 1], [1, 2], [2, 3]]):
+            stiffness[np.ix_(element, element)] += x[0, element[0]] * np.linalg.eigh(gnp.eye(2))[1]
+        total = alias = gnp.zeros(())
+        total += gnp.linalg.norm([x[0, 0], math.hypot(*grid)])
+        return stiffness[~is_fixed], first_row, alias * 1, x[: gnp.array([2, 3])[0]]
+
+    as_numpy(function, X)
+
+
+def test_a_known_array_outlives_its_trace():
+    table = functools.cache(lambda: gnp.arange(3.0))
+    for scale in 2.0, np.float32(3):
+        as_numpy(lambda scale: table()[::-1] * scale, scale)
+    assert_array_equal(table() + 1, [1.0, 2, 3], strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        (lambda k: np.arctan2(-k, -1), np.array([0, 1])),
+        (lambda k: np.clip(np.arange(250, dtype="u1"), 0, k), 400),
+        (lambda x: scipy.special.gamma(x).astype(int), np.arange(1.0, 16)),
+        (lambda x: np.interp(x, [0, 1, 2, 3, np.inf], [1, np.nan, 3, 4, 4]), POINTS),
+        (lambda x: x**0.5, POINTS),
+        (lambda x: np.isclose(x, [1, 2]), np.array([1.0, 3])),
+        (lambda x: np.float32(2) * round(x), 2.5),
+        (lambda flag: X * 2 if flag is True else X, True),
+    ],
+)
+def test_corners_of_numpy(function, argument):
+    as_numpy(function, argument)
+
+
+def test_the_square_of_a_length_has_no_kink():
+    for length in np.linalg.norm, lambda w: np.hypot(*w):
+        hessian = gradfuse.hessian(lambda w, length=length: length(w) ** 2)
+        assert_array_equal(hessian(np.zeros(2)), 2 * np.eye(2))

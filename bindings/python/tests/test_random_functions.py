@@ -10,8 +10,9 @@ import gradfuse
 
 # The documented refusals, and corners where NumPy accepts an axis that an array does not have.
 REFUSALS = re.compile(
-    "bits of integers|a power of integers|arithmetic in uint64|cannot be added to an array of bool"
-    "|may share its memory|writes to an argument|a lone `True`|does not fit"
+    "bits of integers|a power of integers|uint64|cannot be added to an array of bool"
+    "|may share its memory|writes to an argument|a lone `True`|does not fit|no axes is a scalar"
+    "|as a NumPy array|into a NumPy array"
     r"|out of range for shape \[\]|out of bounds for uint"
 )
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 
 import gradfuse
 from gradfuse import grad, jit, jvp, scan, vmap
@@ -56,6 +57,10 @@ def shown_through(view, write_to_view):
         (lambda x: x[x > 0.5], "np.where"),
         (lambda x: np.where(x > 0.5), "np.where"),
         (lambda x: x[0.5], "integers"),
+        (lambda x: x * 1j, "real numbers"),
+        (lambda x: [0.0] * x.argmax(), "static_argnums"),
+        (lambda x: scipy.stats.norm.cdf(x), "formula"),
+        (lambda x: gradfuse.custom(np.isnan, lambda _, x: (x,))(x), "must give floats"),
         (lambda x: x[[True, False]], "does not fit"),
         (lambda x: x + x.T, r"\[5, 7\] and \[7, 5\]"),
         (lambda x: x[x.argmax() + 5], "out of range"),
@@ -124,3 +129,24 @@ def test_the_user_s_own_exception_passes_through_every_transform():
 
     with pytest.raises(KeyError, match="mine"):
         vmap(grad(lambda x: scan(step, 0.0, x)[0]))(X)
+
+
+def test_a_refusal_that_the_function_catches_still_fails_it():
+    def guarded(x):
+        try:
+            return math.exp(x)
+        except Exception:
+            return 1e10
+
+    with pytest.raises(gradfuse.Error, match="as a Python number"):
+        jit(guarded)(1.0)
+
+
+def test_a_change_to_a_container_must_be_returned():
+    def step(parameters, gives_them):
+        parameters["w"] = parameters["w"] - 1
+        return parameters if gives_them else 0.0
+
+    assert jit(step)({"w": 3.0}, True) == {"w": 2}
+    with pytest.raises(gradfuse.Error, match=r"sets `parameters\['w'\]`"):
+        jit(step)({"w": 3.0}, False)

@@ -181,3 +181,27 @@ def test_a_network_under_vmap_never_forms_a_matrix_for_each_point(operator):
     shapes = [line.split("]")[0].split("[")[-1] for line in dump.splitlines() if " = " in line]
     assert any(shape.startswith("500") for shape in shapes)
     assert not [shape for shape in shapes if shape.startswith("500") and shape.count("32") > 1]
+
+
+def test_a_carry_that_is_only_collected_has_its_derivative():
+    def delayed(scale):
+        return scan(lambda last, x: (scale * x, last), 0.0, X[:, 0])[1]
+
+    assert_allclose(delayed(2.0), [0, *2 * X[:-1, 0]])
+    assert_allclose(jacobian(delayed)(2.0), [0, *X[:-1, 0]])
+
+
+def test_a_carry_settles_where_all_floats_have_one_dtype():
+    last = jit(lambda xs: scan(lambda _, x: (x, None), 0.0, xs)[0], dtype="f4")(np.arange(3))
+    assert_array_equal(last, np.float32(2), strict=True)
+
+
+def test_partials_may_call_their_own_function():
+    sine = gradfuse.custom(np.sin, lambda _, x: (cosine(x),))
+    cosine = gradfuse.custom(np.cos, lambda _, x: (-sine(x),))
+    assert_allclose(vmap(grad(sine, order=7))(X[0]), -np.cos(X[0]))
+
+
+def test_a_nested_call_takes_a_numpy_array_as_a_lone_one_does():
+    look_up = vmap(lambda k, table: table.at[0].set(5)[k], (0, None))
+    assert_array_equal(jit(lambda k: look_up(k, X[0]))(np.array([2, 0])), [X[0, 2], 5])

@@ -87,6 +87,20 @@ impl Carries {
         }
     }
 
+    /// Notes the carries that are needed after their loop has ended, as one that is only collected is. The loop
+    /// must know of those by its end.
+    pub fn note_late_reads(&mut self, source: &Source, live: &[NodeId]) {
+        let mut ended = FxHashSet::default();
+        for node in live.iter().map(|&id| &source[id]) {
+            for &operand in node.operands.iter().filter(|&operand| ended.contains(operand)) {
+                self.note_read(source, operand);
+            }
+            if node.op == Op::Loop {
+                ended.extend(node.operands[1..].iter().step_by(2).copied());
+            }
+        }
+    }
+
     pub fn were_lowered_again(&self) -> bool {
         !self.first_shapes.is_empty()
     }

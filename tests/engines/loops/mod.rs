@@ -35,6 +35,8 @@ const PROGRAMS: &[&str] = &[
     "s = x; y = 0\nfor r in {data}:\n  s = sin(s + r * x[..., :1])\n  y = y - sum(s * s) / 3 + r",
     "y = zeros((5,) + x.shape); s = x\nfor t in {n}:\n  s = s * cos(s)\n  y[t] = s",
     "k = 0; y = x\nfor r in {data}:\n  k = (3 * k + 1 + (r > 0)) % 5\n  y = y * sin(data[k] + x)",
+    "s = x; path = []\nfor r in {data}:\n  path.append(s)\n  s = sin(r * x)\ny = stack(path)",
+    "state = x, x * x; path = []\nfor r in {data}:\n  path.append(state[0])\n  path.append(state[1])\n  state = sin(r * x), cos(r + x)\ny = stack(path)",
     "for r in {data}:\n  last = exp(r * x)\ny = last * r",
     "y = x\nfor r in {data}:\n  y = y + sin(y)**data[0] * exp(r) / 9",
     "z = x[..., None] * linspace(1, 2, 7)\nfor t in {n}:\n  z[..., t + 1] += sin(z[..., t] * z[..., t - 1]) * data[t]\ny = z",

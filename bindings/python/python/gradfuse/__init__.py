@@ -5,8 +5,8 @@ from numpy.typing import DTypeLike
 from . import _rules as _rules
 from . import numpy as numpy
 from ._compiled import Function, jit
+from ._custom import custom
 from ._derivatives import (
-    custom,
     grad,
     hessian,
     jacobian,

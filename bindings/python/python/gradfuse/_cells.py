@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from numpy.typing import NDArray
+
 from . import _trace
 from ._errors import refusal
 from ._native import Value
@@ -25,43 +27,54 @@ class View:
 class Memory:
     """What an array and all of its views have in common."""
 
-    __slots__ = ("is_borrowed", "scope", "writes")
+    __slots__ = ("has_numpy_origin", "is_borrowed", "scope", "writes")
 
-    def __init__(self, is_borrowed: bool) -> None:
+    def __init__(self, is_borrowed: bool, has_numpy_origin: bool) -> None:
         self.scope = _trace.current().scope
         # Whether a caller holds it, who would not see a write.
         self.is_borrowed = is_borrowed
+        self.has_numpy_origin = has_numpy_origin
+        # Those of traced values.
         self.writes = 0
 
 
 class Cell:
-    __slots__ = ("_scope", "_value", "_writes", "memory", "view")
+    """It holds a value of the graph, or a NumPy array until a traced value is written to that."""
 
-    def __init__(self, value: Value, view: View | None = None, is_borrowed: bool = False) -> None:
+    __slots__ = ("_scope", "_writes", "content", "memory", "view")
+
+    def __init__(
+        self, content: Value | NDArray[Any], view: View | None = None, is_borrowed: bool = False
+    ) -> None:
         self.view = view
-        self.memory: Memory = view.parent.memory if view else Memory(is_borrowed)
+        is_array = not isinstance(content, Value)
+        self.memory: Memory = view.parent.memory if view else Memory(is_borrowed, is_array)
         self._scope = _trace.current().scope
-        self._value = value
-        # How many writes to the memory the value has taken in.
+        # It may be out of date, but has the right shape and dtype.
+        self.content = content
+        # How many writes to the memory the content has taken in.
         self._writes = self.memory.writes
 
     @property
-    def last_known(self) -> Value:
-        """A value of the right shape and dtype."""
-        return self._value
+    def known(self) -> NDArray[Any] | None:
+        """Its numbers, if NumPy has them."""
+        return None if isinstance(self.content, Value) or self.memory.writes else self.content
 
     def read(self) -> Value:
+        if self.known is not None:
+            return _trace.current().constant(self.known)
         if self._scope.trace is not _trace.current():
             raise _trace.escaped()
-        if self._writes != self.memory.writes:
-            if self.view is None or self.view.read is None:
-                raise refusal(
-                    "this array may share its memory with one that has been written to",
-                    "call `.copy()` on the reshaped or transposed one where it is made",
-                )
-            self._value = self.view.read(self.view.parent.read())
-            self._writes = self.memory.writes
-        return self._value
+        if isinstance(self.content, Value) and self._writes == self.memory.writes:
+            return self.content
+        if self.view is None or self.view.read is None:
+            raise refusal(
+                "this array may share its memory with one that has been written to",
+                "call `.copy()` on the reshaped or transposed one where it is made",
+            )
+        value = self.content = self.view.read(self.view.parent.read())
+        self._writes = self.memory.writes
+        return value
 
     def write(self, value: Value) -> None:
         """Stores a value of the same type, and passes it on to the parents as far as is known."""
@@ -73,7 +86,7 @@ class Cell:
             changes.append((cell, value))
         self.memory.writes += 1
         for cell, value in changes:
-            cell._value = value
+            cell.content = value
             cell._writes = self.memory.writes
 
     def _check_writable(self) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import random
 import sys
 import types
@@ -13,8 +14,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _trace, _trees
+from ._errors import THREAD
 from ._native import Benchmark, Builder, Check, Dispatcher, Entry, Program, ProgramWarning
-from ._recording import Args, Call, Kwargs, Recording, main_dtype, positional_names, record
+from ._recording import (
+    Args,
+    Call,
+    Kwargs,
+    Recording,
+    main_dtype,
+    parameter_names,
+    positional_names,
+    record,
+)
+from ._rules.dispatch import by_numpy
 from ._values import as_array, converted, plain
 
 P = ParamSpec("P")
@@ -30,7 +42,7 @@ class Function(Dispatcher, Generic[P, R]):
     `jit`, `grad` and the other transforms make one. Called inside another, it is part of that.
     """
 
-    _thread = _trace.THREAD
+    _thread = THREAD
 
     def __init__(
         self,
@@ -60,6 +72,8 @@ class Function(Dispatcher, Generic[P, R]):
         **kwargs: Any,
     ) -> str:
         """A stage of the call with these arguments, with the Python line of each operation."""
+        if not isinstance(format, str):
+            raise TypeError('`dump` takes a format before the arguments: `dump(stage, "text", x)`')
         program, inputs = self._program(args, kwargs)
         return program.dump(stage, format, **inputs)
 
@@ -110,11 +124,13 @@ class Function(Dispatcher, Generic[P, R]):
 
     def _inline(self, args: Args, kwargs: Kwargs | None) -> Any:
         """The call inside a trace."""
+        call, names = Call(args, kwargs or {}, self._static), positional_names(self, len(args))
+        if any(type(leaf) is np.ndarray for leaf in call.leaves(names).values()):
+            call = call.mapped(_as_argument, names)
         if self._dtype is None:
-            return self._body(*args, **kwargs or {})
+            return self._body(*call.args, **call.kwargs)
         with _trace.current().floats_fixed(self._dtype):
-            names = [""] * len(args)
-            call = Call(args, kwargs or {}, self._static).mapped(self._in_dtype, names)
+            call = call.mapped(self._in_dtype, names)
             return _trees.map_named(self._in_dtype, self._body(*call.args, **call.kwargs), "")
 
     def _in_dtype(self, _: str, leaf: Any) -> Any:
@@ -144,6 +160,11 @@ class Function(Dispatcher, Generic[P, R]):
         entry = Entry(recording.program, data, recording.result, recording.dtypes)
         self._entries[key] = entry
         return entry
+
+
+def _as_argument(_: str, leaf: Any) -> Any:
+    """A NumPy array that takes traced indices, as it would if the call stood alone."""
+    return by_numpy(np.asarray, leaf) if type(leaf) is np.ndarray else leaf
 
 
 def _name(function: Any) -> str:
@@ -178,7 +199,7 @@ def transformed(
 
 def jit(
     f: Callable[P, R],
-    static_argnums: int | Sequence[int] = (),
+    static_argnums: int | str | Sequence[int | str] = (),
     dtype: DTypeLike | None = None,
     threads: int | None = None,
 ) -> Function[P, R]:
@@ -187,8 +208,11 @@ def jit(
     It is traced once for each set of shapes and dtypes. Arguments and results are arrays, numbers,
     and tuples, lists and dicts of them. What `f` closes over is read when it is traced.
 
-    The arguments at `static_argnums` reach `f` as they are, so they may decide shapes and branches.
-    Each new value of one is a new trace. `dtype`, float32 or float64, replaces that of every float.
+    The arguments that `static_argnums` gives by position or name reach `f` as they are, as do
+    booleans, strings and None. So they may decide shapes and branches, and each new value of one
+    is a new trace.
+
+    `dtype`, float32 or float64, replaces that of every float.
     `threads` is the most that one call uses.
 
     >>> jit(lambda x, n: np.sum(x**n), static_argnums=1)(np.array([1.0, 2.0]), 3)
@@ -197,15 +221,17 @@ def jit(
     if dtype is not None:
         Builder(dtype)  # It refuses any other than the two.
     result: Function[Any, Any] = transformed(f, jit, f, static_argnums, dtype, threads)
-    result._static |= _with_names(f, np.atleast_1d(static_argnums).astype(int).tolist())
+    result._static |= _static(f, static_argnums)
     result._dtype = result._dtype if dtype is None else dtype
     result._threads = result._threads if threads is None else threads
     return result
 
 
-def _with_names(function: Callable[..., Any], positions: list[int]) -> frozenset[int | str]:
-    """A static argument may also be given by keyword."""
+def _static(function: Callable[..., Any], given: Any) -> frozenset[int | str]:
+    """The position and the name of each static argument, since a call may give it in either way."""
+    given = [given] if isinstance(given, int | str) else list(given)
+    positions = [operator.index(it) for it in given if not isinstance(it, str)]
     if any(position < 0 for position in positions):
         raise ValueError(f"`static_argnums` counts from 0, but has {min(positions)}")
-    names = positional_names(function, max(positions, default=-1) + 1)
-    return frozenset([*positions, *(names[position] for position in positions)])
+    pairs = enumerate(parameter_names(function))
+    return frozenset(given).union(*(pair for pair in pairs if pair[0] in given or pair[1] in given))

@@ -233,35 +233,3 @@ def stop_gradient(x: T) -> T:
 
     result: T = _trees.map_leaves(stopped, x)
     return result
-
-
-def custom(value: AnyFunction, partials: AnyFunction) -> Function[..., Any]:
-    """A pointwise function with its own first partials, which differentiates to any order.
-
-    `value(*args)` is never differentiated. `partials(result, *args)` returns a tuple with the
-    partial in each argument, and higher derivatives are those of the partials. The function counts
-    as constant in whatever it closes over.
-
-    >>> root = custom(np.sqrt, lambda result, x: (0.5 / result,))
-    >>> grad(root, order=2)(4.0)
-    np.float64(-0.03125)
-    """
-
-    def function(*args: Any) -> Any:
-        operands = [traced(value_of(it), is_number(it)) for it in args]
-        result = as_array(value(*[np.copy(it) if it.ndim else it for it in operands]))
-        shape = np.broadcast_shapes(*[it.shape for it in operands])
-        if result.shape != shape:
-            raise refusal(f"a custom function is pointwise, but gives {result.shape} for {shape}")
-
-        def slopes(defined: Any) -> list[Any]:
-            given = partials(traced(defined), *operands)
-            given = given if isinstance(given, tuple | list) else [given]
-            if len(given) != len(args):
-                raise refusal(f"there are {len(given)} partials for {len(args)} arguments")
-            return [value_of(converted(it, result.dtype)) for it in given]
-
-        variables = [it.value for it in operands]
-        return traced(_trace.current().builder().custom(variables, value_of(result), slopes))
-
-    return transformed(function, custom, value, partials)

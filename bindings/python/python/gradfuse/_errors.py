@@ -1,27 +1,45 @@
 """Finds the user's own line, and refuses what cannot be traced there."""
 
-import os
 import sys
-
-import numpy as np
+import threading
+from typing import TYPE_CHECKING
 
 from ._native import Error
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+if TYPE_CHECKING:
+    from ._trace import Trace
+
+_LIBRARIES = "gradfuse", "numpy", "scipy"
+
+
+class Thread(threading.local):
+    trace: "Trace | None" = None
+
+
+THREAD = Thread()
 
 
 def user_line() -> tuple[str, int]:
-    """The innermost line that is running outside this package and NumPy."""
+    """The innermost line that is running outside this package, NumPy and SciPy."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 
 
-def refusal(message: str, advice: str | None = None) -> Error:
+def error(message: str, advice: str | None = None) -> Error:
     """An error like the library's own. It is no `TypeError`, which NumPy would swallow."""
     file, line = user_line()
-    error = Error(f"error: {message}\n --> {file}:{line}" + f"\n  = help: {advice}" * bool(advice))
-    error.kind = "program"
-    error.line = line
-    return error
+    help_line = f"\n  = help: {advice}" if advice else ""
+    failure = Error(f"error: {message}\n --> {file}:{line}{help_line}")
+    failure.kind = "program"
+    failure.line = line
+    return failure
+
+
+def refusal(message: str, advice: str | None = None) -> Error:
+    """An error that fails the trace even if the function catches it, as NumPy has none."""
+    failure = error(message, advice)
+    if THREAD.trace is not None and THREAD.trace.refusal is None:
+        THREAD.trace.refusal = failure
+    return failure

@@ -1,5 +1,6 @@
 """`vmap` and `scan`, whose functions are traced once for all rows."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -68,7 +69,8 @@ class _Row:
 def _moved(array: Any, source: int, destination: int) -> Value:
     if not np.ndim(array):
         raise refusal(
-            "`vmap` cannot map over a value with no axes", "give it None in `in_axes`: `(0, None)`"
+            "`vmap` cannot map over a value with no axes",
+            "pass it by position, with None in `in_axes`: `(0, None)`",
         )
     if source == destination:
         return value_of(array)
@@ -87,7 +89,8 @@ def scan(
 
     It gives the last carry, and the `y`s along a new first axis. Each of these may be a container,
     or None. With no `xs`, there are `length` steps. A carry keeps its shape. Its first value is
-    promoted to the dtype of the later ones. Outside `jit`, each call traces `f` anew.
+    promoted to the dtype of the later ones, for which `f` may be traced more than once.
+    Outside `jit`, each call traces `f` anew.
 
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
@@ -99,10 +102,9 @@ def scan(
         while True:
             first = list(map(value_of, step.carries))
             last, collected = _trace.current().builder().scan(first, arrays, step)
-            if step.is_settled:
+            if not step.promote():
                 carries = map(traced, last, map(is_number, step.carries))
                 return _trees.filled(init, carries), _trees.filled(step.y, map(traced, collected))
-            step.promote()
 
     return Function(loop)(init, xs)
 
@@ -110,7 +112,9 @@ def scan(
 def _steps(xs: Any, length: int | None) -> list[Value]:
     """The arrays that a loop runs along."""
     arrays = list(map(value_of, _trees.leaves(xs)))
-    counts = {it.shape[:1] for it in arrays} | ({(int(length),)} if length is not None else set())
+    counts = {it.shape[:1] for it in arrays}
+    if length is not None:
+        counts.add((operator.index(length),))
     if len(counts) != 1 or min(counts) < (0,):
         raise refusal(
             "`scan` needs one number of steps, from the first axes of `xs` or from `length`",
@@ -143,13 +147,12 @@ class _Step:
             pairs = zip(carries, held, strict=True)
             return [value_of(converted(it, old.dtype)) for it, old in pairs], _trees.leaves(self.y)
 
-    @property
-    def is_settled(self) -> bool:
-        return self._wanted == list(map(_type, self.carries))
-
-    def promote(self) -> None:
+    def promote(self) -> bool:
+        """Gives the first carries the dtypes that were needed, and says whether any changed."""
+        before = list(map(_type, self.carries))
         pairs = zip(self.carries, self._wanted, strict=True)
         self.carries = [traced(value_of(converted(it, dtype)), flag) for it, (dtype, flag) in pairs]
+        return before != list(map(_type, self.carries))
 
 
 def _type(carry: Any) -> tuple[np.dtype[Any], bool]:

@@ -1,7 +1,6 @@
 """Runs a function once on traced arrays, and keeps what it did as a program."""
 
 import inspect
-import itertools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _trace, _trees
 from ._errors import refusal
-from ._native import Error, Program
+from ._native import Program
 from ._tracer import Tracer
 from ._values import borrowed, is_number, plain, too_wide, traced, value_of
 
@@ -28,10 +27,13 @@ class Call:
     static: Collection[int | str] = ()
 
     def mapped(self, function: Callable[[str, Any], Any], names: list[str]) -> "Call":
-        """The call with `function(name, leaf)` for each leaf that is not static."""
+        """The call with `function(name, leaf)` for each leaf that is not static or a `bool`."""
+
+        def unless_flag(name: str, leaf: Any) -> Any:
+            return leaf if type(leaf) is bool else function(name, leaf)
 
         def each(key: int | str, name: str, tree: Any) -> Any:
-            return tree if key in self.static else _trees.map_named(function, tree, name)
+            return tree if key in self.static else _trees.map_named(unless_flag, tree, name)
 
         args = tuple(each(at, names[at], it) for at, it in enumerate(self.args))
         return Call(args, {key: each(key, key, it) for key, it in self.kwargs.items()}, self.static)
@@ -42,14 +44,18 @@ class Call:
         return found
 
 
-def positional_names(function: Callable[..., Any], count: int) -> list[str]:
-    """What a function calls its first arguments."""
+def parameter_names(function: Callable[..., Any]) -> list[str]:
+    """Those that can be given by position, as far as the function tells."""
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        parameters = []
-    named = itertools.takewhile(lambda it: it.kind <= it.POSITIONAL_OR_KEYWORD, parameters)
-    names = [it.name for it in named][:count]
+        return []
+    return [it.name for it in parameters if it.kind <= it.POSITIONAL_OR_KEYWORD]
+
+
+def positional_names(function: Callable[..., Any], count: int) -> list[str]:
+    """A name for each of so many arguments."""
+    names = parameter_names(function)[:count]
     return names + [f"argument {position}" for position in range(len(names), count)]
 
 
@@ -65,7 +71,8 @@ class Recording:
 
     def replay(self, *args: Any) -> Any:
         """The result for these arguments, as part of the present trace."""
-        inputs = [value_of(it) for it in (*_trees.leaves(args), *self.data.values())]
+        leaves = Call(args, {}).leaves(positional_names(self.replay, len(args)))
+        inputs = [value_of(it) for it in (*leaves.values(), *self.data.values())]
         outputs = _trace.current().builder().inline(self.program, inputs, self.dtypes)
         return _trees.filled(self.result, map(traced, outputs))
 
@@ -81,7 +88,7 @@ def record(
     """`dtype` is that of the program's calls. `only_float`, if given, is that of every float."""
     with _trace.tracing(dtype) as trace, trace.floats_fixed(only_float):
         traced_call = call.mapped(_input, names)
-        result = _result(function, traced_call)
+        result = _result(function, traced_call, names)
         outputs = [(name, _output(name, it)) for name, it in _trees.named_leaves(result, "out")]
         if not outputs:
             raise refusal("the function returns no array and no number")
@@ -97,14 +104,17 @@ def _input(name: str, leaf: Any) -> Tracer:
     return borrowed(_trace.current().input(name, array), is_number(leaf))
 
 
-def _result(function: Callable[..., Any], call: Call) -> Any:
-    try:
-        return function(*call.args, **call.kwargs)
-    except ValueError as error:
-        # `array[i] = traced` hides the refusal behind a message about sequences.
-        if isinstance(error.__cause__, Error):
-            raise error.__cause__.with_traceback(error.__traceback__) from None
-        raise
+def _result(function: Callable[..., Any], call: Call, names: list[str]) -> Any:
+    before = call.leaves(names)
+    result = function(*call.args, **call.kwargs)
+    returned = set(map(id, _trees.leaves(result)))
+    for name, leaf in call.leaves(names).items():
+        if leaf is not before.get(name) and id(leaf) not in returned:
+            raise refusal(
+                f"the function sets `{name}`, which its caller would not see",
+                "return the new value",
+            )
+    return result
 
 
 def _output(name: str, leaf: Any) -> Any:

@@ -1,6 +1,5 @@
 """One run of a function on traced arrays: its graph, the data that it meets, and its scopes."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,20 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._errors import refusal, user_line
-from ._native import Builder, Value
+from ._errors import THREAD, refusal, user_line
+from ._native import Builder, Error, Value
 
 # An array of more elements is an input. One of fewer is part of the graph, and can be simplified.
 _LARGEST_TABLE = 64
 # The constants of a graph are float64.
 _LARGEST_EXACT = 2**53
-
-
-class Thread(threading.local):
-    trace: "Trace | None" = None
-
-
-THREAD = Thread()
 
 
 class Scope:
@@ -36,6 +28,9 @@ class Trace:
         self._builder = Builder(dtype)
         self._only_float: DTypeLike | None = None
         self.scope = Scope(self)
+        self.refusal: Error | None = None
+        # The result and the arguments of each custom function whose partials are being traced.
+        self.definitions: dict[object, tuple[Value, list[Value]]] = {}
         # The arrays that the function closes over, as they were when it used them.
         self.data: dict[str, NDArray[Any]] = {}
         self._copies: dict[tuple[Any, ...], str] = {}
@@ -108,6 +103,13 @@ def tracing(dtype: DTypeLike) -> Iterator[Trace]:
     try:
         with trace.inner_scope():
             yield trace
+        if trace.refusal is not None:
+            raise trace.refusal
+    except ValueError:
+        # `array[i] = traced` hides the refusal behind a message about sequences.
+        if trace.refusal is not None:
+            raise trace.refusal from None
+        raise
     finally:
         THREAD.trace = None
 

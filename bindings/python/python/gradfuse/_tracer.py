@@ -3,38 +3,47 @@
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._cells import Cell
-from ._errors import refusal
+from ._errors import error, refusal
 from ._native import Value
 
 Rule = Callable[..., Any]
 
-# For each of NumPy's functions, and for a few of the `operator` module that stand for protocols.
-RULES: dict[Any, Rule] = {}
+# The ways into `_rules`, which enters them, since it is written in terms of this class.
+PROTOCOLS: dict[Literal["function", "ufunc", "operator", "getitem"], Rule] = {}
+
+
+def holds_unknown(x: Any) -> bool:
+    """Whether it is a traced array whose numbers NumPy does not have, or a list with one."""
+    if isinstance(x, Tracer):
+        return x.cell.known is None
+    return isinstance(x, list | tuple) and any(map(holds_unknown, x))
 
 
 def _binary(ufunc: np.ufunc, python: Rule) -> tuple[Rule, Rule, Rule]:
     """The methods for `x + y`, `y + x` and `x += y`."""
 
     def forward(self: "Tracer", other: Any) -> Any:
-        return RULES[operator.call](ufunc, python, self, other)
+        return PROTOCOLS["operator"](ufunc, python, self, other)
 
     def reflected(self: "Tracer", other: Any) -> Any:
-        return RULES[operator.call](ufunc, python, other, self)
+        return PROTOCOLS["operator"](ufunc, python, other, self)
 
     def in_place(self: "Tracer", other: Any) -> Any:
-        # With no axes it stands for a NumPy scalar, which cannot change.
-        return ufunc(self, other, out=self) if self.ndim else forward(self, other)
+        # A NumPy scalar cannot change.
+        is_scalar = not self.ndim and not self.cell.memory.has_numpy_origin
+        return forward(self, other) if is_scalar else ufunc(self, other, out=self)
 
     return forward, reflected, in_place
 
 
 def _unary(ufunc: np.ufunc, python: Rule) -> Rule:
-    return lambda self: RULES[operator.call](ufunc, python, self)
+    return lambda self: PROTOCOLS["operator"](ufunc, python, self)
 
 
 def _method(function: Rule) -> Rule:
@@ -47,7 +56,7 @@ def _gathered(extents: tuple[Any, ...]) -> Any:
 
 
 class Tracer:
-    """An array whose shape and dtype are known, but not its numbers."""
+    """An array in a trace. Its shape and dtype are known, but as a rule not its numbers."""
 
     __slots__ = ("cell", "is_number")
     __array_priority__ = 1000
@@ -63,11 +72,11 @@ class Tracer:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.cell.last_known.shape
+        return self.cell.content.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.cell.last_known.dtype
+        return self.cell.content.dtype
 
     @property
     def ndim(self) -> int:
@@ -76,6 +85,10 @@ class Tracer:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
     @property
     def at(self) -> "Parts":
@@ -88,7 +101,8 @@ class Tracer:
     imag = property(np.imag)
 
     def __repr__(self) -> str:
-        return f"<traced {self.dtype}{list(self.shape)}>"
+        known = self.cell.known
+        return f"<traced {self.dtype}{list(self.shape)}>" if known is None else repr(known)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -99,18 +113,21 @@ class Tracer:
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return RULES[operator.getitem](self, key)
+        return PROTOCOLS["getitem"](self, key)
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        RULES[operator.setitem](self, key, values)
+        PROTOCOLS["function"](operator.setitem, self, key, values)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return RULES[np.ufunc](ufunc, method, *args, **kwargs)
+        return PROTOCOLS["ufunc"](ufunc, method, *args, **kwargs)
 
     def __array_function__(self, function: Rule, _: Any, args: Any, kwargs: Any) -> Any:
-        if function not in RULES:
-            raise unknown(f"{function.__module__}.{function.__name__}")
-        return RULES[function](*args, **kwargs)
+        return PROTOCOLS["function"](function, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "cell" or self.cell.known is None:
+            raise AttributeError(f"a traced array has no `{name}`")
+        return getattr(self.cell.known, name)
 
     __add__, __radd__, __iadd__ = _binary(np.add, operator.add)
     __sub__, __rsub__, __isub__ = _binary(np.subtract, operator.sub)
@@ -156,7 +173,11 @@ class Tracer:
         return np.copy(self)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
-        return self if dtype == self.dtype and not copy else RULES[np.array](self, dtype)
+        return (
+            self
+            if dtype == self.dtype and not copy
+            else PROTOCOLS["function"](np.array, self, dtype)
+        )
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
         return np.clip(self, min, max)
@@ -176,46 +197,70 @@ class Tracer:
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, _gathered(axes) if axes else None)
 
-    def __bool__(self) -> NoReturn:
-        self._refuse(
-            "this needs the truth of a traced value, as `if`, `while`, `and` and `max` do",
-            "write `np.where(condition, a, b)`, `&` or `np.maximum`; "
-            "if the value is a setting, name its argument in `static_argnums` of `jit`",
-        )
+    def __bool__(self) -> bool:
+        return bool(self._numbers(_AS_TRUTH))
 
-    def __index__(self) -> NoReturn:
-        self._refuse(
-            "this needs a traced value as a Python int, as a shape, a slice or `range` does",
-            "name its argument in `static_argnums` of `jit`; "
-            "for a slice that moves, write `x[start + np.arange(length)]`",
-        )
+    def __index__(self) -> int:
+        # NumPy asks this of any index, and then goes on to try it as an array.
+        return operator.index(self._numbers(_AS_INT, error))
 
-    def __float__(self) -> NoReturn:
-        self._refuse(
-            "this needs a traced value as a Python number",
-            "write `np.exp` for `math.exp`, and `.astype(int)` for `int`; "
-            "to fill an array, start from `np.zeros_like(x)` or `gradfuse.numpy.zeros(shape)`",
-        )
+    def __float__(self) -> float:
+        return float(self._numbers(_AS_NUMBER))
 
-    __int__ = __complex__ = item = tolist = __float__
+    def __int__(self) -> int:
+        return int(self._numbers(_AS_NUMBER))
+
+    def item(self, *position: Any) -> Any:
+        return self._numbers(_AS_NUMBER).item(*position)
+
+    def tolist(self) -> Any:
+        return self._numbers(_AS_NUMBER).tolist()
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        is_count = self.is_number and self.dtype.kind == "i"
+        array = np.asarray(self._numbers(_AS_INT if is_count else _AS_ARRAY), dtype)
+        return array.copy() if copy else array
 
     def __round__(self, digits: int | None = None) -> Any:
-        return np.round(self).astype(int) if digits is None else np.round(self, digits)
+        if self.cell.known is not None:
+            return round(self.item(), digits)
+        if digits is None:
+            return Tracer(self.round().astype(int).cell, is_number=True)
+        return Tracer(self.round(digits).cell, self.is_number)
 
     def __format__(self, specification: str) -> str:
         return repr(self)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        self._refuse(
-            "this needs a traced value as a NumPy array",
-            "`gradfuse.numpy` has `array`, `asarray`, `zeros`, `logsumexp` and others that take "
-            "traced values; to index a NumPy array by one, write `gradfuse.numpy.asarray(a)[i]`",
-        )
-
-    def _refuse(self, message: str, advice: str) -> NoReturn:
+    def _numbers(self, need: tuple[str, str], fail: Rule = refusal) -> NDArray[Any]:
+        """Its numbers, or else an error that says what needed them, and what to write."""
+        if self.cell.known is not None:
+            return self.cell.known
         # That it has outlived its trace would be the better message.
         self.cell.read()
-        raise refusal(message, advice)
+        raise fail(*need)
+
+
+_AS_TRUTH = (
+    "this needs the truth of a traced value, as `if`, `while`, `and` and `max` do",
+    "write `np.where(condition, a, b)`, `&` or `np.maximum`; "
+    "if the value is a setting, name its argument in `static_argnums` of `jit`",
+)
+_AS_INT = (
+    "this needs a traced value as a Python int, as a shape, a slice or `range` does",
+    "name its argument in `static_argnums` of `jit`; for a slice that moves, write "
+    "`x[start + np.arange(length)]`; to index a NumPy array, `gradfuse.numpy.asarray(a)[i]`",
+)
+_AS_NUMBER = (
+    "this needs a traced value as a Python number",
+    "write `np.exp` for `math.exp`, and `.astype(int)` for `int`; "
+    "to fill an array, make it with `gradfuse.numpy`, as in `gradfuse.numpy.zeros(shape)`",
+)
+_AS_ARRAY = (
+    "this needs a traced value as a NumPy array",
+    "with `import gradfuse.numpy as np`, functions take lists of traced values, and "
+    "`np.asarray(a)[i]` a traced index; write `a @ x` for `a.dot(x)`, `np.concatenate` for "
+    "`np.r_`, and a formula with `scipy.special` for `scipy.stats`",
+)
 
 
 class Parts:
@@ -242,10 +287,3 @@ class Part:
         changed = self._array.copy()
         np.add.at(changed, self._key, values)
         return changed
-
-
-def unknown(name: str) -> Exception:
-    return refusal(
-        f"`{name}` cannot be traced",
-        "write it with the functions that docs/python.md lists, or call it before the function",
-    )

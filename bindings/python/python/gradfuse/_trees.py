@@ -57,7 +57,8 @@ def filled(tree: Any, new_leaves: Iterable[Any]) -> Any:
 def _paired(first: Any, second: Any, what: str) -> list[tuple[Any, Any]]:
     """The children of two nodes that must match. A tuple matches a list."""
     ours, theirs = _children(first), _children(second)
-    if ours is None or theirs is None or ours.keys() != theirs.keys():
+    fields = {it._fields for it in (first, second) if hasattr(it, "_fields")}
+    if ours is None or theirs is None or ours.keys() != theirs.keys() or len(fields) > 1:
         found = " and ".join(repr(map_leaves(lambda _: ..., node)) for node in (first, second))
         found = found.replace("Ellipsis", "array")
         raise refusal(f"{what} must have one structure, but have {found}")

@@ -10,7 +10,7 @@ from ._cells import Cell, View
 from ._convert import readable
 from ._errors import refusal
 from ._native import Value
-from ._tracer import Tracer
+from ._tracer import Tracer, holds_unknown
 
 _SAMPLES = {"b": True, "i": 1, "f": 1.0}
 
@@ -26,8 +26,10 @@ def borrowed(value: Value, is_number: bool = False) -> Tracer:
 
 
 def viewed(value: Value, view: View) -> Tracer:
-    """A view. One with no axes is a NumPy scalar, and shares nothing."""
-    return Tracer(Cell(value, view if value.shape else None))
+    """A view. A value with no axes is a NumPy scalar, and shares nothing."""
+    parent = view.parent
+    has_memory = parent.content.shape or parent.memory.has_numpy_origin
+    return Tracer(Cell(value, view if value.shape and has_memory else None))
 
 
 def is_number(x: Any) -> bool:
@@ -35,27 +37,23 @@ def is_number(x: Any) -> bool:
     return x.is_number if isinstance(x, Tracer) else type(x) in (bool, int, float)
 
 
-def holds_tracer(x: Any) -> bool:
-    return isinstance(x, Tracer) or (isinstance(x, list | tuple) and any(map(holds_tracer, x)))
-
-
 def as_array(x: Any) -> Any:
     """A traced array, or else a NumPy one."""
-    if isinstance(x, Tracer):
-        return x
-    if holds_tracer(x):
-        return np.stack([traced(value_of(item)) for item in x])
-    return plain(x)
+    if not holds_unknown(x):
+        return plain(x)
+    return x if isinstance(x, Tracer) else np.stack([traced(value_of(item)) for item in x])
 
 
 def plain(x: Any) -> NDArray[Any]:
     """A NumPy array that the library can read."""
     if isinstance(x, int) and abs(x) < 2**63:
         return np.asarray(x)
-    array = np.asarray(readable("a value that meets a traced one", x))
     if isinstance(x, np.matrix):
         raise refusal("an `np.matrix` cannot be traced", "pass it through `np.asarray`")
-    return array
+    try:
+        return np.asarray(readable("a value that meets a traced one", x))
+    except TypeError as cause:
+        raise refusal(str(cause)) from None
 
 
 def sample(x: Any) -> Any:
@@ -71,13 +69,15 @@ def example(x: Any) -> Any:
 
 
 def converted(x: Any, dtype: DTypeLike) -> Any:
-    """`x` in a dtype. It is traced only if it was, and may be `x` itself."""
-    if not holds_tracer(x):
+    """`x` as an array of a dtype. It is traced only if it was, and may be `x` itself."""
+    if not holds_unknown(x):
         return np.asarray(x if is_number(x) else plain(x), dtype)
     x = as_array(x)
     if np.dtype(dtype) == np.uint64 and x.dtype.kind not in "ub":
         raise too_wide()
-    return x if x.dtype == dtype else traced(_trace.current().builder().convert(x.value, dtype))
+    if x.dtype == dtype and not x.is_number:
+        return x
+    return traced(_trace.current().builder().convert(x.value, dtype))
 
 
 def promoted(*arrays: Any) -> list[Any]:
@@ -106,10 +106,7 @@ def call(name: str, *args: Any, dtype: DTypeLike | None = None, **parameters: An
 
     Its result is rounded to `dtype`. With none, it must only move the elements of its operands.
     """
-    parameters = {
-        key: it.tolist() if isinstance(it, np.ndarray | np.generic) else it
-        for key, it in parameters.items()
-    }
+    parameters = {key: it.tolist() if _is_known_array(it) else it for key, it in parameters.items()}
     return _trace.current().builder().call(name, list(map(_operand, args)), parameters, dtype)
 
 
@@ -122,3 +119,7 @@ def _operand(x: Any) -> Any:
     if isinstance(x, list):
         return list(map(_operand, x))
     return value_of(x) if isinstance(x, Tracer | np.ndarray) else x
+
+
+def _is_known_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray | np.generic | Tracer) and not holds_unknown(x)

@@ -1,8 +1,8 @@
-"""NumPy, with the few functions that it cannot hand over to a traced array.
+"""NumPy, for the calls that it cannot hand over to a traced array.
 
-`import gradfuse.numpy as np` can stand for `import numpy as np`: every other name is NumPy's own.
-Inside a trace, the arrays that these make can hold traced values, be written to and be indexed by
-traced integers. Outside one, they are NumPy's arrays.
+`import gradfuse.numpy as np` can stand for `import numpy as np`. Outside a trace it is NumPy.
+Inside one, its functions also take lists of traced values. The arrays that they make can be
+indexed by traced integers, and are computed by NumPy until a traced value is written to them.
 
 >>> import gradfuse, gradfuse.numpy as np
 >>> gradfuse.jit(lambda a, b: np.array([a * b, 1.0]))(2.0, 3.0)
@@ -10,44 +10,77 @@ array([6., 1.])
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+import inspect
+import operator
+import types
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _trace
 from ._compiled import Function
+from ._rules.dispatch import call_numpy
 from ._rules.linalg import solving
-from ._tracer import RULES
+from ._trace import is_tracing
+from ._tracer import holds_unknown
 from ._values import apply, as_array, converted
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
+_OWN = ["log_softmax", "logsumexp", "polygamma", "softmax", "solve_triangular"]
+__all__ = [*np.__all__, *_OWN]
+
+# The first argument of any other function is one array.
+_TAKE_SEVERAL = {
+    np.column_stack, np.concatenate, np.dstack, np.hstack, np.linalg.multi_dot, np.select, np.stack,
+    np.vstack,
+}  # fmt: skip
 
 
+class _Ufunc:
+    """A ufunc whose calls, and those of its methods, take lists of traced values."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+        self.__doc__ = original.__doc__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._original(*[as_array(it) if holds_unknown(it) else it for it in args], **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._original, name)
+        return _Ufunc(found) if name in ("reduce", "accumulate", "outer") else found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Ufunc, (self._original,)
+
+
+def _for_traces(original: Any) -> Any:
+    if isinstance(original, np.ufunc):
+        return _Ufunc(original)
+    if not inspect.isroutine(original):
+        return original
+
+    @functools.wraps(original, updated=())
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if not is_tracing():
+            return original(*args, **kwargs)
+        if args and holds_unknown(args[0]) and original not in _TAKE_SEVERAL:
+            args = (as_array(args[0]), *args[1:])
+        return call_numpy(original, *args, **kwargs)
+
+    function.__module__ = __name__
+    return function
+
+
+linalg = types.SimpleNamespace(
+    **{name: _for_traces(getattr(np.linalg, name)) for name in np.linalg.__all__}
+)
+
+
+@functools.cache
 def __getattr__(name: str) -> Any:
-    if name.startswith("__") and name != "__version__":
+    if name.startswith("__") and name not in __all__:
         raise AttributeError(name)
-    return getattr(np, name)
-
-
-def _making(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    @functools.wraps(function, assigned=("__name__", "__qualname__", "__doc__"), updated=())
-    def make(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        result: _R = (RULES[function] if _trace.is_tracing() else function)(*args, **kwargs)
-        return result
-
-    return make
-
-
-array: Callable[..., Any] = _making(np.array)
-asarray: Callable[..., Any] = _making(np.asarray)
-empty: Callable[..., Any] = _making(np.empty)
-eye: Callable[..., Any] = _making(np.eye)
-full: Callable[..., Any] = _making(np.full)
-ones: Callable[..., Any] = _making(np.ones)
-zeros: Callable[..., Any] = _making(np.zeros)
+    return _for_traces(getattr(np, name))
 
 
 def _of_floats(name: str, *before: Any, x: ArrayLike, **parameters: Any) -> NDArray[Any]:
@@ -84,7 +117,7 @@ def _along(name: str, x: NDArray[Any], axis: int | None) -> NDArray[Any]:
 
 def polygamma(n: int, x: ArrayLike) -> NDArray[Any]:
     """The derivative of order `n` of the digamma function, as in `scipy.special`."""
-    return _of_floats("polygamma", int(n), x=x)
+    return _of_floats("polygamma", operator.index(n), x=x)
 
 
 def solve_triangular(

@@ -91,7 +91,10 @@ impl Builder {
                 (&[number], []) => graph.constant(number),
                 _ => graph.array(&numbers, &shape),
             };
-            typing.given(value, dtype.0)
+            match dtype.0 {
+                ElementType::Bool => typing.rounded(value, dtype.0),
+                element => typing.given(value, element),
+            }
         })
     }
 

@@ -3,7 +3,8 @@
 //! A value of any other dtype than that of the call is cast as soon as it is computed. So a float32 is rounded
 //! in a float64 call, a float64 keeps its digits in a float32 call, and an integer is exact and wraps.
 
-use gradfuse::{DType, ElementType, Graph};
+use gradfuse::ElementType::{self, BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32};
+use gradfuse::{DType, Graph};
 use pyo3::PyResult;
 
 use super::Value;
@@ -20,7 +21,7 @@ impl Typing {
     /// An input or a constant that holds numbers of this type.
     pub fn given(self, value: gradfuse::Value<'_>, element: ElementType) -> PyResult<Value> {
         let wanted = self.resolved(element);
-        if wanted == element && element != ElementType::F64 {
+        if wanted == element && element != F64 {
             return Value::new(value, element);
         }
         self.computed(value, wanted)
@@ -36,7 +37,10 @@ impl Typing {
         if self.resolved(element) == value.element {
             return Ok(value);
         }
-        self.rounded(graph.value(value.handle), element)
+        let number = graph.value(value.handle);
+        let is_signed = matches!(value.element, I8 | I16 | I32 | I64);
+        // The float of an integer such as `-k` may be -0, and adding 0 clears that sign.
+        self.rounded(if is_signed && is_float(element) { number + 0.0 } else { number }, element)
     }
 
     /// A `value` that may have been computed in any type.
@@ -52,26 +56,28 @@ impl Typing {
     }
 
     fn resolved(self, element: ElementType) -> ElementType {
-        use ElementType::{BF16, F16, F32, F64};
-        let is_float = matches!(element, F16 | BF16 | F32 | F64);
-        self.only_float.filter(|_| is_float).map_or(element, ElementType::from)
+        self.only_float.filter(|_| is_float(element)).map_or(element, ElementType::from)
     }
+}
+
+fn is_float(element: ElementType) -> bool {
+    matches!(element, BF16 | F16 | F32 | F64)
 }
 
 /// `value`, which fits this type, in the one that holds it.
 fn held(value: gradfuse::Value<'_>, element: ElementType) -> gradfuse::Value<'_> {
-    value.astype(if dtypes::is_written(element) { element } else { ElementType::I64 })
+    value.astype(if dtypes::is_written(element) { element } else { I64 })
 }
 
 fn cast(value: gradfuse::Value<'_>, element: ElementType) -> gradfuse::Value<'_> {
     let (least, bits): (f64, u32) = match element {
-        ElementType::I8 => (i8::MIN.into(), i8::BITS),
-        ElementType::I16 => (i16::MIN.into(), i16::BITS),
-        ElementType::U8 => (0.0, u8::BITS),
-        ElementType::U16 => (0.0, u16::BITS),
-        ElementType::U32 => (0.0, u32::BITS),
+        I8 => (i8::MIN.into(), i8::BITS),
+        I16 => (i16::MIN.into(), i16::BITS),
+        U8 => (0.0, u8::BITS),
+        U16 => (0.0, u16::BITS),
+        U32 => (0.0, u32::BITS),
         _ => return held(value, element),
     };
     let count = f64::from(bits).exp2();
-    ((value.astype(ElementType::I64) - least) % count + least).astype(ElementType::I64)
+    ((value.astype(I64) - least) % count + least).astype(I64)
 }

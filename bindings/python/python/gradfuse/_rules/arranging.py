@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._cells import View
 from .._errors import refusal
 from .._native import Value
-from .._tracer import RULES, Rule, Tracer
-from .._values import apply, as_array, call, converted, holds_tracer, viewed
+from .._tracer import Rule, Tracer, holds_unknown
+from .._values import apply, as_array, call, converted, viewed
 from .registry import rule
 
 
@@ -40,7 +40,7 @@ def ndim(a: Tracer) -> Any:
 
 @rule("size")
 def size(a: Tracer, axis: Any = None) -> Any:
-    return a.size if axis is None else a.shape[axis]
+    return a.size if axis is None else math.prod(np.take(a.shape, axis).flat)
 
 
 @rule("reshape")
@@ -159,8 +159,8 @@ def pad(array: Tracer, pad_width: Any, mode: str = "constant", *, constant_value
 def _by_positions(function: Rule) -> Rule:
     """A rearrangement that NumPy makes of the positions of the elements, which are then taken."""
 
-    def rearrange(x: Any, *args: Any, **kwargs: Any) -> Any:
-        if holds_tracer([*args, *kwargs.values()]):
+    def rearrange(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if holds_unknown([*args, *kwargs.values()]):
             raise refusal(f"only the first argument of `np.{function.__name__}` can be traced")
         positions = np.arange(math.prod(x.shape)).reshape(x.shape)
         moved = function(positions, *args, **kwargs)
@@ -170,4 +170,6 @@ def _by_positions(function: Rule) -> Rule:
     return rearrange
 
 
-RULES.update({it: _by_positions(it) for it in (np.delete, np.rot90, sliding_window_view)})
+rule("delete")(_by_positions(np.delete))
+rule("rot90")(_by_positions(np.rot90))
+rule("lib.stride_tricks.sliding_window_view")(_by_positions(sliding_window_view))

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._cells import View
+from .._cells import Cell, View
 from .._errors import refusal
 from .._native import Value
-from .._tracer import RULES, Tracer
-from .._values import apply, as_array, call, converted, traced, value_of, viewed
+from .._trace import is_tracing
+from .._tracer import PROTOCOLS, Tracer, holds_unknown
+from .._values import apply, as_array, borrowed, call, converted, traced, value_of, viewed
+from .dispatch import RULES, by_numpy
 from .registry import rule
 
 
@@ -27,7 +29,7 @@ def _subscripts(x: Tracer, key: Any) -> list[Any]:
         elif isinstance(item, Tracer):
             raise refusal(
                 "the shape of what a traced mask picks would depend on its values",
-                "write `np.where(mask, x, 0)`, or assign one number: `y[mask] = 0`",
+                "write `np.where(mask, new, x)`; only `y[mask] = number` is traced as it is",
             )
         else:
             _check_mask(item, x, axis)
@@ -67,11 +69,16 @@ def _check_mask(mask: Any, x: Tracer, axis: int) -> None:
         raise refusal(f"a mask of shape {mask.shape} does not fit {x.shape} from axis {axis}")
 
 
-def _is_view(subscripts: list[Any]) -> bool:
-    return not any(isinstance(it, Value) and it.shape for it in subscripts)
+def _is_view(key: Any) -> bool:
+    """A traced index with no axes stands for a NumPy integer."""
+    return all(_is_plain(it) or (isinstance(it, Tracer) and not it.ndim) for it in _items(key))
 
 
 def _get(x: Tracer, key: Any) -> Any:
+    known = x.cell.known
+    is_basic = all(map(_is_plain, _items(key)))
+    if known is not None and not (is_basic and is_tracing()) and not holds_unknown(key):
+        return by_numpy(operator.getitem, x, key)
     subscripts = _subscripts(x, key)
 
     def read(whole: Value) -> Value:
@@ -80,12 +87,18 @@ def _get(x: Tracer, key: Any) -> Any:
     def write(whole: Value, part: Value) -> Value:
         return call("setitem", whole, *subscripts, part)
 
-    if not _is_view(subscripts):
+    view = View(x.cell, read, write, subscripts)
+    if known is not None and is_basic:
+        return Tracer(Cell(part, view)) if isinstance(part := known[key], np.ndarray) else part
+    if not _is_view(key):
         return traced(read(x.value))
-    return viewed(read(x.value), View(x.cell, read, write, subscripts))
+    # NumPy cannot keep a view up to date whose position is traced.
+    return viewed(read(x.value), view) if known is None else borrowed(read(x.value))
 
 
 def _set(x: Tracer, key: Any, values: Any) -> None:
+    if not x.ndim and not x.cell.memory.has_numpy_origin:
+        raise refusal("a traced value with no axes is a scalar, and cannot be written to")
     values = converted(values, x.dtype)
     if (mask := _traced_mask(x, key, values)) is not None:
         x.cell.write(value_of(np.where(mask, values, x)))
@@ -124,10 +137,10 @@ def add_at(x: Tracer, key: Any, values: Any) -> None:
     values = converted(values, x.dtype)
     if (mask := _traced_mask(x, key, values)) is not None:
         x.cell.write(value_of(np.where(mask, x + values, x)))
-    elif _is_view(subscripts := _subscripts(x, key)):
+    elif _is_view(key):
         x[key] = x[key] + values
     else:
-        x.cell.write(_scattered(x, subscripts, values))
+        x.cell.write(_scattered(x, _subscripts(x, key), values))
 
 
 def _scattered(x: Tracer, subscripts: list[Any], values: Any) -> Value:
@@ -153,9 +166,24 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     return apply("take_along_axis", arr, _indices(indices), axis=axis or 0)
 
 
+@rule("fill_diagonal")
+def fill_diagonal(a: Any, val: Any) -> None:
+    positions = np.arange(min(a.shape))
+    writable(a)[(positions,) * a.ndim] = val
+
+
+def writable(out: Any) -> Tracer:
+    if not isinstance(out, Tracer):
+        raise refusal(
+            "this writes traced values into a NumPy array",
+            "write `a = a + x`, or make the array with `gradfuse.numpy.zeros` or the like",
+        )
+    return out
+
+
 @rule("bincount")
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
-    if isinstance(x, Tracer):
+    if holds_unknown(x):
         raise refusal(
             "the length of a `bincount` would depend on traced values",
             "write `gradfuse.numpy.zeros(length).at[x].add(weights)`",
@@ -172,5 +200,5 @@ def of_unknown_shape(*args: Any, **kwargs: Any) -> Any:
     )
 
 
-RULES[operator.getitem] = _get
+PROTOCOLS["getitem"] = _get
 RULES[operator.setitem] = _set

@@ -39,6 +39,12 @@ def vstack(tup: Any, *, dtype: Any = None) -> Any:
     return concatenate([np.atleast_2d(as_array(it)) for it in tup], dtype=dtype)
 
 
+@rule("dstack")
+def dstack(tup: Any) -> Any:
+    parts = [np.atleast_2d(as_array(it)) for it in tup]
+    return concatenate([it if it.ndim > 2 else it[..., None] for it in parts], 2)
+
+
 @rule("column_stack")
 def column_stack(tup: Any) -> Any:
     parts = map(as_array, tup)
@@ -53,8 +59,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
 @rule("meshgrid")
 def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
     axes = list(range(len(xi)))
-    if indexing == "xy":
-        axes[:2] = axes[1::-1]
+    axes[:2] = {"xy": axes[1::-1], "ij": axes[:2]}[indexing]
     lines = [
         np.reshape(as_array(line), [-1 if at == axis else 1 for at in range(len(xi))])
         for line, axis in zip(xi, axes, strict=True)
@@ -80,4 +85,6 @@ def split(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> Any:
     return array_split(ary, indices_or_sections, axis)
 
 
+rule("hsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, int(ary.ndim > 1)))
+rule("vsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections))
 rule("unstack")(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))

@@ -99,6 +99,8 @@ def norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 @rule("linalg.matrix_power")
 def matrix_power(a: Tracer, n: int) -> Any:
     n = operator.index(n)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise refusal(f"`matrix_power` needs square matrices, not the shape {a.shape}")
     if n == 0:
         return np.full_like(a, np.eye(a.shape[-1]))
     if n < 0:

@@ -1,12 +1,22 @@
-"""The functions that make new arrays. Most are called with `like=`, or from `gradfuse.numpy`."""
+"""The functions that make new arrays. Some are reached only through `gradfuse.numpy`."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
-from .._tracer import RULES, Rule, Tracer
-from .._values import apply, as_array, borrowed, converted, holds_tracer, sample, traced, value_of
+from .._errors import refusal
+from .._tracer import Rule, Tracer, holds_unknown
+from .._values import apply, as_array, borrowed, converted, sample, traced, value_of
 from .registry import rule
+
+
+@rule("arange", "eye", "identity")
+def of_counts(*args: Any, **kwargs: Any) -> Any:
+    raise refusal(
+        "the shape of this result would depend on a traced value",
+        "name its argument in `static_argnums` of `jit`, or scale a result: `step * np.arange(n)`",
+    )
 
 
 @rule("array")
@@ -19,9 +29,9 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) -
 
 @rule("asarray", "asanyarray")
 def asarray(a: Any, dtype: Any = None) -> Any:
-    result = as_array(a) if dtype is None else converted(a, dtype)
+    result = converted(a, as_array(a).dtype if dtype is None else dtype)
     if isinstance(result, Tracer):
-        return traced(result.value) if result.is_number else result
+        return result
     return (borrowed if result is a else traced)(value_of(result))
 
 
@@ -61,25 +71,18 @@ rule("zeros_like", "empty_like")(_filled_like(0))
 rule("ones_like")(_filled_like(1))
 
 
-def _made_by_numpy(function: Rule) -> Rule:
-    return lambda *args, **kwargs: traced(value_of(function(*args, **kwargs)))
-
-
-RULES.update({it: _made_by_numpy(it) for it in (np.arange, np.eye, np.identity)})
-
-
 @rule("linspace")
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     dtype = np.result_type(sample(start), sample(stop), 1.0)
     start, stop = np.broadcast_arrays(converted(start, dtype), converted(stop, dtype))
-    counts = np.arange(num, dtype=dtype).reshape(-1, *[1] * start.ndim)
+    counts = np.arange(operator.index(num), dtype=dtype).reshape(-1, *[1] * start.ndim)
     points = counts * ((stop - start) / max(num - endpoint, 1)) + start
     return points.at[-1].set(stop) if endpoint and num > 1 else points
 
 
 @rule("result_type")
 def result_type(*arrays_and_dtypes: Any) -> Any:
-    return np.result_type(*[sample(it) if holds_tracer(it) else it for it in arrays_and_dtypes])
+    return np.result_type(*[sample(it) if holds_unknown(it) else it for it in arrays_and_dtypes])
 
 
 rule("real")(lambda val: val)

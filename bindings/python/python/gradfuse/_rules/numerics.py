@@ -39,12 +39,14 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     if not bounds:
         return np.copy(a)
     dtype = np.result_type(as_array(a).dtype, *map(sample, bounds.values()))
-    low, high = (converted(bounds[it], dtype) if it in bounds else None for it in ("lo", "hi"))
-    a = converted(a, dtype)
-    if dtype.kind in "iub":
-        a = a if low is None else np.maximum(a, low)
-        return a if high is None else np.minimum(a, high)
-    return apply("clip", a, low, high, dtype=dtype)
+    # A Python int may lie outside the range of the array's dtype.
+    within = np.dtype(int) if dtype.kind in "iu" else dtype
+    low, high = (converted(bounds[it], within) if it in bounds else None for it in ("lo", "hi"))
+    a = converted(a, within)
+    if dtype.kind not in "iub":
+        return apply("clip", a, low, high, dtype=dtype)
+    a = a if low is None else np.maximum(a, low)
+    return converted(a if high is None else np.minimum(a, high), dtype)
 
 
 @rule("round", "around")
@@ -68,7 +70,7 @@ def nan_to_num(x: Tracer, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = N
 
 @rule("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    b = b * 1.0
+    a, b, _ = _in_common(a, b, 1.0)
     return ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
 
 
@@ -116,11 +118,12 @@ def _slope(f: Any, axis: int, spacing: Any) -> Any:
 
 @rule("trapezoid", "trapz")
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    y = np.moveaxis(as_array(y), axis, -1)
+    y = as_array(y)
+    after = (slice(None),) * (y.ndim - 1 - range(y.ndim)[axis])
     if x is not None:
         x = as_array(x)
-        dx = np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+        dx = np.diff(x).reshape(-1, *[1] * len(after)) if x.ndim == 1 else np.diff(x, axis=axis)
+    return np.sum(dx * (y[..., 1:, *after] + y[..., :-1, *after]) / 2.0, axis)
 
 
 @rule("interp")
@@ -131,7 +134,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     after = np.clip(np.searchsorted(xp, x, "right"), 1, len(xp) - 1)
     neighbours = as_array(after - 1), as_array(after)
     x0, x1, y0, y1 = (apply("take", it, at) for it in (xp, fp) for at in neighbours)
-    between = np.where(x == x1, y1, (y1 - y0) / (x1 - x0) * (x - x0) + y0)
+    slope = (y1 - y0) / (x1 - x0)
+    line = np.where(x == x1, slope * (x - x1) + y1, slope * (x - x0) + y0)
+    # Beside an infinity or a NaN, a point keeps its own value, and a level stretch its height.
+    rescued = select([x == x0, x == x1, (y0 == y1) & (x == x)], [y0, y1, y0], slope * (x - x1) + y1)
+    between = np.where(np.isnan(line), rescued, line)
     ends = fp[0] if left is None else left, fp[-1] if right is None else right
     return select([x < xp[0], x > xp[-1]], ends, between)
 
@@ -156,4 +163,13 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
         "same": slice(reach // 2, reach // 2 + len(long)),
         "valid": slice(reach, len(long)),
     }
+    if mode not in kept:
+        raise refusal(f"the mode must be one of {list(kept)}, not {mode!r}")
     return full[kept[mode]]
+
+
+@rule("vander")
+def vander(x: Tracer, N: int | None = None, increasing: bool = False) -> Any:
+    x = converted(x, np.promote_types(x.dtype, int))
+    powers = [x**power for power in range(len(x) if N is None else N)]
+    return np.stack(powers if increasing else powers[::-1], 1)

@@ -18,7 +18,7 @@ _NUMPY_AS_NAMED = """
     add subtract multiply divide negative absolute fabs sign reciprocal square sqrt cbrt hypot
     exp exp2 expm1 log log2 log10 log1p logaddexp maximum minimum copysign floor ceil trunc
     sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh degrees radians
-    isnan isfinite logical_and logical_or logical_not matmul
+    isnan isfinite matmul
 """
 _SPECIAL_AS_NAMED = """
     erf erfc erfcx erfinv ndtr log_ndtr ndtri expit logit gammaln betaln xlogy xlog1py i0e i1e
@@ -28,6 +28,10 @@ _SPECIAL_AS_NAMED = """
 
 def _is_float(x: Any) -> bool:
     return x.dtype.kind not in "iub"
+
+
+def _logic(name: str) -> Rule:
+    return lambda *operands: apply(name, *[converted(it, bool) for it in operands], dtype=bool)
 
 
 def _on_masks(logic: Rule) -> Rule:
@@ -97,7 +101,10 @@ NUMPY: dict[str, str | Rule] = {
     "isinf": lambda x: ~(np.isfinite(x) | np.isnan(x)),
     "signbit": lambda x: np.copysign(1, x) < 0,
     "logaddexp2": lambda x, y: np.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
-    "logical_xor": lambda x, y: converted(x, bool) != converted(y, bool),
+    "logical_and": _logic("logical_and"),
+    "logical_not": _logic("logical_not"),
+    "logical_or": _logic("logical_or"),
+    "logical_xor": _logic("not_equal"),
     "bitwise_and": _on_masks(np.logical_and),
     "bitwise_or": _on_masks(np.logical_or),
     "bitwise_xor": _on_masks(np.not_equal),
@@ -118,6 +125,14 @@ def _log_gamma(x: Any) -> Any:
     return apply("lgamma", x, dtype=x.dtype)
 
 
+def _gamma(x: Any) -> Any:
+    """The exponential loses a few digits, so it is taken in float64, and factorials are rounded."""
+    x = converted(x, float)
+    value = _gamma_sign(x) * np.exp(_log_gamma(x))
+    is_factorial = (x == np.floor(x)) & (x > 0) & np.isfinite(value)
+    return value + apply("stop_gradient", np.where(is_factorial, np.rint(value) - value, 0))
+
+
 def _entropy(x: Any) -> Any:
     return np.where(x < 0, -np.inf, -apply("xlogy", x, x, dtype=x.dtype))
 
@@ -134,7 +149,7 @@ SPECIAL: dict[str, str | Rule] = {
     "exp10": lambda x: 10.0**x,
     "erfcinv": lambda x: -apply("ndtri", x / 2, dtype=x.dtype) / math.sqrt(2),
     "gammasgn": _gamma_sign,
-    "gamma": lambda x: _gamma_sign(x) * np.exp(_log_gamma(x)),
+    "gamma": _gamma,
     "loggamma": lambda x: np.where(x < 0, np.nan, _log_gamma(x)),
     "entr": _entropy,
     "rel_entr": _relative_entropy,

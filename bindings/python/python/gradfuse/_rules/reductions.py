@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import refusal
 from .._tracer import Rule, Tracer
 from .._values import apply, as_array, converted, promoted, too_wide
 from .registry import dtype_of, rule
@@ -19,14 +20,14 @@ def _in_dtype(name: str, a: Any, dtype: Any, **parameters: Any) -> Any:
 
 
 def _total(name: str) -> Rule:
-    def total(
+    def fold(
         a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
     ) -> Any:
         if where is not True:
-            a = np.where(np.broadcast_to(where, np.shape(a)), a, name == "prod")
+            a = np.where(np.broadcast_to(where, np.shape(a)), as_array(a), name == "prod")
         return _in_dtype(name, a, dtype, axis=axis, keepdims=keepdims)
 
-    return total
+    return fold
 
 
 def _running(name: str) -> Rule:
@@ -51,8 +52,8 @@ def _spread(name: str) -> Rule:
     return spread
 
 
-_sum = rule("sum")(_total("sum"))
-rule("prod")(_total("prod"))
+total = rule("sum")(_total("sum"))
+product = rule("prod")(_total("prod"))
 rule("cumsum")(_running("cumsum"))
 rule("cumprod")(_running("cumprod"))
 rule("max", "amax")(_choosing("max", None))
@@ -66,8 +67,14 @@ rule("std")(_spread("std"))
 
 
 @rule("mean")
-def mean(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _in_dtype("mean", a, dtype, axis=axis, keepdims=keepdims)
+def mean(
+    a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    if where is True:
+        return _in_dtype("mean", a, dtype, axis=axis, keepdims=keepdims)
+    dtype = dtype_of(np.mean, as_array(a).dtype) if dtype is None else dtype
+    count = total(np.broadcast_to(where, np.shape(a)), axis, dtype, keepdims=keepdims)
+    return total(a, axis, dtype, keepdims=keepdims, where=where) / count
 
 
 @rule("trace")
@@ -82,19 +89,17 @@ def ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @rule("count_nonzero")
 def count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _sum(a != 0, axis, keepdims=keepdims)
+    return total(a != 0, axis, keepdims=keepdims)
 
 
 @rule("nansum")
 def nansum(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _sum(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a))
+    return total(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a))
 
 
 @rule("nanmean")
 def nanmean(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    dtype = dtype_of(np.mean, a.dtype)
-    count = count_nonzero(~np.isnan(a), axis, keepdims=keepdims)
-    return nansum(a, axis, dtype, keepdims=keepdims) / converted(count, dtype)
+    return mean(a, axis, keepdims=keepdims, where=~np.isnan(a))
 
 
 @rule("average")
@@ -104,17 +109,33 @@ def average(a: Any, axis: int | None = None, weights: Any = None, *, keepdims: b
     floats = [] if as_array(a).dtype.kind not in "iub" else [1.0]
     a, weights, *_ = promoted(a, weights, *floats)
     if weights.shape != a.shape:
-        along = range(a.ndim)[axis] if axis is not None else None
+        along = range(a.ndim)[_one(axis)] if axis is not None else None
         extents = [extent if at == along else 1 for at, extent in enumerate(a.shape)]
         weights = np.reshape(weights, extents)
-    return _sum(a * weights, axis, keepdims=keepdims) / _sum(weights, axis, keepdims=keepdims)
+    return total(a * weights, axis, keepdims=keepdims) / total(weights, axis, keepdims=keepdims)
 
 
 @rule("median")
-def median(a: Tracer, axis: int | None = None) -> Any:
-    ordered: Any = np.moveaxis(np.sort(a, axis), axis or 0, 0)
+def median(a: Tracer, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    ordered: Any = np.moveaxis(np.sort(a, _one(axis)), axis or 0, 0)
     middle = np.mean(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1], 0)
-    return np.where(np.isnan(ordered[-1]), np.nan, middle)
+    result = np.where(np.isnan(ordered[-1:]).any(0), np.nan, middle)
+    return np.reshape(result, np.any(a, axis, keepdims=True).shape) if keepdims else result
+
+
+def _one(axis: Any) -> Any:
+    if isinstance(axis, tuple | list):
+        raise refusal("this is traced along one axis, or over all", "reshape those axes into one")
+    return axis
+
+
+@rule("cov")
+def cov(m: Tracer, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    variables = np.atleast_2d(converted(m, float))
+    variables = variables if rowvar or m.ndim == 1 else variables.T
+    centred = variables - variables.mean(1, keepdims=True)
+    freedom = centred.shape[1] - (int(not bias) if ddof is None else ddof)
+    return np.squeeze(centred @ centred.T / np.maximum(freedom, 0))
 
 
 @rule("sort")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import refusal
-from .._tracer import RULES, Rule
+from .._tracer import Rule
+from .dispatch import RULES
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -31,13 +32,13 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 
 def _checked(name: str, function: Rule) -> Rule:
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("out", ...) is None:
-            del kwargs["out"]
+        out = kwargs.pop("out", None)
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
         except TypeError:
             _check_arguments(name, inspect.signature(function), args, kwargs)
             raise
+        return result if out is None else np.positive(result, out=out)
 
     return checked
 

@@ -1,13 +1,12 @@
 """Calls of ufuncs, of their methods, and of Python's operators."""
 
-import operator
 import sys
 from typing import Any
 
 import numpy as np
 
 from .._errors import refusal
-from .._tracer import RULES, Rule, Tracer, unknown
+from .._tracer import PROTOCOLS, Rule, Tracer, holds_unknown
 from .._values import (
     apply,
     as_array,
@@ -19,11 +18,12 @@ from .._values import (
     traced,
     value_of,
 )
-from . import indexing, pointwise
+from . import indexing, pointwise, reductions
+from .dispatch import by_numpy, unknown
 
 _REDUCTIONS: dict[tuple[np.ufunc, str], Rule] = {
-    (np.add, "reduce"): np.sum,
-    (np.multiply, "reduce"): np.prod,
+    (np.add, "reduce"): reductions.total,
+    (np.multiply, "reduce"): reductions.product,
     (np.maximum, "reduce"): np.max,
     (np.minimum, "reduce"): np.min,
     (np.logical_and, "reduce"): np.all,
@@ -38,18 +38,22 @@ _REDUCTIONS: dict[tuple[np.ufunc, str], Rule] = {
 _SAFE_IN_UINT64 = np.maximum, np.minimum, np.floor_divide, np.remainder
 
 
-def _of_floats(name: str, x: Any, **parameters: Any) -> Any:
-    dtype = np.exp.resolve_dtypes((x.dtype, None))[-1]
+def _of_floats(name: str, x: Any, dtype: Any = None, **parameters: Any) -> Any:
+    dtype = np.exp.resolve_dtypes((x.dtype, None))[-1] if dtype is None else dtype
     return apply(name, converted(x, dtype), dtype=dtype, **parameters)
 
 
 def _any_method(ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    if not holds_unknown([*args, *kwargs.values()]):
+        return by_numpy(getattr(ufunc, method), *args, **kwargs)
     if method == "__call__":
         return _call(ufunc, *args, **kwargs)
     if method == "outer":
         return _outer(ufunc, *args, **kwargs)
     if (ufunc, method) == (np.add, "at"):
-        return indexing.add_at(_writable(args[0]), *args[1:])
+        return indexing.add_at(indexing.writable(args[0]), *args[1:])
+    if (ufunc, method) == (np.subtract, "at"):
+        return indexing.add_at(indexing.writable(args[0]), args[1], -as_array(args[2]))
     if (ufunc, method) not in _REDUCTIONS:
         raise unknown(f"{ufunc.__name__}.{method}")
     return _REDUCTIONS[ufunc, method](*args, **{"axis": 0, **kwargs})
@@ -61,26 +65,34 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any, **kwargs: Any) -> Any:
     return _call(ufunc, np.reshape(a, a.shape + (1,) * b.ndim), b, **kwargs)
 
 
-def _call(ufunc: np.ufunc, *operands: Any, **kwargs: Any) -> Any:
+def _call(
+    ufunc: np.ufunc,
+    *operands: Any,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = True,
+    **others: Any,
+) -> Any:
     rule = _rule(ufunc)
-    dtype, [out], where = (kwargs.pop(*it) for it in _DEFAULTS)
-    if kwargs or (out is None and where is not True):
+    [out] = out or [None]
+    if others or (out is None and where is not True):
         raise refusal(f"`{ufunc.__name__}` is traced with `dtype`, `out`, and `where` beside `out`")
-    dtypes = _loop(ufunc, operands, dtype, None if out is None else _writable(out).dtype)
+    dtypes = _loop(ufunc, operands, dtype, None if out is None else indexing.writable(out).dtype)
     operands = tuple(map(converted, operands, dtypes))
     if isinstance(rule, str):
         result: Any = apply(rule, *operands, dtype=dtypes[-1])
     else:
         result = converted(rule(*operands), dtypes[-1])
-    if out is None:
-        return result
+    return result if out is None else _written(ufunc, result, out, where)
+
+
+def _written(ufunc: np.ufunc, result: Any, out: Any, where: Any) -> Any:
+    if ufunc.signature and result.shape != out.shape:
+        raise refusal(f"a result of shape {result.shape} cannot be written to one of {out.shape}")
     result = converted(result, out.dtype)
     result = np.broadcast_to(result, out.shape) if result.shape != out.shape else result
     out.cell.write(value_of(result if where is True else np.where(where, result, out)))
     return out
-
-
-_DEFAULTS = ("dtype", None), ("out", [None]), ("where", True)
 
 
 def _rule(ufunc: np.ufunc) -> str | Rule:
@@ -112,22 +124,33 @@ def _promoted_as(example: Any) -> Any:
     return np.dtype(bool) if type(example) is bool else example
 
 
-def _writable(out: Any) -> Tracer:
-    if not isinstance(out, Tracer):
-        raise refusal(
-            "this writes traced values into a NumPy array",
-            "write `a = a + x`, or start from `np.zeros_like(x)` or `gradfuse.numpy.zeros(shape)`",
-        )
-    return out
+def _is_python_s_own(ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:
+    """Whether Python would not take it for arithmetic, as with `x == None` and `[0.0] * n`."""
+    if any(x is None or isinstance(x, str) for x in operands):
+        return True
+    has_list = any(isinstance(x, list | tuple) for x in operands)
+    scalars = [x for x in operands if isinstance(x, Tracer) and not x.ndim]
+    return has_list and any(x.is_number or ufunc is np.multiply for x in scalars)
+
+
+def _short_cut(base: Any, exponent: Any) -> np.ufunc | None:
+    """What NumPy's `**` calls in place of `power`. It shows for booleans, and at -inf."""
+    if not np.ndim(base):
+        return None
+    if type(exponent) is int and exponent == 2:
+        return np.square
+    is_root = type(exponent) is float and exponent == 0.5 and base.dtype.kind == "f"
+    return np.sqrt if is_root else None
 
 
 def _operator(ufunc: np.ufunc, python: Rule, *operands: Any) -> Any:
     """Arithmetic on Python numbers alone gives a Python number, by Python's rules."""
-    if any(x is None or isinstance(x, str) for x in operands):
+    if not holds_unknown(operands):
+        return by_numpy(python, *operands)
+    if _is_python_s_own(ufunc, operands):
         return NotImplemented
-    if ufunc is np.power and np.ndim(operands[0]) and type(operands[1]) is int and operands[1] == 2:
-        # So does NumPy, which for booleans gives another dtype.
-        return _call(np.square, operands[0])
+    if ufunc is np.power and (short_cut := _short_cut(*operands)):
+        return _call(short_cut, operands[0])
     if not all(map(is_number, operands)):
         return _call(ufunc, *operands)
     kind = type(python(*map(sample, operands)))
@@ -136,5 +159,5 @@ def _operator(ufunc: np.ufunc, python: Rule, *operands: Any) -> Any:
     return traced(value_of(_call(ufunc, *operands)), is_number=True)
 
 
-RULES[np.ufunc] = _any_method
-RULES[operator.call] = _operator
+PROTOCOLS["ufunc"] = _any_method
+PROTOCOLS["operator"] = _operator

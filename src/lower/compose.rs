@@ -66,13 +66,22 @@ pub fn binary(graph: &mut Primitives, function: Binary, a: Id, b: Id) -> Id {
 /// The square of a length keeps its value, but is differentiated as the sum of squares, which has no kink at 0.
 fn square(graph: &mut Primitives, x: Id) -> Id {
     let value = graph.binary(Binary::Mul, x, x);
-    let Node { op, operands, shape, .. } = graph[x].clone();
-    let twin = if matches!(op, Op::Move(Move::View(_) | Move::Reshape)) {
-        squares_beneath(graph, operands[0]).map(|squares| graph.apply(op, &[squares], &shape))
-    } else {
-        squares_beneath(graph, x)
-    };
-    alias(graph, value, twin.unwrap_or(value))
+    // A reduction ends in a view, and may then be rounded.
+    let (mut length, mut passed) = (x, Vec::new());
+    while passed.len() < 2 && only_moves_or_rounds(&graph[length].op) {
+        passed.push(graph[length].clone());
+        length = graph[length].operands[0];
+    }
+    let Some(squares) = squares_beneath(graph, length) else { return value };
+    let twin =
+        passed.into_iter().rfold(squares, |it, node| graph.apply(node.op, &[it], &node.shape));
+    alias(graph, value, twin)
+}
+
+fn only_moves_or_rounds(op: &Op<Marker>) -> bool {
+    use Unary::{ToBrain, ToDouble, ToHalf, ToSingle};
+    matches!(op, Op::Move(Move::View(_) | Move::Reshape))
+        || matches!(op, Op::Map(Map::Unary(ToHalf | ToBrain | ToSingle | ToDouble)))
 }
 
 /// What `length` is the root of, if it is an `abs`, a `hypot`, a `norm` or a `std`.

@@ -25,6 +25,8 @@ from measure import MEASURE_S, WARM_UP_S, median_time  # noqa: E402
 
 # The most that a large call from Python may take, as a multiple of the command's time.
 LARGEST_RATIO = 1.1
+# The most that a small call of a traced function may add to its program.
+LARGEST_ADDITION_S = 3e-6
 
 
 def python_time(source: Path, inputs_file: Path) -> float:
@@ -70,7 +72,22 @@ def small_call() -> bool:
     device_gx, device_ograd = jax.device_put((gx, ograd))
     theirs = short_time(lambda: jitted(device_gx, device_ograd).block_until_ready())
     print(f"16 elements: gradfuse {ours * 1e6:.2f} µs, JAX {jax.__version__} {theirs * 1e6:.2f} µs")
-    return ours < theirs
+    return ours < theirs and small_function(gx, ograd)
+
+
+def small_function(gx: Any, ograd: Any) -> bool:
+    """What a traced function adds to its program, with two arrays and with containers."""
+    plain = gradfuse.jit(lambda gx, ograd: -(gx * gx) * ograd)
+    both = gradfuse.value_and_grad(lambda p, x: np.sum((p["w"] * x + p["b"]) ** 2))
+    calls: list[tuple[str, gradfuse.Function[..., Any], tuple[Any, Any]]] = [
+        ("two arrays", plain, (gx, ograd)),
+        ("a dict in and out", both, ({"w": gx, "b": ograd}, gx)),
+    ]
+    added = []
+    for name, function, args in calls:
+        added.append(short_time(partial(function, *args)) - function.bench(*args).fused)
+        print(f"a function of {name}: {added[-1] * 1e6:.2f} µs more than its program")
+    return max(added) < LARGEST_ADDITION_S
 
 
 def main() -> int:

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import pickle
 import re
 from pathlib import Path
 
@@ -211,6 +212,7 @@ def test_a_known_array_outlives_its_trace():
         (lambda x: scipy.special.gamma(x).astype(int), np.arange(1.0, 16)),
         (lambda x: np.interp(x, [0, 1, 2, 3, np.inf], [1, np.nan, 3, 4, 4]), POINTS),
         (lambda x: x**0.5, POINTS),
+        (lambda k: np.exp2(np.ones_like(k) % 0), np.arange(2)),
         (lambda x: np.isclose(x, [1, 2]), np.array([1.0, 3])),
         (lambda x: np.float32(2) * round(x), 2.5),
         (lambda flag: X * 2 if flag is True else X, True),
@@ -224,3 +226,19 @@ def test_the_square_of_a_length_has_no_kink():
     for length in np.linalg.norm, lambda w: np.hypot(*w):
         hessian = gradfuse.hessian(lambda w, length=length: length(w) ** 2)
         assert_array_equal(hessian(np.zeros(2)), 2 * np.eye(2))
+        assert_array_equal(hessian(np.zeros(2, "f2")), 2 * np.eye(2))
+
+
+def test_known_arrays_have_numpy_s_own_methods():
+    def function(x):
+        turned = gnp.zeros((3, 2)).T.copy()
+        turned.ravel()[1] = 5
+        rows = gnp.arange(8.0).reshape(4, 2)
+        gnp.random.seed(1)
+        gnp.random.shuffle(rows)
+        roots = gnp.sqrt([1.0, 4]).astype("f4", order="C")
+        roots[0] = x
+        return turned, rows, roots, x * (4 in rows)
+
+    as_numpy(function, 2.0)
+    assert pickle.loads(pickle.dumps(gnp.linalg.norm)) is gnp.linalg.norm

@@ -9,6 +9,7 @@ import scipy.special
 import scipy.stats
 
 import gradfuse
+import gradfuse.numpy as gnp
 from gradfuse import grad, jit, jvp, scan, vmap
 
 X = np.random.default_rng(0).uniform(0.1, 0.9, (5, 7))
@@ -66,6 +67,7 @@ def shown_through(view, write_to_view):
         (lambda x: x[x.argmax() + 5], "out of range"),
         (lambda x: x.__setitem__(0, 1), r"x.copy\(\)"),
         (lambda x: (y := x * 2, vmap(lambda row: y.__iadd__(row))(x)), "from outside"),
+        (lambda x: (n := gnp.zeros(1), vmap(lambda _: n.__iadd__(1))(x)), "from outside"),
         (lambda x: x + LEAKED, "kept past its trace"),
         (lambda x: from_a_step(x) * 2, "kept past its trace"),
         (lambda x: grad(np.sin)(x), "jacobian"),

@@ -60,6 +60,12 @@ class Cell:
         """Its numbers, if NumPy has them."""
         return None if isinstance(self.content, Value) or self.memory.writes else self.content
 
+    @property
+    def is_from_outside(self) -> bool:
+        """Whether it was made around the running function, which may stand for many calls."""
+        scope = self.memory.scope
+        return scope.trace is not None and scope.trace.scope is not scope
+
     def read(self) -> Value:
         if self.known is not None:
             return _trace.current().constant(self.known)
@@ -78,7 +84,7 @@ class Cell:
 
     def write(self, value: Value) -> None:
         """Stores a value of the same type, and passes it on to the parents as far as is known."""
-        self._check_writable()
+        self.check_writable()
         cell, changes = self, [(self, value)]
         while (view := cell.view) and view.write:
             value = view.write(view.parent.read(), value)
@@ -89,7 +95,7 @@ class Cell:
             cell.content = value
             cell._writes = self.memory.writes
 
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         if self.memory.is_borrowed:
             raise refusal(
                 "this writes to an argument or a NumPy array, which the caller would not see",

@@ -1,5 +1,6 @@
 """The array that a function is given while it is traced. `_rules` has what its operations do."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -47,7 +48,15 @@ def _unary(ufunc: np.ufunc, python: Rule) -> Rule:
 
 
 def _method(function: Rule) -> Rule:
-    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+    """The method of an array that has this function's name. Where all is known, NumPy's own."""
+    own = getattr(np.ndarray, function.__name__)
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if holds_unknown([*args, *kwargs.values()]):
+            return function(*args, **kwargs)
+        return PROTOCOLS["function"](own, *args, **kwargs)
+
+    return method
 
 
 def _gathered(extents: tuple[Any, ...]) -> Any:
@@ -127,7 +136,10 @@ class Tracer:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "cell" or self.cell.known is None:
             raise AttributeError(f"a traced array has no `{name}`")
-        return getattr(self.cell.known, name)
+        found = getattr(self.cell.known, name)
+        if not callable(found):
+            return found
+        return functools.partial(PROTOCOLS["function"], getattr(np.ndarray, name), self)
 
     __add__, __radd__, __iadd__ = _binary(np.add, operator.add)
     __sub__, __rsub__, __isub__ = _binary(np.subtract, operator.sub)
@@ -167,33 +179,38 @@ class Tracer:
     repeat, take, round = _method(np.repeat), _method(np.take), _method(np.round)
     searchsorted, nonzero = _method(np.searchsorted), _method(np.nonzero)
     copy = __copy__ = _method(np.copy)
-    conj = conjugate = _method(np.real)
+    conj = conjugate = _method(np.conjugate)
 
     def __deepcopy__(self, _: Any) -> Any:
         return np.copy(self)
 
+    @_method
     def astype(self, dtype: Any, copy: bool = True) -> Any:
-        return (
-            self
-            if dtype == self.dtype and not copy
-            else PROTOCOLS["function"](np.array, self, dtype)
-        )
+        if dtype == self.dtype and not copy:
+            return self
+        return PROTOCOLS["function"](np.array, self, dtype)
 
-    def clip(self, min: Any = None, max: Any = None) -> Any:
-        return np.clip(self, min, max)
+    @_method
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return np.clip(self, min, max, out=out)
 
+    @_method
     def fill(self, value: Any) -> None:
         self[...] = value
 
+    @_method
     def flatten(self, order: Any = "C") -> Any:
         return np.copy(np.ravel(self, order))
 
+    @_method
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
         return np.reshape(self, _gathered(shape), order=order)
 
+    @_method
     def sort(self, axis: int = -1, kind: Any = None) -> None:
         self[...] = np.sort(self, axis, kind)
 
+    @_method
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, _gathered(axes) if axes else None)
 
@@ -229,7 +246,10 @@ class Tracer:
         return Tracer(self.round(digits).cell, self.is_number)
 
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        return repr(self) if self.cell.known is None else format(self.cell.known, specification)
+
+    def __contains__(self, number: Any) -> bool:
+        return bool((self == number).any())
 
     def _numbers(self, need: tuple[str, str], fail: Rule = refusal) -> NDArray[Any]:
         """Its numbers, or else an error that says what needed them, and what to write."""

@@ -12,26 +12,28 @@ array([6., 1.])
 import functools
 import inspect
 import operator
+import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._compiled import Function
-from ._rules.dispatch import call_numpy
+from ._rules.dispatch import by_numpy, call_numpy
 from ._rules.linalg import solving
 from ._trace import is_tracing
 from ._tracer import holds_unknown
 from ._values import apply, as_array, converted
 
 _OWN = ["log_softmax", "logsumexp", "polygamma", "softmax", "solve_triangular"]
-__all__ = [*np.__all__, *_OWN]
+__all__ = [name for name in np.__all__ if not name.startswith("_")] + _OWN
 
 # The first argument of any other function is one array.
 _TAKE_SEVERAL = {
-    np.column_stack, np.concatenate, np.dstack, np.hstack, np.linalg.multi_dot, np.select, np.stack,
-    np.vstack,
+    np.block, np.column_stack, np.concatenate, np.dstack, np.hstack, np.linalg.multi_dot, np.select,
+    np.stack, np.vstack,
 }  # fmt: skip
 
 
@@ -43,6 +45,8 @@ class _Ufunc:
         self.__doc__ = original.__doc__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not holds_unknown([*args, *kwargs.values()]):
+            return by_numpy(self._original, *args, **kwargs)
         return self._original(*[as_array(it) if holds_unknown(it) else it for it in args], **kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -53,12 +57,7 @@ class _Ufunc:
         return _Ufunc, (self._original,)
 
 
-def _for_traces(original: Any) -> Any:
-    if isinstance(original, np.ufunc):
-        return _Ufunc(original)
-    if not inspect.isroutine(original):
-        return original
-
+def _taking_lists(original: Any, module: str) -> Any:
     @functools.wraps(original, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
         if not is_tracing():
@@ -67,20 +66,42 @@ def _for_traces(original: Any) -> Any:
             args = (as_array(args[0]), *args[1:])
         return call_numpy(original, *args, **kwargs)
 
-    function.__module__ = __name__
+    function.__module__ = module
     return function
 
 
-linalg = types.SimpleNamespace(
-    **{name: _for_traces(getattr(np.linalg, name)) for name in np.linalg.__all__}
-)
+def _look_up(source: types.ModuleType) -> Callable[[str], Any]:
+    """The `__getattr__` of the module that stands for one of NumPy's."""
+
+    @functools.cache
+    def find(name: str) -> Any:
+        if name.startswith("__") and name not in ("__all__", "__version__"):
+            raise AttributeError(name)
+        original = getattr(source, name)
+        if not inspect.isroutine(original):
+            return _Ufunc(original) if isinstance(original, np.ufunc) else original
+        function = _taking_lists(original, f"gradfuse.{source.__name__}")
+        # `pickle` finds it by this name.
+        function.__qualname__ = name
+        return function
+
+    return find
 
 
-@functools.cache
-def __getattr__(name: str) -> Any:
-    if name.startswith("__") and name not in __all__:
-        raise AttributeError(name)
-    return _for_traces(getattr(np, name))
+def _submodule(source: types.ModuleType) -> types.ModuleType:
+    module = types.ModuleType(f"gradfuse.{source.__name__}", source.__doc__)
+    vars(module)["__getattr__"] = _look_up(source)
+    sys.modules[module.__name__] = module
+    return module
+
+
+__getattr__ = _look_up(np)
+linalg = _submodule(np.linalg)
+random = _submodule(np.random)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def _of_floats(name: str, *before: Any, x: ArrayLike, **parameters: Any) -> NDArray[Any]:

@@ -22,10 +22,25 @@ def by_numpy(function: Rule, *args: Any, **kwargs: Any) -> Any:
             return type(x)(map(known, x))
         if isinstance(x, Tracer | np.ndarray):
             operands.append(x)
-        return x.cell.known if isinstance(x, Tracer) else x
+        return _guarded(x) if isinstance(x, Tracer) else x
 
-    result = function(*known(args), **{key: known(it) for key, it in kwargs.items()})
+    try:
+        result = function(*known(args), **{key: known(it) for key, it in kwargs.items()})
+    except ValueError as error:
+        for it in operands if "read-only" in str(error) else []:
+            if isinstance(it, Tracer) and it.cell.is_from_outside:
+                it.cell.check_writable()
+        raise
     return _holding(result, operands)
+
+
+def _guarded(x: Tracer) -> Any:
+    """The numbers of `x`, which a function that is traced once for all its calls cannot change."""
+    if not x.cell.is_from_outside:
+        return x.cell.known
+    view = np.asarray(x).view()
+    view.flags.writeable = False
+    return view
 
 
 def _holding(result: Any, operands: list[Any]) -> Any:

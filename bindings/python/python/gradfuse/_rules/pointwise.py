@@ -53,13 +53,13 @@ def _power(x: Any, exponent: Any) -> Any:
 
 
 def _dividing(name: str, by_zero: Rule) -> Rule:
-    """To the library, floats that were made from integers are still whole, and give 0 for 0."""
+    """For a divisor of 0, the library goes by how its operands were made, not by their dtype."""
 
     def divide(x: Any, y: Any) -> Any:
         result = apply(name, x, y, dtype=x.dtype)
-        if not _is_float(x) or (not isinstance(y, Tracer) and y.all()):
+        if not isinstance(y, Tracer) and y.all():
             return result
-        return np.where(y == 0, by_zero(x, y), result)
+        return np.where(y == 0, by_zero(x, y) if _is_float(x) else 0, result)
 
     return divide
 

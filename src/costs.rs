@@ -179,6 +179,10 @@ pub mod loops {
 
 /// The size of tiles and kernels.
 pub mod tiles {
+    /// A size. In a sweep of more elements, finding the operands of its tiles is a small part of the time.
+    pub const MOST_LISTED_ELEMENTS: usize = 1 << 15;
+    /// A size. The gradient of a stencil has 5 × 5 tiles on a plane, and 5 × 5 × 5 in space.
+    pub const MOST_LISTED_TILES: usize = 128;
     /// A size. What the scratch tiles of a sweep should fit in: the first-level cache.
     pub const STAGING_BYTES: usize = 24 << 10;
     /// Tuned. Many scratch tiles may take this much instead, to have the elements that repay their start.

@@ -68,7 +68,9 @@ fn of_group(group: &ScheduledGroup) -> usize {
         let ScheduledStep::Sweep(sweep) = step else { return 0 };
         let bodies =
             sweep.kernels.iter().map(|bound| room(&bound.kernel.body) + room(&bound.nodes));
-        room(&sweep.reads) + room(&sweep.writes) + room(&sweep.kernels) + bodies.sum::<usize>()
+        let listed = sweep.listed.iter().flatten().map(|tile| room(&tile.offsets));
+        let parts: usize = bodies.chain(listed).sum();
+        room(&sweep.reads) + room(&sweep.writes) + room(&sweep.kernels) + parts
     };
     room(&group.steps) + group.steps.iter().map(of_step).sum::<usize>()
 }

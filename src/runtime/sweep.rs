@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 use super::frame::Block;
 use super::grid::Size;
 use super::scatter;
-use super::tile::{Tile, operand};
+use super::tile::{Tile, operand, zeros};
 use crate::element::Real;
-use crate::schedule::{DirectOperand, TiledSweep};
+use crate::schedule::{DirectOperand, ListedTile, TiledSweep};
 
 /// `code` has an entry for each of the sweep's kernels, in order.
 #[inline]
@@ -36,6 +36,12 @@ pub fn run<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
 
 #[inline(never)]
 fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) {
+    let axis = sweep.split.axis;
+    if let Some(tiles) = &sweep.listed
+        && sweep.positions(axis, &block.rows).len() == sweep.axes[axis].extent
+    {
+        return run_listed(sweep, tiles, code, block);
+    }
     let mut ranges: SmallVec<[Range<usize>; 6]> = SmallVec::new();
     (0..sweep.axes.len()).for_each(|axis| ranges.push(sweep.first_tile(axis, &block.rows)));
     let mut repeats_along = None;
@@ -49,6 +55,35 @@ fn run_tiles<T: Real>(sweep: &TiledSweep, code: &[Arc<Code>], block: &Block<T>) 
             return scatter::end(sweep, block);
         };
         repeats_along = sweep.repeated.filter(|&repeated| repeated == axis);
+    }
+}
+
+/// The block has all the rows of the sweep.
+fn run_listed<T: Real>(
+    sweep: &TiledSweep,
+    tiles: &[ListedTile],
+    code: &[Arc<Code>],
+    block: &Block<T>,
+) {
+    let paths = sweep.slots().filter_map(|slot| sweep.path(slot));
+    let mut origins = SmallVec::<[(*mut T, isize); 64]>::new();
+    for path in paths {
+        origins.push((block.resolve(&path.address), path.strides[sweep.axes.len() - 2]));
+    }
+    for &ListedTile { rows, columns, ref offsets } in tiles {
+        let of_slot = |slot| {
+            let position = sweep.position(slot);
+            let (origin, row_stride) = origins[position];
+            offsets[position].map_or(operand(zeros::<T>(), 0), |offset| {
+                operand(origin.wrapping_offset(offset), row_stride)
+            })
+        };
+        for (kernel, code) in sweep.kernels.iter().zip(code) {
+            call(sweep, block, code, kernel.slots().map(of_slot), Size { rows, columns });
+        }
+        if block.must_stop_after(rows * columns * sweep.kernels.len()) {
+            return;
+        }
     }
 }
 

@@ -18,8 +18,11 @@ use crate::schedule::{
     TiledSweep,
 };
 
-/// What a read sees outside its windows.
-static ZEROS: [f64; MOST_COLUMNS] = [0.0; MOST_COLUMNS];
+/// What a read sees outside its windows. It is never written to.
+pub fn zeros<T: Real>() -> *mut T {
+    static ZEROS: [f64; MOST_COLUMNS] = [0.0; MOST_COLUMNS];
+    ZEROS.as_ptr().cast_mut().cast()
+}
 
 pub struct Tile<'a, T> {
     pub sweep: &'a TiledSweep,
@@ -258,8 +261,7 @@ impl<T: Real> Tile<'_, T> {
         bring: impl FnOnce(Lattice<E>, Option<Indices>, GridMut<T>),
     ) -> Lattice<T> {
         let Some(mut patch) = self.patch::<E>(path) else {
-            let start = ZEROS.as_ptr().cast_mut().cast();
-            return Lattice { start, row_stride: 0, column_stride: 1 };
+            return Lattice { start: zeros(), row_stride: 0, column_stride: 1 };
         };
         let Some(staging) = *staging else {
             // An index that is not gathered is one for the whole tile.

@@ -11,6 +11,7 @@ mod bundles;
 mod chunks;
 mod cutting;
 mod kernels;
+mod listing;
 mod locals;
 mod loops;
 mod memory;
@@ -33,6 +34,7 @@ pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout, copy
 pub use bundles::Bundle;
 pub use chunks::{Cuts, MOST_CHUNKS, Vectors, instructions};
 pub use kernels::{BoundKernel, Slot};
+pub use listing::ListedTile;
 pub use memory::{ALIGNMENT, Address, Base};
 pub use path::Path;
 pub use replacing::written_too_early;

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::bundles::Bundle;
 use super::kernels::{BoundKernel, Slot};
+use super::listing::ListedTile;
 use super::loops::Split;
 use super::memory::Address;
 use super::path::Path;
@@ -40,6 +41,8 @@ pub struct TiledSweep {
     pub scratch_end: usize,
     /// The operands of its kernels in turn, if one call of each covers a block and needs no staging.
     pub direct: Option<Vec<DirectOperand>>,
+    /// All its tiles, if it is small, has windows, fits one block and needs no staging.
+    pub listed: Option<Vec<ListedTile>>,
 }
 
 pub struct TiledAxis {

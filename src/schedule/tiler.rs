@@ -103,8 +103,10 @@ impl Tiler<'_> {
             kernel_table: scratch.allocate(self.vectors.room_for::<Operand>(longest)),
             scratch_end: scratch.start + scratch.arena.size,
             direct: None,
+            listed: None,
         };
         sweep.direct = sweep.direct_operands(self.cuts.block_rows);
+        sweep.listed = sweep.listed_tiles(self.cuts.block_rows);
         sweep
     }
 

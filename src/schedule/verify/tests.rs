@@ -68,6 +68,7 @@ fn refresh_direct_operands(schedule: &mut Schedule) {
         for step in &mut group.steps {
             if let ScheduledStep::Sweep(sweep) = step {
                 sweep.direct = sweep.direct_operands(group.cuts.block_rows);
+                sweep.listed = sweep.listed_tiles(group.cuts.block_rows);
             }
         }
     }

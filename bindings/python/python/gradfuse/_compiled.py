@@ -107,20 +107,10 @@ class Function(Dispatcher, Generic[P, R]):
         return transform, (_findable(function), *settings)
 
     @functools.cached_property
-    def definition(self) -> Callable[..., Any]:
-        """A copy of the innermost plain function, which `pickle` can find under this name."""
+    def _definition(self) -> Callable[..., Any]:
+        """The innermost plain function, under a name by which `pickle` can find it."""
         original = inspect.unwrap(self, stop=lambda it: not isinstance(it, Function))
-        copy = types.FunctionType(
-            original.__code__,
-            original.__globals__,
-            original.__name__,
-            original.__defaults__,
-            original.__closure__,
-        )
-        functools.update_wrapper(copy, original).__dict__.pop("__wrapped__")
-        copy.__kwdefaults__ = original.__kwdefaults__
-        copy.__qualname__ += ".definition"
-        return copy
+        return _renamed(original, f"{original.__qualname__}._definition")
 
     def _inline(self, args: Args, kwargs: Kwargs | None) -> Any:
         """The call inside a trace."""
@@ -171,6 +161,17 @@ def _name(function: Any) -> str:
     return getattr(function, "__name__", None) or repr(function)
 
 
+def _renamed(function: Any, name: str) -> Callable[..., Any]:
+    """A copy with another qualified name."""
+    parts = function.__code__, function.__globals__, None, function.__defaults__
+    copy = types.FunctionType(*parts, function.__closure__)
+    copy.__module__ = function.__module__
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__ = name
+    copy.__dict__.update(function.__dict__)
+    return copy
+
+
 def _findable(function: Any) -> Any:
     """What to pickle for a function whose name may have gone to a decorator's result."""
     if not isinstance(function, types.FunctionType):
@@ -179,7 +180,7 @@ def _findable(function: Any) -> Any:
     for part in function.__qualname__.split("."):
         found = getattr(found, part, None)
     is_hidden = isinstance(found, Function) and inspect.unwrap(found) is inspect.unwrap(function)
-    return found.definition if is_hidden else function
+    return found._definition if is_hidden else function
 
 
 def transformed(
@@ -233,5 +234,8 @@ def _static(function: Callable[..., Any], given: Any) -> frozenset[int | str]:
     positions = [operator.index(it) for it in given if not isinstance(it, str)]
     if any(position < 0 for position in positions):
         raise ValueError(f"`static_argnums` counts from 0, but has {min(positions)}")
-    pairs = enumerate(parameter_names(function))
-    return frozenset(given).union(*(pair for pair in pairs if pair[0] in given or pair[1] in given))
+    static = set(given)
+    for position, name in enumerate(parameter_names(function)):
+        if position in given or name in given:
+            static |= {position, name}
+    return frozenset(static)

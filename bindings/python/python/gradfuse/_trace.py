@@ -99,6 +99,7 @@ def _is_exact(array: NDArray[Any]) -> bool:
 @contextmanager
 def tracing(dtype: DTypeLike) -> Iterator[Trace]:
     """A new trace for this thread, whose program computes in `dtype` where it can."""
+    outer = THREAD.trace
     trace = THREAD.trace = Trace(dtype)
     try:
         with trace.inner_scope():
@@ -111,7 +112,7 @@ def tracing(dtype: DTypeLike) -> Iterator[Trace]:
             raise trace.refusal from None
         raise
     finally:
-        THREAD.trace = None
+        THREAD.trace = outer
 
 
 def is_tracing() -> bool:

@@ -1,6 +1,6 @@
 """NumPy, for the calls that it cannot hand over to a traced array.
 
-`import gradfuse.numpy as np` can stand for `import numpy as np`. Outside a trace it is NumPy.
+`import gradfuse.numpy as np` can stand for `import numpy as np`. Outside a trace it acts as NumPy.
 Inside one, its functions also take lists of traced values. The arrays that they make can be
 indexed by traced integers, and are computed by NumPy until a traced value is written to them.
 

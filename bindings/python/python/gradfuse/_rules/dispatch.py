@@ -27,9 +27,8 @@ def by_numpy(function: Rule, *args: Any, **kwargs: Any) -> Any:
     try:
         result = function(*known(args), **{key: known(it) for key, it in kwargs.items()})
     except ValueError as error:
-        for it in operands if "read-only" in str(error) else []:
-            if isinstance(it, Tracer) and it.cell.is_from_outside:
-                it.cell.check_writable()
+        if "read-only" in str(error):
+            _refuse_guarded(operands)
         raise
     return _holding(result, operands)
 
@@ -43,7 +42,14 @@ def _guarded(x: Tracer) -> Any:
     return view
 
 
+def _refuse_guarded(operands: list[Any]) -> None:
+    for operand in operands:
+        if isinstance(operand, Tracer) and operand.cell.is_from_outside:
+            operand.cell.check_writable()
+
+
 def _holding(result: Any, operands: list[Any]) -> Any:
+    """NumPy's result with each array as a traced one, which knows whose memory it shares."""
     if type(result) in (list, tuple):
         return type(result)(_holding(it, operands) for it in result)
     if type(result) is not np.ndarray or result.dtype.kind not in "fiub" or not is_tracing():

@@ -31,9 +31,8 @@ pub fn scan(
     let mut results: PyResult<(Vec<Value>, Vec<Value>)> = Ok(Default::default());
     let (last, stacked) =
         graph.scan(in_graph(graph, carries), in_graph(graph, arrays), |held, rows| {
-            let call =
-                || step.call1((typed_as(&held, carries)?, typed_as(&rows, arrays)?))?.extract();
-            results = call();
+            results = typed_as(&held, carries)
+                .and_then(|held| step.call1((held, typed_as(&rows, arrays)?))?.extract());
             match &results {
                 Ok((next, collected)) => (in_graph(graph, next), in_graph(graph, collected)),
                 Err(_) => (held, Vec::new()),

@@ -3,7 +3,6 @@ from typing import Any, Literal, Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from typing_extensions import disjoint_base
 
 __all__ = [
     "Benchmark",
@@ -110,7 +109,6 @@ class Builder:
         self, inputs: list[str], outputs: list[tuple[str, Value]], threads: int | None
     ) -> Program: ...
 
-@disjoint_base
 class Dispatcher:
     def __new__(cls, *_args: Any, **_kwargs: Any) -> Self: ...
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...

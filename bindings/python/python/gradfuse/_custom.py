@@ -22,6 +22,7 @@ def custom(value: AnyFunction, partials: AnyFunction) -> Function[..., Any]:
     partial in each argument, and higher derivatives are those of the partials. The function counts
     as constant in whatever it closes over. A partial may call it again with the same arguments.
 
+    >>> from gradfuse import grad
     >>> root = custom(np.sqrt, lambda result, x: (0.5 / result,))
     >>> grad(root, order=2)(4.0)
     np.float64(-0.03125)

@@ -104,10 +104,10 @@ class Tracer:
         """`x.at[i].set(v)` and `x.at[i].add(v)` give a changed copy."""
         return Parts(self)
 
-    T = property(np.transpose)
+    T = property(lambda self: np.transpose(self))
     mT = property(lambda self: np.swapaxes(self, -2, -1))
-    real = property(np.real)
-    imag = property(np.imag)
+    real = property(lambda self: np.real(self))
+    imag = property(lambda self: np.imag(self))
 
     def __repr__(self) -> str:
         known = self.cell.known

@@ -212,6 +212,7 @@ def test_a_known_array_outlives_its_trace():
         (lambda x: scipy.special.gamma(x).astype(int), np.arange(1.0, 16)),
         (lambda x: np.interp(x, [0, 1, 2, 3, np.inf], [1, np.nan, 3, 4, 4]), POINTS),
         (lambda x: x**0.5, POINTS),
+        (lambda x: scipy.special.rel_entr(x + 2, x), 1e12 / 3),
         (lambda k: np.exp2(np.ones_like(k) % 0), np.arange(2)),
         (lambda x: np.isclose(x, [1, 2]), np.array([1.0, 3])),
         (lambda x: np.float32(2) * round(x), 2.5),

@@ -138,8 +138,10 @@ def _entropy(x: Any) -> Any:
 
 
 def _relative_entropy(x: Any, y: Any) -> Any:
+    # The quotient of two close numbers would lose the digits of its logarithm.
+    logarithm = np.where(abs(x - y) < y / 2, np.log1p((x - y) / y), np.log(x / y))
     elsewhere = np.where((x == 0) & (y >= 0), np.zeros_like(x), np.inf)
-    return np.where(((x > 0) & (y > 0)) | np.isnan(x) | np.isnan(y), x * np.log(x / y), elsewhere)
+    return np.where(((x > 0) & (y > 0)) | np.isnan(x) | np.isnan(y), x * logarithm, elsewhere)
 
 
 SPECIAL: dict[str, str | Rule] = {

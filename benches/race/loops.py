@@ -10,13 +10,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import scan
 
+import functions
 import peer_jax
 from measure import MEASURE_S, WARM_UP_S, median_time
 from race import HERE, TOLERANCE, execute, keep_memory, worst_error
@@ -24,94 +25,46 @@ from race import HERE, TOLERANCE, execute, keep_memory, worst_error
 Arrays = dict[str, Any]
 Function = Callable[..., Any]
 
-
-def garch_newton(grad: Function, theta: Any, returns: Any) -> Arrays:
-    def loss(theta: Any) -> Any:
-        level, shock, memory, mean = theta
-        errors = returns - mean
-        _, variance = scan(lambda v, e: (level + shock * e * e + memory * v, v), 1.0, errors)
-        return jnp.sum(jnp.log(variance) + errors**2 / variance)
-
-    curvature = jax.jacfwd(grad(loss))(theta)
-    return {"loss": loss(theta), "gradient": grad(loss)(theta), "curvature": curvature}
+# The functions that the programs are written after, and what those call their inputs and outputs.
+JOBS = {
+    functions.garch_newton: (["theta", "returns"], ["loss", "gradient", "curvature"]),
+    functions.kalman_gradient: (["noise", "observed"], ["gradient"]),
+    functions.predator_prey_batch: (["rates"], ["gradient"]),
+    functions.asian_greeks: (["market", "noise"], ["greeks"]),
+}
 
 
-def kalman_gradient(grad: Function, noise: Any, observed: Any) -> Arrays:
-    move, see = np.array([[1, 0.1, 0], [0, 1, 0.1], [0, 0, 0.9]]), np.array([1.0, 0, 0])
-
-    def loss(noise: Any) -> Any:
-        def step(state: Any, y: Any) -> Any:
-            mean, cover = move @ state[0], move @ state[1] @ move.T + jnp.diag(noise[:3])
-            spread, miss = see @ cover @ see + noise[3], y - see @ mean
-            gain = cover @ see / spread
-            state = mean + gain * miss, cover - jnp.outer(gain, gain) * spread
-            return state, jnp.log(spread) + miss * miss / spread
-
-        return jnp.sum(scan(step, (np.zeros(3), np.eye(3)), observed)[1])
-
-    return {"gradient": grad(loss)(noise)}
+class Rival(NamedTuple):
+    seconds: float
+    first_seconds: float
+    inputs: Arrays
+    outputs: Arrays
 
 
-def predator_prey_batch(grad: Function, rates: Any) -> Arrays:
-    def loss(rates: Any) -> Any:
-        def change(s: Any) -> Any:
-            met = s[0] * s[1]
-            return jnp.stack([rates[0] * s[0] - rates[1] * met, rates[3] * met - rates[2] * s[1]])
-
-        def step(s: Any, _: None, h: float = 0.02) -> Any:
-            a = change(s)
-            b = change(s + h / 2 * a)
-            c = change(s + h / 2 * b)
-            return s + h / 6 * (a + 2 * b + 2 * c + change(s + h * c)), None
-
-        return jnp.sum((scan(step, np.array([1.0, 2]), None, length=200)[0] - 1) ** 2)
-
-    return {"gradient": jax.vmap(grad(loss))(rates)}
-
-
-def asian_greeks(grad: Function, market: Any, noise: Any) -> Arrays:
-    def price(market: Any) -> Any:
-        spot, volatility, elasticity = market
-
-        def step(s: Any, z: Any) -> Any:
-            s = jnp.maximum(s + volatility * s**elasticity * z / 8, 1e-3)
-            return s, s
-
-        path = scan(step, spot * jnp.ones_like(noise[0]), noise)[1]
-        return jnp.mean(jnp.maximum(jnp.mean(path, axis=0) - 1, 0))
-
-    return {"greeks": grad(price)(market)}
-
-
-def draw(rng: np.random.Generator) -> dict[Function, Arrays]:
-    """The inputs of each job."""
-    return {
-        garch_newton: {"theta": np.array([0.1, 0.1, 0.8, 0.01]), "returns": rng.normal(size=5000)},
-        kalman_gradient: {"noise": np.array([0.1, 0.1, 0.1, 1]), "observed": rng.normal(size=2000)},
-        predator_prey_batch: {"rates": rng.uniform(0.8, 1.2, (10_000, 4))},
-        asian_greeks: {"market": np.array([1, 0.2, 0.7]), "noise": rng.normal(size=(64, 50_000))},
-    }
-
-
-def in_jax(job: Function, grad: Function, arrays: Arrays) -> tuple[float, float, Arrays]:
-    """The seconds of a call and of the first, and the results."""
-    given = dict(zip(arrays, peer_jax.load(list(arrays.values())), strict=True))
-    jitted = jax.jit(lambda given: job(grad, **given))
+def in_jax(job: Function, grad: Function) -> Rival:
+    way = SimpleNamespace(
+        grad=grad, hessian=lambda f: jax.jacfwd(grad(f)), scan=jax.lax.scan, vmap=jax.vmap
+    )
+    function, arguments = job(way, jnp, np.random.default_rng(0))
+    jitted, given = jax.jit(function), peer_jax.load(arguments)
 
     def call() -> Any:
-        return jax.block_until_ready(jitted(given))
+        return jax.block_until_ready(jitted(*given))
 
     start = time.perf_counter()
-    results = call()
+    results = jax.tree.leaves(call())
     first = time.perf_counter() - start
     median_time(call, WARM_UP_S, 3)
-    return median_time(call, MEASURE_S, 5), first, results
+    input_names, output_names = JOBS[job]
+    inputs = dict(zip(input_names, arguments, strict=True))
+    outputs = dict(zip(output_names, results, strict=True))
+    return Rival(median_time(call, MEASURE_S, 5), first, inputs, outputs)
 
 
-def row(job: Function, arrays: Arrays, command: list[str], scratch: Path) -> str:
+def row(job: Function, command: list[str], scratch: Path) -> str:
     """The times of one job, once gradfuse agrees with JAX."""
-    ways = (in_jax(job, grad, arrays) for grad in (jax.grad, jax.jacfwd))
-    theirs, their_first, expected = min(ways, key=lambda way: way[0])
+    rivals = (in_jax(job, grad) for grad in (jax.grad, jax.jacfwd))
+    theirs, their_first, arrays, expected = min(rivals, key=lambda rival: rival.seconds)
     inputs, out, reference = (scratch / f"{stem}.npz" for stem in ("in", "out", "reference"))
     np.savez(inputs, **arrays)
     np.savez(reference, **expected)
@@ -135,8 +88,8 @@ def main() -> None:
     print(f"| job | gradfuse, ms | {rival}, ms | ratio | first call, ms | JAX's, ms |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
-        for job, arrays in draw(np.random.default_rng(0)).items():
-            print(row(job, arrays, command, Path(folder)), flush=True)
+        for job in JOBS:
+            print(row(job, command, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

@@ -22,13 +22,13 @@ impl TiledSweep {
     pub(super) fn listed_tiles(&self, block_rows: usize) -> Option<Vec<ListedTile>> {
         let rows = 0..self.axes[self.split.axis].extent / self.split.scale;
         let elements: usize = self.axes.iter().map(|axis| axis.extent).product();
+        if elements > MOST_LISTED_ELEMENTS || block_rows < rows.end || self.is_joined {
+            return None;
+        }
         let paths: Vec<&Path> =
             self.slots().map(|slot| self.unstaged_path(slot)).collect::<Option<_>>()?;
-        let is_worth_it = elements <= MOST_LISTED_ELEMENTS && paths.iter().any(|it| !it.is_plain());
-        let is_simple = |path: &&Path| {
-            !path.is_foreign && path.index.is_none() && path.windows.iter().all(|it| it.period == 1)
-        };
-        if !is_worth_it || self.is_joined || block_rows < rows.end || !paths.iter().all(is_simple) {
+        let has_windows = paths.iter().any(|path| !path.windows.is_empty());
+        if !has_windows || !paths.iter().all(|path| is_known_in_advance(path)) {
             return None;
         }
         let mut ranges = Vec::from_iter((0..self.axes.len()).map(|it| self.first_tile(it, &rows)));
@@ -43,6 +43,12 @@ impl TiledSweep {
         }
         None
     }
+}
+
+/// Whether an offset is all that a kernel needs of the path in any tile.
+fn is_known_in_advance(path: &Path) -> bool {
+    let has_no_gaps = path.windows.iter().all(|window| window.period == 1);
+    has_no_gaps && !path.is_foreign && path.index.is_none()
 }
 
 /// Where the tile with these `ranges` starts along a path, whose strides count from the start of each window.

@@ -129,6 +129,12 @@ def test_a_function_pickles():
         assert pool.map_async(slope, [1.0, 2.0]).get(60) == [3, 12]
 
 
+def test_a_pickle_names_no_private_module():
+    stored = pickle.dumps(gradfuse.vmap(grad(gradfuse.numpy.sin)))
+    assert b"gradfuse._" not in stored and b"_Ufunc" not in stored
+    assert_allclose(pickle.loads(stored)(X[0]), np.cos(X[0]))
+
+
 def test_dumps_and_explanations_name_the_python_line():
     function, line = grad(lambda x: np.sum(np.sqrt(x - 0.5))), sys._getframe().f_lineno
     assert f"test_functions.py:{line}" in function.dump("grad", "text", X)

@@ -110,9 +110,10 @@ impl Audit<'_> {
         self.tables(id, sweep, group.vectors)?;
         check_bundles(sweep)?;
         check_entries(sweep)?;
-        let is_direct = sweep.direct == sweep.direct_operands(group.cuts.block_rows)
-            && sweep.listed == sweep.listed_tiles(group.cuts.block_rows);
-        require!(is_direct, "the direct operands or the listed tiles differ from the paths");
+        let is_direct = sweep.direct == sweep.direct_operands(group.cuts.block_rows);
+        require!(is_direct, "the direct operands differ from the paths");
+        let is_listed = sweep.listed == sweep.listed_tiles(group.cuts.block_rows);
+        require!(is_listed, "the listed tiles differ from the paths");
         for bound in &sweep.kernels {
             check_rows(sweep, bound)?;
             check_conversions(sweep, bound)?;

@@ -4,7 +4,6 @@ import functools
 import inspect
 import operator
 import random
-import sys
 import types
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,21 +12,12 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _trace, _trees
+from . import _pickling, _trace, _trees
 from ._errors import THREAD
 from ._native import Benchmark, Builder, Check, Dispatcher, Entry, Program, ProgramWarning
-from ._recording import (
-    Args,
-    Call,
-    Kwargs,
-    Recording,
-    main_dtype,
-    parameter_names,
-    positional_names,
-    record,
-)
+from ._recording import Args, Call, Kwargs, Recording, main_dtype, parameter_names, record
 from ._rules.dispatch import by_numpy
-from ._values import as_array, converted, plain
+from ._values import as_array, converted, is_float, plain
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -104,35 +94,35 @@ class Function(Dispatcher, Generic[P, R]):
 
     def __reduce__(self) -> tuple[Callable[..., Any], Args]:
         transform, (function, *settings) = self._recipe or (jit, (self._body,))
-        return transform, (_findable(function), *settings)
+        public = _pickling.Named(f"gradfuse:{transform.__name__}")
+        return operator.call, (public, _pickling.findable(function), *settings)
 
     @functools.cached_property
     def _definition(self) -> Callable[..., Any]:
         """The innermost plain function, under a name by which `pickle` can find it."""
         original = inspect.unwrap(self, stop=lambda it: not isinstance(it, Function))
-        return _renamed(original, f"{original.__qualname__}._definition")
+        return _pickling.renamed(original, f"{original.__qualname__}._definition")
 
     def _inline(self, args: Args, kwargs: Kwargs | None) -> Any:
         """The call inside a trace."""
-        call, names = Call(args, kwargs or {}, self._static), positional_names(self, len(args))
-        if any(type(leaf) is np.ndarray for leaf in call.leaves(names).values()):
-            call = call.mapped(_as_argument, names)
+        call = Call.of(self, args, kwargs or {}, self._static)
+        if any(type(leaf) is np.ndarray for leaf in call.leaves().values()):
+            call = call.mapped(_as_argument)
         if self._dtype is None:
             return self._body(*call.args, **call.kwargs)
         with _trace.current().floats_fixed(self._dtype):
-            call = call.mapped(self._in_dtype, names)
+            call = call.mapped(self._in_dtype)
             return _trees.map_named(self._in_dtype, self._body(*call.args, **call.kwargs), "")
 
     def _in_dtype(self, _: str, leaf: Any) -> Any:
-        is_float = as_array(leaf).dtype.kind not in "iub"
-        return converted(leaf, np.dtype(self._dtype)) if is_float else leaf
+        return converted(leaf, np.dtype(self._dtype)) if is_float(as_array(leaf).dtype) else leaf
 
     def _record(self, args: Args, kwargs: Kwargs) -> tuple[Recording, Kwargs]:
         """A new trace, and the inputs of its program."""
-        call, names = Call(args, kwargs, self._static), positional_names(self, len(args))
-        leaves = call.leaves(names)
+        call = Call.of(self, args, kwargs, self._static)
+        leaves = call.leaves()
         dtype = main_dtype(leaves.values()) if self._dtype is None else self._dtype
-        recording = record(self._body, call, names, dtype, self._dtype, self._threads)
+        recording = record(self._body, call, dtype, self._dtype, self._threads)
         inputs = {name: it if type(it) is float else plain(it) for name, it in leaves.items()}
         return recording, inputs | recording.data
 
@@ -159,28 +149,6 @@ def _as_argument(_: str, leaf: Any) -> Any:
 
 def _name(function: Any) -> str:
     return getattr(function, "__name__", None) or repr(function)
-
-
-def _renamed(function: Any, name: str) -> Callable[..., Any]:
-    """A copy with another qualified name."""
-    parts = function.__code__, function.__globals__, None, function.__defaults__
-    copy = types.FunctionType(*parts, function.__closure__)
-    copy.__module__ = function.__module__
-    copy.__kwdefaults__ = function.__kwdefaults__
-    copy.__qualname__ = name
-    copy.__dict__.update(function.__dict__)
-    return copy
-
-
-def _findable(function: Any) -> Any:
-    """What to pickle for a function whose name may have gone to a decorator's result."""
-    if not isinstance(function, types.FunctionType):
-        return function
-    found: Any = sys.modules.get(function.__module__)
-    for part in function.__qualname__.split("."):
-        found = getattr(found, part, None)
-    is_hidden = isinstance(found, Function) and inspect.unwrap(found) is inspect.unwrap(function)
-    return found._definition if is_hidden else function
 
 
 def transformed(

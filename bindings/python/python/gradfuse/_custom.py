@@ -10,7 +10,7 @@ from ._compiled import Function, transformed
 from ._errors import refusal
 from ._native import Value
 from ._tracer import Tracer
-from ._values import as_array, converted, is_number, traced, value_of
+from ._values import as_array, converted, is_float, is_number, traced, value_of
 
 AnyFunction = Callable[..., Any]
 
@@ -54,7 +54,7 @@ def _evaluated(value: AnyFunction, operands: list[Tracer]) -> Value:
     shape = np.broadcast_shapes(*[it.shape for it in operands])
     if result.shape != shape:
         raise refusal(f"a custom function is pointwise, but gives {result.shape} for {shape}")
-    if result.dtype.kind in "iub":
+    if not is_float(result.dtype):
         raise refusal(
             f"a custom function must give floats, not {result.dtype}", "write `.astype(float)`"
         )

@@ -9,9 +9,9 @@ import numpy as np
 from . import _trace, _trees
 from ._compiled import Function, transformed
 from ._errors import refusal
-from ._recording import Call, positional_names, record
+from ._recording import Call, record
 from ._tracer import Tracer
-from ._values import apply, as_array, converted, is_number, plain, traced, value_of
+from ._values import apply, as_array, converted, is_float, is_number, plain, traced, value_of
 from ._variables import Argnums, Evaluation, evaluate, joined, split
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def _gradient(evaluation: Evaluation, order: int) -> Any:
             f"`grad` needs a function that returns one number, but its result {found}",
             "use `jacobian`, `vmap(grad(f))` for each element, or `has_aux=True` for extra results",
         )
-    if y.dtype.kind in "iub":
+    if not is_float(y.dtype):
         raise refusal(f"`grad` needs a function that returns a float, but its result is {y.dtype}")
     if order != 1 and [x.shape for x in variables] != [()]:
         raise refusal(
@@ -105,7 +105,7 @@ def jvp(
 
 def _float_dtype(y: Tracer, x: Tracer) -> np.dtype[Any]:
     """That of a derivative which has the shape of `y`."""
-    return x.dtype if y.dtype.kind in "iub" else y.dtype
+    return y.dtype if is_float(y.dtype) else x.dtype
 
 
 def _shaped_like(model: Any, tree: Any, what: str) -> list[Any]:
@@ -139,7 +139,7 @@ def vjp(f: AnyFunction, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
         pairs = [
             (y, value_of(converted(head, y.dtype)))
             for y, head in zip(outputs, given, strict=True)
-            if y.dtype.kind not in "iub"
+            if is_float(y.dtype)
         ]
         gradients = _trace.current().builder().gradients(pairs, [x.value for x in at.variables])
         return _trees.filled(at.point, map(traced, gradients))
@@ -151,7 +151,7 @@ def _vjp_outside(f: AnyFunction, primals: tuple[Any, ...], has_aux: bool) -> tup
     """`f` and its arguments are kept as they are now, whatever changes before the heads come."""
     kept = _trees.map_leaves(lambda it: it if is_number(it) else plain(it).copy(), primals)
     # Recorded for float32, each float64 has its cast, and so is right inside any other trace.
-    recording = record(f, Call(kept, {}), positional_names(f, len(kept)), np.float32)
+    recording = record(f, Call.of(f, kept, {}), np.float32)
     returned = Function(recording.replay)(*kept)
     back = Function(lambda kept, heads: vjp(recording.replay, *kept, has_aux=has_aux)[1](heads))
     pullback = functools.partial(back, kept)

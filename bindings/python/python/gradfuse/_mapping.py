@@ -10,6 +10,7 @@ from . import _trace, _trees
 from ._compiled import Function, transformed
 from ._errors import refusal
 from ._native import Value
+from ._tracer import Tracer
 from ._values import apply, as_array, borrowed, call, converted, is_number, sample, traced, value_of
 
 
@@ -27,13 +28,13 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Function
     def mapped(*args: Any, **kwargs: Any) -> Any:
         axes = _trees.spread((in_axes, 0), (args, kwargs), "the arguments and `in_axes`")
         pairs = list(zip(_trees.leaves((args, kwargs)), axes, strict=True))
-        arrays = [_moved(leaf, axis, 0) for leaf, axis in pairs if axis is not None]
+        arrays = [_moved(leaf, axis, 0).value for leaf, axis in pairs if axis is not None]
         if not arrays:
             raise refusal("`vmap` needs an argument to map over, but `in_axes` names none")
         row = _Row(f, out_axes, (args, kwargs), axes)
         stacked = iter(_trace.current().builder().vmap(arrays, row))
         results = [
-            _shared(value) if axis is None else traced(_moved(traced(next(stacked)), 0, axis))
+            _shared(value) if axis is None else _moved(traced(next(stacked)), 0, axis)
             for value, axis in zip(_trees.leaves(row.result), row.result_axes, strict=True)
         ]
         return _trees.filled(row.result, results)
@@ -66,15 +67,15 @@ class _Row:
         return [value for value, axis in pairs if axis is not None]
 
 
-def _moved(array: Any, source: int, destination: int) -> Value:
+def _moved(array: Any, source: int, destination: int) -> Tracer:
     if not np.ndim(array):
         raise refusal(
             "`vmap` cannot map over a value with no axes",
             "pass it by position, with None in `in_axes`: `(0, None)`",
         )
     if source == destination:
-        return value_of(array)
-    return call("moveaxis", value_of(array), source=source, destination=destination)
+        return traced(value_of(array))
+    return apply("moveaxis", value_of(array), source=source, destination=destination)
 
 
 def _shared(value: Value) -> Any:
@@ -115,12 +116,12 @@ def _steps(xs: Any, length: int | None) -> list[Value]:
     counts = {it.shape[:1] for it in arrays}
     if length is not None:
         counts.add((operator.index(length),))
-    if len(counts) != 1 or min(counts) < (0,):
+    if len(counts) != 1 or any(not count or count[0] < 0 for count in counts):
         raise refusal(
             "`scan` needs one number of steps, from the first axes of `xs` or from `length`",
             f"`xs` has the shapes {[it.shape for it in arrays]}, and `length` is {length}",
         )
-    return arrays or [call("arange", *min(counts), dtype=int)]
+    return arrays or [call("arange", length, dtype=int)]
 
 
 class _Step:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from . import _trace, _trees
 from ._errors import refusal
 from ._native import Program
 from ._tracer import Tracer
-from ._values import borrowed, is_number, plain, too_wide, traced, value_of
+from ._values import borrowed, is_float, is_number, plain, too_wide, traced, value_of
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -24,9 +24,21 @@ class Call:
 
     args: Args
     kwargs: Kwargs
-    static: Collection[int | str] = ()
+    # Those of `args`.
+    names: list[str]
+    static: Collection[int | str]
 
-    def mapped(self, function: Callable[[str, Any], Any], names: list[str]) -> "Call":
+    @classmethod
+    def of(
+        cls,
+        function: Callable[..., Any],
+        args: Args,
+        kwargs: Kwargs,
+        static: Collection[int | str] = (),
+    ) -> "Call":
+        return cls(args, kwargs, positional_names(function, len(args)), static)
+
+    def mapped(self, function: Callable[[str, Any], Any]) -> "Call":
         """The call with `function(name, leaf)` for each leaf that is not static or a `bool`."""
 
         def unless_flag(name: str, leaf: Any) -> Any:
@@ -35,12 +47,13 @@ class Call:
         def each(key: int | str, name: str, tree: Any) -> Any:
             return tree if key in self.static else _trees.map_named(unless_flag, tree, name)
 
-        args = tuple(each(at, names[at], it) for at, it in enumerate(self.args))
-        return Call(args, {key: each(key, key, it) for key, it in self.kwargs.items()}, self.static)
+        args = tuple(each(at, self.names[at], it) for at, it in enumerate(self.args))
+        kwargs = {name: each(name, name, it) for name, it in self.kwargs.items()}
+        return replace(self, args=args, kwargs=kwargs)
 
-    def leaves(self, names: list[str]) -> dict[str, Any]:
+    def leaves(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        self.mapped(found.__setitem__, names)
+        self.mapped(found.__setitem__)
         return found
 
 
@@ -71,7 +84,7 @@ class Recording:
 
     def replay(self, *args: Any) -> Any:
         """The result for these arguments, as part of the present trace."""
-        leaves = Call(args, {}).leaves(positional_names(self.replay, len(args)))
+        leaves = Call.of(self.replay, args, {}).leaves()
         inputs = [value_of(it) for it in (*leaves.values(), *self.data.values())]
         outputs = _trace.current().builder().inline(self.program, inputs, self.dtypes)
         return _trees.filled(self.result, map(traced, outputs))
@@ -80,19 +93,18 @@ class Recording:
 def record(
     function: Callable[..., Any],
     call: Call,
-    names: list[str],
     dtype: DTypeLike,
     only_float: DTypeLike | None = None,
     threads: int | None = None,
 ) -> Recording:
     """`dtype` is that of the program's calls. `only_float`, if given, is that of every float."""
     with _trace.tracing(dtype) as trace, trace.floats_fixed(only_float):
-        traced_call = call.mapped(_input, names)
-        result = _result(function, traced_call, names)
+        traced_call = call.mapped(_input)
+        result = _result(function, traced_call)
         outputs = [(name, _output(name, it)) for name, it in _trees.named_leaves(result, "out")]
         if not outputs:
             raise refusal("the function returns no array and no number")
-        program = trace.builder().program([*call.leaves(names), *trace.data], outputs, threads)
+        program = trace.builder().program([*call.leaves(), *trace.data], outputs, threads)
     template = _trees.map_leaves(lambda _: ..., result)
     return Recording(program, trace.data, template, [value.dtype for _, value in outputs])
 
@@ -104,11 +116,11 @@ def _input(name: str, leaf: Any) -> Tracer:
     return borrowed(_trace.current().input(name, array), is_number(leaf))
 
 
-def _result(function: Callable[..., Any], call: Call, names: list[str]) -> Any:
-    before = call.leaves(names)
+def _result(function: Callable[..., Any], call: Call) -> Any:
+    before = call.leaves()
     result = function(*call.args, **call.kwargs)
     returned = set(map(id, _trees.leaves(result)))
-    for name, leaf in call.leaves(names).items():
+    for name, leaf in call.leaves().items():
         if leaf is not before.get(name) and id(leaf) not in returned:
             raise refusal(
                 f"the function sets `{name}`, which its caller would not see",
@@ -129,6 +141,6 @@ def _output(name: str, leaf: Any) -> Any:
 def main_dtype(leaves: Collection[Any]) -> type[np.floating[Any]]:
     """What a call is fastest in: float32 if most of its floats are no wider."""
     arrays = [plain(it) for it in leaves if not is_number(it)]
-    floats = [it for it in arrays if it.dtype.kind not in "iub"]
+    floats = [it for it in arrays if is_float(it.dtype)]
     balance = sum(it.size if it.itemsize < 8 else -it.size for it in floats)
     return np.float32 if balance > 0 else np.float64

@@ -37,6 +37,11 @@ def is_number(x: Any) -> bool:
     return x.is_number if isinstance(x, Tracer) else type(x) in (bool, int, float)
 
 
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """bfloat16 is one too, though its kind is not "f"."""
+    return dtype.kind not in "iub"
+
+
 def as_array(x: Any) -> Any:
     """A traced array, or else a NumPy one."""
     if not holds_unknown(x):

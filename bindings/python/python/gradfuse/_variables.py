@@ -12,7 +12,7 @@ from ._errors import refusal
 from ._native import Value
 from ._recording import Args, Kwargs, positional_names
 from ._tracer import Tracer
-from ._values import as_array, borrowed, converted, is_number, traced, value_of
+from ._values import as_array, borrowed, converted, is_float, is_number, traced, value_of
 
 Argnums = int | Sequence[int]
 
@@ -77,7 +77,7 @@ def _check_floats(named: list[tuple[str, Any]]) -> None:
     if not named:
         raise refusal("the argument to differentiate to holds no array and no number")
     for name, leaf in named:
-        if (dtype := as_array(leaf).dtype).kind in "iub":
+        if not is_float(dtype := as_array(leaf).dtype):
             raise refusal(
                 f"a derivative is to floats, but `{name}` is {dtype}",
                 "write 2.0 for 2, or `.astype(float)`",

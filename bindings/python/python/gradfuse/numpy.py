@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._compiled import Function
+from ._pickling import Named
 from ._rules.dispatch import by_numpy, call_numpy
 from ._rules.linalg import solving
 from ._trace import is_tracing
@@ -40,8 +41,9 @@ _TAKE_SEVERAL = {
 class _Ufunc:
     """A ufunc whose calls, and those of its methods, take lists of traced values."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, name: str) -> None:
         self._original = original
+        self._name = name
         self.__doc__ = original.__doc__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -51,10 +53,11 @@ class _Ufunc:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._original, name)
-        return _Ufunc(found) if name in ("reduce", "accumulate", "outer") else found
+        is_method = name in ("reduce", "accumulate", "outer")
+        return _Ufunc(found, f"{self._name}.{name}") if is_method else found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Ufunc, (self._original,)
+        return Named(f"{__name__}:{self._name}").__reduce__()
 
 
 def _taking_lists(original: Any, module: str) -> Any:
@@ -79,7 +82,7 @@ def _look_up(source: types.ModuleType) -> Callable[[str], Any]:
             raise AttributeError(name)
         original = getattr(source, name)
         if not inspect.isroutine(original):
-            return _Ufunc(original) if isinstance(original, np.ufunc) else original
+            return _Ufunc(original, name) if isinstance(original, np.ufunc) else original
         function = _taking_lists(original, f"gradfuse.{source.__name__}")
         # `pickle` finds it by this name.
         function.__qualname__ = name

@@ -1,6 +1,7 @@
 """Reading and writing by subscripts, and by arrays of indices."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from .._errors import refusal
 from .._native import Value
 from .._trace import is_tracing
 from .._tracer import PROTOCOLS, Tracer, holds_unknown
-from .._values import apply, as_array, borrowed, call, converted, traced, value_of, viewed
+from .._values import apply, as_array, borrowed, call, converted, is_float, traced, value_of, viewed
 from .dispatch import RULES, by_numpy
 from .registry import rule
 
@@ -52,7 +53,7 @@ def _indices(item: Any) -> Any:
     indices = as_array(item)
     if isinstance(item, list | tuple) and not indices.size:
         return indices.astype(int)
-    if indices.dtype.kind not in "iub":
+    if is_float(indices.dtype):
         raise refusal(f"an index must be made of integers, not of {indices.dtype}")
     return indices
 
@@ -76,9 +77,26 @@ def _is_view(key: Any) -> bool:
 
 def _get(x: Tracer, key: Any) -> Any:
     known = x.cell.known
-    is_basic = all(map(_is_plain, _items(key)))
-    if known is not None and not (is_basic and is_tracing()) and not holds_unknown(key):
+    if known is not None and not holds_unknown(key):
+        return _get_known(x, known, key)
+    part, view = _part(x, key)
+    if not _is_view(key):
+        return traced(part(x.value))
+    # NumPy cannot keep a view up to date whose position is traced.
+    return viewed(part(x.value), view) if known is None else borrowed(part(x.value))
+
+
+def _get_known(x: Tracer, known: Any, key: Any) -> Any:
+    """NumPy's own result. A view by subscripts can pass a later traced write on to `x`."""
+    if not (is_tracing() and all(map(_is_plain, _items(key)))):
         return by_numpy(operator.getitem, x, key)
+    numbers = known[key]
+    _, view = _part(x, key)
+    return Tracer(Cell(numbers, view)) if isinstance(numbers, np.ndarray) else numbers
+
+
+def _part(x: Tracer, key: Any) -> tuple[Callable[[Value], Value], View]:
+    """The function that reads a part of `x`, and that part as a view."""
     subscripts = _subscripts(x, key)
 
     def read(whole: Value) -> Value:
@@ -87,13 +105,7 @@ def _get(x: Tracer, key: Any) -> Any:
     def write(whole: Value, part: Value) -> Value:
         return call("setitem", whole, *subscripts, part)
 
-    view = View(x.cell, read, write, subscripts)
-    if known is not None and is_basic:
-        return Tracer(Cell(part, view)) if isinstance(part := known[key], np.ndarray) else part
-    if not _is_view(key):
-        return traced(read(x.value))
-    # NumPy cannot keep a view up to date whose position is traced.
-    return viewed(read(x.value), view) if known is None else borrowed(read(x.value))
+    return read, View(x.cell, read, write, subscripts)
 
 
 def _set(x: Tracer, key: Any, values: Any) -> None:
@@ -132,7 +144,8 @@ def _is_whole_axis(item: Any) -> bool:
 def add_at(x: Tracer, key: Any, values: Any) -> None:
     """`np.add.at`, which adds once for each time that an element is named."""
     values = as_array(values)
-    if x.dtype.kind in "iub" and values.dtype.kind not in ("b" if x.dtype == bool else "iub"):
+    loses_fractions = is_float(values.dtype) and not is_float(x.dtype)
+    if loses_fractions or (x.dtype == bool and values.dtype != bool):
         raise refusal(f"values of {values.dtype} cannot be added to an array of {x.dtype}")
     values = converted(values, x.dtype)
     if (mask := _traced_mask(x, key, values)) is not None:

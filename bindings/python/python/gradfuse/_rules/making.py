@@ -7,11 +7,11 @@ import numpy as np
 
 from .._errors import refusal
 from .._tracer import Rule, Tracer, holds_unknown
-from .._values import apply, as_array, borrowed, converted, sample, traced, value_of
+from .._values import apply, as_array, converted, sample, traced
 from .registry import rule
 
 
-@rule("arange", "eye", "identity")
+@rule("arange", "empty", "eye", "identity", "ones", "zeros")
 def of_counts(*args: Any, **kwargs: Any) -> Any:
     raise refusal(
         "the shape of this result would depend on a traced value",
@@ -29,10 +29,7 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) -
 
 @rule("asarray", "asanyarray")
 def asarray(a: Any, dtype: Any = None) -> Any:
-    result = converted(a, as_array(a).dtype if dtype is None else dtype)
-    if isinstance(result, Tracer):
-        return result
-    return (borrowed if result is a else traced)(value_of(result))
+    return converted(a, as_array(a).dtype if dtype is None else dtype)
 
 
 @rule("copy")
@@ -52,21 +49,14 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 @rule("full_like")
 def full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return full(
-        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
-    )
-
-
-def _filled(number: int) -> Rule:
-    return lambda shape, dtype=None: full(shape, number, np.dtype(dtype))
+    dtype = a.dtype if dtype is None else dtype
+    return full(a.shape if shape is None else shape, fill_value, dtype)
 
 
 def _filled_like(number: int) -> Rule:
     return lambda a, dtype=None, *, shape=None: full_like(a, number, dtype, shape=shape)
 
 
-rule("zeros", "empty")(_filled(0))
-rule("ones")(_filled(1))
 rule("zeros_like", "empty_like")(_filled_like(0))
 rule("ones_like")(_filled_like(1))
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._errors import refusal
 from .._tracer import Tracer
-from .._values import apply, as_array, converted, promoted, sample
+from .._values import apply, as_array, converted, is_float, promoted, sample, too_wide
+from .indexing import take
 from .registry import dtype_of, rule
 
 
@@ -34,19 +35,25 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 @rule("clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    bounds = {"lo": min if a_min is None else a_min, "hi": max if a_max is None else a_max}
-    bounds = {side: it for side, it in bounds.items() if it is not None}
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
+    bounds = [it for it in (low, high) if it is not None]
     if not bounds:
         return np.copy(a)
-    dtype = np.result_type(as_array(a).dtype, *map(sample, bounds.values()))
-    # A Python int may lie outside the range of the array's dtype.
-    within = np.dtype(int) if dtype.kind in "iu" else dtype
-    low, high = (converted(bounds[it], within) if it in bounds else None for it in ("lo", "hi"))
-    a = converted(a, within)
-    if dtype.kind not in "iub":
-        return apply("clip", a, low, high, dtype=dtype)
-    a = a if low is None else np.maximum(a, low)
-    return converted(a if high is None else np.minimum(a, high), dtype)
+    dtype = np.result_type(as_array(a).dtype, *map(sample, bounds))
+    if not is_float(dtype):
+        return converted(_clipped_integers(a, low, high), dtype)
+    operands = [None if it is None else converted(it, dtype) for it in (a, low, high)]
+    return apply("clip", *operands, dtype=dtype)
+
+
+def _clipped_integers(a: Any, low: Any, high: Any) -> Any:
+    """In int64, since a Python int may lie outside the range of the array's dtype."""
+    a = converted(a, int)
+    for bound, choose in (low, np.maximum), (high, np.minimum):
+        if bound is not None:
+            a = choose(a, converted(bound, int))
+    return a
 
 
 @rule("round", "around")
@@ -60,7 +67,7 @@ def round(a: Tracer, decimals: int = 0) -> Any:
 
 @rule("nan_to_num")
 def nan_to_num(x: Tracer, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    if x.dtype.kind in "iub":
+    if not is_float(x.dtype):
         return np.copy(x)
     largest = np.finfo(x.dtype).max
     stand_ins = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
@@ -87,15 +94,18 @@ def sinc(x: Tracer) -> Any:
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n == 0:
         return a
+    if n < 0:
+        raise refusal(f"the order of `diff` cannot be negative: {n}")
     a = as_array(a)
     edge = tuple(1 if at == range(a.ndim)[axis] else it for at, it in enumerate(a.shape))
     parts = [as_array(it) for it in (prepend, a, append) if it is not None]
     a = np.concatenate([it if it.ndim else np.broadcast_to(it, edge) for it in parts], axis)
     if a.dtype == np.uint64:
-        raise refusal("`np.diff` of uint64 cannot be traced", "write `.astype(np.int64)` first")
-    for _ in range(n if a.dtype == bool else 0):
-        a = apply("diff", a, axis=axis, dtype=bool)
-    return a if a.dtype == bool else apply("diff", a, n=n, axis=axis, dtype=a.dtype)
+        raise too_wide()
+    if a.dtype == bool:
+        # Each difference is a mask again before the next is taken.
+        return diff(apply("diff", a, axis=axis, dtype=bool), n - 1, axis)
+    return apply("diff", a, n=n, axis=axis, dtype=a.dtype)
 
 
 @rule("gradient")
@@ -132,8 +142,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     if len(xp) < 2 or xp.shape != fp.shape:
         raise refusal("`np.interp` is traced for two or more points, each with one value")
     after = np.clip(np.searchsorted(xp, x, "right"), 1, len(xp) - 1)
-    neighbours = as_array(after - 1), as_array(after)
-    x0, x1, y0, y1 = (apply("take", it, at) for it in (xp, fp) for at in neighbours)
+    x0, x1 = take(xp, after - 1), take(xp, after)
+    y0, y1 = take(fp, after - 1), take(fp, after)
     slope = (y1 - y0) / (x1 - x0)
     line = np.where(x == x1, slope * (x - x1) + y1, slope * (x - x0) + y0)
     # Beside an infinity or a NaN, a point keeps its own value, and a level stretch its height.

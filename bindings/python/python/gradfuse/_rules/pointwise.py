@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import refusal
 from .._tracer import Rule, Tracer
-from .._values import apply, converted
+from .._values import apply, converted, is_float
 
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 
@@ -24,10 +24,6 @@ _SPECIAL_AS_NAMED = """
     erf erfc erfcx erfinv ndtr log_ndtr ndtri expit logit gammaln betaln xlogy xlog1py i0e i1e
     exp2 expm1 log1p cbrt
 """
-
-
-def _is_float(x: Any) -> bool:
-    return x.dtype.kind not in "iub"
 
 
 def _logic(name: str) -> Rule:
@@ -44,7 +40,7 @@ def _on_masks(logic: Rule) -> Rule:
 
 
 def _power(x: Any, exponent: Any) -> Any:
-    if not _is_float(x) and (isinstance(exponent, Tracer) or np.any(exponent >> 6)):
+    if not is_float(x.dtype) and (isinstance(exponent, Tracer) or np.any(exponent >> 6)):
         raise refusal(
             "a power of integers is traced only for exponents that are constants from 0 to 63",
             "make the base a float, as in `2.0 ** k`",
@@ -59,13 +55,13 @@ def _dividing(name: str, by_zero: Rule) -> Rule:
         result = apply(name, x, y, dtype=x.dtype)
         if not isinstance(y, Tracer) and y.all():
             return result
-        return np.where(y == 0, by_zero(x, y) if _is_float(x) else 0, result)
+        return np.where(y == 0, by_zero(x, y) if is_float(x.dtype) else 0, result)
 
     return divide
 
 
 def _fmod(x: Any, y: Any) -> Any:
-    if _is_float(x):
+    if is_float(x.dtype):
         return apply("fmod", x, y, dtype=x.dtype)
     rest = x % y
     return np.where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)

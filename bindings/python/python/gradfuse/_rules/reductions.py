@@ -106,8 +106,7 @@ def nanmean(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
 def average(a: Any, axis: int | None = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
-    floats = [] if as_array(a).dtype.kind not in "iub" else [1.0]
-    a, weights, *_ = promoted(a, weights, *floats)
+    a, weights = promoted(converted(a, dtype_of(np.mean, as_array(a).dtype)), weights)
     if weights.shape != a.shape:
         along = range(a.ndim)[_one(axis)] if axis is not None else None
         extents = [extent if at == along else 1 for at, extent in enumerate(a.shape)]

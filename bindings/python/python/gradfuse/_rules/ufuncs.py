@@ -12,6 +12,7 @@ from .._values import (
     as_array,
     converted,
     example,
+    is_float,
     is_number,
     sample,
     too_wide,
@@ -108,7 +109,7 @@ def _loop(ufunc: np.ufunc, operands: tuple[Any, ...], dtype: Any, out: Any) -> t
     if ufunc.__name__ in pointwise.COMPARISONS:
         own = [as_array(x).dtype for x in operands]
         # Integers of any two dtypes compare exactly.
-        if all(it.kind in "iub" for it in own):
+        if not any(map(is_float, own)):
             return *own, np.dtype(bool)
     given = [_promoted_as(sample(x)) for x in operands]
     signature = (*[None] * len(operands), None if dtype is None else np.dtype(dtype))

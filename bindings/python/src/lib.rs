@@ -5,6 +5,7 @@ mod builder;
 mod diagnostic;
 mod dispatch;
 mod dtypes;
+mod launcher;
 mod program;
 mod reports;
 mod signals;
@@ -29,6 +30,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builder::Value>()?;
     module.add_class::<dispatch::Dispatcher>()?;
     module.add_class::<dispatch::Entry>()?;
+    module.add_class::<launcher::Launcher>()?;
     module.add_function(wrap_pyfunction!(clear_caches, module)?)?;
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("ProgramWarning", module.py().get_type::<ProgramWarning>())

@@ -9,7 +9,10 @@ from ._native import Error
 if TYPE_CHECKING:
     from ._trace import Trace
 
-_LIBRARIES = "gradfuse", "numpy", "scipy"
+_LIBRARIES = "gradfuse", "numpy", "scipy", "torch"
+
+# A file and a line.
+Place = tuple[str, int]
 
 
 class Thread(threading.local):
@@ -19,17 +22,17 @@ class Thread(threading.local):
 THREAD = Thread()
 
 
-def user_line() -> tuple[str, int]:
-    """The innermost line that is running outside this package, NumPy and SciPy."""
+def user_line() -> Place:
+    """The innermost line that is running outside this package and the libraries that it traces."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 
 
-def error(message: str, advice: str | None = None) -> Error:
+def error(message: str, advice: str | None = None, place: Place | None = None) -> Error:
     """An error like the library's own. It is no `TypeError`, which NumPy would swallow."""
-    file, line = user_line()
+    file, line = place or user_line()
     help_line = f"\n  = help: {advice}" if advice else ""
     failure = Error(f"error: {message}\n --> {file}:{line}{help_line}")
     failure.kind = "program"

@@ -11,6 +11,7 @@ __all__ = [
     "Dispatcher",
     "Entry",
     "Error",
+    "Launcher",
     "Program",
     "ProgramWarning",
     "Value",
@@ -122,3 +123,16 @@ class Entry:
         result: Any,
         dtypes: list[np.dtype[Any]],
     ) -> Self: ...
+
+@final
+class Launcher:
+    def __new__(
+        cls,
+        program: Program,
+        inputs: list[Value],
+        outputs: list[Value],
+        threads: int,
+        parallel: int | None,
+    ) -> Self: ...
+    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None: ...
+    def dump(self, inputs: Sequence[Any]) -> str: ...

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from ._native import Program
+from ._tensors import as_tensor, numpy_dtype, viewed
 
 Argument = torch.Tensor | float
 _Tensors = list[torch.Tensor]
@@ -83,35 +84,14 @@ def _inputs(
     return {name: next(sources[kind]) for name, kind in names}
 
 
-def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    if dtype == torch.bfloat16:
-        return np.dtype([("bfloat16", np.uint16)])
-    return np.dtype(str(dtype).removeprefix("torch."))
-
-
-def _viewed(tensor: torch.Tensor) -> NDArray[Any]:
-    """The tensor's own memory. `.numpy()` would forbid it ever to be resized again."""
-    # A head may be a lazy zero or negation, but the dispatcher has by now given it data.
-    detached = torch.Tensor.detach(tensor)
-    if tensor.dtype == torch.bfloat16:
-        return np.from_dlpack(detached.view(torch.int16)).view(_numpy_dtype(tensor.dtype))
-    return np.from_dlpack(detached)
-
-
-def _tensor(array: NDArray[Any]) -> torch.Tensor:
-    if array.dtype.kind == "V":  # bfloat16
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
-
-
 def _placeholder(tensor: torch.Tensor) -> NDArray[Any]:
-    element = np.zeros((), _numpy_dtype(tensor.dtype))
+    element = np.zeros((), numpy_dtype(tensor.dtype))
     return np.broadcast_to(element, [int(extent) for extent in tensor.shape])
 
 
 def _run(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:
-    outputs = owner.program(**_inputs(owner, kinds, map(_viewed, tensors), numbers))
-    return [_tensor(output) for output in outputs.values()]
+    outputs = owner.program(**_inputs(owner, kinds, map(viewed, tensors), numbers))
+    return [as_tensor(output) for output in outputs.values()]
 
 
 def _describe(owner: Owner, kinds: str, tensors: _Tensors, numbers: list[float]) -> _Tensors:

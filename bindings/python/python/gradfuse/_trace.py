@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._errors import THREAD, refusal, user_line
+from ._errors import THREAD, Place, refusal, user_line
 from ._native import Builder, Error, Value
 
 # An array of more elements is an input. One of fewer is part of the graph, and can be simplified.
@@ -29,6 +29,8 @@ class Trace:
         self._only_float: DTypeLike | None = None
         self.scope = Scope(self)
         self.refusal: Error | None = None
+        # The user's present line, where the stack does not show it.
+        self.place: Place | None = None
         # The result and the arguments of each custom function whose partials are being traced.
         self.definitions: dict[object, tuple[Value, list[Value]]] = {}
         # The arrays that the function closes over, as they were when it used them.
@@ -37,8 +39,17 @@ class Trace:
 
     def builder(self) -> Builder:
         """The builder, pointing to the user's present line."""
-        self._builder.locate(*user_line())
+        self._builder.locate(*(self.place or user_line()))
         return self._builder
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Makes it this thread's trace meanwhile."""
+        outer, THREAD.trace = THREAD.trace, self
+        try:
+            yield
+        finally:
+            THREAD.trace = outer
 
     @contextmanager
     def inner_scope(self) -> Iterator[None]:
@@ -99,10 +110,9 @@ def _is_exact(array: NDArray[Any]) -> bool:
 @contextmanager
 def tracing(dtype: DTypeLike) -> Iterator[Trace]:
     """A new trace for this thread, whose program computes in `dtype` where it can."""
-    outer = THREAD.trace
-    trace = THREAD.trace = Trace(dtype)
+    trace = Trace(dtype)
     try:
-        with trace.inner_scope():
+        with trace.entered(), trace.inner_scope():
             yield trace
         if trace.refusal is not None:
             raise trace.refusal
@@ -111,8 +121,6 @@ def tracing(dtype: DTypeLike) -> Iterator[Trace]:
         if trace.refusal is not None:
             raise trace.refusal from None
         raise
-    finally:
-        THREAD.trace = outer
 
 
 def is_tracing() -> bool:

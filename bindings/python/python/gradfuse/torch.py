@@ -1,8 +1,9 @@
-"""Programs as PyTorch functions on CPU tensors, differentiable to any order."""
+"""Programs and PyTorch code as fused functions on CPU tensors, differentiable to any order."""
 
 import copy
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ import torch
 from ._native import Program
 from ._operator import Argument, Origin, call, register
 
-__all__ = ["Function", "function"]
+__all__ = ["Function", "function", "jit"]
 
 _Given = Argument | np.floating[Any] | np.integer[Any] | np.bool_
 _Positions = tuple[int, ...]
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 class Function:
@@ -82,6 +85,20 @@ def function(text: str, *, threads: int | None = None) -> Function:
     (tensor([ 3., 12.]),)
     """
     return Function(text, threads=threads)
+
+
+def jit(
+    function: Callable[_Parameters, _Result], *, fallback: bool = True
+) -> Callable[_Parameters, _Result]:
+    """Compile a function of tensors as `torch.compile(backend="gradfuse")` does, without Dynamo.
+
+    There are no graph breaks. Tensors that it closes over are read at each call, but Python values
+    are fixed when it is traced. Without `fallback`, what would be left to PyTorch is an error.
+    """
+    # It needs a later PyTorch than the rest of this module.
+    from ._torch.direct import jitted
+
+    return jitted(function, fallback)
 
 
 def _revived(origin: Origin) -> Function:

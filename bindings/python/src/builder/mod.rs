@@ -21,7 +21,7 @@ use typing::Typing;
 #[derive(Clone)]
 pub struct Value {
     handle: Handle,
-    element: ElementType,
+    pub element: ElementType,
     shape: Vec<usize>,
 }
 

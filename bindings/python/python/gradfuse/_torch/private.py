@@ -1,0 +1,127 @@
+"""Every name of PyTorch's that the backend needs and that PyTorch does not promise to keep."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch.autograd.graph import Node
+from torch.utils import _python_dispatch
+
+_C: Any = torch._C
+
+DispatchMode: Any = _python_dispatch.TorchDispatchMode
+HigherOrderOperator = torch._ops.HigherOrderOperator
+SkipFrame = torch._dynamo.exc.SkipFrame
+# The function that Dynamo calls for `x.data`.
+get_data = _C._autograd._get_data_attr
+
+is_plain_backward: Callable[[], bool] = torch.autograd._is_checkpoint_valid
+keeps_graph: Callable[[], bool] = _C._autograd._get_current_graph_task_keep_graph
+is_transformed: Callable[[Tensor], bool] = _C._functorch.is_functorch_wrapped_tensor
+dispatch_modes: Callable[[], int] = _C._len_torch_dispatch_stack
+dispatch_mode = _python_dispatch._get_current_dispatch_mode
+without_function_modes = _C.DisableTorchFunction
+
+
+def trace_gradients_in(backend: Any) -> None:
+    """Has Dynamo put `autograd.grad` into its graphs, from now on and whenever it is chosen."""
+
+    def switch_on() -> None:
+        torch._dynamo.config.trace_autograd_ops = True
+
+    switch_on()
+    backend._dynamo_backend_init = switch_on
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    with _python_dispatch._disable_current_modes(), without_function_modes():
+        yield
+
+
+def is_transforming() -> bool:
+    """Whether this is inside a transform of `torch.func`, or forward-mode autograd."""
+    return _C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+
+
+def plain_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its checks for `torch.func`, which take longer than a small call."""
+    apply: Callable[..., Any] = super(torch.autograd.function._SingleLevelFunction, function).apply
+    return apply
+
+
+def schema(operator: Any) -> Any:
+    return operator._schema
+
+
+def decomposition(operator: Any) -> Callable[..., Any] | None:
+    return decomposition_table.get(operator)
+
+
+def is_composite(operator: Any) -> bool:
+    return bool(operator.has_kernel_for_dispatch_key(_C.DispatchKey.CompositeImplicitAutograd))
+
+
+def view_base(tensor: Tensor) -> Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+def versions(tensors: Sequence[Tensor]) -> list[int]:
+    try:
+        return [tensor._version for tensor in tensors]
+    except RuntimeError:
+        return [0 if tensor.is_inference() else tensor._version for tensor in tensors]
+
+
+def with_data(tensor: Tensor) -> Tensor:
+    """A lazy zero or negation as a plain tensor."""
+    return tensor.clone() if tensor._is_zerotensor() else tensor.resolve_neg()
+
+
+def as_plain_head(head: Tensor) -> Tensor:
+    if not _C._has_storage(head) or type(head) not in (Tensor, torch.nn.Parameter):
+        raise RuntimeError(
+            "the backward pass of a compiled function takes only plain dense gradients:"
+            " move `is_grads_batched`, `vectorize` or `vmap` into the function"
+        )
+    return with_data(head)
+
+
+def is_watched(tensor: Tensor) -> bool:
+    """Whether a hook or `retain_grad` would see its gradient."""
+    return bool(tensor._backward_hooks) or tensor.retains_grad
+
+
+def age(node: Node) -> int:
+    """Later nodes have larger numbers, but for those of leaves."""
+    return -1 if hasattr(node, "variable") else int(node._sequence_nr())
+
+
+def is_custom(node: Node) -> bool:
+    is_python = isinstance(node, torch.autograd.function.BackwardCFunction)
+    return is_python or type(node).__name__ == "CppFunction" and "CppNode" in node.name()
+
+
+def reuses_result(node: Node) -> bool:
+    """Whether its derivative is written in terms of its result, as that of `exp` is."""
+    return hasattr(type(node), "_saved_result")
+
+
+def is_needed(node: Node) -> bool:
+    """Whether the running backward pass has a use for the gradient that goes to this node."""
+    try:
+        return bool(_C._will_engine_execute_node(node))
+    except RuntimeError:
+        # It refuses to answer for a leaf that `autograd.grad` was asked for.
+        return True
+
+
+@contextlib.contextmanager
+def with_autograd() -> Iterator[None]:
+    """Autograd is off inside a dispatch mode, and under `inference_mode`."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield

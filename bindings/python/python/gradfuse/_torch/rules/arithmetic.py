@@ -1,0 +1,185 @@
+"""Arithmetic, comparisons and elementary functions, with PyTorch's conventions at their kinks."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._values import apply, converted, is_float, traced
+from .. import private
+from ..values import operand, rounded
+from .registry import Context, Rule, builtin, pointwise, rule, scaled, with_gradient_of
+
+_AS_NAMED = """
+    abs acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfc erfinv exp exp2 expm1 floor
+    lgamma log log10 log1p log2 reciprocal relu rsqrt sigmoid silu sin sinc sinh sqrt tan tanh trunc
+"""
+_UNARY = {
+    **{name: name for name in _AS_NAMED.split()},
+    **{f"special_{name}": name for name in ("erfcx", "i0e", "i1e", "log_ndtr", "ndtri")},
+    "neg": "negative",
+    "deg2rad": "radians",
+    "rad2deg": "degrees",
+}
+_BINARY: dict[str, Rule] = {
+    "mul": np.multiply,
+    "atan2": np.arctan2,
+    "hypot": np.hypot,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "logaddexp": np.logaddexp,
+    "logaddexp2": np.logaddexp2,
+    "copysign": np.copysign,
+    "bitwise_and": np.bitwise_and,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_xor": np.bitwise_xor,
+    "xlogy": functools.partial(builtin, "xlogy"),
+    "special_xlog1py": functools.partial(builtin, "xlog1py"),
+    # A tie goes to the first.
+    "fmax": lambda x, y: np.where((x >= y) | np.isnan(y), x, y),
+    "fmin": lambda x, y: np.where((x <= y) | np.isnan(y), x, y),
+    "ldexp": lambda x, y: x * np.exp2(y),
+}
+_MASKS: dict[str, Rule] = {
+    "isnan": np.isnan,
+    "isinf": np.isinf,
+    "signbit": np.signbit,
+    "isposinf": lambda x: x == math.inf,
+    "isneginf": lambda x: x == -math.inf,
+    "bitwise_not": np.invert,
+    "logical_not": np.logical_not,
+    "logical_and": np.logical_and,
+    "logical_or": np.logical_or,
+    "logical_xor": np.logical_xor,
+}
+_COMPARISONS = {
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
+    "gt": np.greater, "ge": np.greater_equal,
+}  # fmt: skip
+
+
+def _compare(compare: Rule, context: Context, x: Any, y: Any) -> Any:
+    common = torch.result_type(*context.args)
+    return compare(*[operand(rounded(it, common), common) for it in (x, y)])
+
+
+def _without_context(function: Rule, _: Context, *operands: Any) -> Any:
+    return function(*operands)
+
+
+for _name, _ours in _UNARY.items():
+    pointwise(_name)(functools.partial(builtin, _ours))
+for _name, _function in _BINARY.items():
+    pointwise(_name, operands=2)(_function)
+for _name, _function in _MASKS.items():
+    rule(_name)(functools.partial(_without_context, _function))
+for _name, _function in _COMPARISONS.items():
+    rule(_name)(functools.partial(_compare, _function))
+
+rule("clone", "_to_copy", "_unsafe_view")(lambda context, x, *_, **__: x)
+rule("copy", "fill")(lambda context, x, source, *_: _replaced(x, context.promoted(source)))
+rule("zero")(lambda context, x: _replaced(x, context.promoted(0)))
+rule("where")(lambda context, mask, x, y: np.where(mask, *map(context.promoted, (x, y))))
+rule("masked_fill")(lambda context, x, mask, value: np.where(mask, context.promoted(value), x))
+rule("polygamma")(lambda context, n, x: apply("polygamma", n, context.promoted(x), dtype=context.dtype))
+pointwise("add", operands=2)(lambda x, y, alpha=1: x + scaled(y, alpha))
+pointwise("sub", operands=2)(lambda x, y, alpha=1: x - scaled(y, alpha))
+pointwise("rsub", operands=2)(lambda x, y, alpha=1: y - scaled(x, alpha))
+pointwise("round")(lambda x, decimals=0: np.round(x, decimals))
+pointwise("frac")(lambda x: x - np.trunc(x))
+pointwise("addcmul", operands=3)(lambda x, a, b, value=1: x + scaled(a, value) * b)
+pointwise("addcdiv", operands=3)(lambda x, a, b, value=1: x + scaled(a, value) / b)
+
+
+def _replaced(old: Any, new: Any) -> Any:
+    return np.broadcast_to(new, old.shape)
+
+
+@pointwise("sign", "sgn")
+def sign(x: Any) -> Any:
+    """That of NaN is 0."""
+    return x if x.dtype == bool else np.where(np.isnan(x), 0, np.sign(x))
+
+
+@pointwise("lerp", operands=3)
+def lerp(start: Any, end: Any, weight: Any) -> Any:
+    span = end - start
+    return np.where(abs(weight) < 0.5, start + weight * span, end - span * (1 - weight))
+
+
+@pointwise("pow", operands=2)
+def power(x: Any, exponent: Any) -> Any:
+    return np.power(x, exponent)
+
+
+def _divisor(context: Context, y: Any) -> Any:
+    y = context.promoted(y)
+    if not is_float(y.dtype):
+        context.require(y != 0, "an integer is divided by 0")
+    return y
+
+
+rule("remainder")(lambda context, x, y: np.remainder(context.promoted(x), _divisor(context, y)))
+rule("fmod")(lambda context, x, y: np.fmod(context.promoted(x), _divisor(context, y)))
+rule("floor_divide")(lambda context, x, y: divide(context, x, y, "floor"))
+
+
+@rule("div")
+def divide(context: Context, x: Any, y: Any, rounding_mode: str | None = None) -> Any:
+    x, y = context.promoted(x), _divisor(context, y)
+    if rounding_mode is None:
+        return x / y
+    if rounding_mode == "floor":
+        return x // y
+    return np.trunc(x / y) if is_float(x.dtype) else (x - np.fmod(x, y)) // y
+
+
+@functools.cache
+def _slope_on_bound(name: str, is_tensor: bool) -> float:
+    """Releases of PyTorch differ in this, so it is asked."""
+    with private.unwatched(), private.with_autograd():
+        x = torch.zeros((), device="cpu", requires_grad=True)
+        bound = x.detach() if is_tensor else 0.0
+        return torch.autograd.grad(getattr(torch, name)(x, bound), x)[0].item()
+
+
+def _bounded(context: Context, name: str, x: Any, bound: Any, is_inside: Rule) -> Any:
+    if bound is None:
+        return x
+    slope = _slope_on_bound(name, hasattr(bound, "shape"))
+    bound = context.promoted(bound)
+    choose = np.maximum if is_inside is np.greater else np.minimum
+    if slope == 0.5 or not is_float(x.dtype):
+        return choose(x, bound)
+    is_outside = is_inside(bound, x) if slope else (is_inside(bound, x) | (x == bound))
+    return np.where(is_outside | np.isnan(bound), bound, x)
+
+
+@rule("clamp")
+def clamp(context: Context, x: Any, min: Any = None, max: Any = None) -> Any:
+    above = _bounded(context, "clamp", context.promoted(x), min, np.greater)
+    return _bounded(context, "clamp", above, max, np.less)
+
+
+@rule("clamp_min")
+def clamp_min(context: Context, x: Any, min: Any) -> Any:
+    return _bounded(context, "clamp_min", context.promoted(x), min, np.greater)
+
+
+@rule("clamp_max")
+def clamp_max(context: Context, x: Any, max: Any) -> Any:
+    return _bounded(context, "clamp_max", context.promoted(x), max, np.less)
+
+
+@pointwise("logit")
+def logit(x: Any, eps: float | None = None) -> Any:
+    if eps is not None:
+        x = np.where(x < eps, eps, np.where(x > 1 - eps, 1 - eps, x))
+    return builtin("logit", x)
+
+
+@pointwise("special_entr")
+def entropy(x: Any) -> Any:
+    return np.where(x < 0, -math.inf, -builtin("xlogy", x, x))

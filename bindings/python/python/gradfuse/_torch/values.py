@@ -1,0 +1,75 @@
+"""Tensors and their dtypes as values of the graph."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import _trace
+from .._native import Value
+from .._tensors import numpy_dtype, viewed
+from .._values import call, converted, traced, value_of
+from . import private
+
+HALVES = torch.float16, torch.bfloat16
+_WHOLES = torch.bool, torch.uint8, torch.int32, torch.int64
+_DTYPES = frozenset([*HALVES, torch.float32, torch.float64, *_WHOLES])
+_CLASSES = Tensor, torch.nn.Parameter
+
+
+class Unsupported(Exception):
+    """Why something is left to PyTorch."""
+
+
+def first_line(error: Exception) -> str:
+    """An error as a reason for that."""
+    return str(error).removeprefix("error: ").partition("\n")[0] or type(error).__name__
+
+
+def check_plain(tensor: Tensor) -> None:
+    if type(tensor) not in _CLASSES:
+        raise Unsupported(f"a tensor is a `{type(tensor).__name__}`")
+    if not tensor.is_cpu:
+        raise Unsupported(f"a tensor is on {tensor.device}")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise Unsupported("a tensor is sparse or nested")
+    if tensor.dtype not in _DTYPES:
+        raise Unsupported(f"a tensor has the dtype {tensor.dtype}")
+
+
+def working_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+    """As in PyTorch, arithmetic on halves is done in float32."""
+    return numpy_dtype(torch.float32 if dtype in HALVES else dtype)
+
+
+def numbers(tensor: Tensor) -> Any:
+    """A copy of what a tensor holds now, in its working dtype."""
+    tensor = private.with_data(tensor)
+    return viewed(tensor.float() if tensor.dtype in HALVES else tensor).copy()
+
+
+def rounded(x: Any, dtype: torch.dtype) -> Value:
+    value = value_of(converted(x, working_dtype(dtype)))
+    return _trace.current().builder().convert(value, numpy_dtype(dtype))
+
+
+def variable(value: Value, name: str) -> Value:
+    """An equal value that a gradient can tell from all others."""
+    return _trace.current().builder().variable(value, name)
+
+
+def stopped(value: Value) -> Value:
+    return value if value.dtype.kind in "iub" else call("stop_gradient", value)
+
+
+def grafted(new: Value, old: Value) -> Value:
+    """The numbers of `new`, whose gradient goes to `old`."""
+    if new.dtype.kind in "iub":
+        return new
+    return _trace.current().builder().custom([old], new, lambda _: [value_of(np.float32(1))])
+
+
+def operand(value: Value, dtype: torch.dtype) -> Any:
+    """A traced array in the working dtype, for a rule."""
+    return converted(traced(value), working_dtype(dtype))

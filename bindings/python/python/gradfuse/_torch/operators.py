@@ -39,6 +39,12 @@ class Operator:
         given = [args[at] if at < len(args) else kwargs.get(name) for at, name in self.written]
         return list(tensors_in(given))
 
+    def run(self, args: Args, kwargs: Kwargs) -> Any:
+        """Below a dispatch mode, a kernel that calls others would read a lazy zero's null data."""
+        if not (self.is_view or self.written):
+            args = map_tensors(private.with_data, args)
+        return self.overload(*args, **kwargs)
+
     def out_of_place(self) -> Any:
         """The overload that takes the same arguments and gives a new tensor, if there is one."""
         if not self.is_in_place:
@@ -69,7 +75,7 @@ def operator(overload: Any) -> Operator:
         is_in_place,
         is_view=is_shared or torch.Tag.inplace_view in overload.tags or "unsafe_split" in name,
         is_random=torch.Tag.nondeterministic_seeded in overload.tags,
-        is_by_example=name in _BY_EXAMPLE,
+        is_by_example=name in _BY_EXAMPLE or overload is torch.ops.aten.bernoulli.p,
         written=tuple(written),
     )
 

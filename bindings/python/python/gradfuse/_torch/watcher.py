@@ -77,7 +77,7 @@ class Watcher:
 
         def run() -> Any:
             if not results:
-                results.append(overload(*args, **kwargs))
+                results.append(called.run(args, kwargs))
                 if not called.is_view and not called.is_in_place and not called.written:
                     journal.note_made(tensors_in(results))
             return results[0]

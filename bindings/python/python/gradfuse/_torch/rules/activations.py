@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .registry import Context, builtin, pointwise, rule, scaled
+from .registry import Context, builtin, flat_where, pointwise, rule, scaled
 
 _MEAN, _SUM = 1, 2
 
 pointwise("leaky_relu")(lambda x, negative_slope=0.01: np.where(x > 0, x, x * negative_slope))
-pointwise("_prelu_kernel", operands=2)(lambda x, weight: np.where(x > 0, x, x * weight))
+pointwise("_prelu_kernel", operands=2)(lambda x, slope: np.where(x > 0, x, x * flat_where(x == 0, slope)))
 pointwise("threshold")(lambda x, threshold, value: np.where(x <= threshold, value, x))
 pointwise("hardshrink")(lambda x, lambd=0.5: np.where(abs(x) <= lambd, 0, x))
 pointwise("softshrink")(lambda x, lambd=0.5: np.where(abs(x) <= lambd, 0, x - np.sign(x) * lambd))
@@ -30,7 +30,10 @@ def hardtanh(x: Any, min_val: float = -1, max_val: float = 1) -> Any:
 @pointwise("elu")
 def elu(x: Any, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
     below = scaled(np.expm1(scaled(x, input_scale)), alpha * scale)
-    return np.where(x <= 0, below, scaled(x, scale))
+    # At 0, PyTorch has the slope of the left and the curvature of the right.
+    left = alpha * scale * input_scale
+    above = scaled(x, scale) if left == scale else np.where(x == 0, x * left, x * scale)
+    return np.where(x < 0, below, above)
 
 
 @pointwise("softplus")

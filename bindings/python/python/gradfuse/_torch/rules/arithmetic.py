@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._values import apply, converted, is_float, traced
-from .. import private
+from ..._tracer import Tracer
+from ..._values import apply, is_float
 from ..values import operand, rounded
-from .registry import Context, Rule, builtin, pointwise, rule, scaled, with_gradient_of
+from .registry import Context, Rule, builtin, flat_where, pointwise, rule, scaled
 
 _AS_NAMED = """
-    abs acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfc erfinv exp exp2 expm1 floor
+    acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfc erfinv exp exp2 expm1 floor
     lgamma log log10 log1p log2 reciprocal relu rsqrt sigmoid silu sin sinc sinh sqrt tan tanh trunc
 """
 _UNARY = {
@@ -25,7 +25,6 @@ _UNARY = {
 }
 _BINARY: dict[str, Rule] = {
     "mul": np.multiply,
-    "atan2": np.arctan2,
     "hypot": np.hypot,
     "maximum": np.maximum,
     "minimum": np.minimum,
@@ -37,9 +36,6 @@ _BINARY: dict[str, Rule] = {
     "bitwise_xor": np.bitwise_xor,
     "xlogy": functools.partial(builtin, "xlogy"),
     "special_xlog1py": functools.partial(builtin, "xlog1py"),
-    # A tie goes to the first.
-    "fmax": lambda x, y: np.where((x >= y) | np.isnan(y), x, y),
-    "fmin": lambda x, y: np.where((x <= y) | np.isnan(y), x, y),
     "ldexp": lambda x, y: x * np.exp2(y),
 }
 _MASKS: dict[str, Rule] = {
@@ -78,7 +74,7 @@ for _name, _function in _MASKS.items():
 for _name, _function in _COMPARISONS.items():
     rule(_name)(functools.partial(_compare, _function))
 
-rule("clone", "_to_copy", "_unsafe_view")(lambda context, x, *_, **__: x)
+rule("clone", "_to_copy", "_unsafe_view", "prims::convert_element_type")(lambda context, x, *_, **__: x)
 rule("copy", "fill")(lambda context, x, source, *_: _replaced(x, context.promoted(source)))
 rule("zero")(lambda context, x: _replaced(x, context.promoted(0)))
 rule("where")(lambda context, mask, x, y: np.where(mask, *map(context.promoted, (x, y))))
@@ -111,7 +107,17 @@ def lerp(start: Any, end: Any, weight: Any) -> Any:
 
 @pointwise("pow", operands=2)
 def power(x: Any, exponent: Any) -> Any:
-    return np.power(x, exponent)
+    result = np.power(x, exponent)
+    return flat_where((x == 0) & (exponent == 0), result) if isinstance(exponent, Tracer) else result
+
+
+@pointwise("abs")
+def absolute(x: Any) -> Any:
+    """The engine would smooth the kink of a square of this, but not of a sum."""
+    return abs(x) + 0 if is_float(x.dtype) else abs(x)
+
+
+pointwise("atan2", operands=2)(lambda y, x: flat_where((x == 0) & (y == 0), np.arctan2(y, x)))
 
 
 def _divisor(context: Context, y: Any) -> Any:
@@ -132,45 +138,8 @@ def divide(context: Context, x: Any, y: Any, rounding_mode: str | None = None) -
     if rounding_mode is None:
         return x / y
     if rounding_mode == "floor":
-        return x // y
+        return apply("stop_gradient", x // y)
     return np.trunc(x / y) if is_float(x.dtype) else (x - np.fmod(x, y)) // y
-
-
-@functools.cache
-def _slope_on_bound(name: str, is_tensor: bool) -> float:
-    """Releases of PyTorch differ in this, so it is asked."""
-    with private.unwatched(), private.with_autograd():
-        x = torch.zeros((), device="cpu", requires_grad=True)
-        bound = x.detach() if is_tensor else 0.0
-        return torch.autograd.grad(getattr(torch, name)(x, bound), x)[0].item()
-
-
-def _bounded(context: Context, name: str, x: Any, bound: Any, is_inside: Rule) -> Any:
-    if bound is None:
-        return x
-    slope = _slope_on_bound(name, hasattr(bound, "shape"))
-    bound = context.promoted(bound)
-    choose = np.maximum if is_inside is np.greater else np.minimum
-    if slope == 0.5 or not is_float(x.dtype):
-        return choose(x, bound)
-    is_outside = is_inside(bound, x) if slope else (is_inside(bound, x) | (x == bound))
-    return np.where(is_outside | np.isnan(bound), bound, x)
-
-
-@rule("clamp")
-def clamp(context: Context, x: Any, min: Any = None, max: Any = None) -> Any:
-    above = _bounded(context, "clamp", context.promoted(x), min, np.greater)
-    return _bounded(context, "clamp", above, max, np.less)
-
-
-@rule("clamp_min")
-def clamp_min(context: Context, x: Any, min: Any) -> Any:
-    return _bounded(context, "clamp_min", context.promoted(x), min, np.greater)
-
-
-@rule("clamp_max")
-def clamp_max(context: Context, x: Any, max: Any) -> Any:
-    return _bounded(context, "clamp_max", context.promoted(x), max, np.less)
 
 
 @pointwise("logit")

@@ -17,10 +17,11 @@ _TRUSTED = """
     pixel_unshuffle renorm roll rot90 soft_margin_loss _fused_rms_norm
 
     _log_softmax_backward_data _softmax_backward_data _prelu_kernel_backward diagonal_backward
-    elu_backward embedding_dense_backward gelu_backward glu_backward hardshrink_backward
+    elu_backward embedding_dense_backward gelu_backward glu_backward
     hardsigmoid_backward hardswish_backward hardtanh_backward huber_loss_backward
     leaky_relu_backward log_sigmoid_backward logit_backward mish_backward mse_loss_backward
-    native_layer_norm_backward nll_loss_backward select_backward sigmoid_backward silu_backward
+    native_group_norm_backward native_layer_norm_backward
+    nll_loss_backward select_backward sigmoid_backward silu_backward
     slice_backward smooth_l1_loss_backward softplus_backward softshrink_backward tanh_backward
     threshold_backward unfold_backward
 """.split()
@@ -55,8 +56,9 @@ def _group_norm(
 ) -> tuple[Tensor | None, ...]:
     grouped = _widened(x).reshape(size, groups, channels // groups * area)
     variance, mean = torch.var_mean(grouped, -1, correction=0, keepdim=True)
-    y = ((grouped - mean) * (variance + eps).rsqrt()).reshape(size, channels, area)
-    return _affine(y.mT, weight, bias).mT, None, None
+    scale = (variance + eps).rsqrt()
+    y = ((grouped - mean) * scale).reshape(size, channels, area)
+    return _affine(y.mT, weight, bias).mT, mean, scale
 
 
 def _widened(x: Tensor) -> Tensor:

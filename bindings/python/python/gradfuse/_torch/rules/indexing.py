@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..._tracer import Tracer
-from ..._values import apply, is_float
+from ..._values import is_float
 from ..values import Unsupported
-from .registry import Context, as_traced, rule, scaled, with_axis, with_gradient_of
+from .registry import Context, as_traced, flat_where, rule, scaled, with_axis, with_gradient_of
 
 rule("stack")(lambda context, parts, dim=0: np.stack(list(map(context.promoted, parts)), dim))
 rule("flip")(lambda _, x, dims: np.flip(with_axis(x), tuple(dims)))
@@ -110,7 +110,7 @@ def embedding(
     rows = np.take(as_traced(weight), _from_front(context, indices), 0)
     if padding_idx < 0:
         return rows
-    return np.where(np.expand_dims(indices == padding_idx, -1), apply("stop_gradient", rows), rows)
+    return flat_where(np.expand_dims(indices == padding_idx, -1), rows)
 
 
 def _by_rows(change: Callable[[Any, tuple[Any, ...], Any], Any]) -> Callable[..., Any]:

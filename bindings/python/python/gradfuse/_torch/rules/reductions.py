@@ -100,6 +100,11 @@ def norm(context: Context, x: Any, ord: Any = 2, dim: Any = None, *_: Any, dtype
 rule("dist")(lambda context, x, y, p=2: norm(context, x - y, p))
 
 
+@rule("_cdist_forward")
+def distances(context: Context, x: Any, y: Any, p: float, compute_mode: Any = None) -> Any:
+    return norm(context, x[..., None, :] - y[..., None, :, :], p, -1)
+
+
 @rule("sort")
 def sort(
     _: Context, x: Any, dim: int = -1, descending: bool = False, stable: bool | None = None

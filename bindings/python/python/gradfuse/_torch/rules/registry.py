@@ -70,6 +70,11 @@ def with_gradient_of(new: Any, old: Any) -> Any:
     return traced(grafted(value_of(new), value_of(old)))
 
 
+def flat_where(mask: Any, x: Any) -> Any:
+    """`x`, with no slope where the mask holds."""
+    return np.where(mask, apply("stop_gradient", as_traced(x)), x)
+
+
 def scaled(x: Any, factor: float) -> Any:
     return x if factor == 1 else x * np.asarray(factor, as_array(x).dtype)
 

@@ -136,6 +136,8 @@ fn team(parallel: Parallel, threads: usize) -> Executor {
     Executor::new(
         move || threads,
         // SAFETY: `task` outlives the call, may be shared, and catches its own panics.
-        move |_, mut task| unsafe { parallel(take_part, (&raw mut task).cast(), threads as c_uint, 0) },
+        move |_, mut task| unsafe {
+            parallel(take_part, (&raw mut task).cast(), threads as c_uint, 0)
+        },
     )
 }

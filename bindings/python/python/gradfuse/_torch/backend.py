@@ -9,7 +9,8 @@ from torch import Tensor, fx
 
 from .._errors import Place
 from . import numbers, private
-from .compiled import Compiled, layouts, leave_to_pytorch
+from .compiled import Compiled, leave_to_pytorch
+from .entries import layouts
 from .watcher import Watcher
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
@@ -65,7 +66,9 @@ _UNKNOWN: Place = "<a compiled graph>", 1
 
 def _allows_fallback(options: dict[str, Any]) -> bool:
     if unknown := options.keys() - {"fallback"}:
-        raise ValueError(f'the only option of the gradfuse backend is "fallback", not {sorted(unknown)}')
+        raise ValueError(
+            f'the only option of the gradfuse backend is "fallback", not {sorted(unknown)}'
+        )
     if not isinstance(fallback := options.get("fallback", True), bool):
         raise TypeError(f'the option "fallback" must be True or False, not {fallback!r}')
     return fallback

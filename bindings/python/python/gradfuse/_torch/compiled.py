@@ -11,7 +11,7 @@ from torch import Tensor
 from .._errors import Place, error
 from .._native import Error
 from . import private
-from .entries import Entry, layout
+from .entries import Entry
 from .stages import LOG
 from .tracing import Traceable, trace
 from .values import Unsupported, check_plain, first_line
@@ -60,7 +60,10 @@ class Compiled:
             return self._leave("it is called inside a transform or a dispatch mode", eager)
         key = key, _settings()
         kind = self._kinds.get(key) or self._new_kind(key)
-        if kind.entry is not None and kind.entry.is_current():
+        while kind.entry is not None and (change := kind.entry.change()):
+            key = key, change
+            kind = self._kinds.get(key) or self._new_kind(key)
+        if kind.entry is not None:
             return self._run(kind, kind.entry, tensors, eager)
         if kind.objection is not None:
             return self._leave(kind.objection[0], eager, kind.objection[1])
@@ -126,11 +129,3 @@ def _settings() -> Hashable:
         torch.get_default_dtype(),
         torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
     )
-
-
-def layouts(tensors: Sequence[Tensor]) -> Hashable:
-    try:
-        return tuple(map(layout, tensors))
-    except RuntimeError:
-        # A sparse or nested tensor may have no strides. It will be left to PyTorch.
-        return None

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from .. import _trees
 from .._errors import user_line
-from .compiled import Compiled, layouts
+from .compiled import Compiled
+from .entries import layouts
 from .watcher import Watcher, is_watching
 
 

@@ -1,6 +1,6 @@
 """The program of one trace, with what it takes to call it in the function's place."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -19,28 +19,32 @@ from .values import Unsupported
 _TENSOR = object()
 
 
-def layout(tensor: Tensor) -> Any:
-    """All that a trace takes for granted about a tensor."""
-    return (
-        type(tensor),
-        tensor.is_cpu,
-        tensor.dtype,
-        tensor.shape,
-        tensor.stride(),
-        tensor.requires_grad,
-        tensor.is_neg(),
-    )
+def layouts(tensors: Sequence[Tensor]) -> tuple[Hashable, ...]:
+    """All that a trace takes for granted about these tensors."""
+    try:
+        return tuple([
+            (type(x), x.is_cpu, x.dtype, x.shape, x.stride(), x.requires_grad, x.is_neg())
+            for x in tensors
+        ])  # fmt: skip
+    except RuntimeError:
+        return ("a tensor has no strides",)
 
 
 class Entry:
     def __init__(self, recording: Recording, outputs: Outputs, result: Any) -> None:
         inputs, trace = list(recording.inputs.values()), recording.trace
         self._outputs = outputs
-        self._template = _trees.map_leaves(lambda it: _TENSOR if isinstance(it, Tensor) else it, result)
+        self._template = _trees.map_leaves(
+            lambda it: _TENSOR if isinstance(it, Tensor) else it, result
+        )
         self._closed_over = [it.tensor for it in inputs if not it.is_argument]
-        self._layouts = list(map(layout, self._closed_over))
+        self._layouts = layouts(self._closed_over)
         self._targets = [at for at, it in enumerate(inputs) if it.is_target]
-        self._promoted = [at for at, it in enumerate(inputs) if it.tensor.is_leaf and it.tensor.requires_grad and not it.required_grad]
+        self._promoted = [
+            at
+            for at, it in enumerate(inputs)
+            if it.tensor.is_leaf and it.tensor.requires_grad and not it.required_grad
+        ]
         self._data = [as_tensor(array) for array in trace.data.values()]
         self._draws = [draw.make for draw in recording.draws]
         ports = [Port(it.name, it.value, it.tensor.dtype) for it in inputs]
@@ -51,9 +55,10 @@ class Entry:
         self._forecast = Forecast(self._stage)
         self._fill = _filler(self._template)
 
-    def is_current(self) -> bool:
-        """Whether the tensors that it closes over are still like those that it saw."""
-        return not self._closed_over or list(map(layout, self._closed_over)) == self._layouts
+    def change(self) -> Hashable:
+        """The layouts of the tensors that it closes over, unless they are those that it saw."""
+        present = self._closed_over and layouts(self._closed_over)
+        return present if present and present != self._layouts else None
 
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
         """Raises `Unsupported`, or the library's error, only before it has changed anything."""

@@ -36,7 +36,9 @@ def edges_below(starts: Iterable[Edge], is_end: Callable[[Edge], bool]) -> Itera
                 pending += [(it, False) for it in _next_edges(current[0])]
 
 
-def nearest(order: list[Edge], sought: Container[Edge], ends: Container[Edge]) -> dict[Edge, set[Edge]]:
+def nearest(
+    order: list[Edge], sought: Container[Edge], ends: Container[Edge]
+) -> dict[Edge, set[Edge]]:
     """For each edge, the `sought` ones that it leads to with no other between."""
     found: dict[Edge, set[Edge]] = {}
     for current in order:

@@ -24,7 +24,10 @@ class Journal:
         return bool(self._own.get(tensor.untyped_storage()))
 
     def before_write(self, tensor: Tensor) -> None:
-        if tensor.layout == torch.strided and (storage := tensor.untyped_storage()) not in self._own:
+        if (
+            tensor.layout == torch.strided
+            and (storage := tensor.untyped_storage()) not in self._own
+        ):
             self._own[storage] = False
             self._copies.append((storage, storage.clone()))  # type: ignore[no-untyped-call]
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._native import Value
-from . import private, rules, views
+from . import rules, views
 from .cells import Cell
 from .operators import Args, Kwargs, Operator, map_tensors, tensors_in
 from .recording import Recording
@@ -62,7 +62,9 @@ class Call:
         results = list(tensors_in(self._run()))
         steps = views.steps(operator.name, before, results, *others, **self._kwargs)
         for result, step in zip(results, steps, strict=True):
-            recording.cells[result] = parent.view(step, torch.is_grad_enabled() or operator.is_in_place)
+            recording.cells[result] = parent.view(
+                step, torch.is_grad_enabled() or operator.is_in_place
+            )
 
     def _constant(self) -> None:
         if self._operator.written and not self._operator.is_in_place:
@@ -70,7 +72,9 @@ class Call:
         result = self._run()
         for tensor in [] if self._operator.is_in_place else tensors_in(result):
             # What `empty` leaves in memory would become data.
-            self._recording.add_constant(tensor.zero_() if "empty" in self._operator.name else tensor)
+            self._recording.add_constant(
+                tensor.zero_() if "empty" in self._operator.name else tensor
+            )
 
     def _draw(self, operands: list[Tensor]) -> None:
         operator, recording = self._operator, self._recording

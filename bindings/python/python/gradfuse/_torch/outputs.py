@@ -57,7 +57,9 @@ class Outputs:
     def is_plain(self) -> bool:
         """Whether the function just returns the first results."""
         returned = [self.slots[slot] for slot in self.returned]
-        return not (self.writes or self.marks) and returned == [*map(Computed, range(len(returned)))]
+        return not (self.writes or self.marks) and returned == [
+            *map(Computed, range(len(returned)))
+        ]
 
 
 def find(recording: Recording, returned: list[Tensor]) -> Outputs:
@@ -146,7 +148,9 @@ class _Finder:
         return Mark(cell.variable or value, cell.memory.dtype, self._marks_of(edge))
 
     def _marks_of(self, edge: history.Edge) -> tuple[int, ...]:
-        return tuple(sorted((self._slot(self._shown[it]) for it in self._below[edge]), reverse=True))
+        return tuple(
+            sorted((self._slot(self._shown[it]) for it in self._below[edge]), reverse=True)
+        )
 
 
 def _has_moved(given: Input) -> bool:

@@ -1,6 +1,7 @@
 """Every name of PyTorch's that the backend needs and that PyTorch does not promise to keep."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -35,6 +36,22 @@ def trace_gradients_in(backend: Any) -> None:
 
     switch_on()
     backend._dynamo_backend_init = switch_on
+    _break_at_backward()
+
+
+def _break_at_backward() -> None:
+    """That setting traces `backward()` too, but as nothing at all after a graph break."""
+    variable: Any = torch._dynamo.variables.TensorVariable
+    call_method = variable.call_method
+
+    @functools.wraps(call_method)
+    def call_but_not_backward(self: Any, tx: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        if name != "backward":
+            return call_method(self, tx, name, *args, **kwargs)
+        with torch._dynamo.config.patch(trace_autograd_ops=False):
+            return call_method(self, tx, name, *args, **kwargs)
+
+    variable.call_method = call_but_not_backward
 
 
 @contextlib.contextmanager
@@ -103,7 +120,7 @@ def age(node: Node) -> int:
 
 def is_custom(node: Node) -> bool:
     is_python = isinstance(node, torch.autograd.function.BackwardCFunction)
-    return is_python or type(node).__name__ == "CppFunction" and "CppNode" in node.name()
+    return is_python or (type(node).__name__ == "CppFunction" and "CppNode" in node.name())
 
 
 def reuses_result(node: Node) -> bool:

@@ -99,14 +99,18 @@ class Stage:
         taken, given = [it.value for it in self.ports], [it.value for it in self.results]
         outputs = [(f"output{position}", value) for position, value in enumerate(given)]
         with self.graph.lock:
-            program = self.graph.trace.builder().program([it.name for it in self.ports], outputs, None)
+            program = self.graph.trace.builder().program(
+                [it.name for it in self.ports], outputs, None
+            )
         self._launcher = Launcher(program, taken, given, self.graph.threads, parallel_function())
         if LOG.isEnabledFor(logging.DEBUG):
             LOG.debug("a new program:\n%s", self._launcher.dump(inputs))
         return self._launcher
 
     def _sources(self, used: Positions) -> Positions:
-        return tuple(sorted({at for position in used for at in self.results[position].sources or ()}))
+        return tuple(
+            sorted({at for position in used for at in self.results[position].sources or ()})
+        )
 
     def _backward(self, used: Positions, wanted: Positions) -> "Stage":
         """From the inputs, and a head for each `used` result, to the gradients of the `wanted`."""

@@ -40,7 +40,9 @@ def _main_dtype(tensors: Sequence[Tensor]) -> torch.dtype:
     """The dtype of most floats. Others are computed in their own too, but need casts."""
     floats = [tensor for tensor in tensors if tensor.is_floating_point() and tensor.ndim]
     floats = floats or [tensor for tensor in tensors if tensor.is_floating_point()]
-    doubles = sum(tensor.numel() * (1 if tensor.dtype == torch.float64 else -1) for tensor in floats)
+    doubles = sum(
+        tensor.numel() * (1 if tensor.dtype == torch.float64 else -1) for tensor in floats
+    )
     is_double = doubles > 0 if floats else torch.get_default_dtype() == torch.float64
     return torch.float64 if is_double else torch.float32
 

@@ -34,6 +34,8 @@ def check_plain(tensor: Tensor) -> None:
         raise Unsupported(f"a tensor is on {tensor.device}")
     if tensor.layout != torch.strided or tensor.is_nested:
         raise Unsupported("a tensor is sparse or nested")
+    if tensor.is_neg():
+        raise Unsupported("a tensor is a lazy negation")
     if tensor.dtype not in _DTYPES:
         raise Unsupported(f"a tensor has the dtype {tensor.dtype}")
 

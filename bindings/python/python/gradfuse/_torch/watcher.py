@@ -138,7 +138,11 @@ class Watcher:
         tensors = tensors_in([outputs, targets, heads])
         # A history from before the run is needed again after it.
         options |= {"grad_outputs": heads, "retain_graph": True}
-        if private.is_transforming() or options["is_grads_batched"] or any(map(private.is_transformed, tensors)):
+        if (
+            private.is_transforming()
+            or options["is_grads_batched"]
+            or any(map(private.is_transformed, tensors))
+        ):
             return self._expanded(outputs, targets, options)
         create_graph = options["create_graph"]
         with private.unwatched():

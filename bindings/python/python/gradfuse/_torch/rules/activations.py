@@ -10,7 +10,9 @@ from .registry import Context, builtin, flat_where, pointwise, rule, scaled
 _MEAN, _SUM = 1, 2
 
 pointwise("leaky_relu")(lambda x, negative_slope=0.01: np.where(x > 0, x, x * negative_slope))
-pointwise("_prelu_kernel", operands=2)(lambda x, slope: np.where(x > 0, x, x * flat_where(x == 0, slope)))
+pointwise("_prelu_kernel", operands=2)(
+    lambda x, slope: np.where(x > 0, x, x * flat_where(x == 0, slope))
+)
 pointwise("threshold")(lambda x, threshold, value: np.where(x <= threshold, value, x))
 pointwise("hardshrink")(lambda x, lambd=0.5: np.where(abs(x) <= lambd, 0, x))
 pointwise("softshrink")(lambda x, lambd=0.5: np.where(abs(x) <= lambd, 0, x - np.sign(x) * lambd))

@@ -74,17 +74,22 @@ for _name, _function in _MASKS.items():
 for _name, _function in _COMPARISONS.items():
     rule(_name)(functools.partial(_compare, _function))
 
-rule("clone", "_to_copy", "_unsafe_view", "prims::convert_element_type")(lambda context, x, *_, **__: x)
+rule("clone", "_to_copy", "_unsafe_view", "prims::convert_element_type")(
+    lambda context, x, *_, **__: x
+)
 rule("copy", "fill")(lambda context, x, source, *_: _replaced(x, context.promoted(source)))
 rule("zero")(lambda context, x: _replaced(x, context.promoted(0)))
 rule("where")(lambda context, mask, x, y: np.where(mask, *map(context.promoted, (x, y))))
 rule("masked_fill")(lambda context, x, mask, value: np.where(mask, context.promoted(value), x))
-rule("polygamma")(lambda context, n, x: apply("polygamma", n, context.promoted(x), dtype=context.dtype))
+rule("polygamma")(
+    lambda context, n, x: apply("polygamma", n, context.promoted(x), dtype=context.dtype)
+)
 pointwise("add", operands=2)(lambda x, y, alpha=1: x + scaled(y, alpha))
 pointwise("sub", operands=2)(lambda x, y, alpha=1: x - scaled(y, alpha))
 pointwise("rsub", operands=2)(lambda x, y, alpha=1: y - scaled(x, alpha))
 pointwise("round")(lambda x, decimals=0: np.round(x, decimals))
 pointwise("frac")(lambda x: x - np.trunc(x))
+pointwise("prims::fma", operands=3)(lambda a, b, x: a * b + x)
 pointwise("addcmul", operands=3)(lambda x, a, b, value=1: x + scaled(a, value) * b)
 pointwise("addcdiv", operands=3)(lambda x, a, b, value=1: x + scaled(a, value) / b)
 
@@ -108,7 +113,9 @@ def lerp(start: Any, end: Any, weight: Any) -> Any:
 @pointwise("pow", operands=2)
 def power(x: Any, exponent: Any) -> Any:
     result = np.power(x, exponent)
-    return flat_where((x == 0) & (exponent == 0), result) if isinstance(exponent, Tracer) else result
+    return (
+        flat_where((x == 0) & (exponent == 0), result) if isinstance(exponent, Tracer) else result
+    )
 
 
 @pointwise("abs")

@@ -36,7 +36,9 @@ def _padded(x: Any, padding: list[int], mode: str, **options: Any) -> Any:
 for _rank in "123":
     rule(f"reflection_pad{_rank}d")(lambda _, x, padding: _padded(x, padding, "reflect"))
     rule(f"replication_pad{_rank}d")(lambda _, x, padding: _padded(x, padding, "edge"))
-rule("constant_pad_nd")(lambda _, x, pad, value=0: _padded(x, pad, "constant", constant_values=value))
+rule("constant_pad_nd")(
+    lambda _, x, pad, value=0: _padded(x, pad, "constant", constant_values=value)
+)
 
 
 def _from_front(context: Context, index: Any) -> Any:
@@ -172,7 +174,13 @@ def slice_scatter(
 
 @rule("searchsorted")
 def searchsorted(
-    _: Context, edges: Any, x: Any, right: bool = False, side: Any = None, sorter: Any = None, **__: Any
+    _: Context,
+    edges: Any,
+    x: Any,
+    right: bool = False,
+    side: Any = None,
+    sorter: Any = None,
+    **__: Any,
 ) -> Any:
     if edges.ndim > 1 or sorter is not None:
         raise Unsupported("`searchsorted` has a batch of sequences, or a `sorter`")

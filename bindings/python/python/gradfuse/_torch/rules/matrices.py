@@ -45,7 +45,9 @@ def inverse(context: Context, a: Any, check_errors: bool = False) -> Any:
 def solve(context: Context, a: Any, b: Any, left: bool = True, check_errors: bool = False) -> Any:
     if b.ndim == 1 or b.shape == a.shape[:-1]:
         return _succeeding(context, np.linalg.solve(a, b[..., None]), 2)
-    return _succeeding(context, np.linalg.solve(a, b) if left else np.linalg.solve(a.mT, b.mT).mT, 2)
+    return _succeeding(
+        context, np.linalg.solve(a, b) if left else np.linalg.solve(a.mT, b.mT).mT, 2
+    )
 
 
 @rule("linalg_cholesky_ex")

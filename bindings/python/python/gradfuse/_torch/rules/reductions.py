@@ -21,7 +21,17 @@ def _fold(name: str, context: Context, x: Any, dim: Any = None, *_: Any, dtype: 
     return builtin(name, with_axis(context.promoted(x)), axis=_axes(dim))
 
 
-for _name in "sum", "mean", "prod", "amax", "amin", "logsumexp", "cumsum", "cumprod", "logcumsumexp":
+for _name in (
+    "sum",
+    "mean",
+    "prod",
+    "amax",
+    "amin",
+    "logsumexp",
+    "cumsum",
+    "cumprod",
+    "logcumsumexp",
+):
     rule(_name)(functools.partial(_fold, _name))
 rule("_softmax")(functools.partial(_fold, "softmax"))
 rule("_log_softmax")(functools.partial(_fold, "log_softmax"))
@@ -80,7 +90,9 @@ for _name in "var", "std":
 
 
 @rule("linalg_vector_norm", "norm")
-def norm(context: Context, x: Any, ord: Any = 2, dim: Any = None, *_: Any, dtype: Any = None) -> Any:
+def norm(
+    context: Context, x: Any, ord: Any = 2, dim: Any = None, *_: Any, dtype: Any = None
+) -> Any:
     x, axes = with_axis(context.promoted(x)), _axes(dim)
     ord = 2 if ord is None else ord
     if not x.size:

@@ -274,3 +274,9 @@ def test_a_function_pickled_by_the_first_release_opens_whole():
     x = torch.tensor([1.0, 2.0], requires_grad=True)
     [slope] = grad(f(2.0, x)[0], x, create_graph=True)
     assert (slope.tolist(), grad(slope.sum(), x)[0].tolist()) == ([6.0, 24.0], [12.0, 24.0])
+
+
+def test_jit_names_the_releases_that_it_needs():
+    code = "import torch, gradfuse.torch; torch.__version__ = '3.1.0'; gradfuse.torch.jit(abs)"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "need PyTorch 2.13 to 2.16, but this is 3.1.0" in run.stderr

@@ -9,7 +9,7 @@ from ._native import Error
 if TYPE_CHECKING:
     from ._trace import Trace
 
-_LIBRARIES = "gradfuse", "numpy", "scipy", "torch"
+_LIBRARIES = "gradfuse", "numpy", "scipy", "torch", "contextlib"
 
 # A file and a line.
 Place = tuple[str, int]

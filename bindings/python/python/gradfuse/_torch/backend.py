@@ -1,5 +1,6 @@
 """`torch.compile(backend="gradfuse")`: a graph of Dynamo's, traced as it runs."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,7 +31,7 @@ def backend(
     for node in nodes:
         if isinstance(node.target, private.HigherOrderOperator):
             # Dynamo's copy of a custom function has a wrong second gradient.
-            reason = f"Dynamo has made a `{node.target.name()}` of it"
+            reason = f"Dynamo has made a `{node.target.__name__}` of it"
             leave_to_pytorch(reason, _place(node) or _UNKNOWN, fallback)
             raise private.SkipFrame(reason)
     fixed = numbers.make_data(module)
@@ -41,19 +42,19 @@ def backend(
     is_static = len(positions) == len(examples) and not fixed and not _has_symbols(nodes)
 
     def call(*args: Any) -> Any:
+        known = {item: args[position].item() for item, position in fixed.items()}
+
         def traceable(stand_ins: Sequence[Tensor], watcher: Watcher) -> Any:
             replaced = dict(zip(positions, stand_ins, strict=True))
-            replaced |= {at: args[at].item() for at in fixed}
-            return _Runner(module, watcher).run(*[replaced.get(*it) for it in enumerate(args)])
+            inputs = [replaced.get(*it) for it in enumerate(args)]
+            return _Runner(module, watcher).run(*inputs, initial_env=dict(known))
 
-        def eager() -> Any:
-            return module.forward(*[it.item() if at in fixed else it for at, it in enumerate(args)])
-
+        eager = functools.partial(module.forward, *args)
         if is_static:
             return compiled(None, args, traceable, eager)
         tensors = [args[position] for position in positions]
         sizes = [it for it in args if not isinstance(it, Tensor)]
-        key = layouts(tensors), *sizes, *[repr(args[at].item()) for at in fixed]
+        key = layouts(tensors), *sizes, *map(float.hex, known.values())
         return compiled(key, tensors, traceable, eager)
 
     return call

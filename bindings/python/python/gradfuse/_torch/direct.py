@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import _trees
-from .._errors import user_line
+from .._errors import Place, user_line
 from .compiled import Compiled
 from .entries import layouts
 from .watcher import Watcher, is_watching
@@ -18,7 +18,7 @@ from .watcher import Watcher, is_watching
 def jitted(function: Callable[..., Any], fallback: bool) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"`jit` takes a function, not a {type(function).__name__}")
-    compiled = Compiled(fallback, user_line())
+    compiled = Compiled(fallback, _place(function))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -40,6 +40,11 @@ def jitted(function: Callable[..., Any], fallback: bool) -> Callable[..., Any]:
         return compiled((key, layouts(distinct)), distinct, traceable, eager)
 
     return functools.update_wrapper(call, function, updated=())
+
+
+def _place(function: Callable[..., Any]) -> Place:
+    code = getattr(function, "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else user_line()
 
 
 def _key(node: Any, tensors: dict[int, tuple[int, Tensor]]) -> Hashable:

@@ -10,7 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 class Journal:
     def __init__(self) -> None:
-        self._own: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._own: Any = WeakIdKeyDictionary()
         self._copies: list[tuple[Any, Any]] = []
         self._states = {torch.default_generator: torch.get_rng_state()}
 

@@ -117,8 +117,6 @@ class Call:
         self._prepare_write()
         with watched:
             parts = decomposition(*self._args, **self._kwargs)
-        if parts is NotImplemented:
-            raise self._unknown()
         parts = parts if isinstance(parts, list | tuple) else [parts]
         found = [None if it is None else self._recording.operand(it) for it in parts]
         results = self._run()

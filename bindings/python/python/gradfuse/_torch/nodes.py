@@ -1,8 +1,8 @@
 """The call of a stage in autograd's graph.
 
-It is one node, however many results it has. That hides the way from one result `z` to another, `h`,
-that it is computed from, so `h` is a *mark*. The caller gets `h` and `z` through *links*. That of
-`z` sends dz/dh to the `h` that the caller holds, and its negative to the node, so totals stay right.
+It is one node, however many results it has. That hides the way from a result `z` to another, `h`,
+that it is computed from. Such an `h` is a *mark*, and the caller gets both through *links*. That of
+`z` sends dz/dh to the caller's `h`, and its negative to the node, so that totals stay right.
 """
 
 import weakref

@@ -11,31 +11,26 @@ _IN_PLACE = {operator.iadd, operator.isub, operator.imul, operator.itruediv}
 _WITH_TENSORS = {*_ON_FLOATS, *_IN_PLACE, operator.pow}
 
 
-def make_data(module: fx.GraphModule) -> list[int]:
-    """Keeps each float a tensor if it meets only arithmetic, so that a new one needs no new trace.
+def make_data(module: fx.GraphModule) -> dict[fx.Node, int]:
+    """Keeps each float a tensor where it meets only arithmetic, so that it needs no new trace.
 
-    The graph takes the others as floats from now on. This gives their positions.
+    It gives the `item` nodes that are left, each with the position of its input.
     """
-    fixed: list[int] = []
-    data: list[fx.Node] = []
-    sources: dict[fx.Node, fx.Node] = {}
     placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
-    for position, placeholder in enumerate(placeholders):
-        items = list(placeholder.users)
-        if not (items and all(map(_is_float_item, items))):
-            continue
-        if all(map(_is_arithmetic, items)):
-            data += items
-        else:
-            fixed.append(position)
-        sources |= dict.fromkeys(items, placeholder)
+    items = {
+        user: position
+        for position, placeholder in enumerate(placeholders)
+        for user in placeholder.users
+        if _is_float_item(user)
+    }
+    data = [item for item in items if _is_arithmetic(item)]
     for item in data:
         _round_for_tensors(module.graph, item)
-    for item, placeholder in sources.items():
-        item.replace_all_uses_with(placeholder)
+    for item in data:
+        item.replace_all_uses_with(placeholders[items.pop(item)])
         module.graph.erase_node(item)
     module.recompile()
-    return fixed
+    return items
 
 
 def _example(node: Any) -> Any:

@@ -32,6 +32,8 @@ class Operator:
     is_view: bool
     is_random: bool
     is_by_example: bool
+    # Autograd takes such an operator apart, but is off in a decomposition or in inference.
+    composition: Callable[..., Any] | None
     # The position and the name of each argument that it writes to.
     written: tuple[tuple[int, str], ...]
 
@@ -76,6 +78,7 @@ def operator(overload: Any) -> Operator:
         is_view=is_shared or torch.Tag.inplace_view in overload.tags or "unsafe_split" in name,
         is_random=torch.Tag.nondeterministic_seeded in overload.tags,
         is_by_example=name in _BY_EXAMPLE or overload is torch.ops.aten.bernoulli.p,
+        composition=private.composition(overload),
         written=tuple(written),
     )
 

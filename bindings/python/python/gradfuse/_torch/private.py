@@ -67,7 +67,7 @@ def is_transforming() -> bool:
 
 def plain_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     """`function.apply` without its checks for `torch.func`, which take longer than a small call."""
-    apply: Callable[..., Any] = super(torch.autograd.function._SingleLevelFunction, function).apply
+    apply: Callable[..., Any] = vars(_C._FunctionBase)["apply"].__get__(None, function)
     return apply
 
 
@@ -79,8 +79,16 @@ def decomposition(operator: Any) -> Callable[..., Any] | None:
     return decomposition_table.get(operator)
 
 
-def is_composite(operator: Any) -> bool:
-    return bool(operator.has_kernel_for_dispatch_key(_C.DispatchKey.CompositeImplicitAutograd))
+def composition(operator: Any) -> Callable[..., Any] | None:
+    """The kernel by which eager PyTorch writes it in other operators, if that is all it has."""
+    keys = _C.DispatchKey
+    has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    if not _C._dispatch_has_kernel(operator.name()) or has_kernel(keys.CPU):
+        return None
+    is_composite = has_kernel(keys.CompositeImplicitAutograd)
+    return (
+        functools.partial(operator._op_dk, keys.CompositeImplicitAutograd) if is_composite else None
+    )
 
 
 def view_base(tensor: Tensor) -> Tensor:

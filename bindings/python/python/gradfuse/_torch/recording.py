@@ -50,7 +50,7 @@ class Recording:
     def __init__(self, dtype: torch.dtype) -> None:
         self.trace = Trace(numpy_dtype(dtype))
         self.journal = Journal()
-        self.cells: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self.cells: Any = WeakIdKeyDictionary()
         self.inputs: dict[Memory, Input] = {}
         self.draws: list[Draw] = []
         # What must hold in a call for the program to be right, each with what it means if not.

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -152,7 +153,8 @@ class Stage:
 
 
 def _maker(result: Result) -> functools.partial[Tensor]:
-    shape, options = result.value.shape, {"dtype": result.dtype, "device": torch.device("cpu")}
+    shape = result.value.shape
+    options: dict[str, Any] = {"dtype": result.dtype, "device": torch.device("cpu")}
     if result.strides is None:
         return functools.partial(torch.empty, shape, **options)
     return functools.partial(torch.empty_strided, shape, result.strides, **options)

@@ -83,9 +83,9 @@ class Watcher:
             return results[0]
 
         with private.without_function_modes():
-            if private.is_composite(overload):
+            if called.composition:
                 with self._operators:
-                    return overload.decompose(*args, **kwargs)
+                    return called.composition(*args, **kwargs)
             for tensor in called.written_tensors(args, kwargs):
                 journal.before_write(tensor)
             if kwargs.get("generator") is not None:
@@ -150,7 +150,7 @@ class Watcher:
                 gradients.prepare(self.recording, outputs, targets, create_graph)
             if any(map(private.is_watched, tensors_in(targets))):
                 raise Stopped
-            found = torch.autograd.grad(outputs, targets, **options)
+            found: Any = torch.autograd.grad(outputs, targets, **options)
             with self.attempt(), torch.enable_grad():
                 pairs = list(zip(outputs, heads, strict=True))
                 found = gradients.record(self.recording, pairs, targets, found, create_graph)

@@ -1,4 +1,4 @@
-"""Bounds. Releases of PyTorch differ in what a tie does to the gradient, so the present one is asked."""
+"""Bounds. Releases of PyTorch differ in the gradient at a tie, so the present one is asked."""
 
 import functools
 from typing import Any

@@ -10,59 +10,23 @@ from .. import private
 from ..operators import Operator
 
 # A decomposition has PyTorch's values but may not have its gradients, so only these are used.
-_TRUSTED = [
-    "_euclidean_dist",
-    "_safe_softmax",
-    "_trilinear",
-    "binary_cross_entropy_with_logits",
-    "block_diag",
-    "count_nonzero",
-    "diag_embed",
-    "diagonal_copy",
-    "heaviside",
-    "mvlgamma",
-    "nan_to_num",
-    "native_layer_norm",
-    "nll_loss2d_forward",
-    "nll_loss_forward",
-    "pixel_shuffle",
-    "pixel_unshuffle",
-    "renorm",
-    "roll",
-    "rot90",
-    "soft_margin_loss",
-    "_fused_rms_norm",
-    "_log_softmax_backward_data",
-    "_softmax_backward_data",
-    "_prelu_kernel_backward",
-    "diagonal_backward",
-    "elu_backward",
-    "embedding_dense_backward",
-    "gelu_backward",
-    "glu_backward",
-    "hardsigmoid_backward",
-    "hardswish_backward",
-    "hardtanh_backward",
-    "huber_loss_backward",
-    "leaky_relu_backward",
-    "log_sigmoid_backward",
-    "logit_backward",
-    "mish_backward",
-    "mse_loss_backward",
-    "native_group_norm_backward",
-    "native_layer_norm_backward",
-    "nll_loss_backward",
-    "select_backward",
-    "sigmoid_backward",
-    "silu_backward",
-    "slice_backward",
-    "smooth_l1_loss_backward",
-    "softplus_backward",
-    "softshrink_backward",
-    "tanh_backward",
-    "threshold_backward",
-    "unfold_backward",
-]
+_FORWARD = """
+    _euclidean_dist _fused_rms_norm _safe_softmax _trilinear binary_cross_entropy_with_logits
+    block_diag count_nonzero diag_embed diagonal_copy heaviside mvlgamma nan_to_num
+    native_layer_norm nll_loss2d_forward nll_loss_forward pixel_shuffle pixel_unshuffle renorm roll
+    rot90 soft_margin_loss
+"""
+# `torch.func` expands its gradients to these.
+_BACKWARD = """
+    _log_softmax_backward_data _prelu_kernel_backward _softmax_backward_data diagonal_backward
+    elu_backward embedding_dense_backward gelu_backward glu_backward hardsigmoid_backward
+    hardswish_backward hardtanh_backward huber_loss_backward leaky_relu_backward
+    log_sigmoid_backward logit_backward mish_backward mse_loss_backward native_group_norm_backward
+    native_layer_norm_backward nll_loss_backward select_backward sigmoid_backward silu_backward
+    slice_backward smooth_l1_loss_backward softplus_backward softshrink_backward tanh_backward
+    threshold_backward unfold_backward
+"""
+TRUSTED = {*_FORWARD.split(), *_BACKWARD.split()}
 
 
 def _batch_norm(
@@ -124,6 +88,6 @@ _OWN: dict[str, Callable[..., Any]] = {
 def decomposition(operator: Operator) -> Callable[..., Any] | None:
     if operator.name in _OWN:
         return _OWN[operator.name]
-    if operator.name not in _TRUSTED or (operator.written and not operator.is_in_place):
+    if operator.name not in TRUSTED or (operator.written and not operator.is_in_place):
         return None
     return private.decomposition(operator.out_of_place())

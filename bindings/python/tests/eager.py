@@ -74,6 +74,6 @@ def as_eager(make, compiler, **options):
         torch.manual_seed(0)
         function, arguments, *held = make()
         function = compiler(function, **options) if is_compiled else function
-        runs.append([observed(function, arguments(), *held) for _ in range(3)])
+        runs.append([observed(function, arguments(), *held) for _ in range(4)])
     for found, wanted in zip(*runs, strict=True):
         assert_same(found, wanted)

@@ -293,6 +293,9 @@ KEPT = []
         (lambda x: KEPT.append(x * 2), "keeps a tensor"),
         (lambda x: (x * 2).sum().backward(), "calls `backward`"),
         (lambda x: torch.manual_seed(5) and x * torch.rand(2), "seeds"),
+        (lambda x: x.tensor_split(x.argmax()[None]), "reads numbers"),
+        (lambda x: x * torch.rand(2, generator=torch.Generator()), "generator"),
+        (lambda x: torch.from_numpy(np.ones(2)).add_(x.detach()), "NumPy array"),
         (lambda x: x.to(torch.complex64), "complex64"),
     ],
 )
@@ -306,6 +309,37 @@ def test_an_effect_is_not_doubled_by_a_trace_that_fails():
     count, x = torch.zeros(()), leaf(2)
     by_jit(lambda x: (x * count.add_(1)).sum().backward(), fallback=True)(x)
     assert (count.item(), x.grad.tolist()) == (1, [1, 1])
+
+
+def test_python_state_changes_once_in_a_call_that_is_left_to_pytorch():
+    state = {"count": torch.zeros(())}
+
+    def count(x, seen):
+        state["count"] = state["count"] + x
+        return state["count"]
+
+    def double(x, seen):
+        seen[0] = seen[0] * 2
+
+    one, seen = torch.ones(()), [torch.ones(())]
+    for function in by_jit(count, fallback=True), by_jit(double, fallback=True):
+        for _ in range(3):
+            function(one, seen)
+    assert (state["count"].item(), seen[0].item()) == (3, 8)
+
+
+@both
+def test_autograd_leaves_alone_an_input_that_no_gradient_reaches(compiler):
+    x, w = leaf(3), leaf(3)
+    fake = x.sin()
+    fake.register_hook(lambda head: head * 2)
+    compiler(lambda fake, w: (fake.detach() * w).sum())(fake, w).backward()
+    fake.sum().backward()
+    assert_close(x.grad, 2 * x.cos())
+
+
+def test_jit_gives_pytorch_s_named_results_back():
+    assert by_jit(lambda x: x.max(0))(torch.tensor([1.0, 3.0])).indices == 1
 
 
 def test_bad_options_and_arguments_are_named():

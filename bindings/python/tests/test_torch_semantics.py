@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from eager import as_eager, by_dynamo, by_jit, leaf, slope
+from eager import as_eager, by_dynamo, by_jit, gradients, leaf, slope
 from torch import nn
 from torch.autograd import forward_ad, grad
 from torch.nn import functional as F
@@ -220,6 +220,56 @@ def gaussian_likelihood(a, y):
     return normal.log_prob(y)
 
 
+@case([4])
+def a_result_that_a_derivative_reuses(x):
+    u = x.tanh()
+    return u, slope(u * u, x)
+
+
+@case([4], [4])
+def gradients_that_are_one_tensor(x, t):
+    by_x, by_t = grad((x + t).sin().sum(), [x, t], create_graph=True)
+    return slope(by_x * by_x, by_t), grad(x + 1, x, t)[0] * 2, slope(x.view(2, 2) * 1, x)
+
+
+@maker
+def inputs_that_are_written_and_returned():
+    def function(w, h, buffer):
+        with torch.no_grad():
+            w.clamp_(max=0.5)
+            h.mul_(0.5)
+        y = w * h
+        buffer.copy_(y * 3)
+        return w, h[1:], y, buffer, buffer.square().sum()
+
+    return function, lambda: [leaf(3), leaf(3) * 1, torch.zeros(3)]
+
+
+@maker
+def normalised_weights():
+    net = nn.utils.parametrizations.spectral_norm(nn.Linear(3, 4))
+    return net, lambda: [leaf(5, 3)], [*net.parameters(), *net.buffers()]
+
+
+@case([4, 3])
+def classes(x):
+    return F.one_hot(x.argmax(1), 3) * x, torch.distributions.Normal(x, x.exp()).log_prob(x * x)
+
+
+@maker
+def a_leaf_beside_a_computed_input():
+    def function(x, code):
+        return slope(x.requires_grad_() ** 3 * code, x)
+
+    return function, lambda: [torch.randn(3), leaf(3).sin()]
+
+
+@case([3], to=WITHOUT_DYNAMO)
+def batched_heads_of_a_gradient(x):
+    function = torch.autograd.functional.hessian
+    return function(lambda v: v.exp().prod(), x, create_graph=True, vectorize=True)
+
+
 @case([4], to=WITHOUT_DYNAMO)
 def a_leaf_made_inside(x):
     z = (x * 2).detach().requires_grad_()
@@ -287,7 +337,7 @@ def unknown_operator_after_a_draw(x):
     return F.conv1d(x * torch.rand(5), x[..., :2])
 
 
-@case([4], to=LEFT)
+@case([4])
 def target_that_a_derivative_reuses(x):
     h = x.exp()
     return slope(slope(h * h, x), h)
@@ -300,7 +350,7 @@ def hook_on_a_target():
 
 
 def dependent_inputs():
-    calls = iter([False, True, False])
+    calls = iter([False, True, False, True])
 
     def arguments():
         a = leaf(4)
@@ -317,7 +367,16 @@ def overlapping_inputs():
     return lambda a, b: a.add_(1) * b, arguments
 
 
-for make in hook_on_a_target, dependent_inputs, overlapping_inputs:
+def written_view():
+    def function(h):
+        with torch.no_grad():
+            h.mul_(0.5)
+        return h * 3
+
+    return function, lambda: [leaf(4).sin()[1:]]
+
+
+for make in hook_on_a_target, dependent_inputs, overlapping_inputs, written_view:
     maker(make, LEFT)
 
 
@@ -328,3 +387,25 @@ def test_what_is_left_to_pytorch_is_right_and_logged_or_refused(make, compiler, 
     assert f"gradfuse leaves {Path(__file__).parent}" in caplog.text
     with pytest.raises((gradfuse.Error, RuntimeError), match="gradfuse cannot run this"):
         as_eager(make, compiler)
+
+
+@pytest.mark.parametrize(
+    ("function", "formula"),
+    [
+        (
+            lambda v: F.layer_norm(v, [3]),
+            lambda v: (v - v.mean()) / (v.var(correction=0) + 1e-5) ** 0.5,
+        ),
+        (
+            lambda v: torch._weight_norm(v, v[:, :1].exp(), 0),
+            lambda v: v * v[:, :1].exp() / v.norm(),
+        ),
+        (lambda v: v.logcumsumexp(1), lambda v: v.exp().cumsum(1).log()),
+    ],
+)
+def test_higher_derivatives_that_eager_gets_wrong_are_the_formula_s(function, formula):
+    def third(function, x):
+        return gradients(gradients(gradients([function(x)], [x]), [x]), [x])
+
+    x = leaf(1, 3)
+    torch.testing.assert_close(third(by_jit(function), x), third(formula, x))

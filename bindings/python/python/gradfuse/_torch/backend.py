@@ -10,9 +10,9 @@ from torch import Tensor, fx
 
 from .._errors import Place
 from . import numbers, private
-from .compiled import Compiled, leave_to_pytorch
-from .entries import layouts
-from .watcher import Watcher
+from .compiled import Compiled, report
+from .values import layouts
+from .watcher import Objection, Watcher
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH = torch.__path__[0]
@@ -32,11 +32,11 @@ def backend(
         if isinstance(node.target, private.HigherOrderOperator):
             # Dynamo's copy of a custom function has a wrong second gradient.
             reason = f"Dynamo has made a `{node.target.__name__}` of it"
-            leave_to_pytorch(reason, _place(node) or _UNKNOWN, fallback)
+            report(Objection(reason, _place(node) or _UNKNOWN), fallback)
             raise private.SkipFrame(reason)
     fixed = numbers.make_data(module)
     places = (_place(node) for node in nodes if node.op != "placeholder")
-    compiled = Compiled(fallback, next(filter(None, places), _UNKNOWN))
+    compiled = Compiled(fallback, next(filter(None, places), _UNKNOWN), has_closure=False)
     positions = [at for at, example in enumerate(examples) if isinstance(example, Tensor)]
     # Dynamo guards a graph against any change of layout, unless it has made some size a symbol.
     is_static = len(positions) == len(examples) and not fixed and not _has_symbols(nodes)
@@ -44,10 +44,9 @@ def backend(
     def call(*args: Any) -> Any:
         known = {item: args[position].item() for item, position in fixed.items()}
 
-        def traceable(stand_ins: Sequence[Tensor], watcher: Watcher) -> Any:
-            replaced = dict(zip(positions, stand_ins, strict=True))
-            inputs = [replaced.get(*it) for it in enumerate(args)]
-            return _Runner(module, watcher).run(*inputs, initial_env=dict(known))
+        def traceable(watcher: Watcher) -> Any:
+            with watcher.watching():
+                return _Runner(module, watcher).run(*args, initial_env=dict(known))
 
         eager = functools.partial(module.forward, *args)
         if is_static:

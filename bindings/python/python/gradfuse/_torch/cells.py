@@ -25,8 +25,8 @@ class Memory:
         self.writes = 0
         # Whether a backward pass may have kept it.
         self.is_saved = False
-        # Why it cannot be written to, if it cannot.
-        self.objection: str | None = None
+        # Whether it belongs to a NumPy array.
+        self.is_borrowed = False
 
     def read(self) -> Value:
         """The root's numbers. From now on they are no constant, since a value may outlive them."""
@@ -44,7 +44,7 @@ class Cell:
         self.step = step
         self.memory: Memory = origin.memory if isinstance(origin, Cell) else Memory(self, origin)
         self.base: Cell = self if self.parent is None or step is DETACHED else self.parent.base
-        # What a gradient to it is taken to. A base that is detached has none.
+        # What its gradient goes to. A base that is detached has none.
         self.variable: Value | None = None
         self.is_leaf = False
         # Whether it came through `.data`, so that autograd does not notice a write.
@@ -88,13 +88,20 @@ class Cell:
         self.variable = variable(self._through(source, source.read()), "view")
         return self.variable
 
+    def target(self) -> Value:
+        """What a gradient to it is taken to."""
+        value = self.read()
+        return self.variable or value
+
+    def check_writable(self) -> None:
+        if self.memory.is_borrowed:
+            raise Unsupported("this writes to a NumPy array")
+        if self.is_unversioned and self.memory.is_saved:
+            raise Unsupported("this writes through `.data` to a tensor that is already in use")
+
     def write(self, value: Value, is_recorded: bool) -> None:
         """If autograd does not record the write, the new numbers have the old gradient."""
         memory, base = self.memory, self.base
-        if memory.objection:
-            raise Unsupported(memory.objection)
-        if self.is_unversioned and memory.is_saved:
-            raise Unsupported("this writes through `.data` to a tensor that is already in use")
         new_base = variable(self._put(base, base.read(), value), "written")
         memory.value = base._put(memory.root, memory.read(), new_base)
         memory.writes += 1

@@ -14,24 +14,33 @@ from . import private
 from .entries import Entry
 from .stages import LOG
 from .tracing import Traceable, trace
-from .values import Unsupported, check_plain, first_line
+from .values import Unsupported, first_line
+from .watcher import Objection
 
 # So many kinds of call are compiled at once. A later kind runs in PyTorch until it has taken as
 # long there as the last compile did, so sizes that never come again cause no stall.
-_PROMPT_TRACES = 4
+_PROMPT_KINDS = 4
 # The kinds of call that a function remembers. The earliest go first.
 _MOST_KINDS = 256
+# How long a kind runs in PyTorch after a trace whose tensors were related.
+_RETRY_SECONDS = 1.0
+
+Eager = Callable[[], Any]
 
 
 @dataclass
 class _Kind:
+    # How long it must still run in PyTorch before it is traced, and why.
+    wait: float
+    reason: str = "its shapes or numbers keep changing"
     entry: Entry | None = None
-    objection: tuple[str, Place] | None = None
-    seconds_in_pytorch: float = 0
+    objection: Objection | None = None
+    expands: bool = False
 
 
-def leave_to_pytorch(reason: str, place: Place, fallback: bool) -> None:
-    """Says so, or raises if that is not allowed."""
+def report(objection: Objection, fallback: bool) -> None:
+    """Says that something is left to PyTorch, or raises if that is not allowed."""
+    reason, place = objection.reason, objection.place
     if not fallback:
         failure = error(f"gradfuse cannot run this: {reason}", "allow `fallback`", place)
         failure.kind = "unsupported"
@@ -40,86 +49,97 @@ def leave_to_pytorch(reason: str, place: Place, fallback: bool) -> None:
 
 
 class Compiled:
-    def __init__(self, fallback: bool, place: Place) -> None:
+    def __init__(self, fallback: bool, place: Place, has_closure: bool) -> None:
+        """With a closure, the function might reach an argument in another way too."""
         self._fallback = fallback
         self._place = place
+        self._has_closure = has_closure
         self._kinds: dict[Hashable, _Kind] = {}
-        self._traces = 0
         self._compile_seconds = 0.0
-        self._logged: set[tuple[str, Place]] = set()
+        self._reported: set[Objection] = set()
 
     def __call__(
-        self,
-        key: Hashable,
-        tensors: Sequence[Tensor],
-        traceable: Traceable,
-        eager: Callable[[], Any],
+        self, key: Hashable, tensors: Sequence[Tensor], traceable: Traceable, eager: Eager
     ) -> Any:
         """`key` has all that decides the trace, apart from PyTorch's global settings."""
         if private.is_transforming() or private.dispatch_modes():
-            return self._leave("it is called inside a transform or a dispatch mode", eager)
-        key = key, _settings()
-        kind = self._kinds.get(key) or self._new_kind(key)
-        while kind.entry is not None and (change := kind.entry.change()):
-            key = key, change
-            kind = self._kinds.get(key) or self._new_kind(key)
-        if kind.entry is not None:
+            self._report("it is called inside a transform or a dispatch mode")
+            return eager()
+        kind = self._kind((key, _settings()))
+        if kind.entry and not (self._has_closure and kind.entry.is_in_doubt(tensors)):
             return self._run(kind, kind.entry, tensors, eager)
-        if kind.objection is not None:
-            return self._leave(kind.objection[0], eager, kind.objection[1])
+        if kind.objection:
+            self._report(kind.objection)
+            return eager()
         start = time.perf_counter()
-        if self._is_due(kind):
-            result = self._first_call(kind, tensors, traceable, eager)
-            self._compile_seconds = time.perf_counter() - start
+        if kind.wait > 0:
+            self._report(kind.reason)
+            result = eager()
+            kind.wait -= time.perf_counter() - start
         else:
-            result = self._leave("its shapes or numbers keep changing", eager)
-            kind.seconds_in_pytorch += time.perf_counter() - start
+            result = self._trace(kind, tensors, traceable)
+            self._compile_seconds = time.perf_counter() - start
         return result
 
-    def _new_kind(self, key: Hashable) -> _Kind:
-        if len(self._kinds) >= _MOST_KINDS:
-            self._kinds.pop(next(iter(self._kinds)), None)
-        return self._kinds.setdefault(key, _Kind())
+    def _kind(self, key: Hashable) -> _Kind:
+        kind = self._kinds.get(key)
+        if kind is None:
+            is_prompt = len(self._kinds) < _PROMPT_KINDS or not self._fallback
+            if len(self._kinds) >= _MOST_KINDS:
+                self._kinds.pop(next(iter(self._kinds)), None)
+            kind = self._kinds[key] = _Kind(0 if is_prompt else self._compile_seconds)
+        change = kind.entry and kind.entry.change()
+        return self._kind((key, change)) if change else kind
 
-    def _is_due(self, kind: _Kind) -> bool:
-        is_early = self._traces < _PROMPT_TRACES
-        return is_early or not self._fallback or kind.seconds_in_pytorch >= self._compile_seconds
-
-    def _first_call(
-        self, kind: _Kind, tensors: Sequence[Tensor], traceable: Traceable, eager: Callable[[], Any]
-    ) -> Any:
-        self._traces += 1
-        kind.entry, kind.seconds_in_pytorch = None, 0
-        try:
-            for tensor in tensors:
-                check_plain(tensor)
-        except Unsupported as reason:
-            outcome: Entry | tuple[str, Place] = str(reason), self._place
-        else:
-            outcome = trace(traceable, tensors)
+    def _trace(self, kind: _Kind, tensors: Sequence[Tensor], traceable: Traceable) -> Any:
+        traced = trace(traceable, tensors, kind.expands)
+        outcome, earlier, kind.entry = traced.outcome, kind.entry, None
         if isinstance(outcome, Entry):
-            kind.entry = outcome
-            return self._run(kind, outcome, tensors, eager)
-        kind.objection = outcome
-        return self._leave(outcome[0], eager, outcome[1])
+            return self._adopt(kind, outcome, earlier, tensors, traced.result)
+        if outcome.needs_expansion:
+            kind.expands = True
+        else:
+            kind.objection = outcome
+            self._report(outcome)
+        return traced.result
 
-    def _run(
-        self, kind: _Kind, entry: Entry, tensors: Sequence[Tensor], eager: Callable[[], Any]
+    def _adopt(
+        self,
+        kind: _Kind,
+        entry: Entry,
+        earlier: Entry | None,
+        tensors: Sequence[Tensor],
+        result: Any,
     ) -> Any:
+        """The program makes the call again, unless that would repeat a write or a draw."""
+        try:
+            entry.check(tensors)
+        except Unsupported as cause:
+            # Such a trace may not hold for unrelated tensors either.
+            self._report(first_line(cause))
+            kind.wait, kind.reason = _RETRY_SECONDS, first_line(cause)
+            return result
+        if earlier:
+            entry.learn_from(earlier)
+        kind.entry = entry
+        return result if entry.has_effects else self._run(kind, entry, tensors, lambda: result)
+
+    def _run(self, kind: _Kind, entry: Entry, tensors: Sequence[Tensor], eager: Eager) -> Any:
         try:
             return entry(tensors)
         except (Unsupported, Error) as cause:
-            reason = first_line(cause)
+            objection = Objection(first_line(cause), self._place)
             if isinstance(cause, Error) and cause.kind not in ("index", "memory"):
-                kind.entry, kind.objection = None, (reason, self._place)
-        return self._leave(reason, eager)
-
-    def _leave(self, reason: str, eager: Callable[[], Any], place: Place | None = None) -> Any:
-        objection = reason, place or self._place
-        if objection not in self._logged:
-            leave_to_pytorch(*objection, self._fallback)
-            self._logged.add(objection)
+                kind.entry, kind.objection = None, objection
+        self._report(objection)
         return eager()
+
+    def _report(self, objection: Objection | str) -> None:
+        """Each is logged once."""
+        objection = Objection(objection, self._place) if isinstance(objection, str) else objection
+        if objection not in self._reported:
+            report(objection, self._fallback)
+            self._reported.add(objection)
 
 
 def _settings() -> Hashable:

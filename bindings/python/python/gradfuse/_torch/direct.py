@@ -1,43 +1,48 @@
 """`gradfuse.torch.jit`: a Python function, traced as it runs."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+import gc
+from collections import Counter
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _trees
 from .._errors import Place, user_line
+from . import private
 from .compiled import Compiled
-from .entries import layouts
+from .recording import Recording
+from .values import Unsupported, layouts
 from .watcher import Watcher, is_watching
 
 
 def jitted(function: Callable[..., Any], fallback: bool) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"`jit` takes a function, not a {type(function).__name__}")
-    compiled = Compiled(fallback, _place(function))
+    place = _place(function)
+    compiled = Compiled(fallback, place, has_closure=True)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def call(*args: Any, **kwargs: Any) -> Any:
-        if is_watching():
-            return function(*args, **kwargs)
-        # A tensor that is given twice is one variable.
-        tensors: dict[int, tuple[int, Tensor]] = {}
-        key = _key((args, kwargs), tensors)
-        distinct = [tensor for _, tensor in tensors.values()]
-
-        def traceable(stand_ins: Sequence[Tensor], _: Watcher) -> Any:
-            def replaced(leaf: Any) -> Any:
-                return stand_ins[tensors[id(leaf)][0]] if isinstance(leaf, Tensor) else leaf
-
-            new_args, new_kwargs = _trees.map_leaves(replaced, (args, kwargs))
-            return function(*new_args, **new_kwargs)
-
         eager = functools.partial(function, *args, **kwargs)
-        return compiled((key, layouts(distinct)), distinct, traceable, eager)
+        if is_watching():
+            return eager()
+        key, tensors = _read((args, kwargs))
+
+        def traceable(watcher: Watcher) -> Any:
+            with watcher.watching():
+                leaves, structure = private.flatten(eager())
+            watcher.place = place
+            with watcher.attempt():
+                new_key, new_tensors = _read((args, kwargs))
+                if (new_key, [*map(id, new_tensors)]) != (key, [*map(id, tensors)]):
+                    raise Unsupported("the function changes a list, dict or array that it is given")
+                _check_nothing_kept(watcher.recording, leaves)
+            return structure.unflatten(leaves)
+
+        return compiled((key, layouts(tensors)), tensors, traceable, eager)
 
     return functools.update_wrapper(call, function, updated=())
 
@@ -47,14 +52,19 @@ def _place(function: Callable[..., Any]) -> Place:
     return (code.co_filename, code.co_firstlineno) if code else user_line()
 
 
-def _key(node: Any, tensors: dict[int, tuple[int, Tensor]]) -> Hashable:
-    """All of an argument but its tensors, which it numbers."""
+def _read(arguments: Any) -> tuple[Hashable, list[Tensor]]:
+    """All of the arguments but their tensors, and each of those once."""
+    numbered: dict[int, tuple[int, Tensor]] = {}
+    return _key(arguments, numbered), [tensor for _, tensor in numbered.values()]
+
+
+def _key(node: Any, numbered: dict[int, tuple[int, Tensor]]) -> Hashable:
     if isinstance(node, Tensor):
-        return tensors.setdefault(id(node), (len(tensors), node))[0]
-    if type(node) is dict:
-        return dict, *[(name, _key(item, tensors)) for name, item in node.items()]
-    if type(node) in (tuple, list) or (isinstance(node, tuple) and hasattr(node, "_fields")):
-        return type(node), *[_key(item, tensors) for item in node]
+        return numbered.setdefault(id(node), (len(numbered), node))[0]
+    if isinstance(node, dict):
+        return type(node), *[(name, _key(item, numbered)) for name, item in node.items()]
+    if isinstance(node, tuple | list | frozenset):
+        return type(node), *[_key(item, numbered) for item in node]
     if isinstance(node, np.ndarray):
         return node.dtype, node.shape, node.tobytes()
     if isinstance(node, float):
@@ -66,3 +76,20 @@ def _key(node: Any, tensors: dict[int, tuple[int, Tensor]]) -> Hashable:
             f" hashable, or a tuple, list or dict of those, not a {type(node).__name__}"
         )
     return type(node), node
+
+
+def _check_nothing_kept(recording: Recording, leaves: list[Any]) -> None:
+    """A program could not renew a tensor that the run has left in some Python object."""
+    returned = Counter(map(id, leaves))
+
+    def is_any_kept() -> bool:
+        holders = private.python_holders(recording.computed_tensors())
+        return any(count > returned[identity] for identity, count in holders.items())
+
+    if is_any_kept():
+        gc.collect()
+        if is_any_kept():
+            raise Unsupported(
+                "the function keeps a tensor that it has computed,"
+                " or returns it in an object other than a tuple, list or dict"
+            )

@@ -1,82 +1,78 @@
 """The program of one trace, with what it takes to call it in the function's place."""
 
+import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .. import _trees
 from .._tensors import as_tensor
 from . import history, private
+from .assembly import Assembly
 from .forecast import Forecast
-from .nodes import Invocation, Marked
-from .outputs import Computed, Given, Outputs
+from .nodes import Invocation
 from .recording import Recording
-from .stages import Graph, Port, Stage
-from .values import Unsupported
-
-_TENSOR = object()
-
-
-def layouts(tensors: Sequence[Tensor]) -> tuple[Hashable, ...]:
-    """All that a trace takes for granted about these tensors."""
-    try:
-        return tuple([
-            (type(x), x.is_cpu, x.dtype, x.shape, x.stride(), x.requires_grad, x.is_neg())
-            for x in tensors
-        ])  # fmt: skip
-    except RuntimeError:
-        return ("a tensor has no strides",)
+from .stages import Graph, Port, Result, Stage
+from .values import Unsupported, layouts
 
 
 class Entry:
-    def __init__(self, recording: Recording, outputs: Outputs, result: Any) -> None:
+    def __init__(self, recording: Recording, assembly: Assembly) -> None:
         inputs, trace = list(recording.inputs.values()), recording.trace
-        self._outputs = outputs
-        self._template = _trees.map_leaves(
-            lambda it: _TENSOR if isinstance(it, Tensor) else it, result
-        )
+        self._assembly = assembly
         self._closed_over = [it.tensor for it in inputs if not it.is_argument]
-        self._layouts = layouts(self._closed_over)
+        self._layouts = tuple(it.layout for it in inputs if not it.is_argument)
         self._targets = [at for at, it in enumerate(inputs) if it.is_target]
-        self._promoted = [
-            at
-            for at, it in enumerate(inputs)
-            if it.tensor.is_leaf and it.tensor.requires_grad and not it.required_grad
-        ]
+        self._promoted = [at for at, it in enumerate(inputs) if it.is_promoted]
+        self._draws = list(recording.draws.values())
         self._data = [as_tensor(array) for array in trace.data.values()]
-        self._draws = [draw.make for draw in recording.draws]
-        ports = [Port(it.name, it.value, it.tensor.dtype) for it in inputs]
-        ports += [Port(it.name, it.value, it.dtype) for it in recording.draws]
-        for name, tensor in zip(trace.data, self._data, strict=True):
-            ports.append(Port(name, trace.input(name, trace.data[name]), tensor.dtype))
-        self._stage = Stage(Graph(trace, outputs.marks), ports, outputs.results)
+        self._checks = [otherwise for _, otherwise in recording.checks]
+        # The arguments of the trace that the function may also close over, by position.
+        self._doubts = {
+            at: weakref.ref(it.tensor) for at, it in enumerate(inputs) if it.is_argument
+        }
+        self.has_effects = bool(assembly.written or self._draws)
+
+        ports = [it.port for it in inputs] + list(recording.draws)
+        for (name, array), tensor in zip(trace.data.items(), self._data, strict=True):
+            ports.append(Port(name, trace.input(name, array), tensor.dtype))
+        results = assembly.results + [Result(holds, torch.bool) for holds, _ in recording.checks]
+        self._stage = Stage(Graph(trace, assembly.marks), ports, results)
         self._forecast = Forecast(self._stage)
-        self._fill = _filler(self._template)
 
     def change(self) -> Hashable:
         """The layouts of the tensors that it closes over, unless they are those that it saw."""
         present = self._closed_over and layouts(self._closed_over)
         return present if present and present != self._layouts else None
 
-    def __call__(self, arguments: Sequence[Tensor]) -> Any:
-        """Raises `Unsupported`, or the library's error, only before it has changed anything."""
+    def is_in_doubt(self, arguments: Sequence[Tensor]) -> bool:
+        """Whether the trace may have taken a tensor that is closed over for an argument."""
+        traced = ((position, doubt()) for position, doubt in self._doubts.items())
+        return any(it is not None and it is not arguments[at] for at, it in traced)
+
+    def learn_from(self, earlier: "Entry") -> None:
+        """An argument that an earlier trace did not meet is not closed over."""
+        met = {id(it) for it in (*earlier._closed_over, *(it() for it in earlier._doubts.values()))}
+        self._doubts = {at: doubt for at, doubt in self._doubts.items() if id(doubt()) in met}
+
+    def check(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """Raises if they are related in a way that no layout shows. It gives all the inputs."""
         given = [*arguments, *self._closed_over]
         if self._targets:
             self._check_targets(given)
-        for position in self._promoted:
-            given[position].requires_grad_()
-        inputs = self._with_clones(given) if self._outputs.writes else given
-        if not self._draws:
-            return self._finish(given, *self._run(inputs + self._data))
-        state = torch.get_rng_state()
-        try:
-            ran = self._run(inputs + [draw() for draw in self._draws] + self._data)
-        except Exception:
-            torch.set_rng_state(state)
-            raise
-        return self._finish(given, *ran)
+        if self._assembly.written:
+            self._check_written(given)
+        return given
+
+    def _check_written(self, given: list[Tensor]) -> None:
+        storages = [tensor.untyped_storage().data_ptr() for tensor in given]
+        for position in self._assembly.written:
+            if storages[position] and storages.count(storages[position]) > 1:
+                raise Unsupported("the function writes to an input that shares another's memory")
+            # Autograd would give it a new history, even under `no_grad`.
+            if private.view_base(tensor := given[position]) is not tensor and tensor.requires_grad:
+                raise Unsupported("the function writes to an input that is a view with a history")
 
     def _check_targets(self, given: list[Tensor]) -> None:
         targets = [given[position] for position in self._targets]
@@ -86,79 +82,41 @@ class Entry:
         if is_repeated or history.depends(given, targets):
             raise Unsupported("a gradient inside is taken to an input that another is made from")
 
-    def _with_clones(self, given: list[Tensor]) -> list[Tensor]:
-        """The backward pass starts from the inputs as they were before any write."""
-        storages = [tensor.untyped_storage().data_ptr() for tensor in given]
-        inputs = list(given)
-        for position in self._outputs.writes:
-            if storages[position] and storages.count(storages[position]) > 1:
-                raise Unsupported("the function writes to an input that shares another's memory")
-            if self._stage.differentiable:
-                with torch.enable_grad():
-                    inputs[position] = given[position].clone()
-        return inputs
+    def __call__(self, arguments: Sequence[Tensor]) -> Any:
+        """If it raises `Unsupported` or the library's error, PyTorch can still make the call."""
+        given = self.check(arguments)
+        for position in self._promoted:
+            given[position].requires_grad_()
+        inputs = self._before_writes(given)
+        if not self._draws:
+            return self._assembly(given, *self._run(inputs + self._data))
+        state = torch.get_rng_state()
+        try:
+            ran = self._run(inputs + [draw() for draw in self._draws] + self._data)
+        except Exception:
+            torch.set_rng_state(state)
+            raise
+        return self._assembly(given, *ran)
+
+    def _before_writes(self, given: list[Tensor]) -> list[Tensor]:
+        """The backward pass starts from the inputs as they are now."""
+        written = self._assembly.written
+        if not (written and self._stage.differentiable):
+            return given
+        with torch.enable_grad():
+            return [it.clone() if at in written else it for at, it in enumerate(given)]
 
     def _run(self, inputs: list[Tensor]) -> tuple[Sequence[Tensor], Invocation | None]:
-        stage, checks = self._stage, self._outputs.checks
-        if not stage.differentiable:
-            invocation, results = None, stage.run(inputs) if stage.results else []
-        else:
+        stage, checks = self._stage, self._checks
+        results: Sequence[Tensor]
+        if stage.differentiable:
             invocation = Invocation(stage, inputs, self._forecast)
             # The function itself may have switched gradients on.
             with torch.set_grad_enabled(True):
-                results = list(invocation.results())
+                results = invocation.results()
+        else:
+            invocation, results = None, stage.run(inputs) if stage.results else ()
         for holds, otherwise in zip(results[len(results) - len(checks) :], checks, strict=True):
             if not holds:
                 raise Unsupported(otherwise)
         return results, invocation
-
-    def _finish(
-        self, given: list[Tensor], results: Sequence[Tensor], invocation: Invocation | None
-    ) -> Any:
-        outputs = self._outputs
-        if outputs.is_plain:
-            return self._fill(results)
-        with torch.enable_grad():
-            return self._fill(self._assembled(given, results, invocation))
-
-    def _assembled(
-        self, given: list[Tensor], results: Sequence[Tensor], invocation: Invocation | None
-    ) -> list[Tensor]:
-        outputs = self._outputs
-        for position, result in outputs.writes.items():
-            with torch.set_grad_enabled(results[result].requires_grad):
-                given[position].copy_(results[result])
-        shown: list[Tensor] = []
-        twins: list[Tensor] = []
-        marked: Marked = {}
-        for number, slot in enumerate(outputs.slots):
-            if isinstance(slot, Given):
-                twin = tensor = given[slot.position]
-            elif isinstance(slot, Computed):
-                twin = tensor = results[slot.position]
-                if invocation and outputs.marks and tensor.requires_grad:
-                    tensor = invocation.link(slot.position, twin, marked)
-            else:
-                tensor = slot.replay(shown[slot.slot])
-                twin = slot.replay(twins[slot.slot]) if outputs.marks else tensor
-            shown.append(tensor)
-            twins.append(twin)
-            if number in outputs.marks:
-                marked[number] = tensor, twin
-        if invocation:
-            invocation.remember(marked)
-        return [shown[slot] for slot in outputs.returned]
-
-
-def _filler(template: Any) -> Any:
-    """A function that puts tensors into a result like this, in order."""
-    if template is _TENSOR:
-        return lambda tensors: tensors[0]
-    if type(template) is tuple and all(item is _TENSOR for item in template):
-        return lambda tensors: tuple(tensors[: len(template)])
-
-    def fill(tensors: Sequence[Tensor]) -> Any:
-        remaining = iter(tensors)
-        return _trees.map_leaves(lambda it: next(remaining) if it is _TENSOR else it, template)
-
-    return fill

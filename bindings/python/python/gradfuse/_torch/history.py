@@ -6,15 +6,22 @@ from torch import Tensor
 from torch.autograd.graph import Node, get_gradient_edge
 
 from . import private
-from .values import Unsupported
+from .values import NeedsExpansion, Unsupported
 
 # A node, and which of its results.
 Edge = tuple[Node, int]
+
+_REUSED = "gradfuse: reused"
 
 
 def edge(tensor: Tensor) -> Edge:
     found = get_gradient_edge(tensor)
     return found.node, found.output_nr
+
+
+def edge_if_any(tensor: Tensor) -> Edge | None:
+    with private.with_autograd():
+        return edge(tensor) if tensor.requires_grad else None
 
 
 def _next_edges(node: Node) -> list[Edge]:
@@ -53,10 +60,22 @@ def check_builtin(node: Node) -> None:
         raise Unsupported(f"a gradient goes through `{node.name()}`, a custom autograd function")
 
 
+def note_passed(node: Node) -> None:
+    """A gradient that has a history goes through it."""
+    if private.reuses_result(node):
+        private.metadata(node)[_REUSED] = True
+
+
+def check_not_reused(node: Node) -> None:
+    """A gradient to its result would also come from the earlier gradient that has used that."""
+    if _REUSED in private.metadata(node):
+        raise NeedsExpansion(f"a gradient has used the result of `{node.name()}`")
+
+
 def depends(tensors: list[Tensor], targets: list[Tensor]) -> bool:
     """Whether autograd knows one of the tensors to be computed from one of the targets."""
     starts = [it for x in tensors if x.grad_fn is not None for it in _next_edges(x.grad_fn)]
     if not starts:
         return False
-    sought = set(map(edge, targets))
+    sought = set(map(edge_if_any, targets))
     return any(it in sought for it in edges_below(starts, sought.__contains__))

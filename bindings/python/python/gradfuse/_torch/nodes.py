@@ -39,11 +39,14 @@ class Invocation:
                 "Trying to backward through the graph a second time: pass `retain_graph=True` to"
                 " the first backward pass through this compiled function"
             )
-        if private.versions(self._inputs) != self._versions:
-            raise RuntimeError(
-                "an input of a compiled function has been modified by an inplace operation, but"
-                " its backward pass needs it as it was: pass a clone"
-            )
+        versions = private.versions(self._inputs)
+        for tensor, present, kept in zip(self._inputs, versions, self._versions, strict=True):
+            if present != kept:
+                raise RuntimeError(
+                    f"a tensor of shape {list(tensor.shape)} has been modified by an inplace"
+                    " operation, but the backward pass of a compiled function needs it as it was:"
+                    " write `x = x + y` for `x += y`"
+                )
         return self._inputs
 
     def release(self) -> None:
@@ -66,14 +69,15 @@ class Invocation:
 
     def results(self) -> tuple[Tensor, ...]:
         inputs: Any = self._inputs
-        # PyTorch's result may require a gradient for a leaf that the function made itself.
-        anchor = () if self.stage.sources(self.stage.differentiable) else (_anchor(),)
-        results: tuple[Tensor, ...] = _apply_node(self, *inputs, *anchor)
+        # Autograd would run the history and the hooks of any other input too. PyTorch's result
+        # may also require a gradient only for a leaf that the function made itself.
+        reached = [inputs[position] for position in self.stage.reached] or [_anchor()]
+        results: tuple[Tensor, ...] = _apply_node(self, inputs, *reached)
         return results
 
-    def link(self, position: int | None, result: Tensor, marked: Marked) -> Tensor:
+    def link(self, position: int, result: Tensor, marked: Marked) -> Tensor:
         """The result as the caller gets it."""
-        marks = () if position is None else self.stage.results[position].marks
+        marks = self.stage.results[position].marks
         pairs = {mark: marked[mark] for mark in marks if mark in marked}
         ends = [tensor for pair in pairs.values() for tensor in pair]
         shown: Tensor = _apply_link(self, position, pairs, result, *ends)
@@ -98,9 +102,8 @@ def _anchor() -> Tensor:
 
 class _Node(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, invocation: Invocation, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, invocation: Invocation, inputs: list[Tensor], *_: Tensor) -> Any:
         stage, forecast = invocation.stage, invocation.forecast
-        inputs = inputs[: len(stage.ports)]
         ctx.invocation = invocation
         results, ctx.advance = forecast.run(inputs) if forecast else (stage.run(inputs), None)
         # An unused result must add nothing, where a head of zeros could add a NaN.
@@ -117,7 +120,7 @@ class _Node(torch.autograd.Function):
         stage, forecast = invocation.stage, invocation.forecast
         used = tuple([at for at, head in enumerate(all_heads) if head is not None])
         heads = [private.as_plain_head(head) for head in all_heads if head is not None]
-        wanted = _wanted(ctx, stage.sources(used))
+        wanted = _wanted(ctx, stage, used)
         gradients = None
         if wanted and forecast and not torch.is_grad_enabled():
             gradients = forecast.redeem(ctx.advance, used, wanted, heads)
@@ -125,17 +128,16 @@ class _Node(torch.autograd.Function):
             found = invocation.derive(stage.backward(used, wanted), heads) if wanted else ()
             gradients = dict(zip(wanted, found, strict=True))
         invocation.release()
-        return None, *map(gradients.get, range(len(ctx.needs_input_grad) - 1))
+        return None, None, *(map(gradients.get, stage.reached) if stage.reached else [None])
 
 
-def _wanted(ctx: Any, sources: Positions) -> Positions:
-    """Those of these inputs whose gradient the running backward pass has a use for."""
-    needs = ctx.needs_input_grad
-    wanted = [position for position in sources if needs[position + 1]]
+def _wanted(ctx: Any, stage: Stage, used: Positions) -> Positions:
+    """The inputs that these results reach, as far as the running pass needs their gradients."""
+    nodes = {at: node for at, (node, _) in zip(stage.reached, ctx.next_functions, strict=False)}
+    wanted = [position for position in stage.sources(used) if nodes[position] is not None]
     if private.is_plain_backward():
         return tuple(wanted)
-    nodes = ctx.next_functions
-    return tuple(position for position in wanted if private.is_needed(nodes[position][0]))
+    return tuple(position for position in wanted if private.is_needed(nodes[position]))
 
 
 class _Link(torch.autograd.Function):

@@ -50,7 +50,7 @@ class Operator:
     def out_of_place(self) -> Any:
         """The overload that takes the same arguments and gives a new tensor, if there is one."""
         if not self.is_in_place:
-            return self.overload
+            return None if self.written else self.overload
         packet = getattr(torch.ops.aten, self.name, None)
         overloads = [getattr(packet, name) for name in packet.overloads()] if packet else []
         return next((it for it in overloads if _types(it) == _types(self.overload)), None)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch._dynamo
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.autograd.graph import Node
-from torch.utils import _python_dispatch
+from torch.utils import _python_dispatch, _pytree
 
 _C: Any = torch._C
 
@@ -19,6 +20,8 @@ HigherOrderOperator = torch._ops.HigherOrderOperator
 SkipFrame = torch._dynamo.exc.SkipFrame
 # The function that Dynamo calls for `x.data`.
 get_data = _C._autograd._get_data_attr
+pad_packed_sequence = torch._pad_packed_sequence
+flatten = _pytree.tree_flatten
 
 is_plain_backward: Callable[[], bool] = torch.autograd._is_checkpoint_valid
 keeps_graph: Callable[[], bool] = _C._autograd._get_current_graph_task_keep_graph
@@ -116,6 +119,20 @@ def as_plain_head(head: Tensor) -> Tensor:
     return with_data(head)
 
 
+def is_borrowed(tensor: Tensor) -> bool:
+    """Whether its memory belongs to something else, such as a NumPy array."""
+    return not (tensor._is_zerotensor() or tensor.untyped_storage().resizable())
+
+
+def python_holders(tensors: list[Any]) -> dict[int, int]:
+    """By the `id` of each, how many references Python has to it apart from this list."""
+    # A new one shows how many the counting takes. PyTorch holds one more while it uses a tensor.
+    tensors.append(torch.empty(0, device="cpu"))
+    counts = [(id(x), sys.getrefcount(x) - (x._use_count() > 1)) for x in tensors]
+    _, unheld = counts.pop()
+    return {identity: count - unheld for identity, count in counts}
+
+
 def is_watched(tensor: Tensor) -> bool:
     """Whether a hook or `retain_grad` would see its gradient."""
     return bool(tensor._backward_hooks) or tensor.retains_grad
@@ -134,6 +151,11 @@ def is_custom(node: Node) -> bool:
 def reuses_result(node: Node) -> bool:
     """Whether its derivative is written in terms of its result, as that of `exp` is."""
     return hasattr(type(node), "_saved_result")
+
+
+def metadata(node: Any) -> dict[str, Any]:
+    notes: dict[str, Any] = node.metadata
+    return notes
 
 
 def is_needed(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """The graph of one run of a function: a cell for each tensor, and what its program takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,20 @@ from .._native import Value
 from .._tensors import numpy_dtype
 from .._trace import Trace
 from .._values import value_of
-from . import history
+from . import history, private
 from .cells import Cell, Memory
-from .journal import Journal
-from .values import Unsupported, check_plain, numbers, operand, rounded, stopped, variable
+from .stages import Port
+from .values import (
+    NeedsExpansion,
+    Unsupported,
+    check_plain,
+    layouts,
+    numbers,
+    operand,
+    rounded,
+    stopped,
+    variable,
+)
 from .views import DETACHED
 
 
@@ -24,73 +35,103 @@ from .views import DETACHED
 class Input:
     """An argument, or a tensor that the function closes over."""
 
-    name: str
     tensor: Tensor
-    value: Value
+    port: Port
     cell: Cell
-    # Where its gradient went when it was first seen.
+    is_argument: bool
+    layout: Hashable
+    # Where gradients to it went before any write.
     edge: history.Edge | None
-    required_grad: bool
-    is_argument: bool = False
     # Whether a gradient inside is taken to it.
     is_target: bool = False
+    # Whether the function calls `requires_grad_` on it.
+    is_promoted: bool = False
 
-
-@dataclass(frozen=True)
-class Draw:
-    """Random numbers, which PyTorch draws before each call."""
-
-    name: str
-    value: Value
-    dtype: torch.dtype
-    make: Callable[[], Tensor]
+    @property
+    def has_moved(self) -> bool:
+        """Whether autograd has recorded a write to it."""
+        return self.tensor.requires_grad and self.cell.variable is not self.port.value
 
 
 class Recording:
     def __init__(self, dtype: torch.dtype) -> None:
         self.trace = Trace(numpy_dtype(dtype))
-        self.journal = Journal()
         self.cells: Any = WeakIdKeyDictionary()
         self.inputs: dict[Memory, Input] = {}
-        self.draws: list[Draw] = []
+        # Random numbers, which PyTorch draws before each call.
+        self.draws: dict[Port, Callable[[], Tensor]] = {}
         # What must hold in a call for the program to be right, each with what it means if not.
         self.checks: list[tuple[Value, str]] = []
-        # Whether PyTorch's own backward formulas are being recorded.
-        self.is_expanding = False
+        # The storages that the run has made.
+        self._storages: Any = WeakIdKeyDictionary()
+        self.has_gradient_nodes = False
+        self._is_expanding = False
         # That of the default generator after the last draw.
-        self.rng_state = torch.get_rng_state()
+        self._rng_state = torch.get_rng_state()
 
-    def add_input(self, tensor: Tensor) -> Input:
+    def add_input(self, tensor: Tensor, is_argument: bool) -> Cell:
         check_plain(tensor)
-        name = f"input{len(self.inputs)}"
-        value = self._declare(name, tensor)
+        if tensor in self.cells:
+            raise Unsupported("one tensor is two inputs")
+        port = self._port(f"input{len(self.inputs)}", tensor)
         cell = self.cells[tensor] = Cell(tensor)
-        cell.memory.value = value
+        cell.memory.value = port.value
         if tensor.requires_grad:
-            cell.become_leaf(value)
-        edge = (tensor.grad_fn, tensor.output_nr) if tensor.grad_fn else None
-        self.inputs[cell.memory] = Input(name, tensor, value, cell, edge, tensor.requires_grad)
-        return self.inputs[cell.memory]
+            cell.become_leaf(port.value)
+        [layout] = layouts([tensor])
+        edge = history.edge_if_any(tensor)
+        self.inputs[cell.memory] = Input(tensor, port, cell, is_argument, layout, edge)
+        return cell
 
     def add_draw(self, example: Tensor, make: Callable[[], Tensor]) -> Value:
-        name = f"random{len(self.draws)}"
-        self.draws.append(Draw(name, self._declare(name, example), example.dtype, make))
-        return self.draws[-1].value
+        port = self._port(f"random{len(self.draws)}", example)
+        self.draws[port], self._rng_state = make, torch.get_rng_state()
+        return port.value
 
-    def _declare(self, name: str, tensor: Tensor) -> Value:
-        return self.trace.builder().input(name, numpy_dtype(tensor.dtype), tensor.shape)
+    def _port(self, name: str, tensor: Tensor) -> Port:
+        value = self.trace.builder().input(name, numpy_dtype(tensor.dtype), tensor.shape)
+        return Port(name, value, tensor.dtype)
 
     def add_constant(self, tensor: Tensor) -> None:
-        check_plain(tensor)
-        cell = self.cells[tensor] = Cell(tensor)
-        cell.memory.constant = tensor.detach()
+        memory = self._add_root(tensor).memory
+        memory.constant = tensor.detach()
+        memory.is_borrowed = bool(tensor.numel()) and private.is_borrowed(tensor)
 
-    def add_result(self, tensor: Tensor, value: Value | None, name: str) -> Cell:
-        check_plain(tensor)
-        cell = self.cells[tensor] = Cell(tensor)
+    def add_result(self, tensor: Tensor, value: Value | None, name: str) -> None:
+        """With no value, it is a by-product that cannot be used."""
+        cell = self._add_root(tensor)
         if value is not None:
             cell.hold(variable(value, name))
+
+    def _add_root(self, tensor: Tensor) -> Cell:
+        check_plain(tensor)
+        self._storages[tensor.untyped_storage()] = True
+        cell = self.cells[tensor] = Cell(tensor)
         return cell
+
+    def note_target(self, tensor: Tensor) -> None:
+        if given := self.input_of(self.cell(tensor)):
+            given.is_target = True
+
+    @contextmanager
+    def expanding(self) -> Iterator[None]:
+        """Meanwhile, the operations are those of PyTorch's own backward pass."""
+        outer, self._is_expanding = self._is_expanding, True
+        try:
+            yield
+        finally:
+            self._is_expanding = outer
+
+    def finish(self) -> None:
+        """Catches up with what has happened after the last operation."""
+        self.check_seed()
+        for given in list(self.inputs.values()):
+            self.cell(given.tensor)
+
+    def computed_tensors(self) -> list[Tensor]:
+        """Those that are still alive, and may differ from call to call."""
+        memories = [(tensor, cell.memory) for tensor, cell in self.cells.items()]
+        return [x for x, it in memories if it.constant is None and it not in self.inputs]
 
     def require(self, holds: Any, otherwise: str) -> None:
         """Leaves to PyTorch each call in which this mask does not hold everywhere."""
@@ -102,24 +143,35 @@ class Recording:
     def cell(self, tensor: Tensor) -> Cell:
         cell: Cell | None = self.cells.get(tensor)
         if cell is None:
-            check_plain(tensor)
-            if self.journal.has_made(tensor):
-                raise Unsupported("a tensor shares the memory of another in an unknown way")
-            return self.add_input(tensor).cell
-        if tensor.requires_grad and not cell.is_leaf:
-            return self._attached(tensor, cell)
-        return cell
-
-    def _attached(self, tensor: Tensor, cell: Cell) -> Cell:
-        """Catches up with what autograd has done to a tensor without any operation."""
+            return self._unknown(tensor)
+        if not tensor.requires_grad or cell.is_leaf:
+            return cell
+        # Autograd may have changed the tensor without any operation.
         if tensor.is_leaf:
-            given = self.input_of(cell) if not cell.memory.writes else None
-            cell.become_leaf(given.value if given else variable(stopped(cell.read()), "leaf"))
-        elif self.is_expanding and cell.base is cell and cell.variable is None:
-            # Autograd detaches a result to save it, and again before it puts the history back.
+            self._add_leaf(tensor, cell)
+        elif self._is_expanding:
+            # It detaches a result to save it, and again before it puts the history back.
             while cell.step is DETACHED and cell.variable is None and cell.parent:
                 cell = cell.parent
         return cell
+
+    def _unknown(self, tensor: Tensor) -> Cell:
+        check_plain(tensor)
+        if self._is_expanding and self.has_gradient_nodes:
+            raise NeedsExpansion("PyTorch's backward pass goes through an earlier gradient")
+        if tensor.untyped_storage() in self._storages:
+            raise Unsupported("a tensor shares the memory of another in an unknown way")
+        return self.add_input(tensor, is_argument=False)
+
+    def _add_leaf(self, tensor: Tensor, cell: Cell) -> None:
+        given = self.input_of(cell)
+        if given is None:
+            cell.become_leaf(variable(stopped(cell.read()), "leaf"))
+        elif cell.memory.writes:
+            raise Unsupported("the function writes to an input, and then makes it a leaf")
+        else:
+            cell.become_leaf(given.port.value)
+            given.is_promoted, given.edge = True, history.edge_if_any(tensor)
 
     def is_constant(self, tensor: Tensor) -> bool:
         return self.cell(tensor).memory.constant is not None
@@ -141,5 +193,5 @@ class Recording:
         return operand(value, tensor.dtype)
 
     def check_seed(self) -> None:
-        if not torch.equal(self.rng_state, torch.get_rng_state()):
+        if not torch.equal(self._rng_state, torch.get_rng_state()):
             raise Unsupported("the function seeds the random generator")

@@ -90,6 +90,7 @@ class Stage:
         self.joint = functools.cache(self._joint)
         self.shares = functools.cache(self._shares)
         self.sources = functools.cache(self._sources)
+        self.reached = self.sources(self.differentiable)
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         outputs = [make() for make in self._makers]

@@ -1,5 +1,6 @@
 """Tensors and their dtypes as values of the graph."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,12 @@ class Unsupported(Exception):
     """Why something is left to PyTorch."""
 
 
+class NeedsExpansion(Unsupported):
+    """The result depends on how PyTorch happens to write a derivative, so no node can give it."""
+
+
 def first_line(error: Exception) -> str:
-    """An error as a reason for that."""
+    """An error as the reason for leaving something to PyTorch."""
     return str(error).removeprefix("error: ").partition("\n")[0] or type(error).__name__
 
 
@@ -38,6 +43,17 @@ def check_plain(tensor: Tensor) -> None:
         raise Unsupported("a tensor is a lazy negation")
     if tensor.dtype not in _DTYPES:
         raise Unsupported(f"a tensor has the dtype {tensor.dtype}")
+
+
+def layouts(tensors: Sequence[Tensor]) -> tuple[Hashable, ...]:
+    """All that a trace takes for granted about each of these tensors."""
+    try:
+        return tuple([
+            (type(x), x.is_cpu, x.dtype, x.shape, x.stride(), x.requires_grad, x.is_neg())
+            for x in tensors
+        ])  # fmt: skip
+    except RuntimeError:
+        return ("a tensor has no strides",)
 
 
 def working_dtype(dtype: torch.dtype) -> np.dtype[Any]:

@@ -30,7 +30,7 @@ DETACHED = Step(lambda whole: whole, lambda _, part: part, Tensor.detach)
 
 
 def _refuse_write(whole: Value, part: Value) -> Value:
-    raise Unsupported("this writes through a view that shows an element more than once")
+    raise Unsupported("this writes through a view from `expand` or `unfold`")
 
 
 def _reshaped(before: Shape, after: Shape) -> Step:

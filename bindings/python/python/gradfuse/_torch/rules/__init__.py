@@ -1,10 +1,12 @@
 """What each of ATen's operators is made of, in traced NumPy."""
 
-from . import activations, arithmetic, bounds, indexing, matrices, reductions
-from .decomposed import decomposition
-from .registry import RULES, Context
-
-__all__ = [
-    "RULES", "Context", "activations", "arithmetic", "bounds", "decomposition", "indexing",
-    "matrices", "reductions",
-]  # fmt: skip
+from . import activations as activations
+from . import arithmetic as arithmetic
+from . import bounds as bounds
+from . import indexing as indexing
+from . import matrices as matrices
+from . import normalising as normalising
+from . import reductions as reductions
+from .decomposed import decomposition as decomposition
+from .registry import RULES as RULES
+from .registry import Context as Context

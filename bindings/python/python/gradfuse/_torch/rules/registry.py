@@ -21,6 +21,8 @@ class Context:
     results: list[Tensor]
     # Takes a mask, and what it means if that does not hold. Such a call is left to PyTorch.
     require: Callable[[Any, str], None]
+    # Gives one of the arguments new numbers, without autograd.
+    update: Callable[[Tensor, Any], None]
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -291,6 +291,8 @@ KEPT = []
         (lambda x: torch.tensor([x[0], x[1]]), "reads numbers"),
         (lambda x: x[x > 0], "would depend on its values"),
         (lambda x: KEPT.append(x * 2), "keeps a tensor"),
+        (lambda x: KEPT.append(x), "keeps a tensor"),
+        (lambda x: slice(x), "returns a `slice`"),
         (lambda x: (x * 2).sum().backward(), "calls `backward`"),
         (lambda x: torch.manual_seed(5) and x * torch.rand(2), "seeds"),
         (lambda x: x.tensor_split(x.argmax()[None]), "reads numbers"),

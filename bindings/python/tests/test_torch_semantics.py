@@ -251,6 +251,26 @@ def normalised_weights():
     return net, lambda: [leaf(5, 3)], [*net.parameters(), *net.buffers()]
 
 
+@case([4])
+def a_gradient_that_is_computed_from_another(x):
+    h = x.sin()
+    return grad((h**3).sum(), [h, x], create_graph=True)
+
+
+@case([2, 2])
+def a_view_of_a_view_after_a_write(x):
+    outer = (x * 2).T
+    inner = outer[0]
+    outer.mul_(3)
+    return outer, inner
+
+
+@maker
+def a_tensor_that_is_only_passed_on():
+    w = leaf(2)
+    return lambda x: (x * 2, w), lambda: [leaf(2)], [w]
+
+
 @case([4, 3])
 def classes(x):
     return F.one_hot(x.argmax(1), 3) * x, torch.distributions.Normal(x, x.exp()).log_prob(x * x)
@@ -341,6 +361,28 @@ def unknown_operator_after_a_draw(x):
 def target_that_a_derivative_reuses(x):
     h = x.exp()
     return slope(slope(h * h, x), h)
+
+
+@case([4], to=LEFT)
+def write_to_a_saved_result(x):
+    h = x.tanh()
+    h.data.mul_(2)
+    return h
+
+
+@case([2, 2], to=LEFT)
+def transposed_under_a_view(x):
+    h = x.sin()
+    row = h[0]
+    h.t_()
+    return slope(row * row, h)
+
+
+@case([2, 2], to=LEFT)
+def write_to_an_expanded_gradient(x):
+    gradient = slope(x.sum(0).sin(), x)
+    gradient[0] = 1
+    return gradient
 
 
 def hook_on_a_target():

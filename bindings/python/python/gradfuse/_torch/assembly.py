@@ -34,7 +34,12 @@ class Viewed:
     """A view of an earlier slot, which PyTorch takes again."""
 
     slot: int
-    replay: Callable[[Tensor], Tensor]
+    steps: list[Callable[[Tensor], Tensor]]
+
+    def replay(self, tensor: Tensor) -> Tensor:
+        for step in self.steps:
+            tensor = step(tensor)
+        return tensor
 
 
 Slot = Given | Computed | Written | Viewed

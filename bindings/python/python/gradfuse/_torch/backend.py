@@ -98,3 +98,12 @@ class _Runner(fx.Interpreter):
     def run_node(self, n: fx.Node) -> Any:
         self._watcher.place = _place(n) or self._watcher.place
         return super().run_node(n)
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        # No mode sees this one.
+        is_hidden = target is private.get_data
+        return (
+            self._watcher.on_function(target, args, kwargs)
+            if is_hidden
+            else target(*args, **kwargs)
+        )

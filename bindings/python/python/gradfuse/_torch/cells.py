@@ -23,10 +23,19 @@ class Memory:
         # After that, the root's numbers.
         self.value: Value | None = None
         self.writes = 0
+        self.has_views = False
         # Whether a backward pass may have kept it.
         self.is_saved = False
         # Whether it belongs to a NumPy array.
         self.is_borrowed = False
+
+    def may_overlap(self) -> bool:
+        span = 1
+        for stride, extent in sorted(zip(self.strides, self.shape, strict=True)):
+            if extent > 1 and stride < span:
+                return 0 not in self.shape
+            span += stride * (extent - 1)
+        return False
 
     def read(self) -> Value:
         """The root's numbers. From now on they are no constant, since a value may outlive them."""
@@ -54,6 +63,7 @@ class Cell:
 
     def view(self, step: Step, is_recorded: bool) -> "Cell":
         """One that autograd does not record may claim to need a gradient, but passes none on."""
+        self.memory.has_views = True
         if is_recorded:
             return Cell(self, step)
         cell = Cell(self, dataclasses.replace(step, replay=torch.no_grad()(step.replay)))
@@ -82,11 +92,16 @@ class Cell:
         return current if self.variable is None else grafted(current, self.variable)
 
     def _read_view(self) -> Value:
-        assert self.parent is not None
-        # After a write, PyTorch takes a view straight from its base, past any between them.
-        source = self.parent if self._made_at == self.memory.writes else self.base
+        source = self.source()
         self.variable = variable(self._through(source, source.read()), "view")
         return self.variable
+
+    def source(self) -> "Cell":
+        """After a write, PyTorch takes a view straight from its base, past any between them."""
+        assert self.parent is not None
+        return (
+            self.parent if self._made_at == self.memory.writes or self.base is self else self.base
+        )
 
     def target(self) -> Value:
         """What a gradient to it is taken to."""
@@ -96,6 +111,8 @@ class Cell:
     def check_writable(self) -> None:
         if self.memory.is_borrowed:
             raise Unsupported("this writes to a NumPy array")
+        if self.memory.may_overlap():
+            raise Unsupported("this writes to a tensor whose elements may share memory")
         if self.is_unversioned and self.memory.is_saved:
             raise Unsupported("this writes through `.data` to a tensor that is already in use")
 
@@ -108,7 +125,7 @@ class Cell:
         if is_recorded:
             base.hold(new_base)
 
-    def _steps(self, ancestor: "Cell") -> list[Step]:
+    def steps(self, ancestor: "Cell") -> list[Step]:
         steps, cell = [], self
         while cell is not ancestor and cell.parent is not None:
             steps.append(cell.step)
@@ -117,13 +134,13 @@ class Cell:
 
     def _through(self, ancestor: "Cell", value: Value) -> Value:
         """Its part of a value of the ancestor."""
-        for step in self._steps(ancestor):
+        for step in self.steps(ancestor):
             value = step.read(value)
         return value
 
     def _put(self, ancestor: "Cell", whole: Value, part: Value) -> Value:
         """A value of the ancestor, with its part replaced."""
-        steps, wholes = self._steps(ancestor), [whole]
+        steps, wholes = self.steps(ancestor), [whole]
         for step in steps[:-1]:
             wholes.append(step.read(wholes[-1]))
         for step in reversed(steps):

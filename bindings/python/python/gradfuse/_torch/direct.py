@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import numbers
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -17,6 +18,9 @@ from .recording import Recording
 from .values import Unsupported, layouts
 from .watcher import Watcher, is_watching
 
+# Any other object might hold a tensor, or be changed by the caller.
+_RESULTS = Tensor | numbers.Number | str | torch.dtype | None
+
 
 def jitted(function: Callable[..., Any], fallback: bool) -> Callable[..., Any]:
     if not callable(function):
@@ -31,17 +35,7 @@ def jitted(function: Callable[..., Any], fallback: bool) -> Callable[..., Any]:
             return eager()
         key, tensors = _read((args, kwargs))
 
-        def traceable(watcher: Watcher) -> Any:
-            with watcher.watching():
-                leaves, structure = private.flatten(eager())
-            watcher.place = place
-            with watcher.attempt():
-                new_key, new_tensors = _read((args, kwargs))
-                if (new_key, [*map(id, new_tensors)]) != (key, [*map(id, tensors)]):
-                    raise Unsupported("the function changes a list, dict or array that it is given")
-                _check_nothing_kept(watcher.recording, leaves)
-            return structure.unflatten(leaves)
-
+        traceable = functools.partial(_watched_call, eager, (args, kwargs), place)
         return compiled((key, layouts(tensors)), tensors, traceable, eager)
 
     return functools.update_wrapper(call, function, updated=())
@@ -78,18 +72,38 @@ def _key(node: Any, numbered: dict[int, tuple[int, Tensor]]) -> Hashable:
     return type(node), node
 
 
-def _check_nothing_kept(recording: Recording, leaves: list[Any]) -> None:
-    """A program could not renew a tensor that the run has left in some Python object."""
-    returned = Counter(map(id, leaves))
+def _watched_call(call: Callable[[], Any], arguments: Any, place: Place, watcher: Watcher) -> Any:
+    """Also looks for what the call does to Python's objects, which a program could not repeat."""
+    identity = _identity(arguments)
+    holders = private.python_holders(watcher.recording.changing_tensors())
+    with watcher.watching():
+        leaves, structure = private.flatten(call())
+    watcher.place = place
+    with watcher.attempt():
+        if _identity(arguments) != identity:
+            raise Unsupported("the function changes a list, dict or array that it is given")
+        for leaf in leaves:
+            if not isinstance(leaf, _RESULTS):
+                raise Unsupported(f"the function returns a `{type(leaf).__name__}`")
+        expected = Counter(map(id, leaves)) + Counter(holders)
+        _check_none_kept(watcher.recording, expected)
+    return structure.unflatten(leaves)
+
+
+def _identity(arguments: Any) -> Any:
+    key, tensors = _read(arguments)
+    return key, list(map(id, tensors))
+
+
+def _check_none_kept(recording: Recording, expected: Counter[int]) -> None:
+    """`expected` counts the references that Python should have to each tensor, by its `id`."""
 
     def is_any_kept() -> bool:
-        holders = private.python_holders(recording.computed_tensors())
-        return any(count > returned[identity] for identity, count in holders.items())
+        holders = private.python_holders(recording.changing_tensors())
+        return any(count > expected[identity] for identity, count in holders.items())
 
     if is_any_kept():
+        # It may only be garbage that holds one.
         gc.collect()
         if is_any_kept():
-            raise Unsupported(
-                "the function keeps a tensor that it has computed,"
-                " or returns it in an object other than a tuple, list or dict"
-            )
+            raise Unsupported("the function keeps a tensor outside its result")

@@ -58,8 +58,8 @@ class Gradient:
         for edge in history.edges_below(map(history.edge, self._outputs), is_end):
             if not is_end(edge):
                 history.check_builtin(edge[0])
-                if self._has_history:
-                    history.note_passed(edge[0])
+                if self._has_history and private.reuses_result(edge[0]):
+                    history.note_reused(edge[0])
 
     def record(self, found: Sequence[Tensor | None]) -> None:
         """Gives cells to the gradients that PyTorch has found."""
@@ -79,6 +79,10 @@ class Gradient:
                 raise NeedsExpansion("a gradient is a view of its head, or of another")
             addresses.add(tensor.data_ptr())
             recording.add_result(tensor, value if self._has_history else stopped(value), "grad")
+        if len(found) > 1 and history.depends(results := list(tensors_in(found)), results):
+            # PyTorch has computed one from another, but each is a node of its own here.
+            for tensor in results:
+                history.note_reused(tensor.grad_fn)
 
     def _head(self, output: Tensor, head: Any) -> Value:
         """Ones become the number 1, by which the engine knows a Laplacian or a higher order."""

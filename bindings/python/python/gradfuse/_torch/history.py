@@ -60,9 +60,9 @@ def check_builtin(node: Node) -> None:
         raise Unsupported(f"a gradient goes through `{node.name()}`, a custom autograd function")
 
 
-def note_passed(node: Node) -> None:
-    """A gradient that has a history goes through it."""
-    if private.reuses_result(node):
+def note_reused(node: Node | None) -> None:
+    """PyTorch has computed a gradient from its result, where the engine may not."""
+    if node is not None:
         private.metadata(node)[_REUSED] = True
 
 

@@ -62,8 +62,12 @@ class Call:
         operator, recording = self.operator, self._recording
         tensor, *others = self._args
         parent, before = recording.cell(tensor), tuple(tensor.shape)
-        if operator.is_in_place and (recording.input_of(parent) or parent.is_leaf):
-            raise Unsupported(f"`{operator.name}_` is called on an input or a leaf")
+        if operator.is_in_place and (
+            recording.input_of(parent) or parent.is_leaf or parent.memory.has_views
+        ):
+            raise Unsupported(
+                f"`{operator.name}_` is called on an input, a leaf or a viewed tensor"
+            )
         if operator.name == "detach":
             recording.cells[self.run()] = Cell(parent)
             return

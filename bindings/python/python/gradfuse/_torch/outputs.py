@@ -26,6 +26,7 @@ def find(recording: Recording, result: Any) -> Assembly:
 
 class _Finder:
     def __init__(self, recording: Recording, returned: list[Tensor]) -> None:
+        recording.finish(returned)
         self._recording = recording
         self._positions = {given.cell: at for at, given in enumerate(recording.inputs.values())}
         self.written = [cell for cell in self._positions if cell.memory.writes]
@@ -75,7 +76,9 @@ class _Finder:
 
     def _new_slot(self, cell: Cell) -> Slot:
         if cell.parent is not None:
-            return Viewed(self.slot(cell.parent), cell.step.replay)
+            return Viewed(
+                self.slot(source := cell.source()), [step.replay for step in cell.steps(source)]
+            )
         if cell not in self._positions:
             return Computed(self._result(cell))
         position = self._positions[cell]

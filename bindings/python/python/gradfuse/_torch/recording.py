@@ -122,16 +122,23 @@ class Recording:
         finally:
             self._is_expanding = outer
 
-    def finish(self) -> None:
+    def note_data(self, tensor: Tensor, data: Tensor) -> None:
+        """`data` is `tensor.data`."""
+        cell, node = self.cell(data), private.view_base(tensor).grad_fn
+        cell.is_unversioned = True
+        cell.memory.is_saved |= node is not None and private.reuses_result(node)
+
+    def finish(self, returned: list[Tensor]) -> None:
         """Catches up with what has happened after the last operation."""
         self.check_seed()
-        for given in list(self.inputs.values()):
-            self.cell(given.tensor)
+        for tensor in returned + [given.tensor for given in self.inputs.values()]:
+            self.cell(tensor)
 
-    def computed_tensors(self) -> list[Tensor]:
-        """Those that are still alive, and may differ from call to call."""
+    def changing_tensors(self) -> list[Tensor]:
+        """The arguments, and what has been computed from inputs and is still alive."""
+        closed_over = {memory for memory, given in self.inputs.items() if not given.is_argument}
         memories = [(tensor, cell.memory) for tensor, cell in self.cells.items()]
-        return [x for x, it in memories if it.constant is None and it not in self.inputs]
+        return [x for x, it in memories if it.constant is None and it not in closed_over]
 
     def require(self, holds: Any, otherwise: str) -> None:
         """Leaves to PyTorch each call in which this mask does not hold everywhere."""

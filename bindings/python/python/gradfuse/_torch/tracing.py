@@ -43,7 +43,6 @@ def trace(function: Traceable, tensors: Sequence[Tensor], expands: bool) -> Trac
 def _outcome(watcher: Watcher, result: Any) -> Entry | Objection:
     if watcher.objection is None:
         with watcher.attempt(), private.with_autograd():
-            watcher.recording.finish()
             return Entry(watcher.recording, outputs.find(watcher.recording, result))
     assert watcher.objection is not None
     return watcher.objection

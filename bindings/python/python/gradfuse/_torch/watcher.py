@@ -75,8 +75,9 @@ class Watcher:
             with private.unwatched(), self.attempt():
                 check(self.recording, *args, **kwargs)
         result = functions.SUBSTITUTES.get(function, function)(*args, **kwargs)
-        if function in functions.DATA and result in self.recording.cells:
-            self.recording.cells[result].is_unversioned = True
+        if function in functions.DATA and not private.is_transformed(result):
+            with private.unwatched(), self.attempt():
+                self.recording.note_data(args[0], result)
         return result
 
     def _on_grad(self, outputs: Args, targets: Args, **options: Any) -> Any:

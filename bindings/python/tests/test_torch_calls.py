@@ -255,6 +255,12 @@ def test_jit_checks_a_condition_in_each_call():
     assert [fused(torch.tensor(x)).item() for x in (1.0, -1.0, 2.0)] == [2, -3, 4]
 
 
+@pytest.mark.parametrize("part", [lambda x, k: x.tensor_split(k)[0], lambda x, k: x[: int(k)]])
+def test_jit_checks_an_integer_that_python_has_read(part):
+    fused = by_jit(lambda x, k: part(x, k).sum(), fallback=True)
+    assert [fused(torch.ones(5), torch.tensor([k])).item() for k in (1, 2, 3, 1)] == [1, 2, 3, 1]
+
+
 def test_jit_tells_an_argument_from_the_same_tensor_closed_over():
     origin = torch.ones(2)
     fused = by_jit(lambda x: x - origin)
@@ -287,15 +293,14 @@ KEPT = []
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: x * x.sum().item(), "reads a number"),
-        (lambda x: torch.tensor([x[0], x[1]]), "reads numbers"),
+        (lambda x: x * x.sum().item(), "reads a float"),
+        (lambda x: torch.tensor([x[0], x[1]]), "reads a float"),
         (lambda x: x[x > 0], "would depend on its values"),
         (lambda x: KEPT.append(x * 2), "keeps a tensor"),
         (lambda x: KEPT.append(x), "keeps a tensor"),
         (lambda x: slice(x), "returns a `slice`"),
         (lambda x: (x * 2).sum().backward(), "calls `backward`"),
         (lambda x: torch.manual_seed(5) and x * torch.rand(2), "seeds"),
-        (lambda x: x.tensor_split(x.argmax()[None]), "reads numbers"),
         (lambda x: x * torch.rand(2, generator=torch.Generator()), "generator"),
         (lambda x: torch.from_numpy(np.ones(2)).add_(x.detach()), "NumPy array"),
         (lambda x: x.to(torch.complex64), "complex64"),

@@ -82,9 +82,8 @@ def _watched_call(call: Callable[[], Any], arguments: Any, place: Place, watcher
     with watcher.attempt():
         if _identity(arguments) != identity:
             raise Unsupported("the function changes a list, dict or array that it is given")
-        for leaf in leaves:
-            if not isinstance(leaf, _RESULTS):
-                raise Unsupported(f"the function returns a `{type(leaf).__name__}`")
+        if others := {type(leaf).__name__ for leaf in leaves if not isinstance(leaf, _RESULTS)}:
+            raise Unsupported(f"the function returns a `{min(others)}`")
         expected = Counter(map(id, leaves)) + Counter(holders)
         _check_none_kept(watcher.recording, expected)
     return structure.unflatten(leaves)

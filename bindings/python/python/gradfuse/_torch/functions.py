@@ -20,6 +20,7 @@ _EFFECTS = {
     Tensor.register_hook: "adds a hook",
     Tensor.register_post_accumulate_grad_hook: "adds a hook",
     Tensor.retain_grad: "calls `retain_grad`",
+    Tensor.apply_: "calls `apply_`",
     Tensor.detach_: "calls `detach_`",
     _ATTRIBUTES.grad.__get__: "uses `.grad`",
     _ATTRIBUTES.grad.__set__: "uses `.grad`",
@@ -29,7 +30,7 @@ _EFFECTS = {
 # These read the numbers of their first argument.
 _READERS = [
     Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.__repr__,
-    Tensor.__float__, Tensor.__int__, Tensor.__index__, Tensor.apply_, Tensor.data_ptr,
+    Tensor.__float__, Tensor.__int__, Tensor.__index__, Tensor.data_ptr,
 ]  # fmt: skip
 # These read those of tensors in a list.
 _MAKERS = [torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new]
@@ -46,23 +47,24 @@ def _refuse(effect: str, *_: Any, **__: Any) -> None:
     raise Unsupported(f"the function {effect}")
 
 
-def _check_constant(recording: Recording, operands: list[Any]) -> None:
+def _pin(recording: Recording, operands: list[Any]) -> None:
     for tensor in tensors_in(operands):
-        if private.is_transformed(tensor) or not recording.is_constant(tensor):
-            raise Unsupported("Python reads numbers from a tensor")
+        if private.is_transformed(tensor):
+            raise Unsupported("Python reads numbers from a tensor inside a transform")
+        recording.pin(tensor)
 
 
 def _check_reader(recording: Recording, tensor: Tensor, *_: Any, **__: Any) -> None:
-    _check_constant(recording, [tensor])
+    _pin(recording, [tensor])
 
 
 def _check_maker(recording: Recording, *args: Any, **kwargs: Any) -> None:
-    _check_constant(recording, [x for x in (*args, *kwargs.values()) if not isinstance(x, Tensor)])
+    _pin(recording, [x for x in (*args, *kwargs.values()) if not isinstance(x, Tensor)])
 
 
 def _check_sized(recording: Recording, *args: Any, **kwargs: Any) -> None:
     others = tensors_in([*args[1:], *kwargs.values()])
-    _check_constant(recording, [x for x in others if not x.is_floating_point()])
+    _pin(recording, [x for x in others if not x.is_floating_point()])
 
 
 def _check_requires_grad(recording: Recording, tensor: Tensor, requires_grad: bool = True) -> None:

@@ -38,6 +38,8 @@ class Call:
             return recording.add_constant(self.run())
         if operator.is_view:
             return self._view()
+        if operator.name == "_local_scalar_dense":
+            return recording.pin(*self._operands)
         for tensor in self._written:
             recording.cell(tensor).check_writable()
         read = [] if operator.is_by_example else [*self._operands, *self._written]

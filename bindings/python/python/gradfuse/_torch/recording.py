@@ -144,6 +144,15 @@ class Recording:
         """Leaves to PyTorch each call in which this mask does not hold everywhere."""
         self.checks.append((value_of(np.all(holds)), otherwise))
 
+    def pin(self, tensor: Tensor) -> None:
+        """Python goes on with the numbers that it has now, so each call must have the same."""
+        if self.is_constant(tensor):
+            return
+        if tensor.is_floating_point():
+            raise Unsupported("Python reads a float from a tensor")
+        is_as_traced = self.operand(tensor) == numbers(tensor)
+        self.require(is_as_traced, "Python has read a mask or an integer that has since changed")
+
     def input_of(self, cell: Cell) -> Input | None:
         return self.inputs.get(cell.memory) if cell.parent is None else None
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..._values import apply, converted
-from ..values import Unsupported
 from .registry import Context, Rule, as_traced, builtin, rule, with_axis
 
 # A result takes the shape of PyTorch's own, so no rule needs `keepdim`.
@@ -62,15 +61,6 @@ for _name, _find in ("max", np.argmax), ("min", np.argmin):
     rule(f"arg{_name}")(functools.partial(_position, _find))
 for _name in "any", "all":
     rule(_name, f"_is_{_name}_true")(functools.partial(_truth, _name))
-
-
-@rule("_local_scalar_dense")
-def item(context: Context, x: Any) -> Any:
-    """Python goes on with the truth that it has now."""
-    if x.dtype != bool:
-        raise Unsupported("Python reads a number from a tensor")
-    context.require(x == context.args[0].item(), "a condition on a tensor has changed")
-    return ()
 
 
 @rule("aminmax")

@@ -15,7 +15,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import gradfuse
-from gradfuse._torch import compiled, stages, threads
+from gradfuse._torch import compiled, hollow, stages, threads, watcher
 
 ROOT = Path(__file__).parents[3]
 both = pytest.mark.parametrize("compiler", [by_dynamo, by_jit])
@@ -211,6 +211,28 @@ def test_a_trace_frees_its_intermediates_as_it_goes():
 
     by_jit(chain)(torch.ones(3))
     assert alive == [1]
+
+
+@pytest.mark.parametrize("ending", ["plain", "singular", "unknown", "write"])
+def test_large_gradients_are_traced_without_their_numbers(ending, monkeypatch):
+    def function(x, total):
+        gradient = slope(slope((x * torch.rand(1)).sin(), x), x)
+        if ending == "write":
+            total += gradient.detach().sum()
+        if ending == "singular":
+            return torch.linalg.inv(gradient[:2].diag())
+        return gradient.topk(2).values if ending == "unknown" else gradient
+
+    def call(function):
+        torch.manual_seed(0)
+        total = torch.zeros(())
+        return function(torch.ones(100_000, requires_grad=True), total), total, torch.rand(1)
+
+    made, zeros = [], hollow._zeros
+    monkeypatch.setattr(watcher, "_MOST_REAL_BYTES", 0)
+    monkeypatch.setattr(hollow, "_zeros", lambda *layout: made.append(layout) or zeros(*layout))
+    assert_close(call(by_dynamo(function, fallback=True)), call(function))
+    assert bool(made) == (ending != "write")
 
 
 @both

@@ -15,6 +15,9 @@ from .values import layouts
 from .watcher import Objection, Watcher
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
+# Through these, a write passes the version counter by.
+_UNCOUNTED = re.compile("batch_norm|instance_norm|get_data_attr")
+_UNKNOWN: Place = "<a compiled graph>", 1
 _TORCH = torch.__path__[0]
 
 
@@ -36,7 +39,8 @@ def backend(
             raise private.SkipFrame(reason)
     fixed = numbers.make_data(module)
     places = (_place(node) for node in nodes if node.op != "placeholder")
-    compiled = Compiled(fallback, next(filter(None, places), _UNKNOWN), has_closure=False)
+    place = next(filter(None, places), _UNKNOWN)
+    compiled = Compiled(fallback, place, is_graph=True, is_pure=not _may_write_outside(nodes))
     positions = [at for at, example in enumerate(examples) if isinstance(example, Tensor)]
     # Dynamo guards a graph against any change of layout, unless it has made some size a symbol.
     is_static = len(positions) == len(examples) and not fixed and not _has_symbols(nodes)
@@ -61,8 +65,6 @@ def backend(
 
 private.trace_gradients_in(backend)
 
-_UNKNOWN: Place = "<a compiled graph>", 1
-
 
 def _allows_fallback(options: dict[str, Any]) -> bool:
     if unknown := options.keys() - {"fallback"}:
@@ -74,11 +76,21 @@ def _allows_fallback(options: dict[str, Any]) -> bool:
     return fallback
 
 
+def _may_write_outside(nodes: list[fx.Node]) -> bool:
+    """Dynamo has run the graph on fakes, whose counters show most writes."""
+    fakes = [fake for fake in _fakes(nodes) if isinstance(fake, Tensor)]
+    is_uncounted = (it.op == "get_attr" or _UNCOUNTED.search(str(it.target)) for it in nodes)
+    return any(private.versions(fakes)) or any(is_uncounted)
+
+
+def _fakes(nodes: list[fx.Node]) -> list[Any]:
+    return [node.meta.get("example_value") for node in nodes if node.op == "placeholder"]
+
+
 def _has_symbols(nodes: list[fx.Node]) -> bool:
-    examples = [node.meta.get("example_value") for node in nodes if node.op == "placeholder"]
     return not all(
         isinstance(it, Tensor) and all(type(n) is int for n in (*it.shape, *it.stride()))
-        for it in examples
+        for it in _fakes(nodes)
     )
 
 

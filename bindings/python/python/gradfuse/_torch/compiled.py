@@ -49,11 +49,12 @@ def report(objection: Objection, fallback: bool) -> None:
 
 
 class Compiled:
-    def __init__(self, fallback: bool, place: Place, has_closure: bool) -> None:
-        """With a closure, the function might reach an argument in another way too."""
+    def __init__(self, fallback: bool, place: Place, is_graph: bool, is_pure: bool) -> None:
+        """Unlike a graph, a Python function might reach an argument through its closure too."""
         self._fallback = fallback
         self._place = place
-        self._has_closure = has_closure
+        self._is_graph = is_graph
+        self._is_pure = is_pure
         self._kinds: dict[Hashable, _Kind] = {}
         self._compile_seconds = 0.0
         self._reported: set[Objection] = set()
@@ -66,7 +67,7 @@ class Compiled:
             self._report("it is called inside a transform or a dispatch mode")
             return eager()
         kind = self._kind((key, _settings()))
-        if kind.entry and not (self._has_closure and kind.entry.is_in_doubt(tensors)):
+        if kind.entry and (self._is_graph or not kind.entry.is_in_doubt(tensors)):
             return self._run(kind, kind.entry, tensors, eager)
         if kind.objection:
             self._report(kind.objection)
@@ -77,7 +78,7 @@ class Compiled:
             result = eager()
             kind.wait -= time.perf_counter() - start
         else:
-            result = self._trace(kind, tensors, traceable)
+            result = self._trace(kind, tensors, traceable, eager)
             self._compile_seconds = time.perf_counter() - start
         return result
 
@@ -91,38 +92,37 @@ class Compiled:
         change = kind.entry and kind.entry.change()
         return self._kind((key, change)) if change else kind
 
-    def _trace(self, kind: _Kind, tensors: Sequence[Tensor], traceable: Traceable) -> Any:
-        traced = trace(traceable, tensors, kind.expands)
+    def _trace(
+        self, kind: _Kind, tensors: Sequence[Tensor], traceable: Traceable, eager: Eager
+    ) -> Any:
+        traced = trace(traceable, tensors, kind.expands, self._is_pure)
         outcome, earlier, kind.entry = traced.outcome, kind.entry, None
         if isinstance(outcome, Entry):
-            return self._adopt(kind, outcome, earlier, tensors, traced.result)
-        if outcome.needs_expansion:
+            self._adopt(kind, outcome, earlier, tensors)
+        elif outcome.needs_expansion:
             kind.expands = True
         else:
             kind.objection = outcome
             self._report(outcome)
-        return traced.result
+        by_pytorch = traced.result or eager
+        # The program makes the call again, unless that would repeat a write or a draw.
+        if kind.entry is None or (traced.result and kind.entry.has_effects):
+            return by_pytorch()
+        return self._run(kind, kind.entry, tensors, by_pytorch)
 
     def _adopt(
-        self,
-        kind: _Kind,
-        entry: Entry,
-        earlier: Entry | None,
-        tensors: Sequence[Tensor],
-        result: Any,
-    ) -> Any:
-        """The program makes the call again, unless that would repeat a write or a draw."""
+        self, kind: _Kind, entry: Entry, earlier: Entry | None, tensors: Sequence[Tensor]
+    ) -> None:
         try:
             entry.check(tensors)
         except Unsupported as cause:
             # Such a trace may not hold for unrelated tensors either.
             self._report(first_line(cause))
             kind.wait, kind.reason = _RETRY_SECONDS, first_line(cause)
-            return result
+            return
         if earlier:
             entry.learn_from(earlier)
         kind.entry = entry
-        return result if entry.has_effects else self._run(kind, entry, tensors, lambda: result)
 
     def _run(self, kind: _Kind, entry: Entry, tensors: Sequence[Tensor], eager: Eager) -> Any:
         try:

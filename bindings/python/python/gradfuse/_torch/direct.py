@@ -26,7 +26,7 @@ def jitted(function: Callable[..., Any], fallback: bool) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"`jit` takes a function, not a {type(function).__name__}")
     place = _place(function)
-    compiled = Compiled(fallback, place, has_closure=True)
+    compiled = Compiled(fallback, place, is_graph=False, is_pure=False)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,6 @@
 """Reads the graph that autograd has recorded."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from torch import Tensor
 from torch.autograd.graph import Node, get_gradient_edge
@@ -72,7 +72,7 @@ def check_not_reused(node: Node) -> None:
         raise NeedsExpansion(f"a gradient has used the result of `{node.name()}`")
 
 
-def depends(tensors: list[Tensor], targets: list[Tensor]) -> bool:
+def depends(tensors: Sequence[Tensor], targets: Sequence[Tensor]) -> bool:
     """Whether autograd knows one of the tensors to be computed from one of the targets."""
     starts = [it for x in tensors if x.grad_fn is not None for it in _next_edges(x.grad_fn)]
     if not starts:

@@ -64,6 +64,7 @@ class Recording:
         self.checks: list[tuple[Value, str]] = []
         # The storages that the run has made.
         self._storages: Any = WeakIdKeyDictionary()
+        self.computed_bytes = 0
         self.has_gradient_nodes = False
         self._is_expanding = False
         # That of the default generator after the last draw.
@@ -100,6 +101,7 @@ class Recording:
     def add_result(self, tensor: Tensor, value: Value | None, name: str) -> None:
         """With no value, it is a by-product that cannot be used."""
         cell = self._add_root(tensor)
+        self.computed_bytes += tensor.nbytes
         if value is not None:
             cell.hold(variable(value, name))
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import outputs, private
+from . import history, outputs, private
 from .entries import Entry
 from .recording import Recording
 from .watcher import Objection, Watcher
@@ -18,26 +18,39 @@ Traceable = Callable[[Watcher], Any]
 
 @dataclass(frozen=True)
 class Traced:
-    # PyTorch's own. The call has had all of its effects, whether or not there is an entry.
-    result: Any
     outcome: Entry | Objection
+    # Gives PyTorch's own result. None if the run was hollow, and so the call is still to be made.
+    result: Callable[[], Any] | None
 
 
-def trace(function: Traceable, tensors: Sequence[Tensor], expands: bool) -> Traced:
-    """If it `expands`, the gradients inside are recorded as the operations of PyTorch's."""
+def trace(function: Traceable, tensors: Sequence[Tensor], expands: bool, is_pure: bool) -> Traced:
+    """If it `expands`, the gradients inside are recorded as the operations of PyTorch's.
+
+    A function that `is_pure` has no effect but random draws, so it may be run on wrong numbers.
+    """
+    is_observed = any(map(private.is_watched, tensors)) or history.depends(tensors, tensors)
     recording = Recording(_main_dtype(tensors))
-    watcher = Watcher(recording, expands)
+    watcher = Watcher(recording, expands, may_hollow=is_pure and not is_observed)
     # Casts that autocast has kept would look like tensors that the function closes over.
     torch.clear_autocast_cache()
     with watcher.attempt():
         for tensor in tensors:
             recording.add_input(tensor, is_argument=True)
+    state, has_grad = torch.get_rng_state(), torch.is_grad_enabled()
     try:
         result = function(watcher)
-        return Traced(result, _outcome(watcher, result))
+        return Traced(_outcome(watcher, result), None if watcher.is_hollow else lambda: result)
+    except (RuntimeError, IndexError):
+        # Zeros may be a singular matrix, or give an index that is out of range.
+        if not watcher.is_hollow:
+            raise
+        torch.set_grad_enabled(has_grad)
     finally:
         # The watcher is in a cycle, and must not keep the caller's tensors until that is collected.
         recording.inputs.clear()
+        if watcher.is_hollow:
+            torch.set_rng_state(state)
+    return trace(function, tensors, expands, is_pure=False)
 
 
 def _outcome(watcher: Watcher, result: Any) -> Entry | Objection:

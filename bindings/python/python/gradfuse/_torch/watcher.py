@@ -4,7 +4,7 @@ What cannot be recorded ends the recording, but the run goes on as it would in e
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,14 @@ from torch.overrides import TorchFunctionMode
 
 from .._errors import Place, user_line
 from . import functions, gradients, private
+from .hollow import Hollowing
 from .lowering import Call
 from .operators import Args, Kwargs, operator
 from .recording import Recording
 from .values import NeedsExpansion, first_line
+
+# After a forward pass of more than this, gradients are hollow if they may be.
+_MOST_REAL_BYTES = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,14 @@ class Objection:
 
 
 class Watcher:
-    def __init__(self, recording: Recording, expands: bool) -> None:
+    def __init__(self, recording: Recording, expands: bool, may_hollow: bool) -> None:
         self.recording = recording
         self.objection: Objection | None = None
         # The user's present line, if the function knows it better than the stack does.
         self.place: Place | None = None
+        # Whether some gradient has been taken without its numbers, so that the run has none either.
+        self.is_hollow = False
+        self._hollowing = Hollowing() if may_hollow else None
         self._expands = expands
         self._operators = _OperatorMode(self)
 
@@ -90,7 +97,10 @@ class Watcher:
         with private.unwatched():
             with self.attempt():
                 gradient.check_path()
-            found = gradient.run()
+            if self._hollowing and self.recording.computed_bytes > _MOST_REAL_BYTES:
+                self.is_hollow = True
+            with self._hollowing if self._hollowing and self.is_hollow else nullcontext():
+                found = gradient.run()
             with self.attempt():
                 gradient.record(found)
         return found

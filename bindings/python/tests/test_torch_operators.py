@@ -31,8 +31,8 @@ NOT_AT_KINKS = ["sort", "quantile", "pow", "xlog", "i0e", "solve_triangular"]
 def sampled(operation, is_at_kinks):
     """A function and its arguments, for each of a few small samples."""
     torch.manual_seed(0)
-    needs_grad = operation.supports_autograd
-    samples = list(operation.sample_inputs("cpu", torch.float64, requires_grad=needs_grad))
+    options = {"requires_grad": operation.supports_autograd, "set_seed": False}
+    samples = list(operation.sample_inputs("cpu", torch.float64, **options))
     for sample in samples[:: len(samples) // 3 + 1]:
         call = (sample.input, *sample.args), sample.kwargs
         tensors = [x for x in tree_leaves(call) if isinstance(x, torch.Tensor)]

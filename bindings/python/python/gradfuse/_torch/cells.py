@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from .._native import Value
-from .values import Unsupported, grafted, numbers, rounded, stopped, variable
+from .objections import Unsupported
+from .values import grafted, numbers, rounded, stopped, variable
 from .views import DETACHED, Step
 
 

@@ -8,14 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import Place, error
+from .._errors import Place
 from .._native import Error
 from . import private
 from .entries import Entry
-from .stages import LOG
+from .objections import Objection, Unsupported, first_line, report
 from .tracing import Traceable, trace
-from .values import Unsupported, first_line
-from .watcher import Objection
 
 # So many kinds of call are compiled at once. A later kind runs in PyTorch until it has taken as
 # long there as the last compile did, so sizes that never come again cause no stall.
@@ -36,16 +34,6 @@ class _Kind:
     entry: Entry | None = None
     objection: Objection | None = None
     expands: bool = False
-
-
-def report(objection: Objection, fallback: bool) -> None:
-    """Says that something is left to PyTorch, or raises if that is not allowed."""
-    reason, place = objection.reason, objection.place
-    if not fallback:
-        failure = error(f"gradfuse cannot run this: {reason}", "allow `fallback`", place)
-        failure.kind = "unsupported"
-        raise failure
-    LOG.warning("gradfuse leaves %s:%d to PyTorch: %s", *place, reason)
 
 
 class Compiled:

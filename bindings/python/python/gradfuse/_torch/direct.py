@@ -14,8 +14,9 @@ from torch import Tensor
 from .._errors import Place, user_line
 from . import private
 from .compiled import Compiled
+from .objections import Unsupported
 from .recording import Recording
-from .values import Unsupported, layouts
+from .values import layouts
 from .watcher import Watcher, is_watching
 
 # Any other object might hold a tensor, or be changed by the caller.
@@ -34,7 +35,6 @@ def jitted(function: Callable[..., Any], fallback: bool) -> Callable[..., Any]:
         if is_watching():
             return eager()
         key, tensors = _read((args, kwargs))
-
         traceable = functools.partial(_watched_call, eager, (args, kwargs), place)
         return compiled((key, layouts(tensors)), tensors, traceable, eager)
 

@@ -12,9 +12,10 @@ from . import history, private
 from .assembly import Assembly
 from .forecast import Forecast
 from .nodes import Invocation
+from .objections import Unsupported
 from .recording import Recording
 from .stages import Graph, Port, Result, Stage
-from .values import Unsupported, layouts
+from .values import layouts
 
 
 class Entry:

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import private
+from .objections import Unsupported
 from .operators import tensors_in
 from .recording import Recording
-from .values import Unsupported
 
 _ATTRIBUTES: Any = Tensor
 _EFFECTS = {

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from .._native import Value
 from . import history, private
+from .objections import NeedsExpansion, Unsupported
 from .operators import Args, Kwargs, tensors_in
 from .recording import Recording
-from .values import NeedsExpansion, Unsupported, rounded, stopped
+from .values import rounded, stopped
 
 
 class Gradient:
@@ -30,10 +31,8 @@ class Gradient:
     def can_be_node(self) -> bool:
         """Under a transform, one call stands for several."""
         tensors = tensors_in([self._outputs, self._targets, self._heads])
-        is_batched = self._options["is_grads_batched"]
-        return not (
-            is_batched or private.is_transforming() or any(map(private.is_transformed, tensors))
-        )
+        is_transformed = private.is_transforming() or any(map(private.is_transformed, tensors))
+        return not (is_transformed or self._options["is_grads_batched"])
 
     def check_targets(self) -> None:
         if not all(isinstance(it, Tensor) for it in (*self._outputs, *self._targets)):
@@ -69,9 +68,8 @@ class Gradient:
         weighted = [(recording.value(y), self._head(y, head)) for y, head in pairs]
         variables = [recording.cell(target).target() for target in self._targets]
         addresses = {head.data_ptr() for head in tensors_in(self._heads)}
-        for tensor, value in zip(
-            found, recording.trace.builder().gradients(weighted, variables), strict=True
-        ):
+        values = recording.trace.builder().gradients(weighted, variables)
+        for tensor, value in zip(found, values, strict=True):
             # PyTorch may hand back a head, or one tensor for several targets.
             if tensor is None or tensor in recording.cells:
                 continue

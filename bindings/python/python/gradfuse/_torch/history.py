@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.autograd.graph import Node, get_gradient_edge
 
 from . import private
-from .values import NeedsExpansion, Unsupported
+from .objections import NeedsExpansion, Unsupported
 
 # A node, and which of its results.
 Edge = tuple[Node, int]

@@ -11,9 +11,10 @@ from torch import Tensor
 from .._native import Value
 from . import rules, views
 from .cells import Cell
+from .objections import Unsupported, check_plain
 from .operators import Args, Kwargs, Operator, map_tensors, tensors_in
 from .recording import Recording
-from .values import Unsupported, check_plain, rounded
+from .values import rounded
 
 
 class Call:
@@ -64,12 +65,9 @@ class Call:
         operator, recording = self.operator, self._recording
         tensor, *others = self._args
         parent, before = recording.cell(tensor), tuple(tensor.shape)
-        if operator.is_in_place and (
-            recording.input_of(parent) or parent.is_leaf or parent.memory.has_views
-        ):
-            raise Unsupported(
-                f"`{operator.name}_` is called on an input, a leaf or a viewed tensor"
-            )
+        is_shared = recording.input_of(parent) or parent.is_leaf or parent.memory.has_views
+        if operator.is_in_place and is_shared:
+            raise Unsupported(f"`{operator.name}_` changes an input, a leaf or a viewed tensor")
         if operator.name == "detach":
             recording.cells[self.run()] = Cell(parent)
             return

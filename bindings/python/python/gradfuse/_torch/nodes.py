@@ -85,7 +85,7 @@ class Invocation:
 
     def derive(self, stage: Stage, heads: Sequence[Tensor]) -> Sequence[Tensor]:
         """The results of a stage of the backward pass, with a history if that is being kept."""
-        inputs = [*self.inputs(), *map(private.as_plain_head, heads)]
+        inputs = [*self.inputs(), *heads]
         if not (torch.is_grad_enabled() and any(it.requires_grad for it in inputs)):
             return stage.run(inputs)
         invocation = Invocation(stage, inputs, None)
@@ -156,7 +156,7 @@ class _Link(torch.autograd.Function):
         ends: list[Tensor | None] = [None] * (2 * len(pairs))
         if head is not None and pairs and _may_be_seen(ctx.invocation):
             stage = ctx.invocation.stage
-            found = ctx.invocation.derive(stage.shares(ctx.position), [head])
+            found = ctx.invocation.derive(stage.shares(ctx.position), [private.as_plain_head(head)])
             shares = dict(zip(stage.results[ctx.position].marks, found, strict=True))
             ends = [it for mark in pairs for it in (shares[mark], -shares[mark])]
         return None, None, None, head, *ends

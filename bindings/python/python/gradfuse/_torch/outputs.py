@@ -8,9 +8,9 @@ from torch import Tensor
 from . import history, private
 from .assembly import Assembly, Computed, Given, Slot, Viewed, Written
 from .cells import Cell, Memory
+from .objections import Unsupported
 from .recording import Recording
 from .stages import Mark, Result
-from .values import Unsupported
 
 
 def find(recording: Recording, result: Any) -> Assembly:
@@ -76,9 +76,8 @@ class _Finder:
 
     def _new_slot(self, cell: Cell) -> Slot:
         if cell.parent is not None:
-            return Viewed(
-                self.slot(source := cell.source()), [step.replay for step in cell.steps(source)]
-            )
+            source = cell.source()
+            return Viewed(self.slot(source), [step.replay for step in cell.steps(source)])
         if cell not in self._positions:
             return Computed(self._result(cell))
         position = self._positions[cell]

@@ -84,14 +84,11 @@ def decomposition(operator: Any) -> Callable[..., Any] | None:
 
 def composition(operator: Any) -> Callable[..., Any] | None:
     """The kernel by which eager PyTorch writes it in other operators, if that is all it has."""
-    keys = _C.DispatchKey
-    has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, operator.name())
-    if not _C._dispatch_has_kernel(operator.name()) or has_kernel(keys.CPU):
-        return None
-    is_composite = has_kernel(keys.CompositeImplicitAutograd)
-    return (
-        functools.partial(operator._op_dk, keys.CompositeImplicitAutograd) if is_composite else None
-    )
+    name, key = operator.name(), _C.DispatchKey.CompositeImplicitAutograd
+    has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, name)
+    if _C._dispatch_has_kernel(name) and has_kernel(key) and not has_kernel(_C.DispatchKey.CPU):
+        return functools.partial(operator._op_dk, key)
+    return None
 
 
 def view_base(tensor: Tensor) -> Tensor:

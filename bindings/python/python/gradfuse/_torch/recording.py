@@ -16,18 +16,9 @@ from .._trace import Trace
 from .._values import value_of
 from . import history, private
 from .cells import Cell, Memory
+from .objections import NeedsExpansion, Unsupported, check_plain
 from .stages import Port
-from .values import (
-    NeedsExpansion,
-    Unsupported,
-    check_plain,
-    layouts,
-    numbers,
-    operand,
-    rounded,
-    stopped,
-    variable,
-)
+from .values import layouts, numbers, operand, rounded, stopped, variable
 from .views import DETACHED
 
 

@@ -14,9 +14,8 @@ from .._native import Launcher, Value
 from .._tensors import numpy_dtype
 from .._trace import Trace
 from .._values import call
+from .objections import LOG
 from .threads import parallel_function
-
-LOG = logging.getLogger("gradfuse.torch")
 
 Positions = tuple[int, ...]
 

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from . import history, outputs, private
 from .entries import Entry
+from .objections import Objection
 from .recording import Recording
-from .watcher import Objection, Watcher
+from .watcher import Watcher
 
 # The call. It may tell the watcher where it is, or what is wrong.
 Traceable = Callable[[Watcher], Any]

@@ -14,35 +14,6 @@ from .._values import call, converted, traced, value_of
 from . import private
 
 HALVES = torch.float16, torch.bfloat16
-_WHOLES = torch.bool, torch.uint8, torch.int32, torch.int64
-_DTYPES = frozenset([*HALVES, torch.float32, torch.float64, *_WHOLES])
-_CLASSES = Tensor, torch.nn.Parameter
-
-
-class Unsupported(Exception):
-    """Why something is left to PyTorch."""
-
-
-class NeedsExpansion(Unsupported):
-    """The result depends on how PyTorch happens to write a derivative, so no node can give it."""
-
-
-def first_line(error: Exception) -> str:
-    """An error as the reason for leaving something to PyTorch."""
-    return str(error).removeprefix("error: ").partition("\n")[0] or type(error).__name__
-
-
-def check_plain(tensor: Tensor) -> None:
-    if type(tensor) not in _CLASSES:
-        raise Unsupported(f"a tensor is a `{type(tensor).__name__}`")
-    if not tensor.is_cpu:
-        raise Unsupported(f"a tensor is on {tensor.device}")
-    if tensor.layout != torch.strided or tensor.is_nested:
-        raise Unsupported("a tensor is sparse or nested")
-    if tensor.is_neg():
-        raise Unsupported("a tensor is a lazy negation")
-    if tensor.dtype not in _DTYPES:
-        raise Unsupported(f"a tensor has the dtype {tensor.dtype}")
 
 
 def layouts(tensors: Sequence[Tensor]) -> tuple[Hashable, ...]:

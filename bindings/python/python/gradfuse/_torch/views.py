@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._native import Value
 from .._values import call
-from .values import Unsupported
+from .objections import Unsupported
 
 Shape = tuple[int, ...]
 

@@ -5,7 +5,6 @@ What cannot be recorded ends the recording, but the run goes on as it would in e
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,22 +14,12 @@ from .._errors import Place, user_line
 from . import functions, gradients, private
 from .hollow import Hollowing
 from .lowering import Call
+from .objections import NeedsExpansion, Objection, first_line
 from .operators import Args, Kwargs, operator
 from .recording import Recording
-from .values import NeedsExpansion, first_line
 
 # After a forward pass of more than this, gradients are hollow if they may be.
 _MOST_REAL_BYTES = 1 << 25
-
-
-@dataclass(frozen=True)
-class Objection:
-    """Why a run cannot be a program."""
-
-    reason: str
-    place: Place
-    # Whether it could be one if its gradients were expanded.
-    needs_expansion: bool = False
 
 
 class Watcher:

@@ -74,16 +74,8 @@ for _name, _function in _MASKS.items():
 for _name, _function in _COMPARISONS.items():
     rule(_name)(functools.partial(_compare, _function))
 
-rule("clone", "_to_copy", "_unsafe_view", "prims::convert_element_type")(
-    lambda context, x, *_, **__: x
-)
-rule("copy", "fill")(lambda context, x, source, *_: _replaced(x, context.promoted(source)))
-rule("zero")(lambda context, x: _replaced(x, context.promoted(0)))
 rule("where")(lambda context, mask, x, y: np.where(mask, *map(context.promoted, (x, y))))
 rule("masked_fill")(lambda context, x, mask, value: np.where(mask, context.promoted(value), x))
-rule("polygamma")(
-    lambda context, n, x: apply("polygamma", n, context.promoted(x), dtype=context.dtype)
-)
 pointwise("add", operands=2)(lambda x, y, alpha=1: x + scaled(y, alpha))
 pointwise("sub", operands=2)(lambda x, y, alpha=1: x - scaled(y, alpha))
 pointwise("rsub", operands=2)(lambda x, y, alpha=1: y - scaled(x, alpha))
@@ -94,8 +86,20 @@ pointwise("addcmul", operands=3)(lambda x, a, b, value=1: x + scaled(a, value) *
 pointwise("addcdiv", operands=3)(lambda x, a, b, value=1: x + scaled(a, value) / b)
 
 
-def _replaced(old: Any, new: Any) -> Any:
-    return np.broadcast_to(new, old.shape)
+@rule("clone", "_to_copy", "_unsafe_view", "prims::convert_element_type")
+def same(_: Context, x: Any, *__: Any, **___: Any) -> Any:
+    """Like any result, it is then given the dtype and the shape of PyTorch's."""
+    return x
+
+
+@rule("copy", "fill", "zero")
+def fill(context: Context, x: Any, source: Any = 0, non_blocking: bool = False) -> Any:
+    return np.broadcast_to(context.promoted(source), x.shape)
+
+
+@rule("polygamma")
+def polygamma(context: Context, n: int, x: Any) -> Any:
+    return apply("polygamma", n, context.promoted(x), dtype=context.dtype)
 
 
 @pointwise("sign", "sgn")
@@ -113,9 +117,9 @@ def lerp(start: Any, end: Any, weight: Any) -> Any:
 @pointwise("pow", operands=2)
 def power(x: Any, exponent: Any) -> Any:
     result = np.power(x, exponent)
-    return (
-        flat_where((x == 0) & (exponent == 0), result) if isinstance(exponent, Tracer) else result
-    )
+    if isinstance(exponent, Tracer):
+        return flat_where((x == 0) & (exponent == 0), result)
+    return result
 
 
 @pointwise("abs")

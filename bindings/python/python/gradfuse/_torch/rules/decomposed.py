@@ -11,10 +11,9 @@ from ..operators import Operator
 # A decomposition has PyTorch's values but may not have its gradients, so only these are used.
 _FORWARD = """
     _euclidean_dist _fused_rms_norm _safe_softmax _trilinear _weight_norm_interface
-    binary_cross_entropy_with_logits
-    block_diag count_nonzero diag_embed diagonal_copy heaviside mvlgamma nan_to_num
-    native_layer_norm nll_loss2d_forward nll_loss_forward pixel_shuffle pixel_unshuffle renorm roll
-    rot90 soft_margin_loss
+    binary_cross_entropy_with_logits block_diag count_nonzero diag_embed diagonal_copy heaviside
+    mvlgamma nan_to_num native_layer_norm nll_loss2d_forward nll_loss_forward pixel_shuffle
+    pixel_unshuffle renorm roll rot90 soft_margin_loss
 """
 # `torch.func` expands its gradients to these.
 _BACKWARD = """

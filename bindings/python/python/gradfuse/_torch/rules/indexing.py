@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._tracer import Tracer
 from ..._values import is_float
-from ..values import Unsupported
+from ..objections import Unsupported
 from .registry import Context, as_traced, flat_where, rule, scaled, with_axis, with_gradient_of
 
 rule("stack")(lambda context, parts, dim=0: np.stack(list(map(context.promoted, parts)), dim))

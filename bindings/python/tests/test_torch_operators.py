@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch._inductor.inductor_prims
 from eager import assert_same, by_jit, observed
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -25,7 +26,7 @@ NEVER = [
     "stft",
 ]
 # With such numbers, these have ties in no fixed order, or leave their domains.
-NOT_AT_KINKS = ["sort", "quantile", "pow", "xlog", "i0e", "solve_triangular"]
+NOT_AT_KINKS = ["sort", "quantile", "pow", "xlog", "i0e"]
 
 
 def sampled(operation, is_at_kinks):
@@ -62,9 +63,12 @@ def copies(tensors):
 
 def is_compiled_as_eager(function, tensors):
     try:
-        found = observed(by_jit(function), copies(tensors))
         wanted = observed(function, copies(tensors))
-    except (gradfuse.Error, RuntimeError, ValueError):
+    except (RuntimeError, ValueError, IndexError):
+        return False
+    try:
+        found = observed(by_jit(function), copies(tensors))
+    except gradfuse.Error:
         return False
     # The 0-norm has a history, but passes back None.
     pairs = zip(found["first"], wanted["first"], strict=True)

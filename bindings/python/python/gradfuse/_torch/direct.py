@@ -78,6 +78,8 @@ def _watched_call(call: Callable[[], Any], arguments: Any, place: Place, watcher
     holders = private.python_holders(watcher.recording.changing_tensors())
     with watcher.watching():
         leaves, structure = private.flatten(call())
+    if watcher.objection:
+        return structure.unflatten(leaves)
     watcher.place = place
     with watcher.attempt():
         if _identity(arguments) != identity:
@@ -101,8 +103,10 @@ def _check_none_kept(recording: Recording, expected: Counter[int]) -> None:
         holders = private.python_holders(recording.changing_tensors())
         return any(count > expected[identity] for identity, count in holders.items())
 
+    # It may only be garbage that holds one. A full collection takes long, so it comes last.
+    for generation in range(3):
+        if not is_any_kept():
+            return
+        gc.collect(generation)
     if is_any_kept():
-        # It may only be garbage that holds one.
-        gc.collect()
-        if is_any_kept():
-            raise Unsupported("the function keeps a tensor outside its result")
+        raise Unsupported("the function keeps a tensor outside its result")

@@ -58,21 +58,28 @@ def cholesky(context: Context, a: Any, upper: bool = False, check_errors: bool =
     return _succeeding(context, factor)
 
 
+def _substituted(context: Context, a: Any, b: Any, **options: Any) -> Any:
+    """With a 0 on the diagonal, which results are finite depends on the order of the work."""
+    result = builtin("solve_triangular", a, b, **options)
+    context.require(np.isfinite(result), "a triangular matrix is singular")
+    return result
+
+
 @rule("linalg_solve_triangular")
 def solve_triangular(
-    _: Context, a: Any, b: Any, upper: bool, left: bool = True, unitriangular: bool = False
+    context: Context, a: Any, b: Any, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Any:
     options = {"lower": not upper, "unit_diagonal": unitriangular}
     if left:
-        return builtin("solve_triangular", a, b, **options)
-    return builtin("solve_triangular", a, b.mT, trans=1, **options).mT
+        return _substituted(context, a, b, **options)
+    return _substituted(context, a, b.mT, trans=1, **options).mT
 
 
 @rule("cholesky_solve")
-def cholesky_solve(_: Context, b: Any, factor: Any, upper: bool = False) -> Any:
+def cholesky_solve(context: Context, b: Any, factor: Any, upper: bool = False) -> Any:
     lower = factor.mT if upper else factor
     half = builtin("solve_triangular", lower, b, lower=True)
-    return builtin("solve_triangular", lower, half, trans=1, lower=True)
+    return _substituted(context, lower, half, trans=1, lower=True)
 
 
 @rule("_linalg_det")

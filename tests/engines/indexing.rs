@@ -215,6 +215,9 @@ fn a_mask_is_one_however_it_was_made() {
         // These are positions.
         ("m = where(x > 2, 1, 0)", [7.0, 7.0, 3.0]),
         ("m = astype(ones(3) > 0, int64)", [1.0, 7.0, 3.0]),
+        ("m = flip(astype(x > 2, int64))", [7.0, 7.0, 3.0]),
+        ("m = reshape(astype(x > 0, uint8), (1, 3))[0]", [1.0, 7.0, 3.0]),
+        ("k = astype(x > 2, int32); m = where(x > 1, k, k[::-1])", [7.0, 7.0, 3.0]),
     ] {
         let case = Case::new(&format!("{mask}; y = x; y[m] = 7")).input("x", [1.0, 2.0, 3.0]);
         case.exactly("y", expected).holds();

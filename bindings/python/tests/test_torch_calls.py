@@ -367,6 +367,17 @@ def test_autograd_leaves_alone_an_input_that_no_gradient_reaches(compiler):
     assert_close(x.grad, 2 * x.cos())
 
 
+@both
+def test_a_batch_norm_may_be_called_again_before_the_backward_pass(compiler):
+    def step(first, second):
+        return torch.autograd.grad((first(x).sin() - second(x * 2).cos()).sum(), x)
+
+    norm, x = nn.BatchNorm1d(2), leaf(5, 2)
+    fused = compiler(norm)
+    for first in fused, fused, norm:
+        assert_close(step(first, fused), step(norm, norm))
+
+
 def test_jit_gives_pytorch_s_named_results_back():
     assert by_jit(lambda x: x.max(0))(torch.tensor([1.0, 3.0])).indices == 1
 

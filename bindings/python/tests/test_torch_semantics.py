@@ -273,7 +273,8 @@ def a_tensor_that_is_only_passed_on():
 
 @case([4, 3])
 def classes(x):
-    return F.one_hot(x.argmax(1), 3) * x, torch.distributions.Normal(x, x.exp()).log_prob(x * x)
+    hot = F.one_hot(x.argmax(1), 3) + F.one_hot((x[:, 0] > 0).long(), 3)
+    return hot * x, torch.distributions.Normal(x, x.exp()).log_prob(x * x)
 
 
 @maker

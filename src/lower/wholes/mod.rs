@@ -323,6 +323,9 @@ impl Wholes {
     /// `x` as an integer of this type, with no slope. A whole number wraps. A float loses its fraction, and
     /// stops at the ends of a type that is narrower than 64 bits.
     pub fn cast(&mut self, graph: &mut Primitives, x: Id, element: ElementType) -> Id {
+        // Any rearrangement of a node that holds a mask is a mask again, whatever its facts say.
+        let is_mask = graph[x].dtype.kind == Kind::Mask;
+        let x = if is_mask { graph.with_number(Binary::Add, 0.0, x) } else { x };
         let x = graph.label(Marker::Stop, x);
         let Some(range) = Facts::of_element(element).filter(|_| graph[x].size() > 0) else {
             return x;

@@ -27,6 +27,13 @@ class Written:
 
     result: int
     input: int
+    # Whether that shows in its version, so that a backward pass which has saved it raises.
+    is_counted: bool
+
+    def copy(self, source: Tensor, target: Tensor) -> Tensor:
+        with torch.set_grad_enabled(source.requires_grad):
+            (target if self.is_counted else target.data).copy_(source)
+        return target
 
 
 @dataclass(frozen=True)
@@ -92,8 +99,7 @@ class Assembly:
                 if invocation and self.marks and twin.requires_grad:
                     tensor = invocation.link(slot.result, twin, marked)
             if isinstance(slot, Written):
-                with torch.set_grad_enabled(tensor.requires_grad):
-                    tensor = inputs[slot.input].copy_(tensor)
+                tensor = slot.copy(tensor, inputs[slot.input])
                 twin = twin if twin.requires_grad else tensor
             shown.append(tensor)
             twins.append(twin)

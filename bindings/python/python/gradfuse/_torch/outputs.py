@@ -81,7 +81,10 @@ class _Finder:
         if cell not in self._positions:
             return Computed(self._result(cell))
         position = self._positions[cell]
-        return Written(self._result(cell), position) if cell.memory.writes else Given(position)
+        if not cell.memory.writes:
+            return Given(position)
+        is_counted = self._recording.inputs[cell.memory].has_counted_write
+        return Written(self._result(cell), position, is_counted)
 
     def _result(self, root: Cell) -> int:
         memory, edge = root.memory, self._roots.get(root)

@@ -31,6 +31,7 @@ class Input:
     cell: Cell
     is_argument: bool
     layout: Hashable
+    version: int
     # Where gradients to it went before any write.
     edge: history.Edge | None
     # Whether a gradient inside is taken to it.
@@ -42,6 +43,11 @@ class Input:
     def has_moved(self) -> bool:
         """Whether autograd has recorded a write to it."""
         return self.tensor.requires_grad and self.cell.variable is not self.port.value
+
+    @property
+    def has_counted_write(self) -> bool:
+        """One through `.data` is not counted, nor is that of a batch norm to its statistics."""
+        return private.versions([self.tensor]) != [self.version]
 
 
 class Recording:
@@ -70,9 +76,9 @@ class Recording:
         cell.memory.value = port.value
         if tensor.requires_grad:
             cell.become_leaf(port.value)
-        [layout] = layouts([tensor])
+        [layout], [version] = layouts([tensor]), private.versions([tensor])
         edge = history.edge_if_any(tensor)
-        self.inputs[cell.memory] = Input(tensor, port, cell, is_argument, layout, edge)
+        self.inputs[cell.memory] = Input(tensor, port, cell, is_argument, layout, version, edge)
         return cell
 
     def add_draw(self, example: Tensor, make: Callable[[], Tensor]) -> Value:

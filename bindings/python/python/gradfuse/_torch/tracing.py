@@ -1,6 +1,8 @@
 """Makes a program of one real call of a function, which runs under a watcher."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +26,19 @@ class Traced:
     result: Callable[[], Any] | None
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A trace makes many small objects. They would set off a search of the caller's whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def trace(function: Traceable, tensors: Sequence[Tensor], expands: bool, is_pure: bool) -> Traced:
     """If it `expands`, the gradients inside are recorded as the operations of PyTorch's.
 

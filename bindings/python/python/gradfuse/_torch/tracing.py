@@ -35,6 +35,8 @@ def _without_collections() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            # The youngest objects are the trace's own.
+            gc.collect(0)
             gc.enable()
 
 

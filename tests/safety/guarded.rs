@@ -1,10 +1,7 @@
 //! Arrays in memory of their own, where each page that holds no element is inaccessible.
 
-use std::cell::RefCell;
-use std::sync::Once;
-
 use gradfuse::{Element, Input, Output};
-use libc::{MAP_ANONYMOUS, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE};
+use region::{Allocation, Protection, page};
 
 /// Fills what is not an element. As a float it is NaN, and as an index far out of range.
 const FILLER: [u8; 8] = [0xfb, 0x7f, 0xfb, 0x7f, 0xfb, 0x7f, 0xfb, 0x7f];
@@ -32,8 +29,7 @@ pub enum Edge {
 }
 
 pub struct Guarded<T> {
-    mapping: *mut u8,
-    length: usize,
+    mapping: Allocation,
     first: *mut T,
     shape: Vec<usize>,
     strides: Vec<isize>,
@@ -41,11 +37,6 @@ pub struct Guarded<T> {
     offsets: Vec<usize>,
     /// The accessible runs of pages.
     open: Vec<std::ops::Range<usize>>,
-}
-
-fn page() -> usize {
-    // SAFETY: it only reads a setting.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 impl Layout {
@@ -62,7 +53,8 @@ impl Layout {
             match (self, depth) {
                 (Layout::Padded, 0) => stride += 1,
                 (Layout::Fenced, 0) if shape[..axis].iter().product::<usize>() <= 80 => {
-                    stride = stride.next_multiple_of(page() / bytes) + page() / bytes;
+                    let page = page::size() / bytes;
+                    stride = stride.next_multiple_of(page) + page;
                 }
                 _ => {}
             }
@@ -74,7 +66,7 @@ impl Layout {
 impl<T: Element + Copy> Guarded<T> {
     /// An array that holds only filler.
     pub fn new(shape: &[usize], (layout, edge): (Layout, Edge)) -> Self {
-        let page = page();
+        let page = page::size();
         let bytes = size_of::<T>();
         let strides = layout.strides(shape, bytes);
         let mut offsets = vec![0];
@@ -94,23 +86,18 @@ impl<T: Element + Copy> Guarded<T> {
         let place = |offset: isize| start + (offset - lowest) as usize * bytes;
         let offsets: Vec<usize> = offsets.into_iter().map(place).collect();
 
-        let anywhere = std::ptr::null_mut();
-        let flags = MAP_PRIVATE | MAP_ANONYMOUS;
-        // SAFETY: it maps fresh memory.
-        let mapping = unsafe { libc::mmap(anywhere, length, PROT_NONE, flags, -1, 0) };
-        assert_ne!(mapping, libc::MAP_FAILED);
-        let mapping = mapping.cast::<u8>();
+        let mut mapping = region::alloc(length, Protection::NONE).unwrap();
         let shape = shape.to_vec();
-        let first = mapping.wrapping_add(place(0)).cast();
-        let mut array = Guarded { mapping, length, first, shape, strides, offsets, open: vec![] };
+        let first = mapping.as_mut_ptr::<u8>().wrapping_add(place(0)).cast();
+        let mut array = Guarded { mapping, first, shape, strides, offsets, open: vec![] };
         array.open_used_pages();
         array
     }
 
     fn open_used_pages(&mut self) {
-        let page = page();
+        let page = page::size();
         let mut start = 0;
-        let mut is_used = vec![false; self.length / page];
+        let mut is_used = vec![false; self.mapping.len() / page];
         for offset in &self.offsets {
             is_used[offset >> page.ilog2()] = true;
             is_used[(offset + size_of::<T>() - 1) >> page.ilog2()] = true;
@@ -119,44 +106,49 @@ impl<T: Element + Copy> Guarded<T> {
             self.open.extend(run[0].then_some(start..start + run.len() * page));
             start += run.len() * page;
         }
-        self.protect(PROT_READ | PROT_WRITE);
+        self.protect(Protection::READ_WRITE);
         self.words().for_each(|word| *word = FILLER);
     }
 
-    fn protect(&mut self, protection: libc::c_int) {
+    fn address(&self, offset: usize) -> *mut u8 {
+        self.mapping.as_ptr::<u8>().cast_mut().wrapping_add(offset)
+    }
+
+    fn protect(&mut self, protection: Protection) {
         for run in &self.open {
             // SAFETY: the run lies in a mapping that `self` owns.
-            let status = unsafe {
-                libc::mprotect(self.mapping.add(run.start).cast(), run.len(), protection)
-            };
-            assert_eq!(status, 0);
+            unsafe { region::protect(self.address(run.start), run.len(), protection) }.unwrap();
         }
     }
 
     fn words(&mut self) -> impl Iterator<Item = &mut [u8; 8]> {
         // SAFETY: the runs are accessible, disjoint, and borrowed with `self`.
         self.open.iter().flat_map(|run| unsafe {
-            std::slice::from_raw_parts_mut(self.mapping.add(run.start).cast(), run.len() / 8)
+            std::slice::from_raw_parts_mut(self.address(run.start).cast(), run.len() / 8)
         })
     }
 
-    /// Stores the elements, in row-major order, and makes them read-only.
-    pub fn holding(mut self, elements: impl IntoIterator<Item = T>) -> Self {
+    /// Stores the elements, in row-major order.
+    pub fn starting_as(self, elements: impl IntoIterator<Item = T>) -> Self {
         for (&offset, element) in self.offsets.iter().zip(elements) {
             // SAFETY: the element's pages are writable.
-            unsafe { self.mapping.add(offset).cast::<T>().write_unaligned(element) };
+            unsafe { self.address(offset).cast::<T>().write_unaligned(element) };
         }
-        self.protect(PROT_READ);
         self
+    }
+
+    /// Stores the elements, and makes them read-only.
+    pub fn holding(self, elements: impl IntoIterator<Item = T>) -> Self {
+        let mut array = self.starting_as(elements);
+        array.protect(Protection::READ);
+        array
     }
 
     pub fn input(&self) -> Input<'_> {
         // SAFETY: each element is readable while `self` is borrowed.
         unsafe { Input::from_raw_parts(self.first, &self.shape, &self.strides) }
     }
-}
 
-impl<T: Element + Copy> Guarded<T> {
     pub fn output(&mut self) -> Output<'_> {
         // SAFETY: each element is writable while `self` is borrowed.
         unsafe { Output::from_raw_parts(self.first, &self.shape, &self.strides) }
@@ -167,22 +159,19 @@ impl<T: Element + Copy> Guarded<T> {
         // SAFETY: each element is aligned and writable, and any bytes are a float of any size.
         let take = |&offset: &usize| unsafe {
             let filler = FILLER.as_ptr().cast::<T>().read_unaligned();
-            self.mapping.add(offset).cast::<T>().replace(filler)
+            self.address(offset).cast::<T>().replace(filler)
         };
         let elements = self.offsets.iter().map(take).collect();
         self.words().all(|word| *word == FILLER).then_some(elements)
     }
 }
 
-impl<T> Drop for Guarded<T> {
-    fn drop(&mut self) {
-        // SAFETY: `self` owns the mapping, and nothing borrows it any more.
-        unsafe { libc::munmap(self.mapping.cast(), self.length) };
-    }
-}
-
 /// Has `description` printed if this thread faults, which would otherwise end the tests in silence.
+#[cfg(unix)]
 pub fn on_fault_print(description: &str) {
+    use std::cell::RefCell;
+    use std::sync::Once;
+
     thread_local!(static DESCRIPTION: RefCell<String> = const { RefCell::new(String::new()) });
     extern "C" fn report(signal: libc::c_int) {
         // SAFETY: both calls are safe in a handler. The access is retried, and then ends the process.
@@ -198,6 +187,10 @@ pub fn on_fault_print(description: &str) {
     });
     DESCRIPTION.set(format!("\na stray access in {description}\n"));
 }
+
+/// Without signals, only the system reports a fault.
+#[cfg(not(unix))]
+pub fn on_fault_print(_: &str) {}
 
 #[test]
 fn a_write_into_a_gap_is_noticed() {

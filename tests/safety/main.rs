@@ -4,16 +4,15 @@
 //! was measured.
 
 mod allocations;
-#[cfg(unix)]
 mod bounds;
 mod cancel;
 mod float_mode;
-#[cfg(unix)]
 mod guarded;
 mod heap;
 #[cfg(target_os = "linux")]
 mod memory;
 mod raw_outputs;
 mod scale;
+mod stress;
 mod support;
 mod threads;

@@ -6,8 +6,7 @@ use rayon::prelude::*;
 
 use crate::support::{Numbered, alone, at_each_width, on_small_stack, size};
 
-/// Each round is a new kernel, of which 1,024 are kept, and one of 200 lengths through a shared
-/// program, which keeps 64 plans.
+/// Each round is a new kernel, of which 1,024 are kept, and one of 200 lengths through a shared program.
 fn share_programs_among_sixteen_threads(rounds: usize, clearing: bool) {
     let shared = &[0, 1, 2].map(|number| Numbered::new(200_000 + number));
     std::thread::scope(|scope| {

@@ -1,5 +1,4 @@
 //! Each back end against the scalar interpreter.
-#![cfg(unix)]
 
 mod guarded;
 mod kernels;

@@ -20,7 +20,8 @@ const FORMS: &[&str] = &[
     "A[X]", "A[..., ::-1]", "A[N::2]", "concat([A[1:], A[:1]])", "concat([A, B], X)",
     "stack([A, B], X)", "take(A, index, X)", "index_add(A, index, take(B, index, X), X)",
     "grad(A, B)", "grad(A, B, order=N)", "grad(A, B, head=C)", "jvp(A, B, C, order=N)",
-    "partials(A, [B, C], 2)",
+    "partials(A, [B, C], 2)", "jacobian(A, B)", "jacobian(A, B, batch=1)", "hessian(sum(A), B)",
+    "laplacian(A, B)", "laplacian(A, B, batch=1)",
     "cumsum(A, X)", "cumprod(A, X)", "logcumsumexp(A, X)", "prod(A, X, K)", "std(A, X)", "sort(A, X)",
     "roll(A, N, X)", "pad(A, N, 'reflect')", "repeat(A, N, X)", "tril(A, X)", "diagonal(A, X)",
     "A + arange(A.shape[-1])", "einsum('...i,...j->...ij', A, B)", "A % B", "solve(A, B)", "det(A)",
@@ -134,7 +135,7 @@ impl Case {
                 break;
             }
             let expression = choices.expression(case.arrays.len() + case.expressions.len());
-            let derivers = ["grad(", "jvp(", "partials(", "descended("];
+            let derivers = ["grad(", "jvp(", "partials(", "jacobian(", "hessian(", "laplacian(", "descended("];
             let derives = derivers.iter().any(|f| expression.starts_with(f));
             case.expressions.push(expression);
             if derives && derivatives == 2 || !case.is_small_and_valid() {

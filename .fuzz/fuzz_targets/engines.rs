@@ -6,10 +6,8 @@
 //! those runs moves are judged.
 #![no_main]
 
-mod case;
-
-use case::Case;
 use gradfuse::{DType, Engine, ErrorKind, Options, Program, Result, Simd};
+use gradfuse_fuzz::Case;
 use ndarray::ArrayD;
 
 const NOISES: [f64; 4] = [1e-6, -1e-6, 3e-7, -3e-7];

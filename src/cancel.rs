@@ -47,20 +47,20 @@ struct Condition<F: ?Sized = dyn Fn() -> bool> {
 /// # Ok::<(), gradfuse::Error>(())
 /// ```
 pub fn cancellable<T>(is_cancelled: impl Fn() -> bool + 'static, work: impl FnOnce() -> T) -> T {
-    /// Puts back the condition of an enclosing call, even after a panic.
-    struct Restore(Option<Rc<Condition>>);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            CONDITION.set(self.0.take());
-        }
-    }
-
     let outer = current();
     let _restore = Restore(outer.clone());
     let holds = move || is_cancelled() || outer.as_ref().is_some_and(|outer| outer.ask());
     CONDITION.set(Some(Rc::new(Condition { has_held: Cell::new(false), holds })));
     work()
+}
+
+/// Puts a condition back, even after a panic.
+struct Restore(Option<Rc<Condition>>);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        CONDITION.set(self.0.take());
+    }
 }
 
 impl Condition {
@@ -92,12 +92,11 @@ pub fn is_due_after(work: usize) -> bool {
 
 /// Asks now whether to stop.
 #[cold]
-pub fn is_due() -> bool {
+fn is_due() -> bool {
     // A condition may itself call gradfuse, as a signal handler of Python's can. Such a call has none.
     let Some(condition) = CONDITION.try_with(RefCell::take).ok().flatten() else { return false };
-    let holds = condition.ask();
-    CONDITION.set(Some(condition));
-    holds
+    let _restore = Restore(Some(condition.clone()));
+    condition.ask()
 }
 
 /// Counts so much more work, and fails if it is to stop.

@@ -76,6 +76,7 @@ fn a_wrong_call_by_name_is_a_fault_at_the_callers_line() {
         (graph.call("exp", [x, x]), "takes 1 argument, not 2"),
         (graph.call("add", [x]), "takes 2 arguments, not 1"),
         (graph.call("add", arguments![x, Argument::keyword("b", x)]), "no keywords"),
+        (graph.call("stack", [[Argument::keyword("axis", x)]]), "takes no keyword"),
         (graph.call("setitem", [x]), "at least 2 arguments"),
         (graph.call("exp", ["x"]), "found a string"),
         (graph.call("stack", [[x, other.input("x")]]), "another graph"),

@@ -156,6 +156,14 @@ fn whole_numbers_may_be_named_and_computed() {
         "n = 3; shape = (n, 6 / n); reshape(x, shape)[n - 2:, -n + 2]",
         "reshape(x, (3, 2))[1:, -1]",
     );
+    for (computed, plain) in
+        [("-7 // 2", "-4"), ("7 % -2", "-1"), ("-7 % 4", "1"), ("1 // 0.1", "9")]
+    {
+        assert_same(&format!("arange(20)[:{computed}]"), &format!("arange(20)[:{plain}]"));
+    }
+    for one in ["(2**53 + 1) % 2", "(2**53 + 1) - 2**53", "3**39 % 2", "9007199254740993 % 2"] {
+        assert_same(&format!("x[{one}]"), "x[1]");
+    }
 }
 
 #[test]
@@ -173,6 +181,7 @@ fn outputs_are_named_by_return_or_by_the_last_statement() {
         ("a = x; b = a", &["b"]),
         ("a = x; a", &["out"]),
         ("a, b = x, y", &["a", "b"]),
+        ("q[0], p[0], q[1] = 1, 2, 3", &["q", "p"]),
         ("return grad(x * x, x), (x +\n 1)", &["grad(x * x, x)", "out1"]),
     ] {
         assert_eq!(Program::parse(text).unwrap().outputs(), names, "{text}");
@@ -412,6 +421,14 @@ fn text_past_a_limit_is_refused_by_name() {
         ("partials(x, [a, b, c, d, e, f, g, h], 64)".to_owned(), "size limit"),
         (doubling("sin(v)"), "size limit"),
         (doubling("v"), "size limit"),
+        (
+            format!("a = [1, 1]\n{}{}", "a = [a, a]\n".repeat(19), "array(a)\n".repeat(999)),
+            "size limit",
+        ),
+        (
+            format!("p = []\nfor t in range(2): p.append(x)\n{}", "p.append(x)\n".repeat(9999)),
+            "size limit",
+        ),
         (format!("def f({parameters}): return 1"), "255 parameters"),
     ] {
         let error = refusal(&text);

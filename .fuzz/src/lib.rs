@@ -5,7 +5,7 @@ mod case;
 use std::time::{Duration, Instant};
 
 pub use case::Case;
-use gradfuse::{Error, ErrorKind, Input, Program, Stage, cancellable};
+use gradfuse::{Error, ErrorKind, Format, Input, Program, Stage, cancellable};
 
 /// A program may loop, or fill arrays, for as long as it likes.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -16,7 +16,7 @@ pub fn exercise(program: &Program, inputs: &[(&str, Input)]) {
     let deadline = Instant::now() + PATIENCE;
     let work = || {
         if program.describe(inputs)?.bytes_moved < MOST_BYTES {
-            program.dump(inputs, Stage::Graph, gradfuse::Format::Text)?;
+            program.dump(Stage::Graph, Format::Text, inputs)?;
             program.run(inputs)?;
         }
         Ok::<(), Error>(())

@@ -2,6 +2,7 @@
 
 use crate::ir::Kernel;
 use crate::lanes::Body;
+use crate::limits::FRAME_LIMIT;
 use crate::{Code, Error, Registers, Width, cranelift, isa, math};
 
 /// Compiles a kernel to a loop nest on vectors of this width.
@@ -17,6 +18,14 @@ pub fn compile(kernel: &Kernel, mut width: Width) -> Result<Code, Error> {
             (Err(Error::Frame(_)), Width::Bits256) => Width::Bits128,
             (result, _) => return result,
         };
+    }
+}
+
+impl Kernel {
+    /// Whether its frame is within the limit at this width, even if all its values are live at once.
+    pub fn surely_fits(&self, width: Width) -> bool {
+        // The other half is for the temporaries of functions.
+        self.body.len() * width.bytes() <= FRAME_LIMIT / 2
     }
 }
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::patches;
 use super::tape::{Calculus, Tape, Targets};
-use crate::flat::loops::{Binding, Looping, OpenLoop};
+use crate::flat::loops::{Binding, Looping, OpenLoop, Opened, SharedLoop, Wanted};
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands, Routine};
 use crate::graph::{Binary, Comparison, Fold, Unary};
 
@@ -29,6 +29,7 @@ pub struct Variation {
     jets: FxHashMap<Id, (Id, Targets)>,
     /// The masks of each open loop's carries that have no first and next value yet.
     unbound: FxHashMap<OpenLoop, Vec<CarriedMask>>,
+    opened: FxHashMap<(SharedLoop<Calculus>, Operands), Opened>,
 }
 
 /// Where a carry varies with some targets. That is carried too.
@@ -279,12 +280,11 @@ impl Tape {
             Op::Routine(routine) => self.routine_variation(routine, y),
             Op::Loop(Looping::Slot(slot)) => self.slot_variation(slot.owner, y),
             Op::Loop(Looping::Result(of, result)) => {
-                let opened = self.open_loop(&of, &x);
-                let wanted = opened.result(result);
+                let (open, wanted) = self.opened_result((of, x), result);
                 let varies = self.in_full(wanted.value(), Tape::varies);
                 match self.as_constant(varies) {
                     Some(everywhere) => self.constant(everywhere),
-                    None => self.close_loop(opened.open, &[wanted.of(varies)])[0],
+                    None => self.close_loop(open, &[wanted.of(varies)])[0],
                 }
             }
             Op::Move(_) | Op::Fold(Folding::Scatter { .. }) => {
@@ -303,6 +303,21 @@ impl Tape {
                 self.any_term([a, in_b], [in_a, b])
             }
         }
+    }
+
+    /// A loop is opened once for all its results, or nested ones would cost a power of their number.
+    fn opened_result(
+        &mut self,
+        run: (SharedLoop<Calculus>, Operands),
+        result: usize,
+    ) -> (OpenLoop, Wanted) {
+        let known = self.variation.as_mut().and_then(|variation| variation.opened.remove(&run));
+        let opened = known.unwrap_or_else(|| self.open_loop(&run.0, &run.1));
+        let found = (opened.open, opened.result(result));
+        if let Some(variation) = &mut self.variation {
+            variation.opened.insert(run, opened);
+        }
+        found
     }
 
     fn slot_variation(&mut self, open: OpenLoop, y: Id) -> Id {

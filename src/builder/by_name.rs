@@ -3,7 +3,7 @@
 use super::{Graph, Value};
 use crate::element::ElementType;
 use crate::graph::{NodeId, Subscript};
-use crate::syntax::{self, Literal};
+use crate::syntax::{self, Literal, Number};
 
 /// An argument of [`Graph::call`]: anything that a call in program text can be given.
 ///
@@ -82,17 +82,17 @@ macro_rules! from {
 
 from! {
     value: Value<'g> => Literal::Value(value),
-    number: f64 => Literal::Number(number),
-    number: f32 => Literal::Number(number.into()),
+    number: f64 => Literal::Number(Number::Plain(number)),
+    number: f32 => Literal::Number(Number::Plain(number.into())),
     element: ElementType => Literal::Text(syntax::dtype_name(element)),
-    whole: i32 => Literal::Whole(whole.into()),
-    whole: i64 => Literal::Whole(whole),
-    whole: isize => Literal::Whole(whole as i64),
-    count: usize => count.try_into().map_or(Literal::Number(count as f64), Literal::Whole),
-    truth: bool => Literal::Truth(truth),
+    whole: i32 => Literal::Number(Number::whole(whole.into())),
+    whole: i64 => Literal::Number(Number::whole(whole.into())),
+    whole: isize => Literal::Number(Number::whole(whole as i128)),
+    count: usize => Literal::Number(Number::whole(count as i128)),
+    truth: bool => Literal::Number(Number::Truth(truth)),
     text: &str => Literal::Text(text.to_owned()),
     subscript: Subscript => match subscript {
-        Subscript::Element(position) => Literal::Whole(position as i64),
+        Subscript::Element(position) => Argument::from(position).literal,
         Subscript::Slice { start, stop, step } => {
             Literal::Slice(Box::new([start, stop, Some(step)].map(|part| Argument::from(part).literal)))
         }
@@ -109,7 +109,13 @@ impl<'g, T: Into<Argument<'g>>> From<Option<T>> for Argument<'g> {
 
 impl<'g, T: Into<Argument<'g>>> From<Vec<T>> for Argument<'g> {
     fn from(items: Vec<T>) -> Self {
-        Argument::new(Literal::List(items.into_iter().map(|item| item.into().literal).collect()))
+        let part = |item: T| match item.into() {
+            Argument { keyword: None, literal } => literal,
+            Argument { keyword: Some(_), .. } => {
+                Literal::Faulty("an item of a list takes no keyword")
+            }
+        };
+        Argument::new(Literal::List(items.into_iter().map(part).collect()))
     }
 }
 

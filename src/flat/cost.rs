@@ -39,7 +39,8 @@ impl<X: Extension> Node<X> {
         let Some(first) = self.operands.first().map(|id| &nodes[id.index()]) else { return 0.0 };
         let terms = match self.op {
             Op::Loop(Looping::Result(ref of, _)) => {
-                of.count as f64 * of.body.work() / of.results().len() as f64
+                of.count as f64 * of.step_work.get_or_init(|| of.body.work())
+                    / of.results().len() as f64
             }
             Op::Loop(Looping::Slot(_)) => 0.0,
             Op::Fold(_) => first.size() as f64,

@@ -183,6 +183,12 @@ impl<X: Extension> Builder<X> {
         if is_small { x } else { self.in_float(x, DType::F64) }
     }
 
+    /// The positions below `extent` along one `axis` of so many, such that arithmetic on them is exact up to `bound`.
+    pub fn exact_positions(&mut self, extent: usize, [axis, rank]: [usize; 2], bound: usize) -> Id {
+        let positions = self.positions(extent, axis, rank);
+        self.exact_up_to(positions, bound)
+    }
+
     /// `x` in the dtype of arithmetic on it and the `others`.
     pub fn promoted(&mut self, x: Id, others: &[Id]) -> Id {
         let has_double = others.iter().any(|&other| self[other].dtype == Type::DOUBLE);

@@ -31,7 +31,9 @@ impl Source {
             }
             Op::Last | Op::Collected { .. } => operand(1).op == Op::Loop && are_values_but(1),
             Op::Define => {
-                operand(0).op == Op::Custom && operand(0).operands.len() == operands.len()
+                operand(0).op == Op::Custom
+                    && operand(0).operands.len() == operands.len()
+                    && are_values_but(0)
             }
             _ => are_values_but(operands.len()),
         }

@@ -16,7 +16,7 @@ pub struct Draft {
     inputs: FxHashMap<Arc<str>, NodeId>,
     /// The head of every gradient that was given none.
     ones: Option<NodeId>,
-    /// The number of nodes, where one with many operands counts as several.
+    /// The number of nodes, where one with many operands or numbers counts as several.
     size: usize,
 }
 
@@ -29,7 +29,9 @@ pub fn too_large(cause: &str) -> Error {
 impl Draft {
     pub fn push(&mut self, op: Op, operands: &[NodeId], place: &Place) -> Result<NodeId> {
         check(&op, operands).map_err(|error| error.at(place))?;
-        let size = self.size + 1 + operands.len() / 8;
+        let numbers =
+            if let Op::Make(Making::Table { numbers, .. }) = &op { numbers.len() } else { 0 };
+        let size = self.size + 1 + (operands.len() + numbers) / 8;
         if size > limits::NODES {
             return Err(too_large("this operation").at(place));
         }

@@ -86,10 +86,15 @@ fn roll(graph: &mut Primitives, mut x: Id, shifts: &[isize], axes: Option<&[isiz
     };
     let misfit = || shape_error(format!("{} shifts do not fit {} axes", shifts.len(), axes.len()));
     let count = shape::broadcast(&[shifts.len()], &[axes.len()]).ok_or_else(misfit)?[0];
+    let from = graph.shape(x);
+    let mut totals = vec![0; from.len()];
     for (&shift, &axis) in shifts.iter().cycle().zip(axes.iter().cycle()).take(count) {
-        let axis = axis_of(axis, &graph[x].shape)?;
-        let extent = graph[x].shape[axis];
-        let moved = shift.checked_rem_euclid(extent as isize).unwrap_or(0) as usize;
+        let axis = axis_of(axis, &from)?;
+        let extent = from[axis].max(1);
+        totals[axis] = (totals[axis] + shift.rem_euclid(extent as isize) as usize) % extent;
+    }
+    for (axis, moved) in totals.into_iter().enumerate().filter(|&(_, moved)| moved > 0) {
+        let extent = from[axis];
         let parts =
             [graph.part(x, axis, extent - moved, moved), graph.part(x, axis, 0, extent - moved)];
         x = graph.concat(&parts, axis);

@@ -116,8 +116,13 @@ fn exponent_of_one_plus(graph: &Primitives, x: Id) -> Option<Id> {
 
 /// NaN in a bound comes through the value, and `x` takes the whole derivative on a bound.
 pub fn clip(graph: &mut Primitives, x: Id, low: Id, high: Id) -> Id {
-    let raised = graph.binary(Binary::Maximum, x, low);
-    let value = graph.binary(Binary::Minimum, raised, high);
+    // A bound that is left out must not keep whole numbers from being known as such.
+    let mut bounded = |x: Id, extreme: Binary, bound: Id, none: f64| {
+        let is_absent = graph[bound].shape.is_empty() && graph[bound].op.filling() == Some(none);
+        if is_absent { x } else { graph.binary(extreme, x, bound) }
+    };
+    let raised = bounded(x, Binary::Maximum, low, f64::NEG_INFINITY);
+    let value = bounded(raised, Binary::Minimum, high, f64::INFINITY);
     let is_below = graph.compare(Comparison::Less, x, low);
     let raised = graph.select(is_below, low, x);
     let is_above = graph.compare(Comparison::Less, high, raised);

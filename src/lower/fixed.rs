@@ -4,6 +4,7 @@ use super::checks::{checked, shape_error};
 use super::{Marker, Primitives};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::{Id, Leaf, Linear, Move, Op, index};
+use crate::limits;
 use crate::shape::{self, Shape};
 
 /// The most nodes that are visited for one number. Arithmetic on single numbers has been folded already,
@@ -38,7 +39,12 @@ pub fn wholes(graph: &Primitives, run: &[Id], what: &str) -> Result<Vec<isize>> 
     let mut found = Vec::new();
     for &x in run {
         let shape = &graph[x].shape;
-        if shape.len() > 1 || graph[x].size() > crate::limits::NODES {
+        if found.len() + graph[x].size() > limits::NODES {
+            let message =
+                format!("{what} is given more numbers than the limit of {}", limits::NODES);
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        if shape.len() > 1 {
             return Err(shape_error(format!(
                 "{what} cannot come from an array of shape {shape:?}"
             )));

@@ -55,7 +55,8 @@ pub fn lower(graph: &mut Primitives, wholes: &mut Wholes, op: &MatrixOp, x: &[Id
 
 /// For each row of a matrix with these `sides`, the column of a diagonal; and the number of each column.
 pub fn beside_diagonal(graph: &mut Primitives, sides: [usize; 2], offset: isize) -> [Id; 2] {
-    let [row, column] = [0, 1].map(|axis| graph.positions(sides[axis], axis, 2));
+    let bound = sides[0].saturating_add(offset.unsigned_abs()).max(sides[1]);
+    let [row, column] = [0, 1].map(|axis| graph.exact_positions(sides[axis], [axis, 2], bound));
     [if offset == 0 { row } else { graph.with_number(Binary::Add, offset as f64, row) }, column]
 }
 

@@ -2,7 +2,7 @@
 
 use super::checks::{broadcast, checked, from_either_end, shape_error};
 use super::indexing::{Index, check_index};
-use super::wholes::Facts;
+use super::wholes::{Facts, Form};
 use super::{Primitives, Wholes, fixed};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::Id;
@@ -115,6 +115,7 @@ fn items(
     selectors: &[Selector],
     mut operands: &[Id],
 ) -> Result<Vec<Item>> {
+    let is_plain = |facts: Facts| !facts.is_mask && facts.form != Form::Inexact;
     let mut items = Vec::new();
     for &selector in selectors {
         let (own, later) = operands.split_at(selector.arity());
@@ -124,7 +125,7 @@ fn items(
             Selector::BETWEEN if let Some(places) = run(graph, own[0], own[1]) => Item::Run(places),
             Selector::Slice { is_given } => Item::Plain(fixed_slice(graph, is_given, own)?),
             Selector::Operand => match fixed::scalar(graph, own[0]) {
-                Some(number) if !wholes.facts(graph, own[0]).is_some_and(|it| it.is_mask) => {
+                Some(number) if wholes.facts(graph, own[0]).is_none_or(is_plain) => {
                     Item::Plain(Subscript::Element(fixed::as_whole(number, "a subscript")?))
                 }
                 _ => Item::Array(own[0]),

@@ -61,7 +61,9 @@ impl Cache {
             self.evict_older_half();
         }
         self.bytes += code.size();
-        self.entries.insert(key, (code.clone(), self.clock));
+        // Two threads may have compiled the same kernel at once.
+        let replaced = self.entries.insert(key, (code.clone(), self.clock));
+        self.bytes -= replaced.map_or(0, |(code, _)| code.size());
     }
 
     fn evict_older_half(&mut self) {

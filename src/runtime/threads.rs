@@ -3,7 +3,6 @@
 //! The caller starts at once, and waits only for chunks that a worker has begun. So a rayon pool that is
 //! asleep, or busy with other calls, delays nothing.
 
-use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
@@ -14,6 +13,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::executor::{Crew, Kind, Team};
 use super::halt::{CALLER, Halt};
+use crate::cancel;
 use crate::diagnostic::Result;
 use crate::float_mode::StandardFloatMode;
 use crate::schedule::{MOST_CHUNKS, copy_chunks};
@@ -59,19 +59,26 @@ pub fn for_each_copy_chunk(
 }
 
 fn share(chunks: usize, crew: Crew, halt: &Halt, work: &ChunkWork) {
+    // Asking whether to stop runs the user's code, which may panic while workers still use `work`. So a
+    // panic halts the call, and goes on once they are done.
+    let panic = Mutex::new(None);
+    let holding_panic = |action: &dyn Fn()| {
+        if let Err(cause) = catch_unwind(AssertUnwindSafe(action)) {
+            halt.fail(cancel::error());
+            panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(cause);
+        }
+    };
+    let work: &ChunkWork = &|chunk, thread| holding_panic(&|| work(chunk, thread));
     // SAFETY: the job calls `work` only for a chunk that it has claimed, and this function does not
     // return, or unwind, before every chunk is done.
     let work =
         unsafe { std::mem::transmute::<*const ChunkWork<'_>, *const ChunkWork<'static>>(work) };
     let unclaimed = AtomicU32::new((chunks as u32) << 16);
     let unfinished = AtomicU32::new(chunks as u32);
-    let job =
-        Arc::new(SharedCall { work, unclaimed, unfinished, panicked: AtomicBool::new(false) });
-    let panic = Mutex::new(None);
+    let job = Arc::new(SharedCall { work, unclaimed, unfinished });
     let lead = || {
-        if let Some(cause) = job.lead(halt) {
-            *panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause);
-        }
+        job.take_part(CALLER);
+        job.wait(|| holding_panic(&|| _ = halt.is_due_after(CALLER, usize::MAX)));
     };
     match &crew.executor.0 {
         Kind::Team(team) => run_on_team(team, crew.size, &job, &lead),
@@ -81,7 +88,6 @@ fn share(chunks: usize, crew: Crew, halt: &Halt, work: &ChunkWork) {
     if let Some(cause) = panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
         std::panic::resume_unwind(cause);
     }
-    assert!(!job.panicked.load(Ordering::Relaxed), "a chunk panicked");
 }
 
 /// Numbers the threads as they come, so that none shares scratch, however often the team calls its task.
@@ -127,7 +133,6 @@ struct SharedCall {
     /// The first unclaimed chunk in the low half, and the one after the last in the high half.
     unclaimed: AtomicU32,
     unfinished: AtomicU32,
-    panicked: AtomicBool,
 }
 
 // SAFETY: a job only calls `work`, which is `Sync`, and never drops it.
@@ -153,23 +158,9 @@ impl SharedCall {
         let _mode = StandardFloatMode::enter();
         while let Some(chunk) = self.claim(thread) {
             // SAFETY: `share` is waiting for this chunk, so `work` is alive.
-            if catch_unwind(AssertUnwindSafe(|| unsafe { (*self.work)(chunk, thread) })).is_err() {
-                self.panicked.store(true, Ordering::Relaxed);
-            }
+            unsafe { (*self.work)(chunk, thread) };
             self.unfinished.fetch_sub(1, Ordering::Release);
         }
-    }
-
-    /// The caller's part. Asking whether to stop runs the user's code, which may panic while workers still use
-    /// `work`. Such a panic is given back once they are done.
-    fn lead(&self, halt: &Halt) -> Option<Box<dyn Any + Send>> {
-        self.take_part(CALLER);
-        let mut panic = None;
-        self.wait(|| {
-            let asked = catch_unwind(AssertUnwindSafe(|| halt.is_due_after(CALLER, usize::MAX)));
-            panic = asked.err().or(panic.take());
-        });
-        panic
     }
 
     /// Waits for the chunks that workers have begun, and calls `meanwhile` if that takes long.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnostic::{Error, ErrorKind, Result, Verdict, Warning, printable, require};
 use crate::element::DType;
 use crate::float_mode::StandardFloatMode;
-use crate::graph::{Draft, NodeId, Op, Source};
+use crate::graph::{Draft, Node, NodeId, Op, Source};
 use places::{Files, SavedPlace};
 
 /// No text starts so, in UTF-8 or UTF-16 with a mark.
@@ -103,8 +103,10 @@ impl Saved<'_> {
     fn to_source(&self) -> Result<Source, String> {
         let files = places::Loaded::new(&self.files);
         let mut draft = Draft::default();
+        let mut open_loops = Vec::new();
         for (number, node) in self.nodes.iter().enumerate() {
             self.add(&mut draft, node, &files)
+                .and_then(|()| follow_loops(&draft, &mut open_loops))
                 .map_err(|fault| format!("in node {number}, {fault}"))?;
         }
         require!(draft.inputs.len() == self.inputs.len(), "an input has no node");
@@ -139,4 +141,18 @@ impl Saved<'_> {
         name.iter().for_each(|name| draft.name(id, (**name).into()));
         Ok(())
     }
+}
+
+/// Holds the last node to the nesting of loops. `open` has the start of each that has not ended, innermost last.
+fn follow_loops(draft: &Draft, open: &mut Vec<NodeId>) -> Verdict {
+    let id = NodeId(draft.nodes.len() as u32 - 1);
+    let Node { op, operands, .. } = &draft[id];
+    if let Op::Steps { .. } = op {
+        open.push(id);
+    } else if *op == Op::Carried {
+        require!(open.binary_search(&operands[1]).is_ok(), "a carry comes after its loop");
+    } else if *op == Op::Loop {
+        require!(open.pop() == Some(operands[0]), "a loop ends out of turn");
+    }
+    Ok(())
 }

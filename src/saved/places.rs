@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Place, Text};
+use crate::diagnostic::{Place, Text, printable};
 
 /// A name, and the content if it is program text.
 #[derive(Serialize, Deserialize)]
@@ -40,12 +40,13 @@ impl<'a> Files<'a> {
     }
 }
 
-pub struct Loaded<'a>(Vec<(&'a str, Option<Arc<Text>>)>);
+pub struct Loaded(Vec<(String, Option<Arc<Text>>)>);
 
-impl<'a> Loaded<'a> {
-    pub fn new(files: &'a [File]) -> Self {
-        let load = |File(name, content): &'a File| {
-            (&**name, content.as_ref().map(|it| Text::new(name, it)))
+impl Loaded {
+    pub fn new(files: &[File]) -> Self {
+        let load = |File(name, content): &File| {
+            // Each place looks at its name, so a long one is shortened once.
+            (printable(name, 200), content.as_ref().map(|it| Text::new(name, it)))
         };
         Loaded(files.iter().map(load).collect())
     }

@@ -1,5 +1,7 @@
 //! Reads the statements that assign: to names and subscripts, one or several, in tuples and in chains.
 
+use rustc_hash::FxHashSet;
+
 use super::Span;
 use super::code::{Action, Infix, Variable};
 use super::lexer::{Bracket, TokenKind};
@@ -43,7 +45,8 @@ impl Parser<'_> {
             self.assign_all(targets, right)?;
         }
         let mut names = Vec::from_iter(first.all.iter().map(|target| target.name));
-        names.dedup_by_key(|name| self.file.text(*name));
+        let mut seen = FxHashSet::default();
+        names.retain(|&name| seen.insert(self.file.text(name)));
         Ok(Some(Statement::Assignment(names)))
     }
 

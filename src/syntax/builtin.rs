@@ -313,7 +313,7 @@ impl Writer<'_> {
             return Err(self.file.error(span, "`clip` needs a bound: `lo`, `hi` or both"));
         }
         let [low, high] = [f64::NEG_INFINITY, f64::INFINITY]
-            .map(|unbounded| Item::new(Meaning::Number(unbounded), span));
+            .map(|unbounded| Item::new(Meaning::number(unbounded), span));
         let operands = [&args[0], args.given(1).unwrap_or(&low), args.given(2).unwrap_or(&high)];
         self.apply(Op::Clip, operands, span)
     }

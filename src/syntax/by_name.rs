@@ -1,10 +1,11 @@
 //! One call of a function or an operator, whose name and arguments are known only at run time.
 //!
-//! It takes the way of a call in text. The few words that this would read from the text are written out for it.
+//! It takes the way of a call in text. Its name and its keywords, which that would read from the text, are written out for it.
 
 use super::builtin::Builtin;
 use super::code::{Callee, Infix};
 use super::item::{Item, Meaning, Writer};
+use super::number::Number;
 use super::{File, Span, arguments, methods};
 use crate::diagnostic::{Place, Result, Text};
 use crate::float_mode::StandardFloatMode;
@@ -14,14 +15,14 @@ use crate::graph::{Draft, NodeId, Op};
 #[derive(Clone, Debug)]
 pub enum Literal<V> {
     Value(V),
-    Number(f64),
-    Whole(i64),
-    Truth(bool),
+    Number(Number),
     Text(String),
     None,
     Ellipsis,
     Slice(Box<[Literal<V>; 3]>),
     List(Vec<Literal<V>>),
+    /// What no text could say, and why.
+    Faulty(&'static str),
 }
 
 #[derive(Clone)]
@@ -62,14 +63,16 @@ pub fn call<V>(
     place: &Place,
 ) -> Result<NodeId> {
     let _mode = StandardFloatMode::enter();
-    let mut words = Words::default();
-    let span = words.add(name);
-    let keywords = Vec::from_iter(given.iter().map(|(keyword, _)| keyword.map(|it| words.add(it))));
-    given.iter().for_each(|(_, literal)| words.add_those_of(literal));
-    let text = Text::new("", &words.text);
+    let mut words = String::new();
+    let mut add_word = |word: &str| {
+        words.push_str(word);
+        Span { start: words.len() - word.len(), end: words.len() }
+    };
+    let span = add_word(name);
+    let keywords = Vec::from_iter(given.iter().map(|(keyword, _)| keyword.map(&mut add_word)));
+    let text = Text::new("", &words);
     let mut writer = Writer::new(File { text: &text, place: Some(place) }, draft);
-    let mut spans = words.spans.into_iter();
-    let items = given.iter().map(|(_, literal)| writer.item(literal, &mut spans, node));
+    let items = given.iter().map(|(_, literal)| writer.item(literal, node));
     let items = items.collect::<Result<Vec<_>>>()?;
     let meaning = match operation(writer.file, span)? {
         Operation::Function(builtin) => writer.call_function(builtin, items, keywords, span)?,
@@ -93,32 +96,8 @@ fn operation(file: File<'_>, span: Span) -> Result<Operation> {
     })
 }
 
-#[derive(Default)]
-struct Words {
-    text: String,
-    /// That of each whole number and truth value, in order.
-    spans: Vec<Span>,
-}
-
-impl Words {
-    fn add(&mut self, word: &str) -> Span {
-        let start = self.text.len();
-        self.text.push_str(word);
-        Span { start, end: self.text.len() }
-    }
-
-    fn add_those_of<V>(&mut self, literal: &Literal<V>) {
-        let span = match literal {
-            Literal::Whole(whole) => self.add(&whole.to_string()),
-            Literal::Truth(truth) => self.add(if *truth { "True" } else { "False" }),
-            _ => return literal.parts().iter().for_each(|part| self.add_those_of(part)),
-        };
-        self.spans.push(span);
-    }
-}
-
 impl<V> Literal<V> {
-    pub fn parts(&self) -> &[Literal<V>] {
+    fn parts(&self) -> &[Literal<V>] {
         match self {
             Literal::Slice(parts) => &parts[..],
             Literal::List(parts) => parts,
@@ -136,21 +115,14 @@ impl<V> Literal<V> {
 }
 
 impl Writer<'_> {
-    fn item<V>(
-        &self,
-        literal: &Literal<V>,
-        spans: &mut impl Iterator<Item = Span>,
-        node: &dyn Fn(&V) -> NodeId,
-    ) -> Result<Item> {
-        let has_word = matches!(literal, Literal::Whole(_) | Literal::Truth(_));
-        let span = has_word.then(|| spans.next()).flatten().unwrap_or_default();
-        let mut item = |part| self.item(part, spans, node);
+    fn item<V>(&self, literal: &Literal<V>, node: &dyn Fn(&V) -> NodeId) -> Result<Item> {
+        let span = Span::default();
+        let item = |part| self.item(part, node);
         let meaning = match literal {
             Literal::Value(value) => Meaning::Node(node(value)),
             Literal::Number(number) => Meaning::Number(*number),
-            Literal::Whole(whole) => Meaning::Number(*whole as f64),
-            Literal::Truth(truth) => Meaning::Number(u8::from(*truth).into()),
             Literal::Text(text) => Meaning::Text(text.as_str().into()),
+            Literal::Faulty(cause) => return Err(self.file.error(span, *cause)),
             Literal::None => Meaning::None,
             Literal::Ellipsis => Meaning::Ellipsis,
             Literal::Slice(parts) => {

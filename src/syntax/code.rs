@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::Span;
 use super::builtin::Builtin;
 use super::loops::Header;
+use super::number::Number;
 use crate::diagnostic::Warning;
 use crate::graph::{Binary, Comparison, Derived, Op};
 
@@ -106,7 +107,7 @@ pub enum Callee {
 }
 
 pub enum Action {
-    Number(f64),
+    Number(Number),
     None,
     Ellipsis,
     /// A string, or the name of a dtype.
@@ -118,7 +119,7 @@ pub enum Action {
     Load(Variable),
     /// Moves a value to the next slot, as a new value of this name.
     Assign(Arc<str>),
-    /// Moves a parameter's default to the next slot, as it is.
+    /// Moves a value to the next slot as it is, such as a parameter's default.
     Keep,
     Discard,
     Negate,
@@ -174,7 +175,7 @@ pub struct Command {
 pub struct Sequence {
     pub instructions: Vec<Command>,
     /// How many instructions run, those of the functions that it calls included.
-    pub steps: usize,
+    pub instruction_count: usize,
 }
 
 pub struct Definition<'t> {

@@ -8,11 +8,10 @@ use super::code::{Action, Callee, Command, Definition, Infix, Script, Variable, 
 use super::item::{Item, Meaning, Writer};
 use super::loops::Running;
 use super::mistakes::Mistakes;
-use super::parser::STEPS;
 use super::{File, Span, arguments, scope};
 use crate::cancel;
 use crate::diagnostic::Result;
-use crate::graph::{Arranging, Draft, Measure, NodeId, Op, Unary, too_large};
+use crate::graph::{Arranging, Draft, Measure, NodeId, Op, Unary};
 use crate::limits;
 
 /// A returned expression longer than this is named by its position, not by its text.
@@ -37,7 +36,7 @@ pub struct Evaluator<'a, 'c> {
     callers: Vec<Activation<'c>>,
     /// The instructions that the parser could not count: those of the functions that variables have held, and
     /// of loops over lists.
-    steps: usize,
+    spent: usize,
 }
 
 /// Adds the nodes of `code` to `draft`, and returns its outputs. `bound` fills the first slots.
@@ -56,7 +55,7 @@ pub fn run(
         frame: Activation { rest: code.main.instructions.iter(), base: 0, call: Span::default() },
         loops: Vec::new(),
         callers: Vec::new(),
-        steps: 0,
+        spent: 0,
     };
     loop {
         if let Some(instruction) = machine.frame.rest.next() {
@@ -150,7 +149,9 @@ impl Evaluator<'_, '_> {
                 None
             }
             Action::Negate => match self.pop() {
-                Item { meaning: Meaning::Number(value), .. } => fresh(Meaning::Number(-value)),
+                Item { meaning: Meaning::Number(number), .. } => {
+                    fresh(Meaning::Number(number.negative()))
+                }
                 x => fresh(self.apply(Op::Unary(Unary::Negative), &[x], span)?),
             },
             Action::Invert => fresh(self.apply_to_top(Op::Not, span)?),
@@ -182,7 +183,11 @@ impl Evaluator<'_, '_> {
             }
             Action::Append => {
                 let [item, list] = [self.pop(), self.pop()];
-                self.spend(list.parts().len(), "copying this list", span)?;
+                let copied = match &list.meaning {
+                    Meaning::Series(series) => series.piece_count(),
+                    _ => list.parts().len(),
+                };
+                self.spend(copied, "copying this list", span)?;
                 fresh(self.writer.append(&list, item, span)?)
             }
             Action::Reverse => {
@@ -275,11 +280,11 @@ impl Evaluator<'_, '_> {
         Ok(())
     }
 
-    /// Counts so many more `steps`, for which `cause` is to blame.
-    pub fn spend(&mut self, steps: usize, cause: &str, span: Span) -> Result<()> {
-        self.steps += steps;
-        if self.steps > STEPS {
-            return Err(too_large(cause).at(&self.writer.file.place(span)));
+    /// Counts so many more `instructions`, for which `cause` is to blame.
+    pub fn spend(&mut self, instructions: usize, cause: &str, span: Span) -> Result<()> {
+        self.spent += instructions;
+        if self.spent > limits::INSTRUCTIONS {
+            return Err(self.writer.file.too_long(span, cause));
         }
         Ok(())
     }
@@ -296,8 +301,8 @@ impl Evaluator<'_, '_> {
             if self.callers.len() > self.functions.len() + limits::NESTING {
                 return Err(file.error(span, format!("`{}` cannot call itself", function.name)));
             }
-            let steps = function.parameters.len() + function.body.steps;
-            self.spend(steps, &format!("inlining `{}`", function.name), span)?;
+            let count = function.parameters.len() + function.body.instruction_count;
+            self.spend(count, &format!("inlining `{}`", function.name), span)?;
         }
         Ok(Action::Call(
             callee,

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::code::Callee;
 use super::lists::List;
 use super::loops::Series;
+use super::number::Number;
 use super::{File, Span, scope};
 use crate::diagnostic::{Error, Result};
 use crate::element::DType;
@@ -16,7 +17,7 @@ use crate::graph::{Binary, Comparison, Derived, Draft, NodeId, Op, Unary};
 pub enum Meaning {
     Node(NodeId),
     /// A literal. It has no node yet, since it may turn out to be an axis or an order.
-    Number(f64),
+    Number(Number),
     None,
     Ellipsis,
     /// A start, a stop and a step.
@@ -28,6 +29,12 @@ pub enum Meaning {
     /// A string, or the name of a dtype.
     Text(Rc<str>),
     Function(Callee),
+}
+
+impl Meaning {
+    pub fn number(value: f64) -> Meaning {
+        Meaning::Number(Number::Plain(value))
+    }
 }
 
 #[derive(Clone)]
@@ -89,13 +96,13 @@ impl<'a> Writer<'a> {
     pub fn node(&mut self, item: &Item) -> Result<NodeId> {
         match item.meaning {
             Meaning::Node(id) | Meaning::Shape(id) => Ok(id),
-            Meaning::Number(value) if self.is_truth(item.span) => {
-                let number = self.literal(value, item.span)?;
+            Meaning::Number(truth @ Number::Truth(_)) => {
+                let number = self.literal(truth, item.span)?;
                 let mask = self.mask(number, item.span)?;
-                self.known.insert(mask, value);
+                self.known.insert(mask, truth.value());
                 Ok(mask)
             }
-            Meaning::Number(value) => self.literal(value, item.span),
+            Meaning::Number(number) => self.literal(number, item.span),
             Meaning::Function(_) => Err(scope::not_a_value(self.file, item.span)),
             Meaning::List(_) | Meaning::Series(_) => Err(self
                 .mismatch(item, "an array or a number")
@@ -106,32 +113,17 @@ impl<'a> Writer<'a> {
         }
     }
 
-    pub fn is_truth(&self, span: Span) -> bool {
-        matches!(self.file.text(span), "True" | "False")
-    }
-
     /// The `numbers`, which are 0 or 1, as truth values.
     pub fn mask(&mut self, numbers: NodeId, span: Span) -> Result<NodeId> {
         let zero = self.push(Op::Constant(0.0), &[], span)?;
         self.push(Op::Compare(Comparison::NotEqual), &[numbers, zero], span)
     }
 
-    /// The integer that is written at `span`, if it is past the exact range of its `value`.
-    pub fn long_integer(&self, value: f64, span: Span) -> Option<i64> {
-        let range = DType::F64.exact_below();
-        let digits = (value.abs() >= range).then(|| self.file.text(span).replace('_', ""))?;
-        digits
-            .parse()
-            .ok()
-            .filter(|&whole: &i64| whole as f64 == value && whole.unsigned_abs() > range as u64)
-    }
-
     /// A long integer is written as arithmetic on short ones, which keeps its digits.
-    fn literal(&mut self, value: f64, span: Span) -> Result<NodeId> {
+    fn literal(&mut self, number: Number, span: Span) -> Result<NodeId> {
         const BASE: i64 = 1 << 32;
-        let long = self.long_integer(value, span);
         let mut constant = |number: f64| self.push(Op::Constant(number), &[], span);
-        let Some(whole) = long else { return constant(value) };
+        let Some(whole) = number.as_long() else { return constant(number.value()) };
         let factors = [constant((whole / BASE) as f64)?, constant(BASE as f64)?];
         let terms =
             [constant((whole % BASE) as f64)?, self.push(Op::Binary(Binary::Mul), &factors, span)?];
@@ -167,7 +159,7 @@ impl<'a> Writer<'a> {
     /// The item's value, if the text alone decides it.
     pub fn constant(&self, item: &Item) -> Option<f64> {
         match item.meaning {
-            Meaning::Number(value) => Some(value),
+            Meaning::Number(number) => Some(number.value()),
             Meaning::Node(id) => self.value(id),
             _ => None,
         }
@@ -202,17 +194,24 @@ impl<'a> Writer<'a> {
     fn fold(&self, op: &Op, operands: &[NodeId]) -> Option<f64> {
         let a = self.value(*operands.first()?)?;
         let b = || self.value(operands[1]);
+        // Past the exact range, only lowering keeps the last digits.
+        let short = |x: f64| (x.abs() < DType::F64.exact_below()).then_some(x);
+        let whole = |x: f64| short(x).filter(|x| x.fract() == 0.0);
+        let remainder = || {
+            let rest = whole(a)? % whole(b()?)?;
+            Some(if rest * b()? < 0.0 { rest + b()? } else { rest })
+        };
         Some(match op {
             Op::Copy => a,
             Op::Unary(Unary::Negative) => -a,
             Op::Unary(Unary::Floor) => a.floor(),
             Op::Unary(Unary::Ceil) => a.ceil(),
-            Op::Binary(Binary::Add) => a + b()?,
-            Op::Binary(Binary::Sub) => a - b()?,
+            Op::Binary(Binary::Add) => short(a)? + short(b()?)?,
+            Op::Binary(Binary::Sub) => short(a)? - short(b()?)?,
             Op::Binary(Binary::Mul) => a * b()?,
             Op::Binary(Binary::Div) => a / b()?,
-            Op::Derived(Derived::FloorDivide) => (a / b()?).floor(),
-            Op::Derived(Derived::Remainder) => a - b()? * (a / b()?).floor(),
+            Op::Derived(Derived::FloorDivide) => short(a - remainder()?)? / b()?,
+            Op::Derived(Derived::Remainder) => remainder()?,
             Op::Binary(Binary::Pow) => a.powf(b()?),
             _ => return None,
         })

@@ -1,6 +1,7 @@
 //! Text to tokens. Brackets are matched here, and the line ends inside them are dropped.
 
 use super::code::Infix;
+use super::number::Number;
 use super::{File, Span};
 use crate::cancel;
 use crate::diagnostic::{Error, Result};
@@ -15,7 +16,7 @@ pub enum Bracket {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TokenKind {
     Name,
-    Number(f64),
+    Number(Number),
     /// A string, with its quotes.
     Text,
     None,
@@ -248,8 +249,8 @@ fn word(rest: &str) -> (Option<TokenKind>, usize) {
         "for" => Some(TokenKind::For),
         "return" => Some(TokenKind::Return),
         "None" => Some(TokenKind::None),
-        "True" => Some(TokenKind::Number(1.0)),
-        "False" => Some(TokenKind::Number(0.0)),
+        "True" => Some(TokenKind::Number(Number::Truth(true))),
+        "False" => Some(TokenKind::Number(Number::Truth(false))),
         word => instead_of(word).is_none().then_some(TokenKind::Name),
     };
     (kind, length)
@@ -265,6 +266,7 @@ fn number(text: &str) -> (Option<TokenKind>, usize) {
         }
     }
     let literal = &text[..text.len() - rest.len()];
-    let value = literal.parse().or_else(|_| literal.replace('_', "").replace('−', "-").parse());
-    (value.ok().map(TokenKind::Number), literal.len())
+    let value = Number::parse(literal)
+        .or_else(|| Number::parse(&literal.replace('_', "").replace('−', "-")));
+    (value.map(TokenKind::Number), literal.len())
 }

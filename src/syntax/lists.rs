@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::Span;
 use super::code::Infix;
 use super::item::{Item, Meaning, Writer};
+use super::number::Number;
 use crate::diagnostic::Result;
 use crate::graph::{Making, NodeId, Op, too_large};
 use crate::limits;
@@ -51,17 +52,18 @@ impl Writer<'_> {
                 list.items.iter().map(|item| self.array(item)).collect::<Result<Vec<_>>>()?;
             return self.push(Op::Stack { axis: 0 }, &parts, item.span);
         };
-        let is_mask = !literals.is_empty() && literals.iter().all(|&(_, span)| self.is_truth(span));
-        let numbers = literals.into_iter().map(|(number, _)| number).collect();
+        let is_mask =
+            !literals.is_empty() && literals.iter().all(|it| matches!(it, Number::Truth(_)));
+        let numbers = literals.into_iter().map(Number::value).collect();
         let table = self.push(Op::Make(Making::Table { numbers, shape }), &[], item.span)?;
         if is_mask { self.mask(table, item.span) } else { Ok(table) }
     }
 
     /// The shape of an item that is an array of literals, which are added to `found`.
-    fn literals(&self, item: &Item, found: &mut Vec<(f64, Span)>) -> Option<Vec<usize>> {
+    fn literals(&self, item: &Item, found: &mut Vec<Number>) -> Option<Vec<usize>> {
         match &item.meaning {
-            &Meaning::Number(number) if self.long_integer(number, item.span).is_none() => {
-                found.push((number, item.span));
+            &Meaning::Number(number) if number.as_long().is_none() => {
+                found.push(number);
                 Some(Vec::new())
             }
             Meaning::List(list) => {

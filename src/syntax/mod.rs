@@ -20,6 +20,7 @@ mod lists;
 mod loops;
 mod methods;
 mod mistakes;
+mod number;
 mod parser;
 mod scope;
 mod subscripts;
@@ -32,6 +33,7 @@ use crate::graph::{Draft, NodeId, Source};
 pub use arrays::dtype_name;
 pub use by_name::{Literal, call};
 pub use encoding::decode;
+pub use number::Number;
 
 /// The graph of a whole program. Diagnostics call the text `name`.
 pub fn parse(name: &str, text: &str) -> Result<Source> {
@@ -82,6 +84,15 @@ impl<'t> File<'t> {
 
     fn error(self, span: Span, message: impl Into<String>) -> Error {
         Error::new(ErrorKind::Program, message).at(&self.place(span))
+    }
+
+    /// The refusal of text that would run too many instructions, for which `cause` is to blame.
+    fn too_long(self, span: Span, cause: &str) -> Error {
+        let limit = crate::limits::INSTRUCTIONS;
+        self.past_limit(
+            span,
+            format!("{cause} takes the text past the size limit of {limit} instructions"),
+        )
     }
 
     fn past_limit(self, span: Span, message: String) -> Error {

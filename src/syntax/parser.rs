@@ -5,16 +5,12 @@ use rustc_hash::FxHashSet;
 use super::code::{Action, Callee, Command, Definition, FunctionId, Infix, Script, Sequence};
 use super::lexer::{Bracket, Token, TokenKind};
 use super::loops::Enclosing;
+use super::number::Number;
 use super::scope::Scope;
 use super::{File, Span};
 use crate::cancel;
 use crate::diagnostic::{Error, Result, Warning};
-use crate::graph::too_large;
 use crate::limits;
-
-/// The most instructions that a program may run. A node takes two or three, and calls that make
-/// no node must be bounded too.
-pub const STEPS: usize = 4 * limits::NODES;
 
 pub struct Parser<'t> {
     pub file: File<'t>,
@@ -107,13 +103,14 @@ impl<'t> Parser<'t> {
 
     pub fn emit(&mut self, action: Action, span: Span) -> Result<()> {
         cancel::after_nodes(1)?;
-        self.body.steps += 1;
+        self.body.instruction_count += 1;
         if let Action::Call(Callee::Defined(id), _) = action {
             let function = &self.functions[id.0];
-            self.body.steps += function.parameters.len() + function.body.steps;
-            if self.body.steps > STEPS {
+            self.body.instruction_count +=
+                function.parameters.len() + function.body.instruction_count;
+            if self.body.instruction_count > limits::INSTRUCTIONS {
                 let cause = format!("inlining `{}`", function.name);
-                return Err(too_large(&cause).at(&self.file.place(span)));
+                return Err(self.file.too_long(span, &cause));
             }
         }
         self.body.instructions.push(Command { action, span });
@@ -129,7 +126,7 @@ impl<'t> Parser<'t> {
     /// Whether the last two values are a difference and the number 0.
     pub fn ends_in_difference_and_zero(&self) -> bool {
         let last = self.body.instructions.last_chunk().map(|[a, b]| (&a.action, &b.action));
-        matches!(last, Some((Action::Infix(Infix::Sub), Action::Number(0.0))))
+        matches!(last, Some((Action::Infix(Infix::Sub), Action::Number(Number::Plain(0.0)))))
     }
 
     /// Moves to the next statement, and says whether there is one.

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::builtin::Builtin;
 use super::code::{Action, Callee, FunctionId, Variable};
+use super::number::Number;
 use super::{File, Span, arrays, hints};
 use crate::diagnostic::{Error, Result};
 
@@ -90,7 +91,7 @@ impl<'t> Scope<'t> {
     pub fn value(&self, name: &str) -> Action {
         let is_function = self.functions.contains_key(name) || RESERVED.contains(&name);
         let function = self.named(name).filter(|_| is_function).map(Action::Function);
-        let number = constant(name).map(Action::Number);
+        let number = constant(name).map(Number::Plain).map(Action::Number);
         self.slot(name).map(Action::Load).or(function).or(number).unwrap_or(Action::Input)
     }
 
@@ -122,9 +123,9 @@ pub fn module_value(file: File<'_>, span: Span) -> Result<Action> {
     }
     match file.text(span) {
         "newaxis" => Ok(Action::None),
-        "e" => Ok(Action::Number(std::f64::consts::E)),
+        "e" => Ok(Action::Number(Number::Plain(std::f64::consts::E))),
         name if arrays::dtype_named(name).is_some() => Ok(Action::Text(name.into())),
-        name => constant(name).map(Action::Number).ok_or_else(|| {
+        name => constant(name).map(Number::Plain).map(Action::Number).ok_or_else(|| {
             let error = file.error(span, format!("there is no constant or dtype `{name}`"));
             error.help(format!(
                 "the constants are `pi`, `inf` and `nan`, and the dtypes `{}`",

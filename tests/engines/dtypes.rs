@@ -181,3 +181,40 @@ fn arithmetic_on_a_cast_starts_from_its_exact_value() {
         assert_eq!(["a", "b"].map(|name| outputs.get::<f32>(name).unwrap()), [1.5; 2]);
     }
 }
+
+#[test]
+fn a_long_integer_keeps_its_digits_however_it_comes() {
+    for (text, want) in [
+        ("def f(a=BIG): return a\nastype(k + f(), int64)", 9007199254740993),
+        ("def f(): return BIG\nastype(k + f(), int64)", 9007199254740993),
+        ("astype(k + [BIG, 1][0], int64)", 9007199254740993),
+        ("astype(k + −BIG, int64)", -9007199254740993),
+        ("astype(k + -9223372036854775808 + 1, int64)", i64::MIN + 1),
+        ("astype(3**clip(k + j, 0, 63), int64)", 3i64.pow(39)),
+        ("astype(3**clip(j, 0, 63), int64)", 3i64.pow(39)),
+        ("astype(arange(50)[clip(j, 0, None)], int64)", 39),
+    ] {
+        for program in everywhere(&text.replace("BIG", "9007199254740993")) {
+            let program = program.taking(["k", "j"]).unwrap();
+            let outputs = program.run(inputs! { "k" => &[0i64], "j" => &[39i64] }).unwrap();
+            assert_eq!(outputs.get::<&[i64]>("out").unwrap(), [want], "{text}");
+        }
+    }
+}
+
+#[test]
+fn positions_past_the_exact_range_of_f32_stay_apart() {
+    let count = (1 << 24) + 4;
+    let x = Array1::from_shape_fn(count, |at| (at % 7) as f32);
+    let at = |back: usize| x[count - back];
+    for (text, want) in [
+        ("s = 0\nfor t in range(len(x)): s = 0 * s + x[t // 2 * 2 + 1]\ns", at(1)),
+        ("s = 0\nfor t in range(len(x) - 1): s = 0 * s + x[t // 2 * 2 + 1]\ns", at(1)),
+        ("sum(jacobian(2 * x, x)[2**24 + 1])", 2.0),
+        ("sum(triu(x[None], 2**24 + 1))", at(1) + at(2) + at(3)),
+        ("sum(x * eye(1, len(x), 2**24 + 1))", at(3)),
+    ] {
+        let outputs = Program::parse(text).unwrap().run(inputs! { "x" => &x }).unwrap();
+        assert_eq!(outputs.get::<f32>("out").unwrap(), want, "{text}");
+    }
+}

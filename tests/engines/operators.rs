@@ -1,6 +1,6 @@
 //! `jacobian`, `hessian` and `laplacian`, against derivatives along single directions.
 
-use gradfuse::{DType, ErrorKind, Options};
+use gradfuse::{DType, ErrorKind, Input, Options, Program};
 use ndarray::{Array1, Array2, array};
 
 use crate::arrays::{on_data, programs};
@@ -267,4 +267,15 @@ fn random_programs_that_pass_for_row_by_row_are() {
         }
     });
     assert!(accepted.get() >= 30, "only {} were accepted", accepted.get());
+}
+
+#[test]
+fn a_jacobian_is_not_refused_for_the_way_that_loses() {
+    let wide = Input::placeholder::<f32>(&[4096, 4096]);
+    let number = Input::placeholder::<f32>(&[]);
+    for text in ["jacobian(sum(tanh(s * x @ w)), w)", "jacobian(tanh(s * x) @ w, s)"] {
+        let inputs = [("x", wide.clone()), ("w", wide.clone()), ("s", number.clone())];
+        let description = Program::parse(text).unwrap().describe(inputs).unwrap();
+        assert_eq!(description.output_shapes, [[4096, 4096]]);
+    }
 }

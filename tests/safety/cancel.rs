@@ -1,6 +1,7 @@
 //! A call can be cancelled in any phase, and leaves the program usable.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use gradfuse::{Engine, ErrorKind, Options, Program, Result, cancellable, inputs};
@@ -126,4 +127,22 @@ fn a_condition_covers_the_calls_inside_it_and_no_others() {
     assert_eq!(inner.unwrap_err().kind(), ErrorKind::Cancelled);
     assert_eq!(cancellable(|| false, total).unwrap(), x.len() as f64);
     assert_eq!(total().unwrap(), x.len() as f64);
+}
+
+#[test]
+fn a_panic_of_the_condition_ends_the_call_and_reaches_the_caller() {
+    let one = arr0(1.0);
+    let long = one.broadcast(1usize << 26).unwrap();
+    for threads in [1, 3] {
+        let program = Program::parse("sum(sin(x[:, None] + x))").unwrap();
+        let program = program.with_options(Options::default().threads(threads)).unwrap();
+        let asked = Cell::new(0);
+        let condition = move || {
+            assert!(asked.replace(asked.get() + 1) != 20, "its own words");
+            false
+        };
+        let call = || cancellable(condition, || program.run(inputs! { "x" => &long }));
+        let cause = catch_unwind(AssertUnwindSafe(call)).unwrap_err();
+        assert_eq!(cause.downcast_ref(), Some(&"its own words"));
+    }
 }

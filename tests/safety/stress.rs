@@ -58,7 +58,8 @@ impl Job {
     fn new(statements: &str, executors: &[Executor]) -> Job {
         let text = format!("{statements}\nc = astype(c, bfloat16)\nreturn y, c");
         let whole = |program: Program| program.taking(["x", "b", "h", "k"]).unwrap();
-        let options = |executor: &Executor| Options::default().threads(3).executor(executor.clone());
+        let options =
+            |executor: &Executor| Options::default().threads(3).executor(executor.clone());
         let programs = executors.iter().flat_map(|it| at_each_width(&text, options(it)));
         let reference = Options::default().engine(Engine::Reference);
         let reference = whole(Program::parse(&text).unwrap().with_options(reference).unwrap());
@@ -70,7 +71,8 @@ impl Job {
     fn call(&self, random: &mut Rng) -> bool {
         let program = random.choice(&self.programs).unwrap();
         let case = random.choice(&self.cases).unwrap();
-        let context = format!("`{}`, {:?}, {:?}", self.text, case.arrays[0].dim(), program.options());
+        let context =
+            format!("`{}`, {:?}, {:?}", self.text, case.arrays[0].dim(), program.options());
         on_fault_print(&context);
         let patience = Cell::new(if random.bool() { random.usize(..4) } else { usize::MAX });
         let is_cancelled = move || patience.replace(patience.get().saturating_sub(1)) == 0;
@@ -89,7 +91,8 @@ impl Case {
         let arrays = [(); 4].map(|()| Array2::from_shape_simple_fn(shape, || random.i8(-3..4)));
         let [x, b, h, k] = &arrays;
         let x = x.mapv(f32::from);
-        let mut outputs = reference.run_by_position(&[(&x).into(), b.into(), h.into(), k.into()]).unwrap();
+        let mut outputs =
+            reference.run_by_position(&[(&x).into(), b.into(), h.into(), k.into()]).unwrap();
         let outputs = (outputs.take("y").unwrap(), outputs.take("c").unwrap());
         Case { arrays, outputs }
     }
@@ -98,7 +101,8 @@ impl Case {
     fn update(&self, program: &Program, random: &mut Rng) -> Result<(Vec<f32>, Vec<bf16>)> {
         use Layout::*;
         let mut anywhere = || {
-            let layout = random.choice([RowMajor, RowMajor, ColumnMajor, Reversed, Stepped, Padded, Fenced]);
+            let layout =
+                random.choice([RowMajor, RowMajor, ColumnMajor, Reversed, Stepped, Padded, Fenced]);
             (layout.unwrap(), random.choice([Edge::Start(0), Edge::End(0)]).unwrap())
         };
         let shape = self.arrays[0].shape();

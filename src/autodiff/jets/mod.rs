@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 use super::orders::{Along, Direction, Orders, merge, shares, subtract};
 use super::tape::{Calculus, Tape, too_large};
 use super::{linear, mixing};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::loops::Looping;
 use crate::flat::{Folding, Id, Map, Op, Routine};
 use crate::graph::{Binary, Comparison, Fold, Unary};
@@ -116,8 +116,14 @@ impl Jets {
                 self.known.insert(key, jet);
             }
             tape.check_size()?;
-            if self.effort > 16 * limits::NODES || self.wanted.len() > limits::NODES {
+            if self.wanted.len() > limits::NODES {
                 return Err(too_large());
+            }
+            if self.effort > limits::JET_TERMS {
+                let message =
+                    format!("the derivatives are past the limit of {} terms", limits::JET_TERMS);
+                return Err(Error::new(ErrorKind::Limit, message)
+                    .help("lower the order, or split the program"));
             }
         }
         Ok(())

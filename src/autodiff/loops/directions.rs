@@ -79,10 +79,7 @@ fn indicator(tape: &mut Tape, whole: &[usize], axes: &[usize], position: Id) -> 
     let extent = |axis: usize| if axes.contains(&axis) { whole[axis] } else { 1 };
     let own = Shape::from_iter((0..whole.len()).map(extent));
     let count = own.iter().product();
-    let [row, column] = [0, 1].map(|axis| {
-        let positions = tape.positions(count, axis, 2);
-        tape.exact_up_to(positions, count)
-    });
+    let [row, column] = [0, 1].map(|axis| tape.exact_positions(count, [axis, 2], count));
     let identity = tape.compare(Comparison::Equal, row, column);
     let line = tape.apply(Op::Move(Move::Take { axis: 0 }), &[identity, position], &[count]);
     let (mask, one) = (tape.reshape(line, &own), tape.constant(1.0));

@@ -45,9 +45,9 @@ pub fn write(finishing: Finishing, finisher: &mut dyn Finisher, run: &Run<Calcul
         false => values.next().map(Wanted::Collected),
     };
     let mut wanted = Vec::from_iter(run.positions().filter_map(result));
-    let inside = graph.inside(open, step.watched.clone(), &|_| Operands::new());
+    let inside = graph.inside(open, step.watched.clone());
     let (changing, fixed): (Vec<Id>, Vec<Id>) =
-        step.watched.iter().partition(|id| inside.contains(id));
+        step.watched.iter().partition(|id| inside.binary_search(id).is_ok());
     wanted.extend(changing.into_iter().map(|value| total(graph, open, value)));
     let mut results = graph.close(open, &wanted).into_iter();
     for (&(_, id), result) in run.results.iter().zip(&mut results) {

@@ -69,4 +69,19 @@ impl Tape {
         cone.retain(|&id| self[id].as_result().is_some());
         cone
     }
+
+    /// Whether a loop may lie in the way of two derivatives of `y`. The second also goes through the partials
+    /// of the user's functions.
+    pub fn meets_loop(&mut self, y: Id, target: Id) -> bool {
+        if !self.has_had_loops() {
+            return false;
+        }
+        let mut results = vec![y];
+        for id in self.cone([y], &[target]) {
+            if let Op::Calculus(Calculus::Custom(function)) = self[id].op {
+                results.extend(self.partials.get(&function).into_iter().flatten());
+            }
+        }
+        !self.loops_between(results, &[target]).is_empty()
+    }
 }

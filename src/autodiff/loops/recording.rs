@@ -100,7 +100,7 @@ fn carry_of(tape: &mut Tape, open: OpenLoop, carries: &[[Id; 3]], value: Id) -> 
 
 /// Binds what is taken from an array outside the loop, by an index that only the position decides.
 fn bind_rows(tape: &mut Tape, open: OpenLoop, position: Id, wanted: &[Wanted]) -> Result<()> {
-    let inside = tape.inside(open, wanted.iter().map(|it| it.value()), &|_| Operands::new());
+    let inside = tape.inside(open, wanted.iter().map(|it| it.value()));
     let mut carried = FxHashSet::default();
     for &id in &inside {
         let Node { op, operands: x, .. } = tape[id].clone();

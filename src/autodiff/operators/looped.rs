@@ -10,10 +10,6 @@ use crate::flat::Id;
 use crate::shape::Shape;
 
 impl Operation<'_, '_> {
-    pub(super) fn has_loop(&mut self, y: Id) -> bool {
-        !self.tape.loops_between([y], &[self.x]).is_empty()
-    }
-
     /// The axes of one row of `id`.
     fn row_axes(&self, id: Id) -> Shape {
         (self.batch..self.tape[id].shape.len()).collect()

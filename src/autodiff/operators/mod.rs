@@ -114,13 +114,24 @@ impl Operation<'_, '_> {
                 reason,
             }));
         }
-        if self.has_loop(y) {
+        if self.tape.meets_loop(y, self.x) {
             return self.jacobian_through_loops(y);
         }
         let first = Id(self.tape.nodes.len() as u32);
-        let (Some(reverse), Some(forward)) = (self.in_reverse(y)?, self.forwards(y)?) else {
-            return Ok(None);
+        let only = |result: Option<Id>, mode| {
+            let reason = "the other way is past a limit".to_owned();
+            Ok(result.map(|result| Outcome { result, mode, reason }))
         };
+        let (reverse, forward) = match (self.in_reverse(y), self.forwards(y)) {
+            (Ok(result), Err(error)) if error.kind() == ErrorKind::Limit => {
+                return only(result, Mode::Reverse);
+            }
+            (Err(error), Ok(result)) if error.kind() == ErrorKind::Limit => {
+                return only(result, Mode::Forward);
+            }
+            (reverse, forward) => (reverse?, forward?),
+        };
+        let (Some(reverse), Some(forward)) = (reverse, forward) else { return Ok(None) };
         let ways = [(Mode::Forward, forward, self.x), (Mode::Reverse, reverse, y)];
         let mut ways = ways.map(|(mode, result, seeded)| Way {
             result,
@@ -195,7 +206,7 @@ impl Operation<'_, '_> {
                 let jet = self.derivatives.along(self.tape, [self.x, y, ones], 2)?;
                 (jet, Mode::Jets, "it has one direction".to_owned())
             }
-            directions if self.has_loop(y) => {
+            directions if self.tape.meets_loop(y, self.x) => {
                 let reason = format!("{directions} directions go through its loops");
                 (self.laplacian_through_loops(y)?, Mode::Jets, reason)
             }

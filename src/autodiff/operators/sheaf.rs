@@ -105,7 +105,7 @@ impl Sheaf {
         picks.extend((own..whole.len()).map(Pick::whole));
         let mut base = tape.view(self.base, picks, &whole);
         for (&axis, pick) in axes.iter().zip(of_axes) {
-            let line = tape.positions(shape[axis], 0, 1);
+            let line = tape.exact_positions(shape[axis], [0, 1], shape[axis]);
             let [a, b] =
                 [pick, Pick::whole(own + axis)].map(|pick| tape.view(line, vec![pick], &whole));
             let is_diagonal = tape.compare(Comparison::Equal, a, b);
@@ -157,8 +157,7 @@ impl Sheaf {
 pub fn first_directions(tape: &mut Tape, pattern: &Pattern, shape: &[usize], count: usize) -> Id {
     let start = tape.constant(pattern.start as f64);
     pattern.strided_axes().fold(start, |sum, axis| {
-        let positions = tape.positions(shape[axis], axis, shape.len());
-        let positions = tape.exact_up_to(positions, count);
+        let positions = tape.exact_positions(shape[axis], [axis, shape.len()], count);
         let stride = tape.constant(pattern.strides[axis] as f64);
         let offsets = tape.binary(Binary::Mul, positions, stride);
         tape.binary(Binary::Add, sum, offsets)

@@ -238,7 +238,7 @@ impl Sum {
         let y = recorded[self.terms[0].of.index()];
         self.by_target().into_iter().all(|(target, directions)| {
             let Some(&target) = recorded.get(target.index()) else { return false };
-            if !tape.loops_between([y], &[target]).is_empty() {
+            if tape.meets_loop(y, target) {
                 return false;
             }
             let Along::Column { batch, .. } = *directions[0] else { return true };

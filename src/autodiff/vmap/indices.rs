@@ -78,8 +78,7 @@ impl Mapper<'_> {
 
     /// Where each row starts if all have this `length`, along the first of `rank` axes.
     fn row_starts(&mut self, length: usize, rank: usize) -> Id {
-        let rows = self.tape.positions(self.extent, 0, rank);
-        let rows = self.tape.exact_up_to(rows, length * self.extent);
+        let rows = self.tape.exact_positions(self.extent, [0, rank], length * self.extent);
         let length = self.tape.parameter(length as f64);
         self.tape.binary(Binary::Mul, rows, length)
     }

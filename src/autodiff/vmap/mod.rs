@@ -22,7 +22,7 @@ use crate::shape::{Pick, Picks, Shape};
 pub fn stacked(tape: &mut Tape, value: Id, position: Id) -> Result<Id> {
     let extent = tape[position].checked_extent().unwrap_or(1);
     let origin = tape.origin;
-    let all = tape.positions(extent, 0, 1);
+    let all = tape.exact_positions(extent, [0, 1], extent);
     let all = tape.routine(Routine::Check { axis: 0, extent, aligned: 1 }, &[all], &[extent]);
     let mapped = FxHashMap::from_iter([(position, all)]);
     let (functions, runs, visited) = <_>::default();

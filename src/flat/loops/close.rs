@@ -23,7 +23,7 @@ impl<X: Extension> Builder<X> {
         wanted: &[Wanted],
         attached: Attached<X>,
     ) -> Vec<Id> {
-        let inside = self.inside(open, wanted.iter().map(|it| it.value()), attached);
+        let inside = self.inside_with(open, wanted.iter().map(|it| it.value()), attached);
         let mut collected = Vec::new();
         for &result in wanted {
             let is_inside = inside.binary_search(&result.value()).is_ok();
@@ -46,7 +46,12 @@ impl<X: Extension> Builder<X> {
     }
 
     /// The nodes that depend on a slot, among those that the `roots` need in any step. They are sorted.
-    pub fn inside(
+    pub fn inside(&self, open: OpenLoop, roots: impl IntoIterator<Item = Id>) -> Vec<Id> {
+        self.inside_with(open, roots, &|_| Operands::new())
+    }
+
+    /// The same, where a node also needs those that are `attached` to it.
+    fn inside_with(
         &self,
         open: OpenLoop,
         roots: impl IntoIterator<Item = Id>,
@@ -163,6 +168,7 @@ impl<'a, X: Extension> Closer<'a, X> {
             attached,
             numbering: bindings.numbering,
             axes: <_>::default(),
+            step_work: <_>::default(),
         };
         Closed { closed, operands: self.operands, carries }
     }

@@ -15,7 +15,7 @@ mod runs;
 use std::convert::Infallible;
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Flat, Id, Node, Op, Operands, Type};
 use crate::shape::Shape;
@@ -52,6 +52,8 @@ pub struct Loop<X = Infallible> {
     pub attached: Vec<(Id, Operands)>,
     pub numbering: Numbering,
     axes: flow::Axes,
+    /// That of its body, which each result asks for.
+    pub(super) step_work: OnceLock<f64>,
 }
 
 /// Which steps of the program's loop those of a loop stand for.
@@ -138,6 +140,7 @@ impl<X> Loop<X> {
             attached: Vec::new(),
             numbering,
             axes: <_>::default(),
+            step_work: <_>::default(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Loops that have no steps.
 //!
-//! The body of one is lowered only for the shapes of what it collects. Python never runs it, so what does not fit in it is no
-//! error.
+//! The body of one is lowered only for the shapes of what it collects. Python never runs it, so a value of a step that does
+//! not fit is no error. What no step changes stands outside the loop, and must fit.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -102,6 +102,11 @@ impl Facts {
         Facts { form, ..self }
     }
 
+    /// Those of an extreme of such numbers. Rounding keeps their order, so a small one is exact.
+    fn chosen(self, limit: f64) -> Facts {
+        if self.form == Form::Rounded { self.held(limit) } else { self }
+    }
+
     fn of_product(self, other: Facts) -> Facts {
         let corners = [self.low, self.high].map(|bound| [bound * other.low, bound * other.high]);
         self.either(other).spanning(corners.into_iter().flatten())
@@ -205,8 +210,8 @@ fn of_binary(function: Binary, a: Facts, b: Facts, limit: f64) -> Option<Facts> 
             Some(both.spanning([a.low - b.high, a.high - b.low]).computed(limit, Form::Rounded))
         }
         Binary::Mul => Some(a.of_product(b).computed(limit, Form::Rounded)),
-        Binary::Maximum => Some(Facts { low: a.low.max(b.low), ..both }),
-        Binary::Minimum => Some(Facts { high: a.high.min(b.high), ..both }),
+        Binary::Maximum => Some(Facts { low: a.low.max(b.low), ..both }.chosen(limit)),
+        Binary::Minimum => Some(Facts { high: a.high.min(b.high), ..both }.chosen(limit)),
         Binary::Pow if is_exponent => {
             let most = a.magnitude().max(1.0).powf(b.high);
             Some(Facts {

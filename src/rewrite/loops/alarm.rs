@@ -1,5 +1,7 @@
 //! Adds up in one carry all that a loop watches for the alarm, since each carry takes a register.
 
+use rustc_hash::FxHashSet;
+
 use super::totals::{OpenRun, Total};
 use crate::diagnostic::Result;
 use crate::flat::loops::Run;
@@ -8,12 +10,12 @@ use crate::flat::{Builder, Flat, Id};
 /// The graph with one such carry of each shape in each loop.
 pub fn with_joined_totals(flat: &Flat) -> Result<Flat> {
     let uses = flat.uses_by(flat.results());
-    let is_operand_of_loop = |id: Id| {
-        flat.nodes.iter().any(|node| node.as_result().is_some() && node.operands.contains(&id))
-    };
+    let results = flat.nodes.iter().filter(|node| node.as_result().is_some());
+    let loop_operands =
+        FxHashSet::from_iter(results.flat_map(|node| node.operands.iter().copied()));
     flat.rebuild_runs(|graph, run, operands| {
         let only_serves_alarm = |&(result, id): &(usize, Id)| {
-            result < run.of.carried && uses[id.index()] == 0 && !is_operand_of_loop(id)
+            result < run.of.carried && uses[id.index()] == 0 && !loop_operands.contains(&id)
         };
         let is_watched = Vec::from_iter(run.results.iter().map(only_serves_alarm));
         Ok(is_watched.contains(&true).then(|| joined(graph, run, operands, &is_watched)))

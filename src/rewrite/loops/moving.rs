@@ -58,11 +58,10 @@ impl<'a> Mover<'a> {
         let ends = run.wanted.iter().zip(&run.totals).flat_map(|(wanted, total)| {
             total.as_ref().map_or(vec![wanted.value()], |total| total.terms.clone())
         });
-        let inside = graph.inside(run.open, ends, &|_| Operands::new());
+        let inside = graph.inside(run.open, ends);
         let is_carry =
             |&id: &Id| matches!(graph.binding(run.open, id), Some(Binding::Carry { .. }));
-        let sequential =
-            graph.inside(run.open, inside.iter().copied().filter(is_carry), &|_| Operands::new());
+        let sequential = graph.inside(run.open, inside.iter().copied().filter(is_carry));
         let (mut carried, mut moved) = (FxHashSet::default(), FxHashSet::default());
         for &id in &inside {
             let node = &graph[id];

@@ -63,11 +63,8 @@ fn long_sum(graph: &mut Builder, open: OpenLoop, mut term: Id) -> Wanted {
 /// then taken once, after the loop.
 pub fn postponed(graph: &mut Builder, run: &Run, operands: &[Id]) -> Option<Vec<Id>> {
     let opened = OpenRun::new(graph, run, operands);
-    let inside = graph.inside(
-        opened.open,
-        opened.totals.iter().flatten().flat_map(|it| it.terms.clone()),
-        &|_| Operands::new(),
-    );
+    let inside =
+        graph.inside(opened.open, opened.totals.iter().flatten().flat_map(|it| it.terms.clone()));
     let zero = graph.constant(0.0);
     let mut wanted = opened.wanted.clone();
     // For each postponed sum: its result, and the way from its terms to that.

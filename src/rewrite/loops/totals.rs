@@ -24,9 +24,7 @@ impl OpenRun {
         let opened = graph.open(&run.of, operands);
         let wanted = Vec::from_iter(run.positions().map(|result| opened.result(result)));
         let mut uses: FxHashMap<Id, usize> = FxHashMap::default();
-        for id in
-            graph.inside(opened.open, wanted.iter().map(|it| it.value()), &|_| Operands::new())
-        {
+        for id in graph.inside(opened.open, wanted.iter().map(|it| it.value())) {
             let used = match graph.binding(opened.open, id) {
                 Some(Binding::Carry { next, .. }) => &[next][..],
                 Some(Binding::Row(_)) => &[],

@@ -134,9 +134,9 @@ impl Recurrence {
         self.lanes.iter().product()
     }
 
-    /// Whether its carries stay in registers.
+    /// Whether its carries stay in registers. That fixes the width, so the kernel must be sure to compile at it.
     pub fn is_held(&self) -> bool {
-        self.columns() <= self.vectors.lanes
+        self.columns() <= self.vectors.lanes && self.kernel.surely_fits(self.vectors.width)
     }
 
     /// The instructions for one vector in one step.

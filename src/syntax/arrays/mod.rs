@@ -141,7 +141,7 @@ fn linspace(call: &mut Call) -> Result<Meaning> {
 
 fn len(call: &mut Call) -> Result<Meaning> {
     match &call.required("object").meaning {
-        Meaning::List(list) => Ok(Meaning::Number(list.items.len() as f64)),
+        Meaning::List(list) => Ok(Meaning::number(list.items.len() as f64)),
         _ => call.apply(Op::Measure(Measure::Len), 1),
     }
 }
@@ -210,7 +210,7 @@ fn pad(call: &mut Call) -> Result<Meaning> {
         ("symmetric", Symmetric),
     ];
     let padding = call.choice("mode", &modes)?;
-    let zero = Item::new(Meaning::Number(0.0), call.span);
+    let zero = Item::new(Meaning::number(0.0), call.span);
     let mut items = vec![call.required("x")];
     items.extend(before_and_after(call, call.optional("constant_values").unwrap_or(&zero))?);
     let widths = call.required("pad_width");

@@ -18,7 +18,7 @@ pub struct Header {
     iterable: Iterable,
     assigned: Vec<Assigned>,
     /// How many instructions one step runs.
-    steps: usize,
+    instruction_count: usize,
 }
 
 enum Iterable {

@@ -49,8 +49,9 @@ impl Parser<'_> {
         let colon = self.expect(TokenKind::Colon, "`:`")?;
         let line = Span { end: colon.start, ..keyword };
 
-        let (start, steps, slots) =
-            (self.body.instructions.len(), self.body.steps, self.scope.count());
+        let start = self.body.instructions.len();
+        let earlier = self.body.instruction_count;
+        let slots = self.scope.count();
         self.emit(Action::Discard, line)?;
         self.loops.push(Enclosing::default());
         self.assign_to(&pattern, line)?;
@@ -65,7 +66,8 @@ impl Parser<'_> {
         self.emit(Action::EndLoop, line)?;
         self.scope.release(slots);
         let targets = assigned.iter().map(|assigned| assigned.span).collect();
-        let header = Header { iterable, assigned, steps: self.body.steps - steps };
+        let header =
+            Header { iterable, assigned, instruction_count: self.body.instruction_count - earlier };
         self.body.instructions[start].action = Action::BeginLoop(Rc::new(header));
         self.assign(targets).map(drop)
     }

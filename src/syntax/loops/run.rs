@@ -101,7 +101,7 @@ impl<'c> Evaluator<'_, 'c> {
             Form::WrittenOut { lists, done, body } => {
                 *done += 1;
                 if lists.iter().all(|list| list.parts().len() > *done) {
-                    self.spend(header.steps, "writing out this loop", span)?;
+                    self.spend(header.instruction_count, "writing out this loop", span)?;
                     self.stack.push(self.writer.written_step(
                         &header.iterable,
                         lists,
@@ -161,7 +161,7 @@ impl Writer<'_> {
     ) -> Result<Item> {
         let mut items =
             lists.iter().map(|list| Item { fresh: false, ..list.parts()[position].clone() });
-        let counter = Item::new(Meaning::Number(position as f64), span);
+        let counter = Item::new(Meaning::number(position as f64), span);
         self.arranged(iterable, &mut items, &counter)
     }
 

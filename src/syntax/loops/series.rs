@@ -22,6 +22,10 @@ pub(super) enum Piece {
 }
 
 impl Series {
+    pub fn piece_count(&self) -> usize {
+        self.pieces.len()
+    }
+
     pub(super) fn with(&self, piece: Piece) -> Series {
         Series { pieces: self.pieces.iter().copied().chain([piece]).collect(), ..*self }
     }

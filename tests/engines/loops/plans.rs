@@ -110,3 +110,31 @@ fn a_batch_has_the_same_bits_on_any_number_of_threads_and_in_any_layout() {
     assert_eq!(run(1, Input::from(&data)), run(5, Input::from(&data)));
     assert_eq!(run(1, Input::from(&data)), run(2, Input::from(turned.t())));
 }
+
+#[test]
+fn a_body_with_thousands_of_live_values_runs_on_one_vector_of_lanes() {
+    let there = (0..2100).map(|link| format!("  v{} = v{link} + y\n", link + 1));
+    let back = (0..2100).rev().map(|link| format!("  z = v{link} - z\n"));
+    let body = String::from_iter(there.chain(["  z = v2100\n".to_owned()]).chain(back));
+    let text = format!("y = x\nfor _ in range(2):\n  v0 = y\n{body}  y = z / 1051\ny");
+    let x = Array1::range(0.0, 16.0, 1.0);
+    let case = Case::new(&text).input("x", &x).exactly("out", &x);
+    widths(Engine::Fused).for_each(|options| case.holds_on(&options, DType::F32));
+}
+
+#[test]
+fn nested_loops_with_many_carries_are_planned_without_a_walk_for_each_carry() {
+    let headers = String::from_iter(
+        (0..10).map(|depth| format!("{}for _ in range(2):\n", " ".repeat(depth))),
+    );
+    let step =
+        "a, b, c, d, e, f, g, h = sin(b), sin(c), sin(d), sin(e), sin(f), sin(g), sin(h), sin(a)";
+    let start =
+        "a = x; b = x + 1; c = x + 2; d = x + 3; e = x + 4; f = x + 5; g = x + 6; h = x + 7";
+    let end = "y = a + b + c + d + e + f + g + h; slope = grad(sin(x), x); return y, slope";
+    let case = Case::new(&format!("{start}\n{headers}{:10}{step}\n{end}", ""));
+    let settled = |start: i32| (0..1024).fold(f64::from(start), |x, _| x.sin());
+    let case =
+        case.input("x", 1.0).expect("y", (1..9).map(settled).sum::<f64>(), Within::Epsilons(1e4));
+    case.holds_on(&Options::default(), DType::F64);
+}

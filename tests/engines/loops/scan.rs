@@ -64,3 +64,15 @@ fn a_scan_that_is_misused_says_how() {
         .unwrap_err();
     assert!(error.to_string().contains("[1] and [3]"), "{error}");
 }
+
+#[test]
+fn a_laplacian_goes_through_a_loop_in_the_partial_of_a_users_function() {
+    let graph = Graph::new();
+    let x = graph.input("x");
+    let cube =
+        |_| graph.scan([graph.constant(4.0)], [graph.arange(0, 3, 1)], |[y], _| ([y * x], [y])).0;
+    let y = graph.custom([x], x.pow(4), cube);
+    let program = graph.program([("out", y.sum(..).laplacian(x, 0))]).unwrap();
+    let outputs = program.run(inputs! { "x" => &[1.0, 2.0, 3.0] }).unwrap();
+    assert_eq!(outputs.get::<f64>("out").unwrap(), 12.0 * 14.0);
+}

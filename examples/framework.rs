@@ -38,7 +38,7 @@ impl Session {
         self.nodes += 1;
         let (graph, node) = (&self.graph, format!("node {} ({operation})", self.nodes));
         let operands = operands.iter().map(|operand| graph.value(operand.0));
-        let result = graph.at(&node, None, || graph.call(operation, operands));
+        let result = graph.with_place(&node, None, || graph.call(operation, operands));
         result.known_shape()?;
         Ok(Tensor(result.handle()))
     }

@@ -1,6 +1,8 @@
 //! Every estimate that steers a choice between two right ways of computing something.
 //!
-//! A wrong one costs time, never a number beyond the rounding of a sum. The figures are fixed, not
+//! A bound that only keeps a pass's own time in check stands in that pass.
+//!
+//! A wrong estimate costs time, never a number beyond the rounding of a sum. The figures are fixed, not
 //! measured at run time, so that a program is planned the same way on every run.
 //!
 //! Their sources are of three kinds. A *count* follows from the code. A *size* is a share of a usual CPU's
@@ -152,7 +154,7 @@ pub mod groups {
 }
 
 /// The choice of a tile's axes. All are tuned, and costs are in vector instructions.
-pub mod loops {
+pub mod tile_axes {
     /// Starting a tile, and each of its operands then.
     pub const TILE: f64 = 150.0;
     pub const TILE_OPERAND: f64 = 25.0;

@@ -4,11 +4,10 @@ use std::fmt;
 
 use half::{bf16, f16};
 pub(crate) use sealed::Real;
-use serde::{Deserialize, Serialize};
 
 /// The floating-point type that a call computes in. Its outputs have it too, unless the program
 /// gives them another [`ElementType`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DType {
     /// IEEE single precision.
@@ -67,7 +66,7 @@ impl From<DType> for ElementType {
 }
 
 /// What an array holds in memory. Whatever that is, a call computes in a [`DType`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each is the Rust type of its name")]
 pub enum ElementType {
@@ -219,7 +218,8 @@ impl ElementType {
         matches!(self, ElementType::F16 | ElementType::BF16)
     }
 
-    pub(crate) fn is_float(self) -> bool {
+    /// Whether it is one of the four types of float.
+    pub fn is_float(self) -> bool {
         self.is_half() || matches!(self, ElementType::F32 | ElementType::F64)
     }
 

@@ -1,6 +1,6 @@
 //! The whole way from a written graph to something that runs.
 //!
-//! It has three stages, each of which depends on more: the graph alone, the types of the inputs, and
+//! It has three phases, each of which depends on more: the graph alone, the types of the inputs, and
 //! the layouts of all arrays.
 
 use std::sync::Arc;
@@ -8,16 +8,17 @@ use std::sync::Arc;
 use gradfuse_jit::Width;
 
 use crate::autodiff::{self, Care, Choice, Expanded};
-use crate::diagnostic::{Error, ErrorKind, Result, Warning};
+use crate::diagnostic::{Result, Warning};
 use crate::element::{DType, ElementType};
 use crate::flat::Flat;
 use crate::fusion::{self, Fusing, Plan};
 use crate::graph::Source;
 use crate::lower::{InputType, Outline, lower};
 use crate::rewrite::{rewrite, rewrite_loops};
-use crate::runtime::{Compiled, CompiledRecurrence, Detours, Executable, Part, Sequence};
+use crate::runtime::{Compiled, CompiledRecurrence, CompiledStage, Detours, Executable, Sequence};
 use crate::schedule::stages::{Located, Piece, Recurrence, Site, Stage, Stages, stages};
 use crate::schedule::{InputLayout, Layouts, OutputLayout, schedule, written_too_early};
+use crate::shape::Shape;
 
 /// A written graph, with all that follows from it alone.
 pub struct Written {
@@ -59,19 +60,15 @@ impl Written {
         Ok(Differentiated { flat: Arc::new(flat), warnings, choices })
     }
 
-    /// Refuses the caller's arrays unless they fit the results.
-    pub fn check_outputs(
+    /// The type and the shape of each output, which need no derivative to be taken.
+    pub fn output_forms(
         &self,
         inputs: &[InputType],
         dtype: DType,
-        given: &[OutputLayout],
-    ) -> Result<()> {
+    ) -> Result<Vec<(ElementType, Shape)>> {
         let lowered = lower(&self.source, &self.outline, inputs, dtype)?;
-        given.iter().enumerate().try_for_each(|(position, given)| {
-            let (name, _) = &self.source.outputs[position];
-            let shape = &lowered.nodes[lowered.outputs[position].index()].shape;
-            check_output(name, lowered.typing.outputs[position], shape, given)
-        })
+        let shapes = lowered.outputs.iter().map(|id| lowered.nodes[id.index()].shape.clone());
+        Ok(lowered.typing.outputs.iter().copied().zip(shapes).collect())
     }
 }
 
@@ -125,15 +122,18 @@ fn sequence(flat: &Arc<Flat>, layouts: &Layouts, backend: Backend) -> Result<Seq
         Fusing::Never => flat.clone(),
     };
     debug_check(|| flat.verify())?;
-    let Stages { stages, arrays } = stages(&flat, layouts);
-    let part = |stage: Stage| match stage {
+    let stages = stages(&flat, layouts);
+    debug_check(|| stages.verify(layouts))?;
+
+    let Stages { stages, arrays } = stages;
+    let compiled = |stage: Stage| match stage {
         Stage::Piece(piece, flat) => {
             let executable = self::piece(&piece, flat.into(), layouts, backend)?;
-            Ok(Part::Piece(piece, executable.into()))
+            Ok(CompiledStage::Piece(piece, executable.into()))
         }
         Stage::Loop(site) => repetition(site, backend),
     };
-    Ok(Sequence { parts: stages.into_iter().map(part).collect::<Result<_>>()?, flat, arrays })
+    Ok(Sequence { stages: stages.into_iter().map(compiled).collect::<Result<_>>()?, flat, arrays })
 }
 
 /// The graph `flat` of a piece of one whose arrays are `whole`.
@@ -146,15 +146,16 @@ fn piece(piece: &Piece, flat: Arc<Flat>, whole: &Layouts, backend: Backend) -> R
     executable(plan(&flat, &layouts, backend.fusing)?, &layouts, backend.width)
 }
 
-fn repetition(site: Site, backend: Backend) -> Result<Part> {
+fn repetition(site: Site, backend: Backend) -> Result<CompiledStage> {
     if let Some(lanes) = site.run.of.lanes().filter(|_| backend.fusing == Fusing::WhereItPays) {
         let recurrence = Recurrence::new(site, lanes, backend.width);
-        return Ok(Part::Recurrence(CompiledRecurrence::new(recurrence).into()));
+        debug_check(|| recurrence.verify())?;
+        return Ok(CompiledStage::Recurrence(CompiledRecurrence::new(recurrence).into()));
     }
     let inputs = Vec::from_iter(site.body_inputs().iter().map(Located::as_input));
     let outputs = Vec::from_iter(site.body_outputs().iter().map(Located::as_output));
     let (body, _) = compile(&site.run.of.body.clone().into(), &inputs, &outputs, backend)?;
-    Ok(Part::Stepped(site, body.into()))
+    Ok(CompiledStage::Stepped(site, body.into()))
 }
 
 fn plan(flat: &Arc<Flat>, layouts: &Layouts, fusing: Fusing) -> Result<(Arc<Flat>, Plan)> {
@@ -192,34 +193,4 @@ fn take_detours(layouts: &mut Layouts, outputs: &[usize], detours: &mut Detours)
         layouts.outputs[position] = OutputLayout { is_aligned: false, ..fresh };
     }
     has_new_strides
-}
-
-fn check_output(
-    name: &str,
-    element: ElementType,
-    shape: &[usize],
-    given: &OutputLayout,
-) -> Result<()> {
-    if given.element != element {
-        let message =
-            format!("the output `{name}` is {element}, but its array is {}", given.element);
-        let are_dtypes = [element, given.element]
-            .iter()
-            .all(|it| matches!(it, ElementType::F32 | ElementType::F64));
-        let help = match are_dtypes {
-            true => {
-                "a call is f32 where it has float arrays and none is f64, or where the options say so"
-            }
-            false => "`astype` gives an output another type",
-        };
-        return Err(Error::new(ErrorKind::Argument, message).help(help));
-    }
-    if *given.shape != *shape {
-        let message = format!(
-            "the output `{name}` has shape {shape:?}, but its array has shape {:?}",
-            given.shape
-        );
-        return Err(Error::new(ErrorKind::Shape, message));
-    }
-    Ok(())
 }

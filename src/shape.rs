@@ -182,3 +182,27 @@ pub fn reshape_strides(from: &[usize], strides: &[isize], to: &[usize]) -> Optio
     }
     Some(reshaped)
 }
+
+impl Pick {
+    /// Which of its first `count` positions it takes to `at`, if any.
+    pub fn landing_at(self, at: usize, count: usize) -> Option<usize> {
+        let distance = at as isize - self.start;
+        let number = usize::try_from(distance.checked_div(self.step).unwrap_or(0)).ok()?;
+        (number < count && self.step * number as isize == distance).then_some(number)
+    }
+}
+
+/// Where the position `at` lies among parts of these `extents`, end to end: in which, and where inside it.
+pub fn part_at(extents: impl IntoIterator<Item = usize>, mut at: usize) -> (usize, usize) {
+    let mut part = 0;
+    for extent in extents {
+        let Some(further) = at.checked_sub(extent) else { break };
+        (part, at) = (part + 1, further);
+    }
+    (part, at)
+}
+
+/// Whether a view with these `picks` only adds or drops axes of extent 1.
+pub fn is_unit_view(picks: &[Pick], from: &[usize], to: &[usize]) -> bool {
+    squeeze(from) == squeeze(to) && picks == unit_axes(from, to)
+}

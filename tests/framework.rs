@@ -77,6 +77,7 @@ fn a_wrong_call_by_name_is_a_fault_at_the_callers_line() {
         (graph.call("add", [x]), "takes 2 arguments, not 1"),
         (graph.call("add", arguments![x, Argument::keyword("b", x)]), "no keywords"),
         (graph.call("stack", [[Argument::keyword("axis", x)]]), "takes no keyword"),
+        (x.flip(gradfuse::Axes::keep(0)), "only for reductions"),
         (graph.call("setitem", [x]), "at least 2 arguments"),
         (graph.call("exp", ["x"]), "found a string"),
         (graph.call("stack", [[x, other.input("x")]]), "another graph"),
@@ -93,9 +94,11 @@ fn a_wrong_call_by_name_is_a_fault_at_the_callers_line() {
 fn errors_warnings_and_dumps_name_the_callers_own_places() {
     let (graph, inner) = (Graph::new(), Program::parse("a @ a[:1]").unwrap());
     let x = graph.input("x");
-    let (nested, after) =
-        graph.at("model.py", Some(12), || (graph.at("node 3", None, || x.sum(5)), x.sum(6)));
-    let inlined = graph.at("block", None, || graph.inline(&inner, [("a", x)])).unwrap()[0].1;
+    let (nested, after) = graph.with_place("model.py", Some(12), || {
+        (graph.with_place("node 3", None, || x.sum(5)), x.sum(6))
+    });
+    let inlined =
+        graph.with_place("block", None, || graph.inline(&inner, [("a", x)])).unwrap()[0].1;
     let places =
         [(nested, "node 3", None), (after, "model.py", Some(12)), (inlined, "block", None)];
     for (value, place, line) in places {
@@ -105,7 +108,7 @@ fn errors_warnings_and_dumps_name_the_callers_own_places() {
     }
     assert_eq!(evaluate(x.sum(7)).unwrap_err().line(), Some(line!() as usize));
 
-    let zero = graph.at("unused\u{1b}", None, || x.sin().grad(x.cos()) + x.exp());
+    let zero = graph.with_place("unused\u{1b}", None, || x.sin().grad(x.cos()) + x.exp());
     let (program, inputs) =
         (graph.program([("zero", zero)]).unwrap(), inputs! { "x" => &[1.0, 2.0] });
     assert!(program.describe(&inputs).unwrap().warnings[0].place().unwrap().starts_with("unused"));
@@ -171,7 +174,7 @@ fn a_cycle_of_shapes_stays_warm_and_a_longer_one_cools_gradually() {
     assert_eq!((roomy.plans, roomy.misses, roomy.hits, roomy.evictions), (500, 500, 500, 0));
 
     let limit = roomy.bytes * 9 / 10;
-    let program = program.with_options(Options::default().plan_bytes(limit)).unwrap();
+    let program = program.with_options(Options::default().max_plan_bytes(limit)).unwrap();
     (0..5).for_each(|_| run_lengths(&program, 500));
     let tight = program.plan_cache();
     assert!(
@@ -180,7 +183,7 @@ fn a_cycle_of_shapes_stays_warm_and_a_longer_one_cools_gradually() {
     );
     assert!(tight.hits > 1500, "{tight:?}");
 
-    let program = program.with_options(Options::default().plan_bytes(0)).unwrap();
+    let program = program.with_options(Options::default().max_plan_bytes(0)).unwrap();
     run_lengths(&program, 3);
     assert_eq!(program.plan_cache().plans, 1);
 }

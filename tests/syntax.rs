@@ -161,6 +161,7 @@ fn whole_numbers_may_be_named_and_computed() {
     {
         assert_same(&format!("arange(20)[:{computed}]"), &format!("arange(20)[:{plain}]"));
     }
+    assert_same("repeat(x, tile([1, 2], 3)[:3], axis=1)", "x[:, [0, 1, 1, 2]]");
     for one in ["(2**53 + 1) % 2", "(2**53 + 1) - 2**53", "3**39 % 2", "9007199254740993 % 2"] {
         assert_same(&format!("x[{one}]"), "x[1]");
     }

@@ -135,7 +135,8 @@ impl Case {
                 break;
             }
             let expression = choices.expression(case.arrays.len() + case.expressions.len());
-            let derivers = ["grad(", "jvp(", "partials(", "jacobian(", "hessian(", "laplacian(", "descended("];
+            let derivers =
+                ["grad(", "jvp(", "partials(", "jacobian(", "hessian(", "laplacian(", "descended("];
             let derives = derivers.iter().any(|f| expression.starts_with(f));
             case.expressions.push(expression);
             if derives && derivatives == 2 || !case.is_small_and_valid() {

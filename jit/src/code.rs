@@ -39,17 +39,16 @@ pub struct Code {
     instructions: Range<usize>,
     /// Where the addresses of library functions stand.
     addresses: Vec<usize>,
-    cost: u32,
 }
 
 impl Code {
-    pub(crate) fn new(image: Image, rescue: Box<[usize]>, cost: u32) -> Result<Code, Error> {
+    pub(crate) fn new(image: Image, rescue: Box<[usize]>) -> Result<Code, Error> {
         let pages = Pages::new(&image)?;
         let start = pages.bytes()[image.instructions.start..].as_ptr();
         // SAFETY: both back ends start their instructions with a function of this signature.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(start) };
         let addresses = image.relocations.iter().map(|place| place.offset as usize).collect();
-        Ok(Code { entry, rescue, pages, instructions: image.instructions, addresses, cost })
+        Ok(Code { entry, rescue, pages, instructions: image.instructions, addresses })
     }
 
     /// Runs the kernel over a tile. The pointers in the table may be overwritten.
@@ -58,18 +57,14 @@ impl Code {
     ///
     /// `rows` and `columns` are at least 1. `operands` is a writable table of the kernel's reads and
     /// then its writes. In each of the rows, an operand is valid for `columns` elements, or for one
-    /// if it is `Uniform`, `First` or `FoldRow`. No write overlaps another operand, or memory that another
-    /// thread is using. Only `Stream` needs alignment: its rows start at multiples of 64 bytes.
+    /// if it is `Uniform`, `First` or `FoldRow`. A kernel that holds vectors has exactly one vector of
+    /// columns. No write overlaps memory that another thread is using, or another operand, unless its sink is
+    /// `Replace` or `Hold` and that is a read of the same elements. Only `Stream` needs alignment: its rows start at multiples of 64 bytes.
     #[inline]
     pub unsafe fn call(&self, operands: *mut Operand, rows: usize, columns: usize) {
         debug_assert!(rows >= 1 && columns >= 1);
         // SAFETY: `self` keeps the code alive, and the caller vouches for all that it touches.
         unsafe { (self.entry)(operands, rows, columns, self.rescue.as_ptr()) }
-    }
-
-    /// The operations for one vector. A division or square root counts 6, a read or write 1.
-    pub fn cost(&self) -> u32 {
-        self.cost
     }
 
     /// The bytes of code, its constants included.
@@ -90,6 +85,6 @@ impl Code {
 impl std::fmt::Debug for Code {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut fields = formatter.debug_struct("Code");
-        fields.field("size", &self.size()).field("cost", &self.cost).finish_non_exhaustive()
+        fields.field("size", &self.size()).finish_non_exhaustive()
     }
 }

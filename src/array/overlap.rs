@@ -107,7 +107,9 @@ pub fn find_overlap<'a>(
     };
     search_clusters(room, |cluster| {
         let pitch_with = |pitch, reach: &Reach| {
-            layout(reach.array).terms().fold(pitch, |pitch, (step, _)| common_divisor(pitch, step))
+            layout(reach.array)
+                .terms()
+                .fold(pitch, |pitch, (step, _)| num_integer::gcd(pitch, step))
         };
         let pitch = cluster.iter().fold(0, pitch_with);
         let in_row = |array: usize| {
@@ -143,13 +145,6 @@ fn search_clusters<T>(
         reaches = rest;
     }
     None
-}
-
-fn common_divisor(mut a: i128, mut b: i128) -> i128 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a.abs()
 }
 
 /// Whether some sum of the sorted `terms` lies in `low..=high`.

@@ -7,7 +7,7 @@ use crate::element::DType;
 pub enum Care {
     /// Plain arithmetic, with an alarm for results that full care might mend. See `watch`.
     Fast,
-    /// A zero that cannot vary wins over any other factor. See `fixed`.
+    /// A zero that cannot vary wins over any other factor. See `variation`.
     Zeros,
     /// The same, and no product or sum of a rule leaves the range of numbers. See `extended`.
     Full,

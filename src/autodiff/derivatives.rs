@@ -1,6 +1,6 @@
-//! Expands `grad` and `jvp`: which share a reverse pass, which use jets, and their warnings.
+//! Expands `grad` and `jvp`: which share a reverse pass, and which use jets.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::jets::Jets;
 use super::loops::directions::{self, Passage};
@@ -9,12 +9,13 @@ use super::modes::{Choice, Mode};
 use super::orders::binomial;
 use super::reverse::{self, Seed};
 use super::tape::Tape;
+use super::warnings::Warnings;
 use crate::costs::derivatives::{
     JET_TARGETS, MOST_COLUMNS, NESTED_JET_TARGETS, REVERSE_GROWTH, REVERSE_SCALE,
 };
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::Result;
 use crate::flat::Id;
-use crate::graph::{Binary, NodeId, Op, Source, Unary};
+use crate::graph::{NodeId, Op, Source};
 use crate::lower::Lowered;
 use crate::shape::Shape;
 
@@ -63,9 +64,7 @@ pub struct Derivatives<'a> {
     found_by_siblings: FxHashMap<NodeId, Option<Id>>,
     /// For a gradient and its target, the one seed that it came from.
     seeds_of_gradients: FxHashMap<(Id, Id), Seed>,
-    /// The lines with a warning about row sums.
-    warned_lines: FxHashSet<String>,
-    pub warnings: Vec<Warning>,
+    pub warnings: Warnings<'a>,
     /// The gradients that are not in plain reverse.
     modes: FxHashMap<Id, Mode>,
     /// Each with the node that it gave.
@@ -105,8 +104,7 @@ impl<'a> Derivatives<'a> {
             jet_directions: FxHashMap::default(),
             found_by_siblings: FxHashMap::default(),
             seeds_of_gradients: FxHashMap::default(),
-            warned_lines: FxHashSet::default(),
-            warnings: Vec::new(),
+            warnings: Warnings::new(source),
             modes: FxHashMap::default(),
             choices: Vec::new(),
         }
@@ -125,7 +123,7 @@ impl<'a> Derivatives<'a> {
         shape: &[usize],
     ) -> Id {
         result.unwrap_or_else(|| {
-            self.warn_if_unused(id);
+            self.warnings.if_unused(id);
             tape.full(0.0, shape)
         })
     }
@@ -177,17 +175,17 @@ impl<'a> Derivatives<'a> {
         let seeds: Vec<Seed> = pairs.iter().map(|&[y, head]| Seed { y, head }).collect();
         let mut gradient = self.first_order(tape, id, &seeds, recorded)?;
         if gradient.is_none() {
-            self.warn_if_unused(id);
+            self.warnings.if_unused(id);
         }
         let is_mixed = |tape: &mut Tape, y: Id| !mixing::is_diagonal(tape, y, x);
-        if self.repeats_with_no_head(id) && is_mixed(tape, seeds[0].y) {
-            self.warn_of_row_sums(id);
+        if self.warnings.repeats_with_no_head(id) && is_mixed(tape, seeds[0].y) {
+            self.warnings.of_row_sums(id);
         }
         let shape = tape.shape(x);
         let ones = tape.full(1.0, &shape);
         let mut left = order - 1;
         if let Some(first) = gradient.filter(|&first| left > 0 && is_mixed(tape, first)) {
-            self.warn_of_row_sums(id);
+            self.warnings.of_row_sums(id);
             // The sum of a gradient is the derivative along ones, so only the last order goes in reverse.
             let direction = self.jets.direction(tape, x, ones);
             if left > 1 {
@@ -201,30 +199,6 @@ impl<'a> Derivatives<'a> {
         }
         self.note_gradient(id, gradient);
         Ok(gradient.unwrap_or_else(|| tape.full(0.0, &shape)))
-    }
-
-    /// Whether the written `grad` is of a multiple of another to the same variable, and was given no head.
-    fn repeats_with_no_head(&self, id: NodeId) -> bool {
-        let source = self.source;
-        let &[x, mut y, head] = &*source[id].operands else { return false };
-        while let Some(unscaled) = unscaled(source, y) {
-            y = unscaled;
-        }
-        matches!(source[y].op, Op::Grad { order: 1 })
-            && source[y].operands[0] == x
-            && source[head].op == Op::Constant(1.0)
-    }
-
-    fn warn_of_row_sums(&mut self, id: NodeId) {
-        let warning = Warning::new(
-            "the elements of the variable mix, so an order above 1 gives the row sums of a Hessian, not its diagonal",
-            &self.source[id].place,
-            "write `hessian(y, x)` or `laplacian(y, x)`; give a second `grad` a `head` for a Hessian-vector product; with `g = grad(y, x)`, an element of the diagonal is `grad(g[i], x)[i]`",
-        );
-        // `partials` is many derivatives in one place.
-        if self.warned_lines.insert(self.source[id].place.to_string()) {
-            self.warnings.push(warning);
-        }
     }
 
     pub fn jvp(
@@ -365,41 +339,5 @@ impl<'a> Derivatives<'a> {
             Ok(gradient)
         };
         pairs().map(gradient).collect()
-    }
-
-    fn warn_if_unused(&mut self, id: NodeId) {
-        let source = self.source;
-        let x = source[id].operands[0];
-        if matches!(source[x].op, Op::Input(_)) {
-            return;
-        }
-        let mut open: Vec<NodeId> = source[id].operands[1..].iter().step_by(2).copied().collect();
-        let mut seen = FxHashSet::default();
-        while let Some(next) = open.pop() {
-            if next == x {
-                return;
-            }
-            if next > x && seen.insert(next) {
-                open.extend_from_slice(&source[next].operands);
-            }
-        }
-        let name =
-            source[x].name.as_ref().map_or("the variable".into(), |name| format!("`{name}`"));
-        self.warnings.push(Warning::new(
-            format!("this derivative is zero: the differentiated value does not use {name}"),
-            &source[id].place,
-            format!("compute the differentiated value from {name}, or differentiate to what {name} comes from"),
-        ));
-    }
-}
-
-/// The operand that a written value is a constant multiple of, as a force is of a gradient.
-fn unscaled(source: &Source, id: NodeId) -> Option<NodeId> {
-    let is_constant = |id: NodeId| matches!(source[id].op, Op::Constant(_));
-    match (&source[id].op, &*source[id].operands) {
-        (Op::Copy | Op::Unary(Unary::Negative), &[value]) => Some(value),
-        (Op::Binary(Binary::Mul | Binary::Div), &[value, by]) if is_constant(by) => Some(value),
-        (Op::Binary(Binary::Mul), &[by, value]) if is_constant(by) => Some(value),
-        _ => None,
     }
 }

@@ -36,7 +36,7 @@ impl Tape {
     }
 
     pub(super) fn beneath_view(&self, x: Id) -> Id {
-        if matches!(self[x].op, Op::Move(Move::View(_))) { self[x].operands[0] } else { x }
+        self[x].viewed().unwrap_or(x)
     }
 
     fn map_beneath_view(&self, x: Id) -> Option<Map> {

@@ -2,7 +2,6 @@
 //!
 //! Only now can the wrappers go and equal expressions merge, since no derivative is taken after it.
 
-use super::agenda::Agenda;
 use super::care::Care;
 use super::careful::Careful;
 use super::extended::Arithmetic;
@@ -12,7 +11,7 @@ use super::{loops, watch};
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::loops::{Looping, Run};
-use crate::flat::{Builder, Flat, Id, Node, Op, Routine};
+use crate::flat::{Builder, Flat, Id, Node, Op};
 use crate::graph::NodeId;
 use crate::limits;
 
@@ -152,31 +151,4 @@ pub fn needed(tape: &Tape, outputs: &[Id]) -> Vec<bool> {
         }
     }
     needed
-}
-
-impl Tape {
-    /// The instructions that `result` needs in the nodes from `first` on.
-    pub fn work_since(&self, first: Id, result: Id) -> f64 {
-        let mut open = Agenda::default();
-        open.add(result);
-        let mut work = 0.0;
-        while let Some(id) = open.take_latest().filter(|&id| id >= first) {
-            work += self[id].work(&self.nodes);
-            self[id].evaluated().iter().for_each(|&operand| open.add(operand));
-        }
-        work
-    }
-}
-
-impl Node<Calculus> {
-    /// The operands that its value comes from. The others serve only its derivatives.
-    pub(super) fn evaluated(&self) -> &[Id] {
-        if matches!(self.op, Op::Calculus(Calculus::Alias | Calculus::Custom(_))) {
-            &self.operands[..1]
-        } else if matches!(self.op, Op::Routine(Routine::Solve { .. })) {
-            &self.operands[..2]
-        } else {
-            &self.operands
-        }
-    }
 }

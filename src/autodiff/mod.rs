@@ -11,10 +11,10 @@ mod careful;
 mod contraction;
 mod derivatives;
 mod equal;
+mod evaluated;
 mod extended;
 mod fast;
 mod finish;
-mod fixed;
 mod forecast;
 mod formula;
 mod jets;
@@ -36,8 +36,11 @@ mod tape;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod variation;
 mod vmap;
+mod warnings;
 mod watch;
+mod zeros;
 
 use crate::diagnostic::Warning;
 use crate::flat::Flat;

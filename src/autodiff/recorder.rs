@@ -115,7 +115,11 @@ impl Recorder<'_> {
         let choices = choices
             .into_iter()
             .filter(|&(result, _)| needed[self.tape.beneath_view(result).index()]);
-        Ok(Expanded { flat, warnings, choices: choices.map(|(_, choice)| choice).collect() })
+        Ok(Expanded {
+            flat,
+            warnings: warnings.found,
+            choices: choices.map(|(_, choice)| choice).collect(),
+        })
     }
 
     fn record(&mut self, node: &Node<Marker>) -> Result<()> {

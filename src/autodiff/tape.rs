@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::agenda::Agenda;
 use super::care::Care;
-use super::fixed::Variation;
 use super::mixing::Dependences;
+use super::variation::Variation;
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::flat::loops::Loop;
@@ -27,7 +27,7 @@ pub enum Calculus {
     Stop,
     /// Equals its operand, which is the expansion of the jet with this number.
     Jet(u32),
-    /// `[value, twin]`: equals `value`, and is differentiated as `twin`.
+    /// `[value, proxy]`: equals `value`, and is differentiated as `proxy`.
     Alias,
     /// `[value, arguments...]`: this function of the user's.
     Custom(Function),
@@ -280,13 +280,13 @@ impl Tape {
         self.pointwise(Op::Calculus(op), operands)
     }
 
-    pub fn alias(&mut self, value: Id, twin: Id) -> Id {
-        match self.targets_of(twin) {
+    pub fn alias(&mut self, value: Id, proxy: Id) -> Id {
+        match self.targets_of(proxy) {
             0 => {
-                let shape = shape::broadcast(&self[value].shape, &self[twin].shape);
+                let shape = shape::broadcast(&self[value].shape, &self[proxy].shape);
                 shape.map_or(value, |shape| self.broadcast(value, &shape))
             }
-            _ => self.calculus(Calculus::Alias, &[value, twin]),
+            _ => self.calculus(Calculus::Alias, &[value, proxy]),
         }
     }
 

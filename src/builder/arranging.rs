@@ -33,19 +33,19 @@ impl<'g> Value<'g> {
     /// As [`reshape`](Self::reshape), with extents that may be values.
     #[track_caller]
     pub fn reshape_to(self, shape: impl IntoIterator<Item = impl Operand<'g>>) -> Self {
-        self.graph().apply_to_run(Op::Arrange(Arranging::Reshape), &[self], shape)
+        self.graph().apply_to_numbers(Op::Arrange(Arranging::Reshape), &[self], shape)
     }
 
     /// This value broadcast to a shape.
     #[track_caller]
     pub fn broadcast_to(self, shape: impl IntoIterator<Item = impl Operand<'g>>) -> Self {
-        self.graph().apply_to_run(Op::Arrange(Arranging::BroadcastTo), &[self], shape)
+        self.graph().apply_to_numbers(Op::Arrange(Arranging::BroadcastTo), &[self], shape)
     }
 
     /// The array without these axes of extent 1, or with `..` without any.
     #[track_caller]
     pub fn squeeze(self, axes: impl Into<Axes>) -> Self {
-        self.apply(Op::Arrange(Arranging::Squeeze(axes.into().into_list())))
+        self.along(axes.into(), Arranging::Squeeze)
     }
 
     /// The array with a new axis of extent 1 at this place.
@@ -69,29 +69,32 @@ impl<'g> Value<'g> {
     /// The array backwards along these axes.
     #[track_caller]
     pub fn flip(self, axes: impl Into<Axes>) -> Self {
-        self.apply(Op::Arrange(Arranging::Flip(axes.into().into_list())))
+        self.along(axes.into(), Arranging::Flip)
     }
 
     /// The array moved forwards along `axis`. What leaves at one end comes in at the other.
     #[track_caller]
     pub fn roll(self, shift: impl Operand<'g>, axis: isize) -> Self {
-        self.graph().apply_to_run(Op::Arrange(Arranging::Roll(Some(vec![axis]))), &[self], [shift])
+        self.graph().apply_to_numbers(
+            Op::Arrange(Arranging::Roll(Some(vec![axis]))),
+            &[self],
+            [shift],
+        )
     }
 
     /// So many copies of the array along each of the last axes.
     #[track_caller]
     pub fn tile(self, counts: impl IntoIterator<Item = impl Operand<'g>>) -> Self {
-        self.graph().apply_to_run(Op::Arrange(Arranging::Tile), &[self], counts)
+        self.graph().apply_to_numbers(Op::Arrange(Arranging::Tile), &[self], counts)
     }
 
     /// Each element so many times along `axis`. There is one count, or a vector with one for each.
     #[track_caller]
     pub fn repeat(self, counts: impl Operand<'g>, axis: isize) -> Self {
-        self.graph().apply_to_run(Op::Arrange(Arranging::Repeat(Some(axis))), &[self], [counts])
+        self.graph().apply_to_numbers(Op::Arrange(Arranging::Repeat(Some(axis))), &[self], [counts])
     }
 
     /// The array with so many elements before and after each axis. One pair of `widths` serves all axes.
-    /// [`Padding::Constant`] is zeros.
     #[track_caller]
     pub fn pad(
         self,
@@ -99,7 +102,7 @@ impl<'g> Value<'g> {
         padding: Padding,
     ) -> Self {
         let zero = self.graph().constant(0.0);
-        self.graph().apply_to_run(
+        self.graph().apply_to_numbers(
             Op::Arrange(Arranging::Pad(padding)),
             &[self, zero, zero],
             widths.into_iter().flatten(),
@@ -114,10 +117,22 @@ impl<'g> Value<'g> {
         [before, after]: [impl Operand<'g>; 2],
     ) -> Self {
         let first = [self, before.into_value(self.graph()), after.into_value(self.graph())];
-        self.graph().apply_to_run(
+        self.graph().apply_to_numbers(
             Op::Arrange(Arranging::Pad(Padding::Constant)),
             &first,
             widths.into_iter().flatten(),
         )
+    }
+
+    #[track_caller]
+    fn along(self, axes: Axes, arranging: fn(Option<Vec<isize>>) -> Arranging) -> Self {
+        let graph = self.graph();
+        if axes.keepdims {
+            return Value::new(
+                graph,
+                Err(graph.misuse("`Axes::keep` is only for reductions", &graph.place())),
+            );
+        }
+        self.apply(Op::Arrange(arranging(axes.axes)))
     }
 }

@@ -24,18 +24,14 @@ use crate::graph::{Op, Reduction, Statistic, Subscript};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Axes {
-    axes: Option<Vec<isize>>,
-    keepdims: bool,
+    pub(super) axes: Option<Vec<isize>>,
+    pub(super) keepdims: bool,
 }
 
 impl Axes {
     /// These axes, which stay in the result with extent 1: `keepdims=True` in text.
     pub fn keep(axes: impl Into<Axes>) -> Axes {
         Axes { keepdims: true, ..axes.into() }
-    }
-
-    pub(super) fn into_list(self) -> Option<Vec<isize>> {
-        self.axes
     }
 
     pub(super) fn statistic(self, statistic: Statistic) -> Op {

@@ -142,7 +142,7 @@ impl<'g> Value<'g> {
         indices: &[Index<'g>],
     ) -> Self {
         let selectors = indices.iter().map(|index| index.selector).collect();
-        self.graph().apply_to_run(
+        self.graph().apply_to_numbers(
             op(selectors),
             first,
             indices.iter().flat_map(|index| index.operands).flatten(),

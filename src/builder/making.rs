@@ -37,7 +37,7 @@ impl<'g> Graph {
         shape: impl IntoIterator<Item = impl Operand<'g>>,
         value: impl Operand<'g>,
     ) -> Value<'g> {
-        self.apply_to_run(Op::Make(Making::Full), &[value.into_value(self)], shape)
+        self.apply_to_numbers(Op::Make(Making::Full), &[value.into_value(self)], shape)
     }
 
     /// A matrix of zeros with ones on a diagonal, which lies `offset` above the main one.

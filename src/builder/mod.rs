@@ -59,7 +59,7 @@ pub struct Graph {
     /// The values of single rows and steps, in calls of [`vmap`](Graph::vmap) and [`scan`](Graph::scan) that have ended.
     rows: RefCell<FxHashSet<NodeId>>,
     shapes: RefCell<Shapes>,
-    /// That of the innermost call of [`at`](Graph::at) that has not ended.
+    /// That of the innermost call of [`with_place`](Graph::with_place) that has not ended.
     named_place: RefCell<Option<Place>>,
 }
 
@@ -181,14 +181,14 @@ impl Graph {
     /// use gradfuse::{Graph, inputs};
     ///
     /// let graph = Graph::new();
-    /// let sum = graph.at("layer 3", None, || graph.input("a") + graph.input("b"));
+    /// let sum = graph.with_place("layer 3", None, || graph.input("a") + graph.input("b"));
     ///
     /// let program = graph.program([("sum", sum)])?;
     /// let error = program.run(inputs! { "a" => &[1.0, 2.0], "b" => &[1.0, 2.0, 3.0] }).unwrap_err();
     /// assert_eq!(error.place(), Some("layer 3"));
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
-    pub fn at<T>(&self, name: &str, line: Option<usize>, build: impl FnOnce() -> T) -> T {
+    pub fn with_place<T>(&self, name: &str, line: Option<usize>, build: impl FnOnce() -> T) -> T {
         /// Puts back the place of an enclosing call, even after a panic.
         struct Restore<'g>(&'g Graph, Option<Place>);
 
@@ -232,9 +232,9 @@ impl Graph {
         self.build(operands, |draft, operands, place| draft.push(op, operands, place))
     }
 
-    /// Applies `op` to the `first` operands, and then to a run of numbers and values.
+    /// Applies `op` to the `first` operands, and then to a list of numbers and values.
     #[track_caller]
-    fn apply_to_run<'g>(
+    fn apply_to_numbers<'g>(
         &'g self,
         op: Op,
         first: &[Value<'g>],

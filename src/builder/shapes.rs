@@ -12,7 +12,13 @@ impl Graph {
     ///
     /// They replace any that it had. Programs of this graph still take every shape that fits.
     #[track_caller]
-    pub fn declare(&self, name: &str, element: ElementType, shape: &[usize]) -> Value<'_> {
+    pub fn declare(
+        &self,
+        name: &str,
+        element: impl Into<ElementType>,
+        shape: &[usize],
+    ) -> Value<'_> {
+        let element = element.into();
         let input = self.input(name);
         if let Ok(id) = input.node
             && let Op::Input(position) = self.draft.borrow()[id].op

@@ -1,4 +1,4 @@
-//! The handle to a node, with its derivatives, reductions and changes of shape.
+//! A value of a graph, with its casts and its derivatives.
 
 use std::fmt;
 
@@ -79,8 +79,8 @@ impl<'g> Value<'g> {
     /// # Ok::<(), gradfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn astype(self, element: ElementType) -> Self {
-        self.apply(Op::Cast(element))
+    pub fn astype(self, element: impl Into<ElementType>) -> Self {
+        self.apply(Op::Cast(element.into()))
     }
 
     #[track_caller]

@@ -146,7 +146,7 @@ impl Error {
         &self.0.diagnostic.message
     }
 
-    /// The name of the text, of the Rust file or given to [`Graph::at`](crate::Graph::at) that is at fault.
+    /// The name of the text, of the Rust file or given to [`Graph::with_place`](crate::Graph::with_place) that is at fault.
     pub fn place(&self) -> Option<&str> {
         self.0.diagnostic.place.as_ref().map(Place::file)
     }

@@ -10,7 +10,9 @@ use super::names::{Names, axis_name, counted, flag, subscript_with};
 use crate::flat::Id;
 use crate::fusion::{Access, BufferId, Group, Reason, Step, Storage, Window};
 use crate::runtime::Executable;
-use crate::schedule::{BoundKernel, Route, ScheduledGroup, ScheduledStep, Slot, TiledSweep};
+use crate::schedule::{
+    BoundKernel, Route, ScheduledGroup, ScheduledStep, SweepOperand, TiledSweep,
+};
 
 pub struct Listing<'n, 'a> {
     names: &'n Names<'a>,
@@ -119,7 +121,7 @@ impl<'n, 'a> Listing<'n, 'a> {
         }
         let passage = |slot| sweep.and_then(|sweep| passage(sweep, slot));
         for (position, read) in step.reads.iter().enumerate() {
-            let remark = passage(Slot::Read(position)).map(|remark| format!(": {remark}"));
+            let remark = passage(SweepOperand::Read(position)).map(|remark| format!(": {remark}"));
             let _ = writeln!(
                 text,
                 "  reads  {}{}",
@@ -133,7 +135,7 @@ impl<'n, 'a> Listing<'n, 'a> {
             if group.local_axis(write.access.buffer).is_some() {
                 remarks.push("one block at a time".to_owned());
             }
-            remarks.extend(passage(Slot::Write(position)).map(str::to_owned));
+            remarks.extend(passage(SweepOperand::Write(position)).map(str::to_owned));
             let _ = writeln!(
                 text,
                 "  writes {}: {}",
@@ -259,10 +261,10 @@ pub struct Labels {
 impl Labels {
     /// Those of one of the step's kernels.
     fn of_kernel(&self, bound: &BoundKernel) -> Labels {
-        let label = |&slot: &Slot| match slot {
-            Slot::Read(read) => self.reads[read].clone(),
-            Slot::Write(write) => self.writes[write].clone(),
-            Slot::Carrier(carrier) => format!("carried{carrier}"),
+        let label = |&slot: &SweepOperand| match slot {
+            SweepOperand::Read(read) => self.reads[read].clone(),
+            SweepOperand::Write(write) => self.writes[write].clone(),
+            SweepOperand::Carrier(carrier) => format!("carried{carrier}"),
         };
         let reads = bound.reads.iter().map(label).collect();
         Labels { reads, writes: bound.writes.iter().map(label).collect() }
@@ -282,11 +284,11 @@ fn loops(sweep: &TiledSweep) -> String {
 }
 
 /// How an operand reaches its kernel, unless that is the plain way.
-fn passage(sweep: &TiledSweep, slot: Slot) -> Option<&'static str> {
+fn passage(sweep: &TiledSweep, slot: SweepOperand) -> Option<&'static str> {
     let is_copied = match slot {
-        Slot::Read(read) => sweep.reads[read].staging.is_some(),
-        Slot::Write(write) => matches!(sweep.writes[write].route, Route::Spread(_)),
-        Slot::Carrier(_) => false,
+        SweepOperand::Read(read) => sweep.reads[read].staging.is_some(),
+        SweepOperand::Write(write) => matches!(sweep.writes[write].route, Route::Spread(_)),
+        SweepOperand::Carrier(_) => false,
     };
     let bypasses = |bound: &BoundKernel| {
         let mut writes = bound.writes.iter().zip(&bound.kernel.writes);

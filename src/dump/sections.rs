@@ -12,7 +12,7 @@ use super::table::Dot;
 use super::{clusters, graphs, recurrences};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::fusion::Work;
-use crate::runtime::{Compiled, Part, Threading, Unit};
+use crate::runtime::{Compiled, CompiledStage, Threading, Unit};
 
 pub struct Sections<'a> {
     sections: Vec<Section<'a>>,
@@ -45,18 +45,18 @@ impl<'a> Sections<'a> {
             }
             Compiled::Staged(sequence) => sequence,
         };
-        for part in &sequence.parts {
+        for part in &sequence.stages {
             match part {
-                Part::Piece(piece, executable) => {
+                CompiledStage::Piece(piece, executable) => {
                     let own = names.of_piece(piece, &executable.flat);
                     self.push(own, Unit::Plan(executable), depth, runs);
                 }
-                Part::Recurrence(compiled) => {
+                CompiledStage::Recurrence(compiled) => {
                     let run = &compiled.recurrence.site.run;
                     let own = names.of_body(run, &run.of.body);
                     self.push(own, Unit::Recurrence(compiled), depth, runs);
                 }
-                Part::Stepped(site, body) => {
+                CompiledStage::Stepped(site, body) => {
                     let (first, inner) =
                         (self.sections.len(), names.of_body(&site.run, body.flat()));
                     let heading = format!("{}; each runs", inner.title);

@@ -1,7 +1,7 @@
 //! The one account of what an operation does to each axis of each operand.
 
 use super::loops::Looping;
-use super::{Folding, Move, Node, Op};
+use super::{Folding, Id, Move, Node, Op};
 use crate::shape::{self, Pick};
 
 /// Which elements of a node can see position `i` along one axis of an operand.
@@ -27,9 +27,12 @@ impl<X> Node<X> {
     /// Whether it is a view that only adds or drops axes of extent 1. `nodes` is the graph that it is in.
     pub fn is_unit_view(&self, nodes: &[Node<X>]) -> bool {
         let Op::Move(Move::View(picks)) = &self.op else { return false };
-        let from = &nodes[self.operands[0].index()].shape;
-        shape::squeeze(from) == shape::squeeze(&self.shape)
-            && *picks == shape::unit_axes(from, &self.shape)
+        shape::is_unit_view(picks, &nodes[self.operands[0].index()].shape, &self.shape)
+    }
+
+    /// The node that it shows, if it is a view.
+    pub fn viewed(&self) -> Option<Id> {
+        matches!(self.op, Op::Move(Move::View(_))).then(|| self.operands[0])
     }
 
     /// The axis of the node that is `axis` of its operand at `side`, whole and in its order.

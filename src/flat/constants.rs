@@ -1,7 +1,8 @@
 //! Finds the elements of arrays that are constants.
 
-use super::{Builder, Id, Leaf, Map, Move, Op, index};
-use crate::shape::{self, Shape};
+use super::index::{self, Shown};
+use super::{Builder, Id, Leaf, Map, Op};
+use crate::shape;
 
 impl Builder {
     /// The element of `x` at `position`, if moves and selections alone make it of constants. Nothing rounds such
@@ -9,7 +10,6 @@ impl Builder {
     pub fn chosen_element(&self, x: Id, position: &[usize], visits: &mut usize) -> Option<f64> {
         *visits = visits.checked_sub(1)?;
         let node = &self[x];
-        let first = node.operands.first().copied();
         match node.op {
             Op::Leaf(Leaf::Constant(number)) => Some(number.get()),
             Op::Leaf(Leaf::Table(ref numbers)) => {
@@ -27,22 +27,11 @@ impl Builder {
                 map.of_numbers(numbers)
                     .filter(|_| numbers.iter().all(|&it| f64::from(it as f32) == it))
             }
-            Op::Move(Move::View(ref picks)) => {
-                self.chosen_element(first?, &index::picked(picks, position), visits)
-            }
-            Op::Move(Move::Embed(ref picks)) => {
-                let patch = &self[first?].shape;
-                let inner = index::unpicked(picks, position, patch.len());
-                let is_inside = inner.iter().zip(patch).all(|(at, extent)| at < extent)
-                    && *index::picked(picks, &inner) == *position;
-                if is_inside { self.chosen_element(first?, &inner, visits) } else { Some(0.0) }
-            }
-            Op::Move(Move::Reshape) => {
-                let inner: Shape =
-                    index::unravel(index::ravel(position, &node.shape), &self[first?].shape);
-                self.chosen_element(first?, &inner, visits)
-            }
-            Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Fold(_) | Op::Matmul => None,
+            Op::Move(_) => match node.shown_at(&self.nodes, position)? {
+                Shown::Element(operand, inner) => self.chosen_element(operand, &inner, visits),
+                Shown::Gap => Some(0.0),
+            },
+            Op::Leaf(_) | Op::Map(_) | Op::Fold(_) | Op::Matmul => None,
             Op::Routine(_) | Op::Loop(_) | Op::Calculus(_) => None,
         }
     }

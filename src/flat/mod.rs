@@ -9,6 +9,7 @@ mod constants;
 mod contract;
 mod cost;
 pub mod index;
+pub mod indexed;
 mod linear;
 pub mod loops;
 mod op;

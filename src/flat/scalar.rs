@@ -11,7 +11,7 @@ mod sinc;
 use std::f64::consts::LN_2;
 
 use crate::graph::{Binary, Comparison, Fold, Unary};
-use conversion::{carrier, whole};
+use crate::stored::{lane_of, whole_in};
 
 pub fn unary(function: Unary, x: f64) -> f64 {
     match function {
@@ -70,8 +70,8 @@ pub fn unary(function: Unary, x: f64) -> f64 {
         Unary::SigmoidSlope => sigmoid_slope(x),
         Unary::HalfTanh => (0.5 * x).tanh(),
         Unary::Gaussian => gaussian(x),
-        Unary::ToWhole => carrier(conversion::truncate(x)),
-        Unary::FromWhole => whole(x) as f64,
+        Unary::ToWhole => lane_of(conversion::truncate(x)),
+        Unary::FromWhole => whole_in(x) as f64,
         Unary::ToDouble => x,
         Unary::ToSingle => f64::from(x as f32),
         Unary::ToHalf => conversion::narrow(x, 10, 15),
@@ -96,11 +96,11 @@ pub fn binary(function: Binary, a: f64, b: f64) -> f64 {
         Binary::Logaddexp => a.max(b) + (-(a - b).abs()).exp().ln_1p(),
         Binary::Fmod => a % b,
         Binary::Copysign => a.copysign(b),
-        Binary::WholeAdd => carrier(whole(a).wrapping_add(whole(b))),
-        Binary::WholeSub => carrier(whole(a).wrapping_sub(whole(b))),
-        Binary::WholeMul => carrier(whole(a).wrapping_mul(whole(b))),
-        Binary::WholeFloorDiv => carrier(conversion::floor_divide(whole(a), whole(b))),
-        Binary::WholeOrder => f64::from(whole(a).cmp(&whole(b)) as i8),
+        Binary::WholeAdd => lane_of(whole_in(a).wrapping_add(whole_in(b))),
+        Binary::WholeSub => lane_of(whole_in(a).wrapping_sub(whole_in(b))),
+        Binary::WholeMul => lane_of(whole_in(a).wrapping_mul(whole_in(b))),
+        Binary::WholeFloorDiv => lane_of(conversion::floor_divide(whole_in(a), whole_in(b))),
+        Binary::WholeOrder => f64::from(whole_in(a).cmp(&whole_in(b)) as i8),
     }
 }
 

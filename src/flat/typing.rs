@@ -39,7 +39,7 @@ pub enum Kind {
 }
 
 impl Type {
-    const DOUBLE: Type = Type { kind: Kind::Float, float: DType::F64 };
+    pub const DOUBLE: Type = Type { kind: Kind::Float, float: DType::F64 };
     const WHOLE: Type = Type { kind: Kind::Whole, float: DType::F64 };
 
     /// That of an array of f32, f64 or i64.

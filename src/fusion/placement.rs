@@ -214,10 +214,8 @@ impl Placer<'_> {
     }
 
     /// Asks for the value under any view to be in memory.
-    fn want(&mut self, mut id: Id, reason: Reason) {
-        if let Op::Move(Move::View(_)) = self.flat[id].op {
-            id = self.flat[id].operands[0];
-        }
+    fn want(&mut self, id: Id, reason: Reason) {
+        let id = self.flat[id].viewed().unwrap_or(id);
         self.wanted[id.index()].get_or_insert(reason);
         self.read(id, Context::Aligned);
     }

@@ -100,7 +100,7 @@ struct Progression {
 impl Progression {
     /// The `k` whose number is `spacing * i` for some `i` below `extent`, and those `i`.
     fn meet(self, spacing: isize, extent: usize) -> Option<(Progression, Progression)> {
-        let period = spacing.abs() / greatest_common_divisor(self.step.abs(), spacing.abs());
+        let period = spacing.abs() / num_integer::gcd(self.step, spacing);
         let first = (0..period.min(self.count as isize))
             .find(|k| (self.start + self.step * k) % spacing == 0)?;
         let start = (self.start + self.step * first) / spacing;
@@ -120,13 +120,6 @@ impl Progression {
         let counters = Progression { start: first + period * low, step: period, count };
         Some((counters, Progression { start: start + step * low, step, count }))
     }
-}
-
-fn greatest_common_divisor(mut a: isize, mut b: isize) -> isize {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }
 
 #[cfg(test)]

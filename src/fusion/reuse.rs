@@ -1,6 +1,5 @@
 //! Whether a value that an earlier sweep computed in place is computed again, or stored by that sweep.
 
-use gradfuse_jit::ir::Instruction;
 use rustc_hash::FxHashSet;
 
 use super::position::Position;
@@ -85,9 +84,7 @@ impl StepWriter<'_> {
         if let Work::Sweep(expression) = &mut step.work {
             let mut value = earlier.value;
             if expression.is_mask(value) {
-                let [one, zero] = [1f64, 0.0]
-                    .map(|number| expression.push(Instruction::Constant(number.to_bits()), id));
-                value = expression.push(Instruction::Select(value, one, zero), id);
+                value = value.to_number(|instruction| expression.push(instruction, id));
             }
             expression.results.push(value);
         }

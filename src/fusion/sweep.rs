@@ -1,6 +1,6 @@
 //! The expression of one sweep while it is being written, with equal instructions and reads merged.
 
-use gradfuse_jit::ir::{self, Instruction, Value};
+use gradfuse_jit::ir::{Instruction, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -19,7 +19,7 @@ pub type Need = (Id, PositionId);
 #[derive(Default)]
 pub struct OpenSweep {
     pub domain: Shape,
-    /// The values that it writes to their unwritten buffers, and so cannot read from there.
+    /// The values that it writes to their own buffers, and so cannot read from there.
     pub unwritten: FxHashSet<Id>,
     pub expression: Expression,
     pub reads: Vec<Access>,
@@ -39,8 +39,7 @@ impl Expression {
     }
 
     pub fn is_mask(&self, value: Value) -> bool {
-        use Instruction::{And, Compare, Not, Or};
-        matches!(self.instructions[value.index()], Compare(..) | And(..) | Or(..) | Not(_))
+        self.instructions[value.index()].is_mask()
     }
 }
 
@@ -65,8 +64,7 @@ impl OpenSweep {
             return value;
         }
         let node = self.expression.nodes[value.index()];
-        let [one, zero] = [1.0, 0.0].map(|number| self.constant(number, node));
-        self.emit(Instruction::Select(value, one, zero), node)
+        value.to_number(|instruction| self.emit(instruction, node))
     }
 
     pub fn mask(&mut self, value: Value) -> Value {
@@ -74,8 +72,7 @@ impl OpenSweep {
             return value;
         }
         let node = self.expression.nodes[value.index()];
-        let zero = self.constant(0.0, node);
-        self.emit(Instruction::Compare(ir::Comparison::NotEqual, value, zero), node)
+        value.to_mask(|instruction| self.emit(instruction, node))
     }
 
     pub fn map(&mut self, map: Map, mut x: SmallVec<[Value; 3]>, node: Id) -> Value {

@@ -4,7 +4,7 @@ use super::placement::Placement;
 use super::{BufferId, Group, Plan, Step, Storage};
 use crate::costs::chunks::LARGE_PARTIALS;
 use crate::costs::groups::VAST;
-use crate::flat::{Flat, Id, Move, Op};
+use crate::flat::{Flat, Id, Op};
 
 impl Plan {
     pub(super) fn is_vast(&self, buffer: BufferId) -> bool {
@@ -69,10 +69,7 @@ pub fn phases(flat: &Flat, placement: &Placement) -> Vec<Phase> {
 /// The factors that serve only to multiply what `follows` a vast temporary. Each of its blocks needs all of them.
 fn weights(flat: &Flat, follows: &[bool]) -> impl Iterator<Item = Id> {
     let uses = flat.use_counts();
-    let under_view = |id: Id| {
-        let is_view = matches!(flat[id].op, Op::Move(Move::View(_)));
-        if is_view { flat[id].operands[0] } else { id }
-    };
+    let under_view = |id: Id| flat[id].viewed().unwrap_or(id);
     let matmuls = flat.nodes.iter().filter(|node| node.op == Op::Matmul);
     let products = matmuls.flat_map(|node| node.operands.as_chunks::<2>().0);
     let sides = products.flat_map(|&[left, right]| [[left, right], [right, left]]);

@@ -1,6 +1,6 @@
-//! The written operations on whole arrays. All are compositions, which lowering writes out.
+//! The written operations on whole arrays. Lowering writes most of them as compositions.
 //!
-//! An operand that is called *fixed* must follow from constants and shapes alone. Where there is a run of
+//! An operand that is called *fixed* must follow from constants and shapes alone. Where there is a list of
 //! them, each is a number or a vector of numbers.
 
 use std::sync::Arc;
@@ -8,12 +8,12 @@ use std::sync::Arc;
 use gradfuse_jit::named;
 use serde::{Deserialize, Serialize};
 
-use super::Subscript;
+use super::{Subscript, mirrors};
 
 /// One item between the brackets of `x[...]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Selector {
-    Constant(Subscript),
+    Constant(#[serde(with = "mirrors::Subscript")] Subscript),
     /// It takes a fixed operand for each of its start, stop and step that is given.
     Slice {
         is_given: [bool; 3],
@@ -85,7 +85,7 @@ pub enum Arranging {
     /// `[x, fixed shifts...]`, along the flattened array where there are no axes.
     Roll(Option<Vec<isize>>),
     /// `[x, value before, value after, fixed widths...]`
-    Pad(Padding),
+    Pad(#[serde(with = "mirrors::Padding")] Padding),
     /// `[x, fixed counts...]`
     Tile,
     /// `[x, fixed counts...]`, along the flattened array where there is no axis.
@@ -108,10 +108,10 @@ pub enum Arranging {
 }
 
 /// What [`Value::pad`](crate::Value::pad) puts around an array: `mode` in NumPy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Padding {
-    /// One number.
+    /// Zeros. [`Value::pad_with`](crate::Value::pad_with) takes other numbers.
     Constant,
     /// The element at the edge.
     Edge,

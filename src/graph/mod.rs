@@ -7,6 +7,7 @@ mod arrays;
 mod compose;
 mod draft;
 mod function;
+pub mod mirrors;
 mod name;
 mod primitive;
 mod prune;
@@ -41,7 +42,7 @@ impl NodeId {
 /// One item between the brackets of `x[...]`, with NumPy's meaning.
 ///
 /// [`subscripts!`](crate::subscripts) makes them from whole numbers and ranges.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Subscript {
     /// One position, which removes the axis. A negative one counts from the end.
@@ -116,7 +117,7 @@ pub enum Op {
     Searchsorted {
         is_right: bool,
     },
-    Cast(ElementType),
+    Cast(#[serde(with = "mirrors::ElementType")] ElementType),
     Make(Making),
     Measure(Measure),
     Arrange(Arranging),

@@ -33,7 +33,7 @@ pub fn run(program: &Program, inputs: &Inputs) -> Result<Vec<ArrayD<f64>>> {
 /// The flat graph that decides the outputs for these inputs: the fast one, or if that raises its alarm,
 /// the one with this `care`.
 pub fn deciding_flat(program: &Program, inputs: &Inputs, care: Care) -> Result<Arc<Flat>> {
-    let (flat, _) = program.flat(inputs)?;
+    let flat = program.flat(inputs)?;
     if !flat.has_alarm {
         return Ok(flat);
     }

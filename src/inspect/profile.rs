@@ -30,25 +30,25 @@ pub struct Profile {
     /// In the order that they run.
     pub steps: Vec<ProfiledStep>,
     /// The time spent on copying inputs, checking indices and combining the partial sums of threads.
-    pub rest: Duration,
+    pub overhead: Duration,
     /// The GB/s of `a + b` on about as many bytes as the call moves.
-    pub memory_limit: f64,
+    pub peak_gigabytes_per_second: f64,
     /// The GFLOP/s of a large matmul.
-    pub arithmetic_limit: f64,
+    pub peak_gigaflops_per_second: f64,
 }
 
-/// One kernel or matmul of a [`Profile`].
+/// One kernel, matmul or routine of a [`Profile`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ProfiledStep {
     /// What [`Stage::Ir`](crate::Stage::Ir) calls it, such as `kernel 2` or `matmul 0`. `careful`
     /// comes first if it belongs to a second run with care.
     pub name: String,
-    /// The lines that it came from, of the program's text or of the Rust that built it.
+    /// The lines that it came from, of the program's text or of the code that built it.
     pub lines: Vec<usize>,
     /// Its mean time in one call.
     pub time: Duration,
-    /// Its share of the time of all steps and the rest, from 0 to 1.
+    /// Its share of the time of all steps and the overhead, from 0 to 1.
     pub share: f64,
     /// The rate at which it reads and writes. What stays in a block's scratch does not count.
     pub gigabytes_per_second: f64,
@@ -83,12 +83,12 @@ impl Program {
             return Err(error.help("profile the fused or the unfused engine"));
         }
         let description = self.describe(inputs)?;
-        let (steps, rest) = time_steps(self, inputs)?;
-        let (memory_limit, arithmetic_limit) = match description.dtype {
+        let (steps, overhead) = time_steps(self, inputs)?;
+        let (peak_gigabytes_per_second, peak_gigaflops_per_second) = match description.dtype {
             DType::F32 => limits::<f32>(self, description.bytes_moved)?,
             DType::F64 => limits::<f64>(self, description.bytes_moved)?,
         };
-        Ok(Profile { steps, rest, memory_limit, arithmetic_limit })
+        Ok(Profile { steps, overhead, peak_gigabytes_per_second, peak_gigaflops_per_second })
     }
 }
 
@@ -173,8 +173,8 @@ impl ProfiledStep {
 impl Profile {
     /// The limit that a step comes nearer to, and how near.
     fn nearest_limit(&self, step: &ProfiledStep) -> String {
-        let memory = step.gigabytes_per_second / self.memory_limit;
-        let arithmetic = step.gigaflops_per_second / self.arithmetic_limit;
+        let memory = step.gigabytes_per_second / self.peak_gigabytes_per_second;
+        let arithmetic = step.gigaflops_per_second / self.peak_gigaflops_per_second;
         let name = if memory > arithmetic { "memory" } else { "arithmetic" };
         format!("{:3.0}% of {name:10}", 100.0 * memory.max(arithmetic))
     }
@@ -182,8 +182,8 @@ impl Profile {
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Profile { memory_limit, arithmetic_limit, rest, .. } = self;
-        writeln!(f, "limits of one thread: {memory_limit:.1} GB/s, {arithmetic_limit:.1} GFLOP/s")?;
+        let [memory, arithmetic] = [self.peak_gigabytes_per_second, self.peak_gigaflops_per_second];
+        writeln!(f, "limits of one thread: {memory:.1} GB/s, {arithmetic:.1} GFLOP/s")?;
         writeln!(f, " share      time    GB/s  GFLOP/s  {:18}  step", "reaches")?;
         let mut steps = Vec::from_iter(&self.steps);
         steps.sort_by_key(|step| std::cmp::Reverse(step.time));
@@ -207,7 +207,7 @@ impl fmt::Display for Profile {
             let start = start(share(others), others.iter().map(|step| step.time).sum());
             writeln!(f, "{start:55}{}", counted(others.len(), "smaller step"))?;
         }
-        let start = start((1.0 - share(&steps)).max(0.0), *rest);
+        let start = start((1.0 - share(&steps)).max(0.0), self.overhead);
         write!(f, "{start:55}copying inputs and combining partial sums")
     }
 }

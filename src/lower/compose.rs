@@ -41,8 +41,8 @@ pub fn unary(graph: &mut Primitives, function: Unary, x: Id) -> Id {
         exponent_of(graph, x).filter(|_| function == Unary::Log1p)
     };
     let Some(exponent) = exponent else { return value };
-    let twin = graph.unary(Unary::Softplus, exponent);
-    alias(graph, value, twin)
+    let proxy = graph.unary(Unary::Softplus, exponent);
+    alias(graph, value, proxy)
 }
 
 /// A typed `a / (1 + exp(t))` keeps its value, but is differentiated through `sigmoid`.
@@ -53,14 +53,14 @@ pub fn binary(graph: &mut Primitives, function: Binary, a: Id, b: Id) -> Id {
     let value = graph.binary(function, a, b);
     let exponent = exponent_of_one_plus(graph, b).filter(|_| function == Binary::Div);
     let Some(exponent) = exponent else { return value };
-    let twin = if exponent_of(graph, a) == Some(exponent) {
+    let proxy = if exponent_of(graph, a) == Some(exponent) {
         graph.unary(Unary::Sigmoid, exponent)
     } else {
         let opposite = graph.unary(Unary::Negative, exponent);
         let sigmoid = graph.unary(Unary::Sigmoid, opposite);
         graph.binary(Binary::Mul, a, sigmoid)
     };
-    alias(graph, value, twin)
+    alias(graph, value, proxy)
 }
 
 /// The square of a length keeps its value, but is differentiated as the sum of squares, which has no kink at 0.
@@ -73,9 +73,9 @@ fn square(graph: &mut Primitives, x: Id) -> Id {
         length = graph[length].operands[0];
     }
     let Some(squares) = squares_beneath(graph, length) else { return value };
-    let twin =
+    let proxy =
         passed.into_iter().rfold(squares, |it, node| graph.apply(node.op, &[it], &node.shape));
-    alias(graph, value, twin)
+    alias(graph, value, proxy)
 }
 
 fn only_moves_or_rounds(op: &Op<Marker>) -> bool {
@@ -126,11 +126,15 @@ pub fn clip(graph: &mut Primitives, x: Id, low: Id, high: Id) -> Id {
     let is_below = graph.compare(Comparison::Less, x, low);
     let raised = graph.select(is_below, low, x);
     let is_above = graph.compare(Comparison::Less, high, raised);
-    let twin = graph.select(is_above, high, raised);
-    alias(graph, value, twin)
+    let proxy = graph.select(is_above, high, raised);
+    alias(graph, value, proxy)
 }
 
-/// A node that equals `value`, and is differentiated as `twin`.
-pub fn alias(graph: &mut Primitives, value: Id, twin: Id) -> Id {
-    if value == twin { value } else { graph.pointwise(Op::Calculus(Marker::Alias), &[value, twin]) }
+/// A node that equals `value`, and is differentiated as `proxy`.
+pub fn alias(graph: &mut Primitives, value: Id, proxy: Id) -> Id {
+    if value == proxy {
+        value
+    } else {
+        graph.pointwise(Op::Calculus(Marker::Alias), &[value, proxy])
+    }
 }

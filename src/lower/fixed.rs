@@ -3,7 +3,8 @@
 use super::checks::{checked, shape_error};
 use super::{Marker, Primitives};
 use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::flat::{Id, Leaf, Linear, Move, Op, index};
+use crate::flat::index::{self, Shown};
+use crate::flat::{Id, Leaf, Linear, Op};
 use crate::limits;
 use crate::shape::{self, Shape};
 
@@ -34,10 +35,10 @@ pub fn count(graph: &Primitives, x: Id, what: &str) -> Result<usize> {
     as_count(whole(graph, x, what)?, what)
 }
 
-/// All that a run of numbers and vectors holds.
-pub fn wholes(graph: &Primitives, run: &[Id], what: &str) -> Result<Vec<isize>> {
+/// All that a list of numbers and vectors holds.
+pub fn wholes(graph: &Primitives, list: &[Id], what: &str) -> Result<Vec<isize>> {
     let mut found = Vec::new();
-    for &x in run {
+    for &x in list {
         let shape = &graph[x].shape;
         if found.len() + graph[x].size() > limits::NODES {
             let message =
@@ -57,12 +58,12 @@ pub fn wholes(graph: &Primitives, run: &[Id], what: &str) -> Result<Vec<isize>> 
     Ok(found)
 }
 
-pub fn counts(graph: &Primitives, run: &[Id], what: &str) -> Result<Vec<usize>> {
-    wholes(graph, run, what)?.into_iter().map(|whole| as_count(whole, what)).collect()
+pub fn counts(graph: &Primitives, list: &[Id], what: &str) -> Result<Vec<usize>> {
+    wholes(graph, list, what)?.into_iter().map(|whole| as_count(whole, what)).collect()
 }
 
-pub fn shape(graph: &Primitives, run: &[Id]) -> Result<Shape> {
-    checked(counts(graph, run, "an extent")?.into())
+pub fn shape(graph: &Primitives, list: &[Id]) -> Result<Shape> {
+    checked(counts(graph, list, "an extent")?.into())
 }
 
 pub fn as_whole(number: f64, what: &str) -> Result<isize> {
@@ -109,21 +110,11 @@ fn element(graph: &Primitives, x: Id, position: &[usize], visits: &mut usize) ->
         Op::Calculus(Marker::Target(_) | Marker::Stop | Marker::Whole(_) | Marker::Alias) => {
             broadcast(node.operands[0])
         }
-        Op::Move(Move::View(ref picks)) => {
-            element(graph, node.operands[0], &index::picked(picks, position), visits)
-        }
-        Op::Move(Move::Concat { axis }) => {
-            let mut inner = Shape::from_slice(position);
-            for &part in &node.operands {
-                match inner[axis].checked_sub(graph[part].shape[axis]) {
-                    Some(further) => inner[axis] = further,
-                    None => return element(graph, part, &inner, visits),
-                }
-            }
-            None
-        }
+        Op::Move(_) => match node.shown_at(&graph.nodes, position)? {
+            Shown::Element(operand, inner) => element(graph, operand, &inner, visits),
+            Shown::Gap => Some(0.0),
+        },
         Op::Leaf(Leaf::Input(_))
-        | Op::Move(_)
         | Op::Fold(_)
         | Op::Matmul
         | Op::Routine(_)

@@ -2,7 +2,7 @@
 
 use super::kinds::Kinds;
 use super::loops::{self, Carries, Idle, Standing, Survey, Windows};
-use super::{InputType, Marker, Outline, Primitives, Wholes, casts, checks, nodes, rows};
+use super::{InputType, Marker, Outline, Primitives, Wholes, casts, nodes, rows, warnings};
 use crate::cancel;
 use crate::diagnostic::{Error, ErrorKind, Result, Warning};
 use crate::element::{DType, ElementType};
@@ -159,8 +159,8 @@ impl Lowering {
             self.cast_operands(source, &outline.asked, id, &mut x)?;
             self.mark_masks(source, masks, id, &mut x)?;
         }
-        self.warnings.extend(checks::power_of_masks(&self.graph, node, &x));
-        self.warnings.extend(checks::mask_of_bits(source, node));
+        self.warnings.extend(warnings::power_of_masks(&self.graph, node, &x));
+        self.warnings.extend(warnings::mask_of_bits(source, node));
         Ok(x)
     }
 

@@ -27,6 +27,7 @@ mod solving;
 mod special;
 mod statistics;
 mod subscripts;
+mod warnings;
 mod wholes;
 
 use crate::diagnostic::{Result, Warning};
@@ -56,7 +57,7 @@ pub enum Marker {
     Stop,
     /// Equals its operand, but is numbered, so that lowering can know more of it than of equal numbers.
     Whole(u32),
-    /// `[value, twin]`: equals `value`, and is differentiated as `twin`.
+    /// `[value, proxy]`: equals `value`, and is differentiated as `proxy`.
     Alias,
     /// `[value, arguments...]`: the user's function that this written node calls.
     Custom(NodeId),

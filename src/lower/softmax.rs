@@ -66,10 +66,10 @@ impl Weights {
 
         let parts = [(largest, largest_scale), (lesser, scale)];
         let [largest, lesser] = parts.map(|(part, scale)| graph.binary(Binary::Mul, part, scale));
-        let twin = graph.binary(Binary::Add, largest, lesser);
+        let proxy = graph.binary(Binary::Add, largest, lesser);
         let plain_total = graph.reduce(Fold::Sum, weights, &kept);
         let value = graph.binary(Binary::Div, weights, plain_total);
-        alias(graph, value, twin)
+        alias(graph, value, proxy)
     }
 }
 
@@ -104,8 +104,8 @@ pub fn with_slopes(graph: &mut Primitives, value: Id, x: Id, slopes: Id) -> Id {
     graph.node(Op::Calculus(Marker::Define(function)), smallvec![slopes], graph.shape(x));
     let row = graph.reduce(Fold::Sum, x, &kept);
     let terms = graph.pointwise_in_full(Marker::Custom(function), &[x, x, row]);
-    let twin = graph.reduce(Fold::Sum, terms, &kept);
-    alias(graph, value, twin)
+    let proxy = graph.reduce(Fold::Sum, terms, &kept);
+    alias(graph, value, proxy)
 }
 
 /// The maximum is taken away first, since its sum with the rest would lose the digits of that.

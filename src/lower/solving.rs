@@ -160,7 +160,7 @@ pub fn det(graph: &mut Primitives, wholes: &mut Wholes, a: Id) -> Result<Id> {
     let pivots = Pivots::new(graph, a)?;
     let value = pivots.product(graph, pivots.signed);
     let side = squares(graph, a)?.1;
-    let twin = if side <= MOST_EXPANDED {
+    let proxy = if side <= MOST_EXPANDED {
         minor(graph, a, &Vec::from_iter(0..side))
     } else {
         // The determinant times `exp(0)`, where the 0 moves as its logarithm does.
@@ -170,7 +170,7 @@ pub fn det(graph: &mut Primitives, wholes: &mut Wholes, a: Id) -> Result<Id> {
         let fixed = graph.label(Marker::Stop, value);
         graph.binary(Binary::Mul, fixed, growth)
     };
-    let determinant = alias(graph, value, twin);
+    let determinant = alias(graph, value, proxy);
     Ok(graph.reshape(determinant, &pivots.batch))
 }
 

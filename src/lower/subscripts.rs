@@ -15,7 +15,7 @@ enum Item {
     Plain(Subscript),
     Array(Id),
     /// The places of a slice that has a fixed length, but moves.
-    Run(Id),
+    Moving(Id),
 }
 
 /// The part of an array that some items name: a view, from which any arrays of indices then pick.
@@ -122,7 +122,9 @@ fn items(
         operands = later;
         items.push(match selector {
             Selector::Constant(subscript) => Item::Plain(subscript),
-            Selector::BETWEEN if let Some(places) = run(graph, own[0], own[1]) => Item::Run(places),
+            Selector::BETWEEN if let Some(places) = moving_slice(graph, own[0], own[1]) => {
+                Item::Moving(places)
+            }
             Selector::Slice { is_given } => Item::Plain(fixed_slice(graph, is_given, own)?),
             Selector::Operand => match fixed::scalar(graph, own[0]) {
                 Some(number) if wholes.facts(graph, own[0]).is_none_or(is_plain) => {
@@ -136,7 +138,7 @@ fn items(
 }
 
 /// The places from `start` to `stop`, if those are not fixed but their distance is.
-fn run(graph: &mut Primitives, start: Id, stop: Id) -> Option<Id> {
+fn moving_slice(graph: &mut Primitives, start: Id, stop: Id) -> Option<Id> {
     let moves = graph[start].shape.is_empty() && fixed::scalar(graph, start).is_none();
     let distance = fixed::linear(graph, stop).plus(-1.0, fixed::linear(graph, start));
     let length = distance.as_constant().filter(|_| moves && graph[stop].shape.is_empty())?;
@@ -144,8 +146,8 @@ fn run(graph: &mut Primitives, start: Id, stop: Id) -> Option<Id> {
     Some(graph.binary(Binary::Add, start, offsets))
 }
 
-/// Refuses a run that Python would cut short at an end of an axis of this `extent`, or that stands beside arrays.
-fn check_run(
+/// Refuses a moving slice that Python would cut short at an end of an axis of this `extent`, or that stands beside arrays.
+fn check_moving_slice(
     graph: &Primitives,
     wholes: &mut Wholes,
     (places, extent): (Id, usize),
@@ -153,7 +155,7 @@ fn check_run(
 ) -> Result<()> {
     let inside = Facts::between(0.0, extent as f64 - 1.0);
     let has_axes = |item: &&Item| match **item {
-        Item::Array(numbers) | Item::Run(numbers) => !graph[numbers].shape.is_empty(),
+        Item::Array(numbers) | Item::Moving(numbers) => !graph[numbers].shape.is_empty(),
         Item::Plain(_) => false,
     };
     let message = if items.iter().filter(has_axes).count() > 1 {
@@ -207,10 +209,10 @@ impl Selection {
                     let (start, length) = slice(start, stop, step, from[axis]);
                     selection.keep(start, if length > 1 { step } else { 1 }, length);
                 }
-                Item::Array(numbers) | Item::Run(numbers) => {
+                Item::Array(numbers) | Item::Moving(numbers) => {
                     check_index(graph, wholes, numbers, inputs)?;
-                    if item == Item::Run(numbers) {
-                        check_run(graph, wholes, (numbers, from[axis]), items)?;
+                    if item == Item::Moving(numbers) {
+                        check_moving_slice(graph, wholes, (numbers, from[axis]), items)?;
                         // Its axis stays where that of a slice would.
                         selection.place = selection.viewed.len() - selection.indices.len();
                     }
@@ -282,7 +284,7 @@ fn left_over(items: &[Item], shape: &[usize]) -> Result<usize> {
 fn are_together(items: &[Item]) -> bool {
     let picks = |item: &Item| matches!(item, Item::Array(_) | Item::Plain(Subscript::Element(_)));
     let groups = items.chunk_by(|a, b| picks(a) == picks(b)).filter(|group| picks(&group[0]));
-    groups.count() == 1 && !items.iter().any(|item| matches!(item, Item::Run(_)))
+    groups.count() == 1 && !items.iter().any(|item| matches!(item, Item::Moving(_)))
 }
 
 fn element(position: isize, axis: usize, shape: &[usize]) -> Result<Pick> {

@@ -15,7 +15,7 @@ use crate::float_mode::StandardFloatMode;
 
 /// A program that keeps its last plan and its workspace, for an inner loop.
 ///
-/// While the shapes and layouts stay the same, a call that is serial and has no matmul, solve or sort allocates
+/// While the shapes and layouts stay the same, a call that is serial and has no loop, matmul, solve or sort allocates
 /// nothing. When they change, it plans again.
 ///
 /// ```
@@ -91,7 +91,7 @@ impl Program {
 
     /// Computes every output into an array of the caller's, which may have any layout.
     /// See [`outputs!`](crate::outputs). After an error none has been written to, unless the call was
-    /// cancelled, ran out of memory or computed an index that is out of range on the way.
+    /// cancelled, ran out of memory, or met an index out of range that it had computed or that follows a loop.
     #[inline]
     pub fn run_into<'a>(
         &self,

@@ -16,7 +16,7 @@ pub struct Description {
     /// The dtype of the call. Every output has it, unless the program gives it another type.
     pub dtype: DType,
     /// In the order of [`Program::outputs`].
-    pub output_types: Vec<ElementType>,
+    pub output_element_types: Vec<ElementType>,
     /// In the order of [`Program::outputs`].
     pub output_shapes: Vec<Vec<usize>>,
     /// The operations in the differentiated, simplified graph. Inputs and constants are none, and the body
@@ -55,7 +55,7 @@ impl Program {
         let workspace = instance.compiled.as_ref().map_or(0, |compiled| compiled.workspace(1));
         Ok(Description {
             dtype: instance.dtype(),
-            output_types: flat.typing.outputs.to_vec(),
+            output_element_types: flat.typing.outputs.to_vec(),
             output_shapes: flat.results().iter().map(|&id| flat[id].shape.to_vec()).collect(),
             operations: flat.operations(),
             kernels: units.iter().map(|(unit, _)| unit.kernels().len()).sum(),

@@ -6,7 +6,7 @@ use super::binding::Names;
 use super::layouts::{Call, Key, Resolved};
 use super::{Engine, Program};
 use crate::autodiff::Care;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::dump::{Subject, dump_if_asked};
 use crate::element::{DType, ElementType};
 use crate::flat::Flat;
@@ -15,7 +15,7 @@ use crate::graph::Source;
 use crate::lower::InputType;
 use crate::pipeline::{self, Backend, Differentiated, Written};
 use crate::runtime::{Compiled, Detours};
-use crate::schedule::InputLayout;
+use crate::schedule::{InputLayout, OutputLayout};
 
 pub struct Instance {
     pub key: Key,
@@ -70,11 +70,13 @@ impl Instance {
             sums: call.sums().map(|(position, output)| (position, output.element)).collect(),
         };
         if !outputs.is_empty() {
-            shared.written.check_outputs(
-                &types.inputs[..call.inputs.len()],
-                types.dtype,
-                &outputs,
-            )?;
+            let wanted =
+                shared.written.output_forms(&types.inputs[..call.inputs.len()], types.dtype)?;
+            for ((name, (element, shape)), given) in
+                program.outputs().iter().zip(wanted).zip(&outputs)
+            {
+                check_output(name, element, &shape, given)?;
+            }
         }
         let typed = match shared.plans.typed(&types).filter(|_| care == Care::Fast) {
             Some(known) => known,
@@ -152,4 +154,35 @@ impl Instance {
     pub fn with_careful(&self) -> impl Iterator<Item = &Instance> {
         [self].into_iter().chain(self.careful.get().map(Box::as_ref))
     }
+}
+
+/// Refuses an array of the caller's unless it fits the output `name`.
+fn check_output(
+    name: &str,
+    element: ElementType,
+    shape: &[usize],
+    given: &OutputLayout,
+) -> Result<()> {
+    if given.element != element {
+        let message =
+            format!("the output `{name}` is {element}, but its array is {}", given.element);
+        let are_dtypes = [element, given.element]
+            .iter()
+            .all(|it| matches!(it, ElementType::F32 | ElementType::F64));
+        let help = match are_dtypes {
+            true => {
+                "a call is f32 where it has float arrays and none is f64, or where the options say so"
+            }
+            false => "`astype` gives an output another type",
+        };
+        return Err(Error::new(ErrorKind::Argument, message).help(help));
+    }
+    if *given.shape != *shape {
+        let message = format!(
+            "the output `{name}` has shape {shape:?}, but its array has shape {:?}",
+            given.shape
+        );
+        return Err(Error::new(ErrorKind::Shape, message));
+    }
+    Ok(())
 }

@@ -21,7 +21,6 @@ use std::sync::Arc;
 use crate::array::{Input, Output};
 use crate::autodiff::Care;
 use crate::diagnostic::Result;
-use crate::element::DType;
 use crate::flat::Flat;
 use crate::float_mode::StandardFloatMode;
 use crate::graph::Source;
@@ -121,7 +120,7 @@ impl Program {
         let Source { inputs, outputs, .. } = &written.source;
         let inputs = Names::new("input", inputs.clone());
         let outputs = Names::new("output", outputs.iter().map(|(name, _)| name.clone()).collect());
-        let plans = Plans::new(options.most_plan_bytes());
+        let plans = Plans::new(options.plan_limit());
         Ok(Program { shared: Arc::new(Shared { written, inputs, outputs, options, plans }) })
     }
 
@@ -192,8 +191,8 @@ impl Program {
         Ok(Instance::new(&program, self.call(inputs, Bound::NONE), care)?.flat().clone())
     }
 
-    pub(crate) fn flat(&self, inputs: &[(&str, Input)]) -> Result<(Arc<Flat>, DType)> {
-        self.instance(inputs).map(|instance| (instance.flat().clone(), instance.dtype()))
+    pub(crate) fn flat(&self, inputs: &[(&str, Input)]) -> Result<Arc<Flat>> {
+        self.instance(inputs).map(|instance| instance.flat().clone())
     }
 }
 

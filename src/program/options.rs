@@ -71,12 +71,13 @@ pub struct Options {
     /// The most threads in one call, the caller among them. It changes no bit of a result.
     /// The default is the size of the executor, else `RAYON_NUM_THREADS`, else the number of cores.
     pub threads: Option<usize>,
-    /// The dtype of every call. The default is f32 where there are float arrays and all are f32, else f64.
+    /// The dtype of every call. The default is f32 where there are float arrays and none is f64, else f64.
+    /// Without float inputs, the caller's output arrays decide.
     pub dtype: Option<DType>,
     /// The threads that help with a call.
     pub executor: Executor,
     /// The most memory that the program's plans may take, by default 256 MB. The newest is kept in any case.
-    pub plan_bytes: Option<usize>,
+    pub max_plan_bytes: Option<usize>,
 }
 
 impl Options {
@@ -110,14 +111,14 @@ impl Options {
         Options { executor, ..self }
     }
 
-    /// Sets [`plan_bytes`](Options#structfield.plan_bytes).
+    /// Sets [`max_plan_bytes`](Options#structfield.max_plan_bytes).
     #[must_use]
-    pub fn plan_bytes(self, bytes: usize) -> Self {
-        Options { plan_bytes: Some(bytes), ..self }
+    pub fn max_plan_bytes(self, bytes: usize) -> Self {
+        Options { max_plan_bytes: Some(bytes), ..self }
     }
 
-    pub(crate) fn most_plan_bytes(&self) -> usize {
-        self.plan_bytes.unwrap_or(DEFAULT_PLAN_BYTES)
+    pub(crate) fn plan_limit(&self) -> usize {
+        self.max_plan_bytes.unwrap_or(DEFAULT_PLAN_BYTES)
     }
 
     #[inline]

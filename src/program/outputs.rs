@@ -65,7 +65,7 @@ impl Outputs {
     }
 
     /// The type of each output, in the order of [`names`](Outputs::names).
-    pub fn types(&self) -> &[ElementType] {
+    pub fn element_types(&self) -> &[ElementType] {
         &self.instance.flat().typing.outputs[self.first..][..self.leases.len()]
     }
 
@@ -98,7 +98,8 @@ impl Outputs {
 
     /// The elements of the output at `position` as numbers, unless it has been taken.
     pub(crate) fn numbers(&self, position: usize) -> impl Iterator<Item = f64> {
-        let (element, size) = (self.types()[position], self.shape_at(position).iter().product());
+        let (element, size) =
+            (self.element_types()[position], self.shape_at(position).iter().product());
         self.leases[position].iter().flat_map(move |lease| {
             // SAFETY: the lease holds that many initialised elements of that type.
             (0..size).map(move |at| with_element!(element, S => unsafe { *lease.pointer().cast::<S>().add(at) }.to_number()))
@@ -142,7 +143,7 @@ impl Outputs {
     /// The position of an output that holds `T`.
     fn position<T: Element>(&self, name: &str) -> Result<usize> {
         let position = self.find(name)?;
-        match self.types()[position] {
+        match self.element_types()[position] {
             element if element == T::TYPE => Ok(position),
             element => Err(argument(format!("the output `{name}` is {element}, not {}", T::TYPE))),
         }

@@ -28,7 +28,7 @@ pub struct PlanCache {
     pub hits: u64,
     /// How often it had not.
     pub misses: u64,
-    /// The plans that it has dropped to stay within [`Options::plan_bytes`](crate::Options#structfield.plan_bytes).
+    /// The plans that it has dropped to stay within [`Options::max_plan_bytes`](crate::Options#structfield.max_plan_bytes).
     pub evictions: u64,
 }
 

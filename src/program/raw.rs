@@ -10,7 +10,7 @@ use super::layouts::Call;
 use crate::array::{ByteLayout, Reach, find_overlap};
 use crate::diagnostic::Result;
 
-const IN_PLACE: &str = "an output can replace an input that has the very same type, shape and strides, by `Input::from_output` or, in C, `gradfuse_update`";
+const IN_PLACE: &str = "an output can replace an input that has the very same type, shape and strides, by `Input::from_output` or, in C, `gradfuse_run_in_place`";
 
 /// What the check keeps for later calls with the same layouts. Arrays are numbered through the inputs, and on
 /// through the outputs.

@@ -1,6 +1,7 @@
 //! The plain interpreter: one whole array for each node, from scalar maths.
 //!
-//! It is the oracle for the kernels, so it shares no code with them. It holds every number as an
+//! It is the oracle for the kernels, so it shares no code with them. Only large solves, in a build
+//! without `faer` or on a CPU without `gemm`, run its loops in every engine. It holds every number as an
 //! `f64`, and stands in for `f32` by rounding each node's result.
 
 mod arrays;
@@ -18,6 +19,7 @@ use crate::array::Input;
 use crate::cancel;
 use crate::diagnostic::Result;
 use crate::element::{DType, with_element};
+use crate::flat::indexed::out_of_range;
 use crate::flat::{
     Flat, Folding, Id, Kind, Leaf, Map, Move, Op, Reading, Role, Routine, index, scalar,
 };
@@ -132,7 +134,7 @@ impl<'a> Trace<'a> {
             let value = if is_whole { whole_in(lane) } else { lane as i64 };
             places.push(routines::place(value, extent).ok_or_else(|| {
                 let position = index::unravel(offset, index.shape());
-                index::out_of_range(self.flat, self.source, user, &position, value)
+                out_of_range(self.flat, self.source, user, &position, value)
             })?);
         }
         Ok(places)

@@ -9,7 +9,7 @@ use super::matrices;
 use crate::cancel;
 use crate::diagnostic::Result;
 use crate::flat::Routine;
-use crate::flat::index::IndexedAxis;
+use crate::flat::indexed::IndexedAxis;
 use crate::stored::whole_in;
 
 type Array = ArrayD<f64>;

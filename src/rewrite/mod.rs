@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use crate::costs::unrolling::LEAST_BATCH;
 use crate::diagnostic::Result;
-use crate::flat::Flat;
+use crate::flat::{Builder, Flat, Id};
 use crate::fusion::{Fusing, Request};
 pub use loops::rewrite_loops;
 
@@ -41,4 +41,12 @@ pub fn rewrite(mut flat: Arc<Flat>, request: &Request) -> Result<Arc<Flat>> {
         flat = Arc::new(borders::add(&flat)?);
     }
     Ok(flat)
+}
+
+/// One value from its `parts` in row-major order, of which there are `counts` along the axes from `first_axis` on.
+fn join_parts(graph: &mut Builder, mut parts: Vec<Id>, counts: &[usize], first_axis: usize) -> Id {
+    for (axis, &count) in counts.iter().enumerate().rev().filter(|&(_, &count)| count > 1) {
+        parts = parts.chunks(count).map(|line| graph.concat(line, first_axis + axis)).collect();
+    }
+    parts[0]
 }

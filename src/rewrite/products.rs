@@ -151,17 +151,14 @@ impl Arranger<'_> {
                 *factor = self.graph.view(*factor, narrowing.clone(), &shape);
             }
         }
-        let is_plain = |shape: &[usize], picks: &[Pick]| {
-            shape::squeeze(shape) == shape::squeeze(to) && picks == shape::unit_axes(shape, to)
-        };
-        if is_plain(&sum.shape, &rest) {
+        if shape::is_unit_view(&rest, &sum.shape, to) {
             return Some(sum);
         }
         rest.swap(rank - 2, rank - 1);
         self.transpose(&mut sum);
         let needs_no_copy = self.has_whole_rows(sum.factors[1]);
         let is_wide = sum.shape[rank - 1] >= sum.shape[rank - 2].min(WIDE);
-        (is_plain(&sum.shape, &rest) && needs_no_copy && is_wide).then_some(sum)
+        (shape::is_unit_view(&rest, &sum.shape, to) && needs_no_copy && is_wide).then_some(sum)
     }
 
     fn has_whole_rows(&self, id: Id) -> bool {

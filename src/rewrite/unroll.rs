@@ -2,6 +2,7 @@
 //!
 //! A part keeps the rank of its value, with extent 1 along those axes.
 
+use super::join_parts;
 use super::products::product;
 use super::small_axes::{Unrolled, can_unroll};
 use crate::cancel;
@@ -86,13 +87,10 @@ impl Unroller<'_> {
     /// The value of `id` with its parts joined.
     fn whole(&mut self, id: Id) -> Id {
         let Form { counts, parts } = &self.forms[id.index()];
-        let mut parts = parts.clone();
         let origin = std::mem::replace(&mut self.graph.origin, self.flat[id].origin);
-        for (axis, &count) in counts.iter().enumerate().rev().filter(|&(_, &count)| count > 1) {
-            parts = parts.chunks(count).map(|line| self.graph.concat(line, axis)).collect();
-        }
+        let whole = join_parts(&mut self.graph, parts.clone(), counts, 0);
         self.graph.origin = origin;
-        parts[0]
+        whole
     }
 
     /// A view of `id`. It looks at just one part if it can.
@@ -164,8 +162,7 @@ impl Unroller<'_> {
         for (pick, at) in rest.iter_mut().zip(place) {
             let Some(at) = *at else { continue };
             let count = pick.axis.map_or(1, |axis| from[axis]);
-            let lands = |&number: &usize| pick.start + pick.step * number as isize == at as isize;
-            let Some(number) = (0..count).find(lands) else { return self.graph.constant(0.0) };
+            let Some(number) = pick.landing_at(at, count) else { return self.graph.constant(0.0) };
             if let Some(axis) = pick.axis {
                 inner[axis] = Some(number);
             }
@@ -181,11 +178,10 @@ impl Unroller<'_> {
             let parts: Operands = operands.iter().map(|&id| self.part(id, place)).collect();
             return self.graph.concat(&parts, axis);
         };
-        let positions = |&id: &Id| (0..flat[id].shape[axis]).map(move |at| (id, at));
-        let (operand, at) = Vec::from_iter(operands.iter().flat_map(positions))[at];
+        let (side, at) = shape::part_at(operands.iter().map(|&id| flat[id].shape[axis]), at);
         let mut inner = place.clone();
         inner[axis] = Some(at);
-        self.part(operand, &inner)
+        self.part(operands[side], &inner)
     }
 
     fn reduce(&mut self, node: &Node, fold: Fold, place: &Place, to: &[usize]) -> Id {

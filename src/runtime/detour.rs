@@ -1,11 +1,10 @@
 //! Outputs that are written to the workspace first, because the call needs what their arrays hold to its end.
 
+use super::copies;
 use super::executor::Crew;
-use super::halt::Halt;
-use super::threads;
 use crate::array::Walk;
 use crate::diagnostic::Result;
-use crate::element::{ElementType, with_element};
+use crate::element::ElementType;
 use crate::schedule::{ALIGNMENT, OutputLayout};
 
 /// They lie at the start of the workspace.
@@ -52,27 +51,9 @@ impl Detours {
         crew: Crew,
     ) -> Result<()> {
         self.outputs.iter().try_for_each(|Detour { position, offset, element, walk }| {
-            let ends = &Ends { from: workspace.wrapping_add(*offset), to: outputs[*position] };
-            threads::for_each_copy_chunk(walk.size(), crew, &Halt::new(), &|positions| {
-                let (from, to) = ends.both();
-                // SAFETY: as the caller promises, and no other chunk has these positions.
-                with_element!(*element, S => unsafe { walk.fill(to.cast::<S>(), positions, from.cast()) })
-            })
+            let from = workspace.wrapping_add(*offset);
+            // SAFETY: as the caller promises.
+            unsafe { copies::spread(walk, *element, from, outputs[*position], crew) }
         })
-    }
-}
-
-struct Ends {
-    from: *mut u8,
-    to: *mut u8,
-}
-
-// SAFETY: the threads of a copy write disjoint elements.
-unsafe impl Sync for Ends {}
-
-impl Ends {
-    /// A closure that named the fields would capture those, which are not `Sync`.
-    fn both(&self) -> (*mut u8, *mut u8) {
-        (self.from, self.to)
     }
 }

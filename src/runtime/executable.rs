@@ -1,22 +1,21 @@
 //! A schedule with its machine code, and how a call runs it.
 
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gradfuse_jit::Code;
 use gradfuse_jit::ir::Kernel;
 
 use super::clock::{Clock, Clocks, Lap};
+use super::compiled::Call;
+use super::copies;
 use super::executor::{Crew, Threading};
 use super::frame::{Arrays, Constants, Frame};
 use super::halt::Halt;
 use super::indices::IndexCheck;
-use super::sequence::Call;
 use super::{cache, group, threads};
-use crate::array::Walk;
 use crate::costs::tiles::PARALLEL_COMPILATION;
 use crate::diagnostic::Result;
-use crate::element::{DType, ElementType, Real};
+use crate::element::{DType, Real};
 use crate::flat::Flat;
 use crate::fusion::Plan;
 use crate::schedule::{Conversion, Schedule, ScheduledGroup};
@@ -127,35 +126,16 @@ impl Executable {
 
 fn convert_input(conversion: &Conversion, frame: &Frame, crew: Crew) -> Result<()> {
     let &Conversion { reading, element, ref walk, to } = conversion;
-    threads::for_each_copy_chunk(walk.size(), crew, &frame.halt, &|positions| {
-        let place = frame.workspace::<u8>(to.offset as usize * to.element.bytes());
-        // SAFETY: the walk was made from this input's layout, the workspace has room for it, and no other
-        // chunk has these positions.
-        unsafe {
-            convert(walk, (frame.input(reading.input), element), positions, (place, to.element))
-        }
-    })
-}
-
-/// Copies the elements at some `positions` of a walk to a dense array of f32, f64 or i64.
-///
-/// # Safety
-/// As for [`Walk::convert`].
-pub(super) unsafe fn convert(
-    walk: &Walk,
-    (from, element): (*const u8, ElementType),
-    positions: Range<usize>,
-    (to, converted): (*mut u8, ElementType),
-) {
-    // SAFETY: as the caller promises.
+    let place = frame.workspace::<u8>(to.offset as usize * to.element.bytes());
+    // SAFETY: the walk was made from this input's layout, and the workspace has room for it.
     unsafe {
-        if converted == ElementType::F32 {
-            walk.convert(from, element, positions, to.cast::<f32>());
-        } else if converted == ElementType::F64 {
-            walk.convert(from, element, positions, to.cast::<f64>());
-        } else {
-            walk.convert(from, element, positions, to.cast::<i64>());
-        }
+        copies::gather(
+            walk,
+            (frame.input(reading.input), element),
+            (place, to.element),
+            crew,
+            &frame.halt,
+        )
     }
 }
 

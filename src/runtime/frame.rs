@@ -7,7 +7,7 @@ use gradfuse_jit::Width;
 use super::halt::Halt;
 use crate::element::ElementType;
 use crate::graph::Source;
-use crate::schedule::{Address, Base, Schedule};
+use crate::schedule::{Address, Base, Path, Schedule};
 
 /// The first element of each array of a call.
 #[derive(Clone, Copy)]
@@ -102,6 +102,21 @@ impl<T> Block<'_, T> {
         /// What starting on a tile or a matrix costs, in elements.
         const START: usize = 128;
         self.frame.halt.is_due_after(self.thread, elements + START)
+    }
+
+    /// Where a path is at a `position` that counts from this block's first row, along `row_axis`.
+    #[inline]
+    pub fn locate<'p, E>(
+        &self,
+        path: &Path,
+        row_axis: usize,
+        position: impl IntoIterator<Item = &'p usize>,
+    ) -> *mut E {
+        let Path { address, offset, strides, .. } = path;
+        let along: isize =
+            position.into_iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum();
+        let along_rows = self.rows.start as isize * strides[row_axis];
+        self.resolve::<E>(address).wrapping_offset(offset + along + along_rows)
     }
 
     /// For a buffer that holds one block, this is where its row 0 would be. `E` has the size of its elements.

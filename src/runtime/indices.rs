@@ -1,4 +1,4 @@
-//! Checks each index array before any kernel runs, and copies it to row-major `u32`.
+//! Checks each index array before any kernel of its plan runs, and copies it to row-major `u32`.
 //!
 //! Kernels read only the copy, so nothing that happens to the caller's array can make them stray.
 
@@ -11,6 +11,7 @@ use super::threads;
 use super::vectors::vectorised;
 use crate::diagnostic::{Error, Result};
 use crate::element::with_element;
+use crate::flat::indexed::out_of_range;
 use crate::flat::{Flat, index};
 use crate::schedule::IndexCopy;
 use crate::stored::Stored;
@@ -60,7 +61,7 @@ impl IndexCheck<'_> {
         });
         let (at, index) = first.unwrap_or_default();
         let position = index::unravel(at, &self.flat[array.node].shape);
-        index::out_of_range(self.flat, self.frame.source, array.user, &position, index)
+        out_of_range(self.flat, self.frame.source, array.user, &position, index)
     }
 
     /// Calls `visit` with each of these row-major positions in the array, and with its index.

@@ -6,7 +6,7 @@ use super::totals::add_keeping_error;
 use super::vectors::vectorised;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::element::Real;
-use crate::flat::index::IndexedAxis;
+use crate::flat::indexed::IndexedAxis;
 use crate::stored::whole_in;
 
 /// How many lines that lie side by side are summed together.

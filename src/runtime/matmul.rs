@@ -125,13 +125,9 @@ impl<T: Real> Panel<'_, T> {
     /// Where it lies along a path, with these two axes of the domain as rows and columns.
     #[inline]
     fn lattice(&self, path: &Path, [rows, columns]: [usize; 2]) -> Lattice<T> {
-        let Path { address, offset, strides, .. } = path;
         let start = [self.start.rows, self.start.columns, self.start.depth];
-        let position = self.matrix.iter().chain(&start);
-        let along: isize = position.zip(strides).map(|(&at, stride)| at as isize * stride).sum();
-        let along_rows = self.block.rows.start as isize * strides[self.matmul.row_axis];
-        let start = self.block.resolve::<T>(address).wrapping_offset(offset + along + along_rows);
-        Lattice { start, row_stride: strides[rows], column_stride: strides[columns] }
+        let start = self.block.locate(path, self.matmul.row_axis, self.matrix.iter().chain(&start));
+        Lattice { start, row_stride: path.strides[rows], column_stride: path.strides[columns] }
     }
 
     /// How far a path moves from one matrix to the next.

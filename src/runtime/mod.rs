@@ -1,15 +1,17 @@
 //! Runs a schedule: turns its offsets into pointers, and calls its kernels on tiles, chunk by chunk.
 //!
 //! Trust enters at one place. The caller of `Compiled::run` vouches for a `Frame`, and the schedule
-//! keeps each path inside that frame and each chunk apart from the others. From those two, `tile` and
-//! `group` make `Grid`s, which know their size, so the routines that move numbers are safe to call.
+//! keeps each path inside that frame and each chunk apart from the others. From those two, each kind of
+//! step makes `Grid`s, which know their size, so the routines that move numbers are safe to call.
 
 #[cfg(feature = "faer")]
 mod blocked;
 mod cache;
 mod chains;
 mod clock;
+mod compiled;
 mod convert;
+mod copies;
 mod detour;
 mod executable;
 mod executor;
@@ -38,13 +40,14 @@ mod unpacked;
 mod vectors;
 
 pub use clock::Clock;
+pub use compiled::{Call, Compiled, Unit};
 pub use detour::Detours;
 pub use executable::Executable;
 pub use executor::{Executor, Threading};
 pub use frame::Arrays;
 pub use pool::Lease;
 pub use recurrence::CompiledRecurrence;
-pub use sequence::{Call, Compiled, Part, Sequence, Unit};
+pub use sequence::{CompiledStage, Sequence};
 
 /// Forgets every compiled kernel and frees every pooled buffer that is not in use.
 ///

@@ -7,9 +7,10 @@ use gradfuse_jit::{Code, Operand};
 use smallvec::SmallVec;
 
 use super::clock::{Clock, Lap};
+use super::compiled::Call;
 use super::grid::{Grid, GridMut, Lattice, Size, copy_rows};
 use super::halt::Halt;
-use super::sequence::{Call, Homes};
+use super::sequence::Homes;
 use super::{cache, threads, transfer};
 use crate::diagnostic::Result;
 use crate::element::{DType, Real};
@@ -56,7 +57,7 @@ impl CompiledRecurrence {
             {
                 let start = number * recurrence.block;
                 let columns = start..recurrence.columns().min(start + recurrence.block);
-                let block = Block { recurrence, code, homes, scratch, columns };
+                let block = Columns { recurrence, code, homes, scratch, columns };
                 match recurrence.vectors.dtype {
                     _ if halt.is_due() => return,
                     DType::F32 => block.run::<f32>(&must_stop),
@@ -69,7 +70,7 @@ impl CompiledRecurrence {
 }
 
 /// Some columns of a recurrence. While it exists, no other thread has them or its scratch.
-struct Block<'a> {
+struct Columns<'a> {
     recurrence: &'a Recurrence,
     code: &'a Code,
     homes: Homes<'a>,
@@ -77,7 +78,7 @@ struct Block<'a> {
     columns: Range<usize>,
 }
 
-impl Block<'_> {
+impl Columns<'_> {
     /// `must_stop` is told of the vectors that have been computed, and says whether the call is to end.
     fn run<T: Real>(&self, must_stop: &dyn Fn(usize) -> bool) {
         let Recurrence { reads, writes, block, is_padded, segment, site, vectors, .. } =

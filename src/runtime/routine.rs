@@ -8,7 +8,8 @@ use super::matrices::Matrices;
 use crate::diagnostic::Result;
 use crate::element::{ElementType, Real};
 use crate::flat::Routine;
-use crate::flat::index::{self, IndexedAxis};
+use crate::flat::index;
+use crate::flat::indexed::IndexedAxis;
 use crate::schedule::{GridPath, RoutineCall};
 use crate::shape::Shape;
 
@@ -87,16 +88,9 @@ impl<T: Real> Operands<'_, T> {
     fn lattice<E>(&self, side: usize) -> Lattice<E> {
         let GridPath { path, axes } = &self.call.operands[side];
         assert_eq!(size_of::<E>(), path.address.element.bytes());
-        let distances =
-            self.position.iter().zip(&path.strides).map(|(&at, stride)| at as isize * stride);
-        let along_rows = self.block.rows.start as isize * path.strides[self.call.row_axis];
-        let offset = path.offset + distances.sum::<isize>() + along_rows;
+        let start = self.block.locate(path, self.call.row_axis, self.position.iter());
         let [row_stride, column_stride] = axes.map(|axis| path.strides[axis]);
-        Lattice {
-            start: self.block.resolve::<E>(&path.address).wrapping_offset(offset),
-            row_stride,
-            column_stride,
-        }
+        Lattice { start, row_stride, column_stride }
     }
 
     fn read<E: Copy>(&self, side: usize) -> Grid<E> {

@@ -2,144 +2,40 @@
 
 use std::sync::Arc;
 
-use gradfuse_jit::ir::Kernel;
 use smallvec::SmallVec;
 
+use super::compiled::{Call, Compiled};
+use super::copies;
 use super::executable::Executable;
-use super::executor::{Crew, Threading};
+use super::executor::Crew;
 use super::frame::Arrays;
 use super::halt::Halt;
 use super::recurrence::CompiledRecurrence;
-use super::threads;
 use crate::array::Walk;
 use crate::diagnostic::Result;
 use crate::flat::Flat;
-use crate::graph::Source;
-use crate::schedule::stages::{self, Home, Located, Piece, Site};
-
-/// A graph that is ready to run.
-#[expect(clippy::large_enum_variant, reason = "a call with no loop should follow no pointer")]
-pub enum Compiled {
-    Straight(Executable),
-    Staged(Sequence),
-}
+use crate::schedule::stages::{Home, Located, Piece, SharedArrays, Site};
 
 pub struct Sequence {
     /// The graph that was cut into stages.
     pub flat: Arc<Flat>,
-    pub parts: Vec<Part>,
-    pub arrays: stages::Arrays,
+    pub stages: Vec<CompiledStage>,
+    pub arrays: SharedArrays,
 }
 
-pub enum Part {
+pub enum CompiledStage {
     Piece(Piece, Box<Executable>),
     /// A loop whose body runs once for each step.
     Stepped(Site, Box<Compiled>),
     Recurrence(Box<CompiledRecurrence>),
 }
 
-/// A part with kernels of its own.
-#[derive(Clone, Copy)]
-pub enum Unit<'a> {
-    Plan(&'a Executable),
-    Recurrence(&'a CompiledRecurrence),
-}
-
-impl<'a> Unit<'a> {
-    pub fn kernels(self) -> Vec<&'a Kernel> {
+impl CompiledStage {
+    pub(super) fn is_parallel(&self) -> bool {
         match self {
-            Unit::Plan(executable) => {
-                executable.schedule().kernels().map(|it| &it.kernel).collect()
-            }
-            Unit::Recurrence(compiled) => vec![&compiled.recurrence.kernel],
-        }
-    }
-}
-
-impl Compiled {
-    /// The graph that it runs.
-    pub fn flat(&self) -> &Arc<Flat> {
-        match self {
-            Compiled::Straight(executable) => &executable.flat,
-            Compiled::Staged(sequence) => &sequence.flat,
-        }
-    }
-
-    /// All its units in order, each with how often a call runs it.
-    pub fn units(&self) -> Vec<(Unit<'_>, f64)> {
-        let sequence = match self {
-            Compiled::Straight(executable) => return vec![(Unit::Plan(executable), 1.0)],
-            Compiled::Staged(sequence) => sequence,
-        };
-        let mut units = Vec::new();
-        for part in &sequence.parts {
-            match part {
-                Part::Piece(_, executable) => units.push((Unit::Plan(executable), 1.0)),
-                Part::Recurrence(recurrence) => units.push((Unit::Recurrence(recurrence), 1.0)),
-                Part::Stepped(site, body) => {
-                    let count = site.run.of.count as f64;
-                    units.extend(body.units().into_iter().map(|(unit, runs)| (unit, runs * count)));
-                }
-            }
-        }
-        units
-    }
-
-    /// The threads that a call would use.
-    #[inline]
-    pub fn crew<'a>(&self, threading: Threading<'a>) -> Crew<'a> {
-        threading.crew(self.is_parallel())
-    }
-
-    #[inline]
-    fn is_parallel(&self) -> bool {
-        match self {
-            Compiled::Straight(executable) => executable.is_parallel,
-            Compiled::Staged(sequence) => sequence.parts.iter().any(Part::is_parallel),
-        }
-    }
-
-    /// The bytes of workspace that a call on so many threads needs, their scratch included.
-    #[inline]
-    pub fn workspace(&self, threads: usize) -> usize {
-        match self {
-            Compiled::Straight(executable) => executable.workspace(threads),
-            Compiled::Staged(sequence) => sequence.workspace(threads),
-        }
-    }
-
-    /// Kernels become machine code when they first run.
-    ///
-    /// # Safety
-    /// The arrays have the layouts that it was compiled for, and no output overlaps another array.
-    /// The workspace starts on a cache line and has room for `self.workspace(call.crew.size)` bytes.
-    #[inline]
-    pub unsafe fn run(&self, call: Call, arrays: Arrays) -> Result<()> {
-        // SAFETY: as the caller promises.
-        unsafe {
-            match self {
-                Compiled::Straight(executable) => executable.run(call, arrays),
-                Compiled::Staged(sequence) => sequence.run(call, arrays),
-            }
-        }
-    }
-}
-
-/// What all parts of a call share, besides memory.
-#[derive(Clone, Copy)]
-pub struct Call<'a> {
-    /// The program, for errors to point into.
-    pub source: &'a Source,
-    pub threading: Threading<'a>,
-    pub crew: Crew<'a>,
-}
-
-impl Part {
-    fn is_parallel(&self) -> bool {
-        match self {
-            Part::Piece(_, executable) => executable.is_parallel,
-            Part::Stepped(_, body) => body.is_parallel(),
-            Part::Recurrence(compiled) => compiled.recurrence.chunks > 1,
+            CompiledStage::Piece(_, executable) => executable.is_parallel,
+            CompiledStage::Stepped(_, body) => body.is_parallel(),
+            CompiledStage::Recurrence(compiled) => compiled.recurrence.chunks > 1,
         }
     }
 }
@@ -148,7 +44,7 @@ impl Part {
 #[derive(Clone, Copy)]
 pub struct Homes<'a> {
     given: Arrays<'a>,
-    shared: &'a stages::Arrays,
+    shared: &'a SharedArrays,
 }
 
 // SAFETY: it only hands out addresses. Those who use them keep their threads apart.
@@ -167,31 +63,31 @@ impl Homes<'_> {
         start.wrapping_offset(array.offset * array.element.bytes() as isize)
     }
 
-    /// The workspace of the part that is running.
+    /// The workspace of the stage that is running.
     pub fn workspace(&self) -> *mut u8 {
         self.given.workspace.wrapping_add(self.shared.bytes)
     }
 }
 
 impl Sequence {
-    fn workspace(&self, threads: usize) -> usize {
-        let of_part = |part: &Part| match part {
-            Part::Piece(_, executable) => executable.workspace(threads),
-            Part::Stepped(_, body) => body.workspace(threads),
-            Part::Recurrence(compiled) => compiled.recurrence.scratch * threads,
+    pub(super) fn workspace(&self, threads: usize) -> usize {
+        let of_stage = |stage: &CompiledStage| match stage {
+            CompiledStage::Piece(_, executable) => executable.workspace(threads),
+            CompiledStage::Stepped(_, body) => body.workspace(threads),
+            CompiledStage::Recurrence(compiled) => compiled.recurrence.scratch * threads,
         };
-        self.arrays.bytes.saturating_add(self.parts.iter().map(of_part).max().unwrap_or(0))
+        self.arrays.bytes.saturating_add(self.stages.iter().map(of_stage).max().unwrap_or(0))
     }
 
     /// # Safety
     /// As for [`Compiled::run`].
     #[inline(never)]
-    unsafe fn run(&self, call: Call, given: Arrays) -> Result<()> {
+    pub(super) unsafe fn run(&self, call: Call, given: Arrays) -> Result<()> {
         let homes = Homes { given, shared: &self.arrays };
-        // SAFETY: each part was compiled for the layouts of its arrays, and writes only those that are its own.
-        self.parts.iter().try_for_each(|part| unsafe {
-            match part {
-                Part::Piece(piece, executable) => {
+        // SAFETY: each stage was compiled for the layouts of its arrays, and writes only those that are its own.
+        self.stages.iter().try_for_each(|stage| unsafe {
+            match stage {
+                CompiledStage::Piece(piece, executable) => {
                     let further =
                         piece.inputs.iter().map(|(_, array)| homes.find(array).cast_const());
                     let own = &given.inputs[..self.flat.typing.inputs.len()];
@@ -203,8 +99,8 @@ impl Sequence {
                         Arrays { inputs: &inputs, outputs: &outputs, workspace: homes.workspace() },
                     )
                 }
-                Part::Stepped(site, body) => run_steps(site, body, call, homes),
-                Part::Recurrence(recurrence) => recurrence.run(call, homes),
+                CompiledStage::Stepped(site, body) => run_steps(site, body, call, homes),
+                CompiledStage::Recurrence(recurrence) => recurrence.run(call, homes),
             }
         })
     }
@@ -250,17 +146,8 @@ unsafe fn run_steps(site: &Site, body: &Compiled, call: Call, homes: Homes) -> R
 /// # Safety
 /// `to` has room for the elements of `array`, and nothing else uses it.
 unsafe fn copy(array: &Located, homes: Homes, to: *mut u8, crew: Crew) -> Result<()> {
-    let (walk, to) = (Walk::new(&array.shape, &array.strides), to.expose_provenance());
-    threads::for_each_copy_chunk(walk.size(), crew, &Halt::new(), &|positions| {
-        let from = homes.find(array);
-        // SAFETY: the walk was made from this array's layout, and no other chunk has these positions.
-        unsafe {
-            super::executable::convert(
-                &walk,
-                (from, array.element),
-                positions,
-                (std::ptr::with_exposed_provenance_mut(to), array.element),
-            )
-        }
-    })
+    let walk = Walk::new(&array.shape, &array.strides);
+    let from = (homes.find(array).cast_const(), array.element);
+    // SAFETY: the walk was made from this array's layout, and the caller vouches for `to`.
+    unsafe { copies::gather(&walk, from, (to, array.element), crew, &Halt::new()) }
 }

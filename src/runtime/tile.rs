@@ -14,7 +14,7 @@ use super::transfer;
 use crate::element::{Real, with_element};
 use crate::graph::Fold;
 use crate::schedule::{
-    Address, Base, Bundle, MOST_COLUMNS, Path, Route, Slot, Staging, TileRead, TileWrite,
+    Address, Base, Bundle, MOST_COLUMNS, Path, Route, Staging, SweepOperand, TileRead, TileWrite,
     TiledSweep,
 };
 
@@ -34,7 +34,7 @@ pub struct Tile<'a, T> {
 }
 
 /// The elements of a path that lie in a tile.
-struct Patch<T> {
+struct Span<T> {
     /// Indices aside.
     elements: Lattice<T>,
     indices: Option<Lattice<u32>>,
@@ -72,21 +72,21 @@ impl<T: Real> Tile<'_, T> {
 
     /// Does what a slot needs before the kernels, and gives their operand for it.
     #[inline(always)]
-    pub fn prepare(&self, slot: Slot) -> Operand {
+    pub fn prepare(&self, slot: SweepOperand) -> Operand {
         let lattice = match slot {
-            Slot::Read(read) => match &self.sweep.reads[read] {
+            SweepOperand::Read(read) => match &self.sweep.reads[read] {
                 TileRead { path, staging: None } if path.is_plain() => return self.in_place(path),
                 &TileRead { staging: Some(staging), .. } if staging.is_bundled => {
                     **self.staged(staging)
                 }
                 read => self.fetch(read),
             },
-            Slot::Write(write) => {
+            SweepOperand::Write(write) => {
                 let TileWrite { path, route } = &self.sweep.writes[write];
                 let Some(staging) = route.staging() else { return self.in_place(path) };
                 self.prepare_write(route, staging)
             }
-            Slot::Carrier(carrier) => **self.staged(self.sweep.carriers[carrier]),
+            SweepOperand::Carrier(carrier) => **self.staged(self.sweep.carriers[carrier]),
         };
         operand(lattice.start, lattice.row_stride)
     }
@@ -143,8 +143,10 @@ impl<T: Real> Tile<'_, T> {
                 unsafe { GridMut::new(lattice, Size { rows: slots.len(), columns }) }
             });
             match slots[0] {
-                Slot::Read(_) => transfer::copy(*points, coordinates),
-                Slot::Write(_) | Slot::Carrier(_) => transfer::copy(*coordinates, points),
+                SweepOperand::Read(_) => transfer::copy(*points, coordinates),
+                SweepOperand::Write(_) | SweepOperand::Carrier(_) => {
+                    transfer::copy(*coordinates, points)
+                }
             }
         }
     }
@@ -186,10 +188,10 @@ impl<T: Real> Tile<'_, T> {
     /// The elements of a path in this tile, or `None` where the tile is outside a window.
     ///
     /// The gradient of `x[1::3]` has a window of the positions 1, 4, 7, … and a path whose stride counts
-    /// those. In a tile of the columns 5 to 12, the first of them is 7, which is number 2. So the patch
+    /// those. In a tile of the columns 5 to 12, the first of them is 7, which is number 2. So the span
     /// starts at element 2 of the buffer, and fills every third column from column 7 − 5 = 2 on.
-    fn patch<E>(&self, path: &Path) -> Option<Patch<E>> {
-        let mut patch = Patch {
+    fn span<E>(&self, path: &Path) -> Option<Span<E>> {
+        let mut span = Span {
             elements: self.lattice(path, &path.address),
             indices: path.index.as_ref().map(|index| {
                 let array = self.block.frame.workspace::<u32>(index.array);
@@ -208,24 +210,24 @@ impl<T: Real> Tile<'_, T> {
             }
             // The lattices have moved by `range.start` strides along this axis, and should by `number`.
             let back = -((range.start - number) as isize);
-            patch.elements.advance(back * path.strides[window.axis]);
-            if let (Some(indices), Some(index)) = (&mut patch.indices, &path.index) {
+            span.elements.advance(back * path.strides[window.axis]);
+            if let (Some(indices), Some(index)) = (&mut span.indices, &path.index) {
                 indices.advance(back * index.strides[window.axis]);
             }
             let spacing = Spacing { first: position - range.start, period: window.period };
             match self.ranges.len() - window.axis {
-                1 => patch.columns = spacing,
-                2 => patch.rows = spacing,
+                1 => span.columns = spacing,
+                2 => span.rows = spacing,
                 _ => {}
             }
         }
-        Some(patch)
+        Some(span)
     }
 
-    /// The indices of the first `size` elements of a patch, if its path has any.
-    fn indices<E>(&self, path: &Path, patch: &Patch<E>, size: Size) -> Option<Indices> {
+    /// The indices of the first `size` elements of a span, if its path has any.
+    fn indices<E>(&self, path: &Path, span: &Span<E>, size: Size) -> Option<Indices> {
         // SAFETY: an index path lies inside its array, which was filled before any group began.
-        let grid = unsafe { Grid::new(patch.indices?, size) };
+        let grid = unsafe { Grid::new(span.indices?, size) };
         Some(Indices { grid, step: path.index.as_ref()?.step })
     }
 
@@ -260,29 +262,29 @@ impl<T: Real> Tile<'_, T> {
         TileRead { path, staging }: &TileRead,
         bring: impl FnOnce(Lattice<E>, Option<Indices>, GridMut<T>),
     ) -> Lattice<T> {
-        let Some(mut patch) = self.patch::<E>(path) else {
+        let Some(mut span) = self.span::<E>(path) else {
             return Lattice { start: zeros(), row_stride: 0, column_stride: 1 };
         };
         let Some(staging) = *staging else {
             // An index that is not gathered is one for the whole tile.
-            if let Some(indices) = self.indices(path, &patch, ONE) {
-                patch.elements.advance(indices.grid.get(0, 0) as isize * indices.step);
+            if let Some(indices) = self.indices(path, &span, ONE) {
+                span.elements.advance(indices.grid.get(0, 0) as isize * indices.step);
             }
             // Nor is it foreign.
-            return patch.elements.cast();
+            return span.elements.cast();
         };
         let staged = self.staged(staging);
         if self.repeats_along.is_some_and(|axis| path.repeats(axis)) {
             return **staged;
         }
         let mut inside = staged;
-        if [patch.rows, patch.columns] != [EVERY; 2] {
+        if [span.rows, span.columns] != [EVERY; 2] {
             fill(staged, T::narrow(0.0));
-            let rows = staged.every_row(patch.rows.first, patch.rows.period);
+            let rows = staged.every_row(span.rows.first, span.rows.period);
             inside =
-                rows.transposed().every_row(patch.columns.first, patch.columns.period).transposed();
+                rows.transposed().every_row(span.columns.first, span.columns.period).transposed();
         }
-        bring(patch.elements, self.indices(path, &patch, inside.size()), inside);
+        bring(span.elements, self.indices(path, &span, inside.size()), inside);
         **staged
     }
 
@@ -306,12 +308,12 @@ impl<T: Real> Tile<'_, T> {
 
     #[inline(never)]
     fn scatter(&self, path: &Path, staging: Staging, errors: &Address) {
-        let Some(patch) = self.patch(path) else { return };
-        let Some(indices) = self.indices(path, &patch, self.size()) else { return };
+        let Some(span) = self.span(path) else { return };
+        let Some(indices) = self.indices(path, &span, self.size()) else { return };
         let errors = self.lattice(path, errors).start;
         // SAFETY: the path lies inside its buffer for any index that passed its check, and the block has
         // its rows of that buffer and of its errors, or a whole copy, to itself.
-        unsafe { Lookup::new(patch.elements, indices, self.staged(staging)).into_scatter(errors) }
+        unsafe { Lookup::new(span.elements, indices, self.staged(staging)).into_scatter(errors) }
             .add();
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnostic::{Error, ErrorKind, Result, Verdict, Warning, printable, require};
 use crate::element::DType;
 use crate::float_mode::StandardFloatMode;
-use crate::graph::{Draft, Node, NodeId, Op, Source};
+use crate::graph::{Draft, Node, NodeId, Op, Source, mirrors};
 use places::{Files, SavedPlace};
 
 /// No text starts so, in UTF-8 or UTF-16 with a mark.
@@ -19,7 +19,7 @@ const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Saved<'a> {
-    dtype: Option<DType>,
+    dtype: Option<SavedDType>,
     inputs: Cow<'a, [String]>,
     outputs: Vec<(Cow<'a, str>, u32)>,
     nodes: Vec<SavedNode<'a>>,
@@ -27,6 +27,10 @@ struct Saved<'a> {
     warnings: Vec<(Cow<'a, str>, SavedPlace, Cow<'a, str>)>,
     files: Vec<places::File<'a>>,
 }
+
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct SavedDType(#[serde(with = "mirrors::DType")] DType);
 
 /// An operation, its operands, its name and its place.
 #[derive(Serialize, Deserialize)]
@@ -46,7 +50,7 @@ pub fn write(source: &Source, dtype: Option<DType>) -> Vec<u8> {
     let warnings =
         warnings.map(|(message, place, help)| (message.into(), files.save(place), help.into()));
     let saved = Saved {
-        dtype,
+        dtype: dtype.map(SavedDType),
         inputs: Cow::from(&source.inputs),
         outputs: source.outputs.iter().map(|(name, id)| (name.into(), id.0)).collect(),
         nodes,
@@ -74,7 +78,7 @@ pub fn read(name: &str, content: &[u8]) -> Result<(Source, Option<DType>)> {
         (1..=VERSION, body) => {
             let saved: Saved =
                 ciborium::from_reader(body).map_err(|error| damage(error.to_string()))?;
-            Ok((saved.to_source().map_err(damage)?, saved.dtype))
+            Ok((saved.to_source().map_err(damage)?, saved.dtype.map(|it| it.0)))
         }
         (version, _) => {
             let cause = format!(
@@ -155,4 +159,39 @@ fn follow_loops(draft: &Draft, open: &mut Vec<NodeId>) -> Verdict {
         require!(open.pop() == Some(operands[0]), "a loop ends out of turn");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnostic::Place;
+
+    /// The refusal of a file with a constant, two nested loops that have a carry each, and then these `ends`.
+    fn refusal(ends: &[(Op, &[u32])]) -> String {
+        let steps = Op::Steps { is_strict: true };
+        let start: [(Op, &[u32]); 5] = [
+            (Op::Constant(1.0), &[]),
+            (steps.clone(), &[0]),
+            (Op::Carried, &[0, 1]),
+            (steps, &[0]),
+            (Op::Carried, &[0, 3]),
+        ];
+        let mut draft = Draft::default();
+        for (op, operands) in start.iter().chain(ends) {
+            let operands = Vec::from_iter(operands.iter().copied().map(NodeId));
+            draft.push(op.clone(), &operands, &Place::caller()).unwrap();
+        }
+        let content = write(&draft.finish(vec![("out".to_owned(), NodeId(0))]), None);
+        read("file", &content).unwrap_err().message().to_owned()
+    }
+
+    #[test]
+    fn loops_that_do_not_nest_are_refused() {
+        let inner = (Op::Loop, &[3, 4, 4][..]);
+        assert!(refusal(&[(Op::Loop, &[1, 2, 2])]).ends_with("a loop ends out of turn"));
+        assert!(refusal(&[inner.clone(), inner.clone()]).ends_with("a loop ends out of turn"));
+        assert!(
+            refusal(&[inner, (Op::Carried, &[0, 3])]).ends_with("a carry comes after its loop")
+        );
+    }
 }

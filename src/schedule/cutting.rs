@@ -7,7 +7,7 @@ use super::locals;
 use super::loops::Loops;
 use super::memory::LINE;
 use crate::costs::chunks::{COLUMN_GRANULE, ENOUGH_CHUNKS};
-use crate::costs::loops::JOINED_COLUMNS;
+use crate::costs::tile_axes::JOINED_COLUMNS;
 use crate::fusion::{Group, Plan, Step, Work};
 
 /// A block of this many rows stands for any, in finding the scratch that a row takes.

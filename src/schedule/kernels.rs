@@ -12,15 +12,15 @@ use crate::fusion::Expression;
 /// A kernel, and what each of its operands is in the sweep.
 pub struct BoundKernel {
     pub kernel: Kernel,
-    pub reads: Vec<Slot>,
-    pub writes: Vec<Slot>,
+    pub reads: Vec<SweepOperand>,
+    pub writes: Vec<SweepOperand>,
     /// The node that each instruction was written for.
     pub nodes: Vec<Id>,
 }
 
 /// An operand of a sweep, by its position among those of its kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Slot {
+pub enum SweepOperand {
     Read(usize),
     Write(usize),
     /// A tile that carries a value from one kernel to a later one.
@@ -30,7 +30,7 @@ pub enum Slot {
 impl BoundKernel {
     /// Its operands in the order that its code takes them.
     #[inline]
-    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+    pub fn slots(&self) -> impl Iterator<Item = SweepOperand> {
         self.reads.iter().chain(&self.writes).copied()
     }
 }
@@ -64,7 +64,12 @@ pub fn split(
             }
         }
         for &write in results {
-            writer.write(expression.results[write], sinks[write], Slot::Write(write), &carriers);
+            writer.write(
+                expression.results[write],
+                sinks[write],
+                SweepOperand::Write(write),
+                &carriers,
+            );
         }
         carriers.free.append(&mut carriers.freed_after[owner]);
         kernels.push(writer.bound);
@@ -81,7 +86,7 @@ pub fn is_split(expression: &Expression, float: ir::Float) -> bool {
 fn last_users(expression: &Expression, owners: &[usize]) -> Vec<usize> {
     let mut last_users = owners.to_vec();
     for (instruction, &owner) in expression.instructions.iter().zip(owners) {
-        map_operands(*instruction, |value| {
+        instruction.map_operands(|value| {
             last_users[value.index()] = owner;
             value
         });
@@ -115,35 +120,21 @@ fn is_leaf(expression: &Expression, value: Value) -> bool {
     )
 }
 
-fn map_operands(instruction: Instruction, mut f: impl FnMut(Value) -> Value) -> Instruction {
-    match instruction {
-        Instruction::Read(_) | Instruction::Constant(_) => instruction,
-        Instruction::Unary(function, a) => Instruction::Unary(function, f(a)),
-        Instruction::Binary(function, a, b) => Instruction::Binary(function, f(a), f(b)),
-        Instruction::MulAdd(a, b, c) => Instruction::MulAdd(f(a), f(b), f(c)),
-        Instruction::Compare(comparison, a, b) => Instruction::Compare(comparison, f(a), f(b)),
-        Instruction::And(a, b) => Instruction::And(f(a), f(b)),
-        Instruction::Or(a, b) => Instruction::Or(f(a), f(b)),
-        Instruction::Not(a) => Instruction::Not(f(a)),
-        Instruction::Select(mask, a, b) => Instruction::Select(f(mask), f(a), f(b)),
-    }
-}
-
 /// The tiles that carry values to later kernels.
 #[derive(Default)]
 struct Carriers {
     count: usize,
-    of: FxHashMap<Value, Slot>,
-    free: Vec<Slot>,
+    of: FxHashMap<Value, SweepOperand>,
+    free: Vec<SweepOperand>,
     /// For each kernel, those that it is the last to read.
-    freed_after: Vec<Vec<Slot>>,
+    freed_after: Vec<Vec<SweepOperand>>,
 }
 
 impl Carriers {
-    fn assign(&mut self, value: Value, last_user: usize) -> Slot {
+    fn assign(&mut self, value: Value, last_user: usize) -> SweepOperand {
         let carrier = self.free.pop().unwrap_or_else(|| {
             self.count += 1;
-            Slot::Carrier(self.count - 1)
+            SweepOperand::Carrier(self.count - 1)
         });
         self.of.insert(value, carrier);
         self.freed_after[last_user].push(carrier);
@@ -174,10 +165,10 @@ impl<'a> KernelWriter<'a> {
         Value(self.bound.nodes.len() as u32 - 1)
     }
 
-    fn read(&mut self, slot: Slot, value: Value) -> Value {
+    fn read(&mut self, slot: SweepOperand, value: Value) -> Value {
         self.bound.kernel.reads.push(match slot {
-            Slot::Read(read) => self.layouts[read],
-            Slot::Write(_) | Slot::Carrier(_) => Layout::Contiguous,
+            SweepOperand::Read(read) => self.layouts[read],
+            SweepOperand::Write(_) | SweepOperand::Carrier(_) => Layout::Contiguous,
         });
         self.bound.reads.push(slot);
         self.push(Instruction::Read(self.bound.reads.len() as u32 - 1), value)
@@ -190,13 +181,12 @@ impl<'a> KernelWriter<'a> {
         }
         let instruction = self.expression.instructions[value.index()];
         let local = if let Instruction::Read(read) = instruction {
-            self.read(Slot::Read(read as usize), value)
+            self.read(SweepOperand::Read(read as usize), value)
         } else if let Instruction::Constant(_) = instruction {
             self.push(instruction, value)
         } else if self.expression.is_mask(value) {
             let number = self.read(carriers.of[&value], value);
-            let zero = self.push(Instruction::Constant(0), value);
-            self.push(Instruction::Compare(ir::Comparison::NotEqual, number, zero), value)
+            number.to_mask(|instruction| self.push(instruction, value))
         } else {
             self.read(carriers.of[&value], value)
         };
@@ -206,17 +196,15 @@ impl<'a> KernelWriter<'a> {
 
     fn compute(&mut self, value: Value, carriers: &Carriers) {
         let instruction = self.expression.instructions[value.index()];
-        let instruction = map_operands(instruction, |operand| self.import(operand, carriers));
+        let instruction = instruction.map_operands(|operand| self.import(operand, carriers));
         let local = self.push(instruction, value);
         self.imported.insert(value, local);
     }
 
-    fn write(&mut self, value: Value, sink: Sink, slot: Slot, carriers: &Carriers) {
+    fn write(&mut self, value: Value, sink: Sink, slot: SweepOperand, carriers: &Carriers) {
         let mut number = self.import(value, carriers);
         if self.expression.is_mask(value) {
-            let [one, zero] =
-                [1f64, 0.0].map(|number| self.push(Instruction::Constant(number.to_bits()), value));
-            number = self.push(Instruction::Select(number, one, zero), value);
+            number = number.to_number(|instruction| self.push(instruction, value));
         }
         self.bound.kernel.writes.push(Write { value: number, sink });
         self.bound.writes.push(slot);

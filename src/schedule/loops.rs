@@ -3,7 +3,7 @@
 use super::chunks::Vectors;
 use super::memory::LINE;
 use super::path::Path;
-use crate::costs::loops::{
+use crate::costs::tile_axes::{
     JOINED_COLUMNS, JOINED_TILE, REPAID, REPEATED, ROW, ROW_FOLD, SCATTERED, STAGED,
     STAGED_IN_ROWS, TALLEST, TILE, TILE_OPERAND, TRANSPOSED,
 };

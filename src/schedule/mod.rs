@@ -33,7 +33,7 @@ use crate::shape::Shape;
 pub use arrays::{Conversion, IndexCopy, InputLayout, Layouts, OutputLayout, copy_chunks};
 pub use bundles::Bundle;
 pub use chunks::{Cuts, MOST_CHUNKS, Vectors, instructions};
-pub use kernels::{BoundKernel, Slot};
+pub use kernels::{BoundKernel, SweepOperand};
 pub use listing::ListedTile;
 pub use memory::{ALIGNMENT, Address, Base};
 pub use path::Path;

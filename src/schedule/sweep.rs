@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::bundles::Bundle;
-use super::kernels::{BoundKernel, Slot};
+use super::kernels::{BoundKernel, SweepOperand};
 use super::listing::ListedTile;
 use super::loops::Split;
 use super::memory::Address;
@@ -179,42 +179,42 @@ impl TiledSweep {
     }
 
     /// Every slot, in the order of the sweep's table.
-    pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
-        let reads = (0..self.reads.len()).map(Slot::Read);
-        let writes = (0..self.writes.len()).map(Slot::Write);
-        reads.chain(writes).chain((0..self.carriers.len()).map(Slot::Carrier))
+    pub fn slots(&self) -> impl Iterator<Item = SweepOperand> + use<> {
+        let reads = (0..self.reads.len()).map(SweepOperand::Read);
+        let writes = (0..self.writes.len()).map(SweepOperand::Write);
+        reads.chain(writes).chain((0..self.carriers.len()).map(SweepOperand::Carrier))
     }
 
     /// Where a slot stands in the sweep's table.
     #[inline]
-    pub fn position(&self, slot: Slot) -> usize {
+    pub fn position(&self, slot: SweepOperand) -> usize {
         match slot {
-            Slot::Read(read) => read,
-            Slot::Write(write) => self.reads.len() + write,
-            Slot::Carrier(carrier) => self.reads.len() + self.writes.len() + carrier,
+            SweepOperand::Read(read) => read,
+            SweepOperand::Write(write) => self.reads.len() + write,
+            SweepOperand::Carrier(carrier) => self.reads.len() + self.writes.len() + carrier,
         }
     }
 
     /// The tile of scratch that kernels use for a slot, if they use one.
-    pub fn staging(&self, slot: Slot) -> Option<Staging> {
+    pub fn staging(&self, slot: SweepOperand) -> Option<Staging> {
         match slot {
-            Slot::Read(read) => self.reads[read].staging,
-            Slot::Write(write) => self.writes[write].route.staging(),
-            Slot::Carrier(carrier) => Some(self.carriers[carrier]),
+            SweepOperand::Read(read) => self.reads[read].staging,
+            SweepOperand::Write(write) => self.writes[write].route.staging(),
+            SweepOperand::Carrier(carrier) => Some(self.carriers[carrier]),
         }
     }
 
     /// The path of a slot through its buffer, unless it is a carrier.
-    pub fn path(&self, slot: Slot) -> Option<&Path> {
+    pub fn path(&self, slot: SweepOperand) -> Option<&Path> {
         match slot {
-            Slot::Read(read) => Some(&self.reads[read].path),
-            Slot::Write(write) => Some(&self.writes[write].path),
-            Slot::Carrier(_) => None,
+            SweepOperand::Read(read) => Some(&self.reads[read].path),
+            SweepOperand::Write(write) => Some(&self.writes[write].path),
+            SweepOperand::Carrier(_) => None,
         }
     }
 
     /// The path along which kernels use a slot where it lies, if they do.
-    pub(super) fn unstaged_path(&self, slot: Slot) -> Option<&Path> {
+    pub(super) fn unstaged_path(&self, slot: SweepOperand) -> Option<&Path> {
         self.path(slot).filter(|_| self.staging(slot).is_none())
     }
 

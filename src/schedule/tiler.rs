@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::bundles::{self, Bundle};
 use super::chunks::{Cuts, Vectors};
-use super::kernels::{self, Slot};
+use super::kernels::{self, SweepOperand};
 use super::loops::{Loops, Split, TileAxes, WritePath};
 use super::memory::{ALIGNMENT, Address, Arena, Base, LINE, Partials};
 use super::path::Path;
@@ -63,14 +63,16 @@ impl Tiler<'_> {
         let (kernels, carriers) = kernels::split(expression, self.vectors.float, &layouts, &sinks);
         let axes = self.axes(carriers);
         let mut scratch = self.scratch(&axes, scratch_start);
-        let read_paths = (0..).map(Slot::Read).zip(reads);
-        let stores = (0..).map(Slot::Write).zip(writes).filter(|(_, write)| write.fold.is_none());
+        let read_paths = (0..).map(SweepOperand::Read).zip(reads);
+        let stores =
+            (0..).map(SweepOperand::Write).zip(writes).filter(|(_, write)| write.fold.is_none());
         let read_bundles = self.bundles(read_paths, &mut scratch);
         let write_bundles =
             self.bundles(stores.map(|(slot, write)| (slot, &write.path)), &mut scratch);
         let read = |(read, path): (usize, &Path)| {
-            let staging =
-                self.is_staged(path).then(|| scratch.tile(Slot::Read(read), self.variation(path)));
+            let staging = self
+                .is_staged(path)
+                .then(|| scratch.tile(SweepOperand::Read(read), self.variation(path)));
             TileRead { path: path.clone(), staging }
         };
         let reads: Vec<TileRead> = reads.iter().enumerate().map(read).collect();
@@ -78,7 +80,7 @@ impl Tiler<'_> {
             let route = match write.fold {
                 Some(fold) => self.fold_route(write, fold, &axes, &mut scratch, reserve),
                 None if self.is_spread(write) => {
-                    Route::Spread(scratch.tile(Slot::Write(position), FULL))
+                    Route::Spread(scratch.tile(SweepOperand::Write(position), FULL))
                 }
                 None => Route::Direct,
             };
@@ -190,7 +192,7 @@ impl Tiler<'_> {
     /// Finds the bundles among these operands, and gives their members tiles of scratch.
     fn bundles<'a>(
         &self,
-        operands: impl Iterator<Item = (Slot, &'a Path)>,
+        operands: impl Iterator<Item = (SweepOperand, &'a Path)>,
         scratch: &mut SweepScratch,
     ) -> Vec<Bundle> {
         if self.loops.is_joined || scratch.pitch < LEAST_BUNDLED_COLUMNS {
@@ -383,11 +385,11 @@ struct SweepScratch {
     /// From one row of a wide tile to the next.
     pitch: usize,
     /// The tiles of the members of bundles.
-    bundled: FxHashMap<Slot, Staging>,
+    bundled: FxHashMap<SweepOperand, Staging>,
 }
 
 impl SweepScratch {
-    fn bundle(&mut self, slots: Vec<Slot>) -> Bundle {
+    fn bundle(&mut self, slots: Vec<SweepOperand>) -> Bundle {
         let spacing = Arena::pitch(self.pitch * self.rows);
         let first = self.allocate(spacing * slots.len());
         for (&slot, offset) in slots.iter().zip((first..).step_by(spacing)) {
@@ -398,7 +400,7 @@ impl SweepScratch {
     }
 
     /// The tile that a read or a store goes through, which may be one of a bundle.
-    fn tile(&mut self, slot: Slot, variation: Variation) -> Staging {
+    fn tile(&mut self, slot: SweepOperand, variation: Variation) -> Staging {
         self.bundled.get(&slot).copied().unwrap_or_else(|| self.staging(variation))
     }
 

@@ -102,12 +102,9 @@ impl Evaluator<'_, '_> {
                 let outermost = self.callers.get(1).unwrap_or(&self.frame).call;
                 self.mistakes.called_inside(span, id, self.functions[id.0].name, outermost)
             }
-            Action::Call(
-                Callee::Builtin(
-                    Builtin::Grad | Builtin::Jvp | Builtin::Partials | Builtin::Operator(_),
-                ),
-                ref positions,
-            ) if !is_inside => {
+            Action::Call(Callee::Builtin(Builtin::Other(function)), ref positions)
+                if function.is_derivative() && !is_inside =>
+            {
                 let arguments = &self.stack[self.stack.len() - positions.len()..];
                 // The variables are the second parameter of each.
                 let variables =

@@ -59,7 +59,7 @@ fn with_inputs<T>(program: &Program, use_them: impl Fn(&[(&str, Input)]) -> T) -
 }
 
 fn widened(outputs: &Outputs, name: &str) -> ArrayD<f64> {
-    match outputs.types()[0] {
+    match outputs.element_types()[0] {
         ElementType::F32 => outputs.get::<ndarray::ArrayViewD<f32>>(name).unwrap().mapv(f64::from),
         _ => outputs.get::<ndarray::ArrayViewD<f64>>(name).unwrap().to_owned(),
     }

@@ -5,7 +5,7 @@ use super::code::{Action, Callee, Infix, Precedence, Variable, VariableCall};
 use super::lexer::{self, Bracket, TokenKind};
 use super::parser::Parser;
 use super::scope::{self, MODULES, PACKAGES};
-use super::{Span, arguments, arrays, methods, mistakes};
+use super::{Span, arguments, dtypes, methods, mistakes};
 use crate::diagnostic::Result;
 
 /// What a run of items between commas belongs to.
@@ -284,7 +284,7 @@ impl Reader<'_, '_> {
         };
         match (callee, self.parser.scope.slot(name)) {
             (Callee::Builtin(_), None) if parameters.get(position) == Some(&"dtype") => {
-                arrays::dtype_named(name).map(|_| Action::Text(name.into()))
+                dtypes::dtype_named(name).map(|_| Action::Text(name.into()))
             }
             (Callee::Defined(id), slot)
                 if self.parser.functions[id.0].called.contains(&position) =>
@@ -367,7 +367,8 @@ impl Reader<'_, '_> {
         let expecting = self.open(Enclosure::Call(Target::Method(builtin), span), self.last.start);
         self.bracket.items.push(None);
         self.bracket.gathered_from =
-            matches!(builtin, Builtin::Reshape | Builtin::Transpose).then_some(1);
+            matches!(builtin, Builtin::Other(it) if ["reshape", "transpose"].contains(&it.name))
+                .then_some(1);
         Ok(expecting)
     }
 

@@ -2,7 +2,7 @@
 
 use super::builtin::Builtin;
 use super::code::Callee;
-use super::{File, Span, arrays, hints};
+use super::{File, Span, functions, hints};
 use crate::diagnostic::{Error, Result};
 use crate::graph::{Arranging, Measure, Op};
 
@@ -19,7 +19,7 @@ pub fn attribute(name: &str) -> Option<Op> {
 
 /// The function that `x.name(...)` calls with `x` first.
 pub fn method(name: &str) -> Option<Builtin> {
-    let own = arrays::METHODS.iter().find(|method| method.name == name).map(Builtin::Array);
+    let own = functions::METHODS.iter().find(|method| method.name == name).map(Builtin::Other);
     // NumPy's `x.sort()` changes `x`, and gives nothing.
     let function = Builtin::named(name).filter(|_| name != "sort");
     own.or(function.filter(|builtin| matches!(builtin.signature().0[0], "x" | "a")))

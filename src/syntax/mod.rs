@@ -3,16 +3,17 @@
 //! Only loops and lists recurse, and they nest within small limits. So neither long nor deep text can exhaust a small stack.
 
 mod arguments;
-mod arrays;
 mod assignment;
 mod builtin;
 mod by_name;
 mod code;
+mod dtypes;
 mod encoding;
 mod evaluate;
 #[cfg(test)]
 mod every_function;
 mod expression;
+mod functions;
 mod hints;
 mod item;
 mod lexer;
@@ -30,8 +31,8 @@ use std::sync::Arc;
 use crate::diagnostic::{Error, ErrorKind, Place, Result, Text};
 use crate::float_mode::StandardFloatMode;
 use crate::graph::{Draft, NodeId, Source};
-pub use arrays::dtype_name;
 pub use by_name::{Literal, call};
+pub use dtypes::dtype_name;
 pub use encoding::decode;
 pub use number::Number;
 

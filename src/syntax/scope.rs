@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::builtin::Builtin;
 use super::code::{Action, Callee, FunctionId, Variable};
 use super::number::Number;
-use super::{File, Span, arrays, hints};
+use super::{File, Span, dtypes, hints};
 use crate::diagnostic::{Error, Result};
 
 /// The prefixes that text copied from Python may carry.
@@ -124,12 +124,12 @@ pub fn module_value(file: File<'_>, span: Span) -> Result<Action> {
     match file.text(span) {
         "newaxis" => Ok(Action::None),
         "e" => Ok(Action::Number(Number::Plain(std::f64::consts::E))),
-        name if arrays::dtype_named(name).is_some() => Ok(Action::Text(name.into())),
+        name if dtypes::dtype_named(name).is_some() => Ok(Action::Text(name.into())),
         name => constant(name).map(Number::Plain).map(Action::Number).ok_or_else(|| {
             let error = file.error(span, format!("there is no constant or dtype `{name}`"));
             error.help(format!(
                 "the constants are `pi`, `inf` and `nan`, and the dtypes `{}`",
-                arrays::DTYPES
+                dtypes::DTYPES
             ))
         }),
     }

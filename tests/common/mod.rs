@@ -174,7 +174,7 @@ pub fn results(program: &Program, outputs: &Outputs) -> Results {
         };
         (name.clone(), array)
     };
-    program.outputs().iter().zip(outputs.types()).map(named).collect()
+    program.outputs().iter().zip(outputs.element_types()).map(named).collect()
 }
 
 #[derive(Clone)]
@@ -359,7 +359,7 @@ impl Case {
             let program = case.program.with_options(options.dtype(DType::F64)).unwrap();
             let outputs = program.run(case.inputs(DType::F64));
             let outputs = outputs.unwrap_or_else(|error| panic!("{error}\nin\n{}", case.text));
-            (results(&program, &outputs), outputs.types().to_vec())
+            (results(&program, &outputs), outputs.element_types().to_vec())
         };
         let (wanted, types) = run(oracle, reference());
         for options in [reference(), Options::default(), Options::default().engine(Engine::Unfused)]

@@ -49,7 +49,7 @@ fn each_program_gives_what_numpy_does() {
                 .as_str()
                 .map(|name| name.replace("float", "f").replace("int", "i").replace("ui", "u"));
             assert_eq!(
-                outputs.types()[0].to_string(),
+                outputs.element_types()[0].to_string(),
                 expected.unwrap_or(dtype.to_string()),
                 "{text}"
             );

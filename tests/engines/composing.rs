@@ -41,7 +41,8 @@ fn built_in_rust() -> Program {
     let soft = graph.custom([x], x.softplus(), |_| [x.sigmoid()]);
     let [rows] = graph.vmap([soft], |[row]| [row.square().sum(..).hessian(row, 0).matmul(row)]);
     let table = graph.array([-0.0, f64::NAN, f64::INFINITY, 1e-310, 0.1], [5]);
-    let total = graph.at("node 7", None, || graph.call("add", [rows, graph.input("b")]).sum(..));
+    let total =
+        graph.with_place("node 7", None, || graph.call("add", [rows, graph.input("b")]).sum(..));
     graph.program([("slope", total.grad(x)), ("table", table)]).unwrap()
 }
 

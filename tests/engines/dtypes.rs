@@ -55,7 +55,7 @@ fn a_half_array_is_not_copied() {
     let program = Program::parse("astype(2 * x, bfloat16)").unwrap();
     let description = program.describe([("x", Input::placeholder::<bf16>(&[1 << 22]))]).unwrap();
     assert_eq!(
-        (description.dtype, &description.output_types[..]),
+        (description.dtype, &description.output_element_types[..]),
         (DType::F32, &[ElementType::BF16][..])
     );
     assert_eq!(description.bytes_moved, 4 << 22);
@@ -90,7 +90,7 @@ fn what_follows_from_a_cast_to_f64_is_computed_in_it() {
         let outputs = program.run(inputs! { "x" => &[1.0f32; 2000] }).unwrap();
         use ElementType::{F32, F64};
         assert_eq!(
-            (outputs.dtype(), outputs.types()),
+            (outputs.dtype(), outputs.element_types()),
             (DType::F32, &[F64, F32, F64, F32, F32][..])
         );
         let (got, gap) = (results(&program, &outputs), (1.0 + 1e-12) - 1.0);

@@ -115,3 +115,10 @@ fn a_reverse_pass_counts_its_steps_as_the_program_does() {
         &["in step 2 of the loop on line 2"],
     );
 }
+
+#[test]
+fn a_value_in_f64_is_printed_with_its_own_range() {
+    let program = gradfuse::Program::parse("y = exp(astype(x, float64))\ny * y").unwrap();
+    let text = program.explain_nan(gradfuse::inputs! { "x" => &[400f32] }).unwrap().unwrap();
+    assert!(text.contains("y[0] is 5.22"), "{text}");
+}

@@ -19,11 +19,11 @@ fn each_step_has_the_name_and_the_lines_that_the_dump_gives_it() {
 
     let shares: f64 = profile.steps.iter().map(|step| step.share).sum();
     let time: f64 = profile.steps.iter().map(|step| step.time.as_secs_f64()).sum();
-    assert!((shares - time / (time + profile.rest.as_secs_f64())).abs() < 1e-9);
+    assert!((shares - time / (time + profile.overhead.as_secs_f64())).abs() < 1e-9);
     let product = &profile.steps[0];
     let operations = product.gigaflops_per_second * product.time.as_nanos() as f64;
     assert_eq!(operations.round(), 2.0 * 500.0 * 32.0 * 32.0);
-    assert!(profile.memory_limit > 0.0 && profile.arithmetic_limit > 0.0);
+    assert!(profile.peak_gigabytes_per_second > 0.0 && profile.peak_gigaflops_per_second > 0.0);
 }
 
 #[test]

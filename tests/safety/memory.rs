@@ -75,7 +75,7 @@ fn memory_stays_flat_over_many_lengths_through_one_program() {
         let mut program = Numbered::new(12_345);
         // The first steps fill a cache of this size.
         program.program =
-            program.program.with_options(Options::default().plan_bytes(MEGABYTE)).unwrap();
+            program.program.with_options(Options::default().max_plan_bytes(MEGABYTE)).unwrap();
         let step = |number: usize| program.check(number * 61_803 % 100_000);
         assert_flat(size(300, 5000), size(1500, 100_000), 32 * MEGABYTE, step);
     });

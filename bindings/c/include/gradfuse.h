@@ -1,7 +1,7 @@
 /* The C interface of gradfuse.
  *
  * A function that can fail returns a status, and on failure changes nothing that it was given. Only a call
- * that runs out of memory, or computes an index that is out of range, may have written to its outputs.
+ * that runs out of memory, or meets a computed index or one after a loop that is out of range, may have written to its outputs.
  * Text is UTF-8 and ends in a zero byte. Any number of threads may use one program at once,
  * except through a function that takes it without `const`. */
 
@@ -73,7 +73,7 @@ typedef struct GradfuseInput {
   const char *name;
   // The element at index 0 of every axis. It may be null if there is none.
   const void *data;
-  // One of `GRADFUSE_F32` to `GRADFUSE_BF16`.
+  // Any dtype, such as `GRADFUSE_F32`.
   int dtype;
   // The number of axes.
   size_t rank;
@@ -120,6 +120,7 @@ enum GradfuseStatus gradfuse_parse(const char *text, struct GradfuseProgram **pr
 // It has the program's options, and `gradfuse_free` frees it.
 //
 // Its inputs are all of the program's, and then a head for each of `outputs`, called `head_y` for `y`.
+// A name that is taken gets `_` after it, as `gradfuse_inputs` shows.
 // Its outputs are the gradients in the order of `inputs`, called `grad_x` for `x`.
 enum GradfuseStatus gradfuse_vjp(const struct GradfuseProgram *program,
                                  const char *const *outputs,
@@ -172,7 +173,7 @@ enum GradfuseStatus gradfuse_run(const struct GradfuseProgram *program,
 // An input may be the very array of an output, with the same `data`, dtype, shape and strides. It is read as it
 // was before the call. Unless `adds` is null, it has an entry for each of `outputs`, and where that is not 0
 // the result is added to what the array holds.
-enum GradfuseStatus gradfuse_update(const struct GradfuseProgram *program,
+enum GradfuseStatus gradfuse_run_in_place(const struct GradfuseProgram *program,
                                     const struct GradfuseInput *inputs,
                                     size_t input_count,
                                     const struct GradfuseOutput *outputs,

@@ -57,7 +57,7 @@ pub struct GradfuseInput {
     pub name: *const c_char,
     /// The element at index 0 of every axis. It may be null if there is none.
     pub data: *const c_void,
-    /// One of `GRADFUSE_F32` to `GRADFUSE_BF16`.
+    /// Any dtype, such as `GRADFUSE_F32`.
     pub dtype: c_int,
     /// The number of axes.
     pub rank: usize,

@@ -46,7 +46,7 @@ pub unsafe extern "C" fn gradfuse_output_shape(
         for (axis, &extent) in extents.iter().enumerate() {
             shape[axis] = extent as isize;
         }
-        let dtype = array::dtype_code(description.output_types[position])?;
+        let dtype = array::dtype_code(description.output_element_types[position])?;
         result.write(GradfuseShape { dtype, rank: extents.len(), shape });
         Ok(())
     })
@@ -79,7 +79,7 @@ pub unsafe extern "C" fn gradfuse_run(
 /// was before the call. Unless `adds` is null, it has an entry for each of `outputs`, and where that is not 0
 /// the result is added to what the array holds.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gradfuse_update(
+pub unsafe extern "C" fn gradfuse_run_in_place(
     program: *const GradfuseProgram,
     inputs: *const GradfuseInput,
     input_count: usize,

@@ -15,12 +15,12 @@ use gradfuse::{DType, Input, Options, Program};
 
 use array::{Data, Named};
 pub use array::{
-    GRADFUSE_AUTO, GRADFUSE_F32, GRADFUSE_F64, GRADFUSE_I32, GRADFUSE_I64, GRADFUSE_MAX_RANK,
-    GRADFUSE_U8, GradfuseInput, GradfuseOutput,
+    GRADFUSE_AUTO, GRADFUSE_BF16, GRADFUSE_BOOL, GRADFUSE_F16, GRADFUSE_F32, GRADFUSE_F64,
+    GRADFUSE_I32, GRADFUSE_I64, GRADFUSE_MAX_RANK, GRADFUSE_U8, GradfuseInput, GradfuseOutput,
 };
 pub use calls::{
     GradfuseShape, gradfuse_dump, gradfuse_free_text, gradfuse_output_shape, gradfuse_run,
-    gradfuse_update, gradfuse_warnings,
+    gradfuse_run_in_place, gradfuse_warnings,
 };
 use error::{Failure, Result, c_string, guard};
 pub use error::{Status, gradfuse_last_error};
@@ -106,6 +106,7 @@ pub unsafe extern "C" fn gradfuse_parse(
 /// It has the program's options, and `gradfuse_free` frees it.
 ///
 /// Its inputs are all of the program's, and then a head for each of `outputs`, called `head_y` for `y`.
+/// A name that is taken gets `_` after it, as `gradfuse_inputs` shows.
 /// Its outputs are the gradients in the order of `inputs`, called `grad_x` for `x`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gradfuse_vjp(

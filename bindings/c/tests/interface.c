@@ -285,12 +285,12 @@ static void arrays_are_replaced_and_added_to(void) {
     };
     const int adds[] = {1, 0};
     FAILS(gradfuse_run(program, &input, 1, outputs, 2), ARGUMENT, "overlaps");
-    SUCCEEDS(gradfuse_update(program, &input, 1, outputs, 2, adds));
+    SUCCEEDS(gradfuse_run_in_place(program, &input, 1, outputs, 2, adds));
     EXPECT(w[0] == 6 && w[1] == 4 && w[2] == 2 && w[3] == 4 && total == 106);
-    SUCCEEDS(gradfuse_update(program, &input, 1, outputs, 2, NULL));
+    SUCCEEDS(gradfuse_run_in_place(program, &input, 1, outputs, 2, NULL));
     EXPECT(w[0] == 4 && w[1] == 8 && w[2] == 12 && total == 12);
     input.data = w + 1;
-    FAILS(gradfuse_update(program, &input, 1, outputs, 2, NULL), ARGUMENT, "overlaps");
+    FAILS(gradfuse_run_in_place(program, &input, 1, outputs, 2, NULL), ARGUMENT, "overlaps");
     gradfuse_free(program);
 }
 

@@ -56,7 +56,7 @@ pub fn of_outputs(outputs: Outputs) -> Result<Vec<(CpuStorage, Shape)>> {
 fn of_output(mut alone: Outputs) -> Result<(CpuStorage, Shape)> {
     let name = &alone.names()[0].clone();
     let shape = alone.shape(name).map_err(Error::wrap)?.into();
-    let storage = match alone.types()[0] {
+    let storage = match alone.element_types()[0] {
         ElementType::U8 => alone.take(name).map(CpuStorage::U8),
         ElementType::I32 => alone.take(name).map(CpuStorage::I32),
         ElementType::I64 => alone.take(name).map(CpuStorage::I64),

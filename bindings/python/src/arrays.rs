@@ -121,7 +121,7 @@ pub fn by_name(py: Python<'_>, outputs: Outputs) -> PyResult<Bound<'_, PyDict>> 
 
 /// A single output as an array.
 pub fn array(py: Python<'_>, output: Outputs) -> PyResult<Bound<'_, PyAny>> {
-    let (dtype, data) = (dtypes::dtype(py, output.types()[0])?, first_element(&output)?);
+    let (dtype, data) = (dtypes::dtype(py, output.element_types()[0])?, first_element(&output)?);
     let shape = output.shape(&output.names()[0]).map_err(exception)?;
     let mut shape: SmallVec<[npy_intp; 4]> = shape.iter().map(|&it| it as npy_intp).collect();
     let memory = Bound::new(py, Memory(output))?;
@@ -150,7 +150,7 @@ pub fn array_or_scalar(py: Python<'_>, output: Outputs) -> PyResult<Bound<'_, Py
     if !output.shape(&output.names()[0]).map_err(exception)?.is_empty() {
         return array(py, output);
     }
-    let (dtype, data) = (dtypes::dtype(py, output.types()[0])?, first_element(&output)?);
+    let (dtype, data) = (dtypes::dtype(py, output.element_types()[0])?, first_element(&output)?);
     // SAFETY: `data` points to one element of this dtype, which NumPy copies.
     unsafe {
         let scalar = PY_ARRAY_API.PyArray_Scalar(py, data, dtype.as_dtype_ptr(), null_mut());
@@ -160,6 +160,6 @@ pub fn array_or_scalar(py: Python<'_>, output: Outputs) -> PyResult<Bound<'_, Py
 
 fn first_element(output: &Outputs) -> PyResult<*mut c_void> {
     let name = &output.names()[0];
-    with_element!(output.types()[0], T => output.get::<&[T]>(name).map(|it| it.as_ptr().cast_mut().cast()))
+    with_element!(output.element_types()[0], T => output.get::<&[T]>(name).map(|it| it.as_ptr().cast_mut().cast()))
         .map_err(exception)
 }

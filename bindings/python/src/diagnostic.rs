@@ -31,6 +31,7 @@ pub fn exception(error: gradfuse::Error) -> PyErr {
         let value = exception.value(py);
         let described = value
             .setattr("kind", format!("{:?}", error.kind()).to_lowercase())
+            .and_then(|()| value.setattr("place", error.place()))
             .and_then(|()| value.setattr("line", error.line()));
         described.err().unwrap_or(exception)
     })

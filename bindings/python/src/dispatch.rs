@@ -175,6 +175,7 @@ impl<'py> Call<'py> {
 /// An argument that cannot be read as it is. NumPy's scalars are common, and skip the slow way.
 fn converted<'py>(value: &Bound<'py, PyAny>) -> PyResult<Readable<'py>> {
     static SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static MATRIX: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     if let Ok(number) = value.cast::<PyFloat>() {
         return Ok(Readable::float(number));
@@ -187,6 +188,11 @@ fn converted<'py>(value: &Bound<'py, PyAny>) -> PyResult<Readable<'py>> {
             Readable::new(&AS_ARRAY.import(py, "numpy", "asarray")?.call1((value,))?)
     {
         return Ok(array);
+    }
+    if value.is_instance(MATRIX.import(py, "numpy", "matrix")?)? {
+        let message =
+            "an `np.matrix` cannot be traced, since its `*` is `@`: pass it through `np.asarray`";
+        return Err(PyTypeError::new_err(message));
     }
     Readable::converted("an argument that is not in `static_argnums`", value)
 }

@@ -93,7 +93,7 @@ impl<'a> Memory<'a> {
         let shape: SmallVec<_> = numbers(tensor.getattr(intern!(py, "shape"))?)?;
         let strides = numbers(tensor.call_method0(intern!(py, "stride"))?)?;
         let is_empty = shape.contains(&0);
-        if bytes != with_element!(element, T => size_of::<T>()) || (address == 0 && !is_empty) {
+        if bytes != element.bytes() || (address == 0 && !is_empty) {
             return Err(PyValueError::new_err("a tensor has lost its data, or changed its dtype"));
         }
         // An empty tensor has no address, but an array needs an aligned one.

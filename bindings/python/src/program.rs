@@ -3,7 +3,7 @@
 use gradfuse::{DType, Format, Input, Options, Stage, Warning};
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::arrays::{self, Arguments};
 use crate::diagnostic::{WarnedShapes, exception};
@@ -125,7 +125,7 @@ impl Program {
         inputs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Vec<(&'static str, Vec<usize>)>> {
         let description = with_inputs(py, inputs, |inputs| self.program.describe(inputs))?;
-        let types = description.output_types.into_iter().map(dtypes::name);
+        let types = description.output_element_types.into_iter().map(dtypes::name);
         Ok(types.zip(description.output_shapes).collect())
     }
 
@@ -148,29 +148,14 @@ impl Program {
         interruptible(py, || self.program.vjp(outputs, inputs)).map(Program::from)
     }
 
-    #[staticmethod]
-    fn _load(py: Python<'_>, saved: &[u8], threads: Option<usize>) -> PyResult<Self> {
-        let loaded = interruptible(py, || {
-            let program = gradfuse::Program::load("the pickled program", saved)?;
-            let mut options = program.options().clone();
-            options.threads = threads;
-            program.with_options(options)
-        });
-        loaded.map(Program::from)
-    }
-
     /// A function that makes it again, and the arguments of that.
     fn __reduce__<'py>(
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
         let (class, options) = (py.get_type::<Program>().into_any(), self.program.options());
-        let Some(text) = &self.text else {
-            let arguments = (PyBytes::new(py, &self.program.save()), options.threads);
-            return Ok((class.getattr("_load")?, arguments.into_pyobject(py)?));
-        };
         let dtype = options.dtype.map(|dtype| if dtype == DType::F32 { "f4" } else { "f8" });
-        Ok((class, (text, dtype, options.threads).into_pyobject(py)?))
+        Ok((class, (self.text()?, dtype, options.threads).into_pyobject(py)?))
     }
 
     fn __repr__(&self) -> String {

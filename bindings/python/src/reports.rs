@@ -10,13 +10,13 @@ pub struct Benchmark(pub gradfuse::Benchmark);
 impl Benchmark {
     /// The median seconds of a call.
     #[getter]
-    fn fused(&self) -> f64 {
+    fn fused_seconds(&self) -> f64 {
         self.0.fused.median.as_secs_f64()
     }
 
     /// The same with one kernel for each operation, or None if that does not fit in memory.
     #[getter]
-    fn unfused(&self) -> Option<f64> {
+    fn unfused_seconds(&self) -> Option<f64> {
         self.0.unfused.as_ref().map(|timing| timing.median.as_secs_f64())
     }
 

@@ -129,6 +129,33 @@ def test_a_function_pickles():
         assert pool.map_async(slope, [1.0, 2.0]).get(60) == [3, 12]
 
 
+def test_the_least_integer_is_traced_as_the_others_are():
+    following = gradfuse.jit(lambda n: n + 1)
+    assert [following(n).item() for n in (-(2**63), 2**53)] == [1 - 2**63, 2**53 + 1]
+
+
+def test_a_matrix_is_refused_after_a_plain_array_too():
+    square = gradfuse.jit(lambda a: a * a)
+    square(np.eye(2))
+    with pytest.raises(TypeError, match=r"np\.matrix"):
+        square(np.eye(2).view(np.matrix))
+
+
+def test_a_mask_goes_to_out():
+    def rotated(x):
+        mask = x > 0
+        return np.concatenate([mask[1:], mask[:1]], out=mask.copy())
+
+    assert gradfuse.jit(rotated)(np.array([1.0, -1, 1])).tolist() == [False, True, True]
+
+
+def test_an_error_has_its_file_and_line():
+    for fault in (lambda x: x @ x), (lambda x: x if x[0, 0] else -x):
+        with pytest.raises(gradfuse.Error) as caught:
+            gradfuse.jit(fault)(np.ones((2, 3)))
+        assert (caught.value.place, caught.value.line) == (__file__, fault.__code__.co_firstlineno)
+
+
 def test_a_pickle_names_no_private_module():
     stored = pickle.dumps(gradfuse.vmap(grad(gradfuse.numpy.sin)))
     assert b"gradfuse._" not in stored and b"_Ufunc" not in stored
@@ -147,7 +174,7 @@ def test_bench_and_check_take_the_arguments_of_a_call():
     for compiled in grad(lambda x: np.sum(np.tanh(x))), program:
         args, kwargs = ((), {"x": X}) if compiled is program else ((X,), {})
         benchmark, check = compiled.bench(*args, **kwargs), compiled.check(*args, **kwargs)
-        assert benchmark.fused > 0 and benchmark.unfused > 0 and "speed-up" in str(benchmark)
+        assert benchmark.fused_seconds > 0 and benchmark.unfused_seconds > 0 and "speed-up" in str(benchmark)
         assert check and check.passed and "passed" in str(check)
     assert "nan" in program.explain_nan(x=np.nan)
 

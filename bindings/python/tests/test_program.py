@@ -99,9 +99,3 @@ def test_a_pickle_keeps_the_text_and_the_options(protocol):
     for twin in [pickle.loads(pickle.dumps(program, protocol)), copy.deepcopy(program)]:
         assert twin.__reduce__()[1] == (program.text, "f4", 1)
         assert_array_equal(twin(x=[1.0, 2.0])["out"], np.array([3, 12], "f4"), strict=True)
-
-
-def test_a_program_without_text_pickles_as_its_graph():
-    backward = gradfuse.compile("y = x**3", dtype="f4", threads=1)._vjp(["y"], ["x"])
-    slope = pickle.loads(pickle.dumps(backward))(x=np.array([2.0]), head_y=0.5)["grad_x"]
-    assert (slope.dtype, slope.tolist()) == (np.float32, [6.0])

@@ -166,7 +166,9 @@ def test_an_output_can_be_changed_in_place():
 def test_a_function_pickles_after_a_backward():
     f, [x] = function(MISH), draw((3,))
     expected = grad(f(x).sum(), x)
-    assert_close(grad(pickle.loads(pickle.dumps(f))(x).sum(), x), expected, rtol=0, atol=0)
+    stored = pickle.dumps(f)
+    assert b"gradfuse._" not in stored
+    assert_close(grad(pickle.loads(stored)(x).sum(), x), expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ pub fn compile(body: &Body, isa: OwnedTargetIsa) -> Result<Code, Error> {
     let nest = nest(body, &*isa);
     let rescuers = Rescuers::of(&nest);
     let server = if rescuers.is_empty() { 0 } else { trampoline::address(nest.float)? };
-    Code::new(image(&nest, &rescuers, &*isa)?, rescuers.table(server), nest.cost)
+    Code::new(image(&nest, &rescuers, &*isa)?, rescuers.table(server))
 }
 
 /// The function that [`compile`] hands to Cranelift, as text.

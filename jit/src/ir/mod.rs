@@ -130,3 +130,43 @@ impl Kernel {
         self.reads.contains(&Layout::Held)
     }
 }
+
+impl Instruction {
+    /// Whether it gives a mask, and no number.
+    pub fn is_mask(self) -> bool {
+        use Instruction::*;
+        match self {
+            Compare(..) | And(..) | Or(..) | Not(_) => true,
+            Read(_) | Constant(_) | Unary(..) | Binary(..) | MulAdd(..) | Select(..) => false,
+        }
+    }
+
+    /// The same operation on other values.
+    pub fn map_operands(self, mut f: impl FnMut(Value) -> Value) -> Instruction {
+        match self {
+            Instruction::Read(_) | Instruction::Constant(_) => self,
+            Instruction::Unary(function, a) => Instruction::Unary(function, f(a)),
+            Instruction::Binary(function, a, b) => Instruction::Binary(function, f(a), f(b)),
+            Instruction::MulAdd(a, b, c) => Instruction::MulAdd(f(a), f(b), f(c)),
+            Instruction::Compare(comparison, a, b) => Instruction::Compare(comparison, f(a), f(b)),
+            Instruction::And(a, b) => Instruction::And(f(a), f(b)),
+            Instruction::Or(a, b) => Instruction::Or(f(a), f(b)),
+            Instruction::Not(a) => Instruction::Not(f(a)),
+            Instruction::Select(mask, a, b) => Instruction::Select(f(mask), f(a), f(b)),
+        }
+    }
+}
+
+impl Value {
+    /// This mask as 1 or 0, by instructions that `emit` adds.
+    pub fn to_number(self, mut emit: impl FnMut(Instruction) -> Value) -> Value {
+        let [one, zero] = [1f64, 0.0].map(|number| emit(Instruction::Constant(number.to_bits())));
+        emit(Instruction::Select(self, one, zero))
+    }
+
+    /// The mask of where this number is not 0, likewise.
+    pub fn to_mask(self, mut emit: impl FnMut(Instruction) -> Value) -> Value {
+        let zero = emit(Instruction::Constant(0));
+        emit(Instruction::Compare(Comparison::NotEqual, self, zero))
+    }
+}

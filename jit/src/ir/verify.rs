@@ -13,13 +13,7 @@ enum Type {
 
 impl Type {
     fn of(instruction: Instruction) -> Type {
-        use Instruction::*;
-        match instruction {
-            Compare(..) | And(..) | Or(..) | Not(_) => Type::Mask,
-            Read(_) | Constant(_) | Unary(..) | Binary(..) | MulAdd(..) | Select(..) => {
-                Type::Number
-            }
-        }
+        if instruction.is_mask() { Type::Mask } else { Type::Number }
     }
 
     fn name(self) -> &'static str {

@@ -137,8 +137,6 @@ pub struct Nest {
     pub end: Vec<Statement>,
     /// About how many vector registers the first column loop needs, constants and cells aside.
     pub pressure: usize,
-    /// The operations for one vector, with slow ones counted several times.
-    pub cost: u32,
 }
 
 impl Nest {
@@ -172,14 +170,4 @@ impl Nest {
         };
         (touched(&[&self.column_loops[0].statements]), touched(&[&self.row_start, &self.row_end]))
     }
-}
-
-/// The cost of [`Nest::cost`], for a body without dead code.
-fn cost(body: &Body) -> u32 {
-    let weight = |op: &Op| match op {
-        Op::Constant(_) => 0,
-        Op::Div(..) | Op::Sqrt(_) => 6,
-        _ => 1,
-    };
-    body.ops.iter().map(weight).sum::<u32>() + body.writes.len() as u32
 }

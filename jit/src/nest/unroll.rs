@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::order::Order;
 use super::{Cell, ColumnLoop, Content, Nest, Statement, Turn, VectorAccess};
-use crate::ir::{Comparison, Float, Fold, Layout, Sink};
+use crate::ir::{Comparison, Fold, Layout, Sink};
 use crate::lanes::{Body, Op, VectorId};
 
 /// One value for each interleaved vector.
@@ -90,7 +90,6 @@ pub fn nest(body: &Body, varies: &[bool], turns: &[(Turn, &Order)], lanes: usize
         row_end: ListWriter::new(&outline).row_end(lanes),
         end: ListWriter::new(&outline).end(),
         pressure: order.pressure * usize::from(widest.copies),
-        cost: super::cost(body),
     }
 }
 
@@ -288,11 +287,7 @@ impl<'a> ListWriter<'a> {
     }
 
     fn identity(&mut self, fold: Fold) -> VectorId {
-        let value = fold.identity();
-        self.constant(match self.outline.body.float {
-            Float::F32 => (value as f32).to_bits().into(),
-            Float::F64 => value.to_bits(),
-        })
+        self.constant(crate::lanes::interpret::encode(self.outline.body.float, fold.identity()))
     }
 
     /// An operation of the body, for one of the interleaved vectors.

@@ -48,7 +48,7 @@ pub fn compile(body: &Body, width: Width, limit: Registers) -> Result<Code, Erro
     let nest = Nest::new(body, machine);
     let rescuers = Rescuers::of(&nest);
     let image = loops::image(&nest, &rescuers, vector_type, registers)?;
-    Code::new(image, rescuers.table(rescue::server(body.float)), nest.cost)
+    Code::new(image, rescuers.table(rescue::server(body.float)))
 }
 
 #[cfg(test)]

@@ -60,11 +60,11 @@ fn a_malformed_kernel_is_refused_with_its_fault() {
 }
 
 #[test]
-fn cost_leaves_out_dead_code() {
+fn dead_code_is_left_out() {
     let quotient = Binary(ir::Binary::Div, Value(0), Value(1));
     let body = vec![Read(0), Read(1), quotient, Unary(ir::Unary::Sqrt, Value(2))];
-    let code = compile(&kernel(2, body, &[(2, Sink::Store)]), Width::best()).unwrap();
-    assert_eq!(code.cost(), 2 + 6 + 1);
+    let text = clif(&kernel(2, body, &[(2, Sink::Store)])).unwrap();
+    assert!(text.contains("fdiv") && !text.contains("sqrt"), "{text}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::super::vmap;
 use crate::costs::recurrences::MOST_TAKEN_AHEAD;
 use crate::diagnostic::Result;
 use crate::flat::loops::{Binding, OpenLoop, Wanted};
-use crate::flat::{Id, Move, Node, Op, Operands};
+use crate::flat::{Id, Move, Node, Op};
 use crate::graph::Binary;
 use crate::lower::Marker;
 

@@ -7,7 +7,7 @@ use super::sheaf::Sheaf;
 use super::tangent::{self, Tangent};
 use crate::costs::derivatives::MOST_PATTERNS;
 use crate::diagnostic::Result;
-use crate::flat::{AxisUse, Id, Move, Op};
+use crate::flat::{Id, Move, Op};
 use crate::shape::{self, Pick, Picks, Shape, Strides};
 
 /// A sheaf of the operand at `side`, ready for the rule.
@@ -97,13 +97,7 @@ impl Passage {
     fn new(tape: &Tape, y: Id, side: usize) -> Passage {
         let node = &tape[y];
         let from = &tape[node.operands[side]].shape;
-        let kept = |axis: usize| match node.axis_use(&tape.nodes, side, axis) {
-            AxisUse::Kept(kept) | AxisUse::Placed { axis: kept, start: 0, step: 1 } => {
-                Some(kept).filter(|&kept| node.shape[kept] == from[axis])
-            }
-            AxisUse::Placed { .. } | AxisUse::Picked(_) | AxisUse::Regrouped => None,
-            AxisUse::Folded | AxisUse::Indexed | AxisUse::Ordered => None,
-        };
+        let kept = |axis: usize| node.kept_axis(&tape.nodes, side, axis);
         Passage { y, side, kept: (0..from.len()).map(kept).collect() }
     }
 

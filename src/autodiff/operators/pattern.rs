@@ -125,7 +125,7 @@ impl Pattern {
     pub fn is_in_step_with(&self, other: &Pattern) -> bool {
         let changes = self.strides.iter().zip(&other.strides).map(|(a, b)| a - b);
         let changes = changes.chain([self.start - other.start]).map(isize::unsigned_abs);
-        let spacing = changes.fold(0, greatest_common_divisor);
+        let spacing = changes.fold(0, num_integer::gcd);
         self.own == other.own && (spacing == 0 || spacing > self.reach())
     }
 
@@ -147,8 +147,4 @@ impl Pattern {
         }
         Some(places)
     }
-}
-
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

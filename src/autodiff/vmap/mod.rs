@@ -13,7 +13,7 @@ use super::tape::{Calculus, Function, Tape};
 use crate::costs::unrolling::{MOST_TERMS, SMALL_EXTENTS};
 use crate::diagnostic::Result;
 use crate::flat::loops::{Looping, SharedLoop};
-use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands, Routine};
+use crate::flat::{Extension, Folding, Id, Map, Move, Node, Op, Operands, Routine};
 use crate::graph::{Binary, Fold};
 use crate::lower::checked;
 use crate::shape::{Pick, Picks, Shape};
@@ -173,7 +173,7 @@ impl Mapper<'_> {
             let of_all = self.tape.new_function(of_row);
             self.functions.push(MappedFunction { of_row, of_all, rank });
             self.tape.pointwise_in_full(Calculus::Custom(of_all), &x)
-        } else if matches!(op, Calculus::Target(_) | Calculus::Jet(_)) {
+        } else if op.ends_with_its_loop() {
             // They stand for the derivatives of one row, which have all been taken.
             x[0]
         } else {

@@ -3,29 +3,11 @@
 use std::{fmt, io};
 
 use bytemuck::checked::cast_slice;
-use gradfuse::{DType, Input};
+use gradfuse::{ElementType, Input};
 use half::{bf16, f16};
 use memmap2::MmapMut;
 use ndarray::{ArrayViewD, IxDyn, ShapeBuilder};
 use npyz::Order;
-
-/// The type of an array's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    F16,
-    BF16,
-    F32,
-    F64,
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    Bool,
-}
 
 /// Evaluates `$body` with `$T` naming the Rust type of `$kind`.
 macro_rules! with_element {
@@ -35,34 +17,19 @@ macro_rules! with_element {
     };
     ($kind:expr, $T:ident, $body:expr; $($variant:ident $element:ty),+) => {
         match $kind {
-            $(Kind::$variant => {
+            $(ElementType::$variant => {
                 type $T = $element;
                 $body
             })+
+            other => unreachable!("the command makes no array of {other}"),
         }
     };
-}
-
-impl Kind {
-    pub fn size(self) -> usize {
-        with_element!(self, T => size_of::<T>())
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Kind::F16 | Kind::BF16 | Kind::F32 | Kind::F64)
-    }
-}
-
-impl From<DType> for Kind {
-    fn from(dtype: DType) -> Kind {
-        if dtype == DType::F32 { Kind::F32 } else { Kind::F64 }
-    }
 }
 
 /// An element type and a shape. It displays as it is typed: `f32[1000,64]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Form {
-    pub kind: Kind,
+    pub kind: ElementType,
     pub shape: Vec<usize>,
 }
 
@@ -85,7 +52,7 @@ impl Form {
 impl fmt::Display for Form {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let extents: Vec<String> = self.shape.iter().map(usize::to_string).collect();
-        write!(f, "{}[{}]", format!("{:?}", self.kind).to_lowercase(), extents.join(","))
+        write!(f, "{}[{}]", self.kind, extents.join(","))
     }
 }
 
@@ -98,7 +65,7 @@ pub struct Array {
 
 impl Array {
     pub fn zeros(form: Form, order: Order) -> io::Result<Array> {
-        let size = form.length()? * form.kind.size();
+        let size = form.length()? * form.kind.bytes();
         let bytes = MmapMut::map_anon(size).map_err(|_| {
             io::Error::other(format!("not enough memory for {form}, which takes {size} bytes"))
         })?;
@@ -110,13 +77,13 @@ impl Array {
 
     /// A row-major array of `values`, which are as many as `shape` holds.
     pub fn of_integers(shape: Vec<usize>, values: impl Iterator<Item = i64>) -> io::Result<Array> {
-        let mut array = Array::zeros(Form { kind: Kind::I64, shape }, Order::C)?;
+        let mut array = Array::zeros(Form { kind: ElementType::I64, shape }, Order::C)?;
         array.store(0, values);
         Ok(array)
     }
 
     pub fn of_booleans(shape: Vec<usize>, values: &[bool]) -> io::Result<Array> {
-        let mut array = Array::zeros(Form { kind: Kind::Bool, shape }, Order::C)?;
+        let mut array = Array::zeros(Form { kind: ElementType::Bool, shape }, Order::C)?;
         array.store(0, values.iter().map(|&value| u8::from(value)));
         Ok(array)
     }
@@ -130,11 +97,11 @@ impl Array {
 
     /// Rounds `values` into the elements from `start` on. The array is of floats.
     pub fn store_floats(&mut self, start: usize, values: impl Iterator<Item = f64>) {
-        if self.form.kind == Kind::F32 {
+        if self.form.kind == ElementType::F32 {
             self.store(start, values.map(|value| value as f32));
-        } else if self.form.kind == Kind::F16 {
+        } else if self.form.kind == ElementType::F16 {
             self.store(start, values.map(f16::from_f64));
-        } else if self.form.kind == Kind::BF16 {
+        } else if self.form.kind == ElementType::BF16 {
             self.store(start, values.map(bf16::from_f64));
         } else {
             self.store(start, values);

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use gradfuse::{ErrorKind, Input, Program};
+use gradfuse::{ElementType, ErrorKind, Input, Program};
 
 use crate::arguments::Job;
-use crate::array::{Array, Form, Kind};
+use crate::array::{Array, Form};
 use crate::console::{Failure, Result, excerpt, note};
 use crate::npz::Archive;
 use crate::value::{self, Content, Extent, Value};
@@ -51,7 +51,7 @@ pub struct Inputs {
 impl Inputs {
     /// Names that are unknown, repeated or still missing are left for the program to refuse.
     pub fn gather(job: &Job, program: &Program, need: Need) -> Result<Inputs> {
-        let cast = program.options().dtype.map(Kind::from);
+        let cast = program.options().dtype.map(ElementType::from);
         let mut inputs = Inputs::default();
         let mut typed = Vec::new();
         for (name, text) in job.assignments() {
@@ -115,7 +115,12 @@ impl Inputs {
         self.arrays.push((name.to_owned(), Data::Array(array)));
     }
 
-    fn read_archive(&mut self, path: &Path, wanted: &[&str], cast: Option<Kind>) -> Result<()> {
+    fn read_archive(
+        &mut self,
+        path: &Path,
+        wanted: &[&str],
+        cast: Option<ElementType>,
+    ) -> Result<()> {
         let Opened::Archive(mut archive) = open(path)? else {
             return Err(Failure::usage(format!("{} is one array without a name", path.display()))
                 .help("give it as NAME=FILE.npy; --inputs takes a .npz archive"));
@@ -147,15 +152,15 @@ impl Inputs {
     }
 
     /// The widest kind among files and shapes. Typed numbers take it, and so never decide it.
-    fn widest_float(&self, typed: &[(&str, Value)]) -> Kind {
+    fn widest_float(&self, typed: &[(&str, Value)]) -> ElementType {
         let declared = typed.iter().filter_map(|(_, value)| match value.content {
             Content::Placeholder(kind) => Some(kind),
             _ => None,
         });
         let kinds = self.forms().map(|(_, form)| form.kind).chain(declared);
-        match kinds.filter(|kind| kind.is_float()).max_by_key(|kind| kind.size()) {
-            Some(Kind::F64) | None => Kind::F64,
-            Some(_) => Kind::F32,
+        match kinds.filter(|kind| kind.is_float()).max_by_key(|kind| kind.bytes()) {
+            Some(ElementType::F64) | None => ElementType::F64,
+            Some(_) => ElementType::F32,
         }
     }
 }
@@ -239,7 +244,7 @@ fn open(path: &Path) -> Result<Opened> {
 }
 
 /// The array in a `.npy` file; or in an archive, the one called `name` or the only one.
-fn read_file(path: &Path, name: &str, cast: Option<Kind>) -> Result<Array> {
+fn read_file(path: &Path, name: &str, cast: Option<ElementType>) -> Result<Array> {
     let array = match open(path)? {
         Opened::Array(reader, size) => npy::read(reader, size, cast),
         Opened::Archive(mut archive) => {

@@ -2,10 +2,11 @@
 
 use std::io::{self, Read, Write};
 
+use gradfuse::ElementType;
 use half::f16;
 use npyz::{Endianness, NpyHeader, TypeChar, TypeStr};
 
-use crate::array::{Array, Form, Kind};
+use crate::array::{Array, Form};
 use crate::console::excerpt;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -19,13 +20,17 @@ const NATIVE: Endianness =
 /// How the elements lie in the file.
 struct Encoding {
     /// The nearest kind that a program takes.
-    kind: Kind,
+    kind: ElementType,
     size: usize,
     swapped: bool,
 }
 
 /// Reads an array from a stream of at most `available` bytes. Floats are cast to `floats`, if given.
-pub fn read(mut reader: impl Read, available: u64, floats: Option<Kind>) -> io::Result<Array> {
+pub fn read(
+    mut reader: impl Read,
+    available: u64,
+    floats: Option<ElementType>,
+) -> io::Result<Array> {
     let (header, header_size) = read_header(&mut reader)?;
     let npyz::DType::Plain(descriptor) = header.dtype() else { return Err(records()) };
     let encoding = Encoding::of(&descriptor)?;
@@ -41,7 +46,7 @@ pub fn read(mut reader: impl Read, available: u64, floats: Option<Kind>) -> io::
     }
     let kind = floats.filter(|_| form.kind.is_float()).unwrap_or(form.kind);
     let mut array = Array::zeros(Form { kind, ..form }, header.order())?;
-    if kind.size() == encoding.size {
+    if kind.bytes() == encoding.size {
         for piece in array.bytes_mut().chunks_mut(PIECE_BYTES) {
             encoding.read_piece(&mut reader, piece)?;
         }
@@ -110,18 +115,18 @@ impl Encoding {
         };
         let size = descriptor.size_field() as usize;
         let kind = match (descriptor.type_char(), size) {
-            (TypeChar::Float, 2) => Kind::F16,
-            (TypeChar::Float, 4) => Kind::F32,
-            (TypeChar::Float, 8 | 16) => Kind::F64,
-            (TypeChar::Int, 1) => Kind::I8,
-            (TypeChar::Int, 2) => Kind::I16,
-            (TypeChar::Int, 4) => Kind::I32,
-            (TypeChar::Int, 8) => Kind::I64,
-            (TypeChar::Uint, 1) => Kind::U8,
-            (TypeChar::Uint, 2) => Kind::U16,
-            (TypeChar::Uint, 4) => Kind::U32,
-            (TypeChar::Uint, 8) => Kind::U64,
-            (TypeChar::Bool, 1) => Kind::Bool,
+            (TypeChar::Float, 2) => ElementType::F16,
+            (TypeChar::Float, 4) => ElementType::F32,
+            (TypeChar::Float, 8 | 16) => ElementType::F64,
+            (TypeChar::Int, 1) => ElementType::I8,
+            (TypeChar::Int, 2) => ElementType::I16,
+            (TypeChar::Int, 4) => ElementType::I32,
+            (TypeChar::Int, 8) => ElementType::I64,
+            (TypeChar::Uint, 1) => ElementType::U8,
+            (TypeChar::Uint, 2) => ElementType::U16,
+            (TypeChar::Uint, 4) => ElementType::U32,
+            (TypeChar::Uint, 8) => ElementType::U64,
+            (TypeChar::Bool, 1) => ElementType::Bool,
             (TypeChar::Complex, _) => return refuse("complex numbers"),
             (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return refuse("text"),
             (TypeChar::DateTime | TypeChar::TimeDelta, _) => return refuse("times"),
@@ -141,7 +146,9 @@ impl Encoding {
         }
         fill(reader, piece)?;
         match self.size {
-            1 if self.kind == Kind::Bool => piece.iter_mut().for_each(|b| *b = u8::from(*b != 0)),
+            1 if self.kind == ElementType::Bool => {
+                piece.iter_mut().for_each(|b| *b = u8::from(*b != 0))
+            }
             2 if self.swapped => swap::<2>(piece),
             4 if self.swapped => swap::<4>(piece),
             8 if self.swapped => swap::<8>(piece),
@@ -187,14 +194,14 @@ pub fn write(mut writer: impl Write, form: &Form, bytes: &[u8]) -> io::Result<()
     const ALIGNMENT: usize = 64;
     let extents: String = form.shape.iter().map(|extent| format!("{extent},")).collect();
     let letter = match form.kind {
-        Kind::F16 | Kind::F32 | Kind::F64 => 'f',
-        Kind::I8 | Kind::I16 | Kind::I32 | Kind::I64 => 'i',
-        Kind::U8 | Kind::U16 | Kind::U32 | Kind::U64 => 'u',
-        Kind::Bool => 'b',
-        Kind::BF16 => return Err(io::Error::other("the .npy format has no bfloat16")),
+        ElementType::F16 | ElementType::F32 | ElementType::F64 => 'f',
+        ElementType::I8 | ElementType::I16 | ElementType::I32 | ElementType::I64 => 'i',
+        ElementType::U8 | ElementType::U16 | ElementType::U32 | ElementType::U64 => 'u',
+        ElementType::Bool => 'b',
+        other => return Err(io::Error::other(format!("the .npy format has no {other}"))),
     };
-    let order = if form.kind.size() == 1 { Endianness::Irrelevant } else { NATIVE };
-    let descriptor = format!("{}{letter}{}", order.to_str(), form.kind.size());
+    let order = if form.kind.bytes() == 1 { Endianness::Irrelevant } else { NATIVE };
+    let descriptor = format!("{}{letter}{}", order.to_str(), form.kind.bytes());
     let text = format!("{{'descr': '{descriptor}', 'fortran_order': False, 'shape': ({extents})}}");
     let preamble = MAGIC.len() + 4;
     let width = (preamble + text.len() + 1).next_multiple_of(ALIGNMENT) - preamble - 1;

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom, Write};
 
+use gradfuse::ElementType;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::array::{Array, Form, Kind};
+use crate::array::{Array, Form};
 use crate::npy;
 
 pub const MAGIC: &[u8] = b"PK";
@@ -33,13 +34,13 @@ impl Archive {
     }
 
     /// The array called `name`, if there is one. Floats are cast to `floats`, if given.
-    pub fn read(&mut self, name: &str, floats: Option<Kind>) -> io::Result<Option<Array>> {
+    pub fn read(&mut self, name: &str, floats: Option<ElementType>) -> io::Result<Option<Array>> {
         let Some(index) = self.zip.index_for_name(&format!("{name}.npy")) else { return Ok(None) };
         let array = self.read_member(index, floats);
         array.map(Some).map_err(|error| io::Error::other(format!("array `{name}`: {error}")))
     }
 
-    fn read_member(&mut self, index: usize, floats: Option<Kind>) -> io::Result<Array> {
+    fn read_member(&mut self, index: usize, floats: Option<ElementType>) -> io::Result<Array> {
         let mut member = self.zip.by_index(index)?;
         let stored = member.compression() == CompressionMethod::Stored;
         let expansion = if stored { 1 } else { GREATEST_COMPRESSION };

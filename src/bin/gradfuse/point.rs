@@ -70,9 +70,9 @@ fn profile_json(profile: &Profile) -> serde_json::Value {
     };
     json!({
         "steps": Vec::from_iter(profile.steps.iter().map(step)),
-        "rest_s": profile.rest.as_secs_f64(),
-        "limit_gb_per_s": profile.memory_limit,
-        "limit_gflop_per_s": profile.arithmetic_limit,
+        "rest_s": profile.overhead.as_secs_f64(),
+        "limit_gb_per_s": profile.peak_gigabytes_per_second,
+        "limit_gflop_per_s": profile.peak_gigaflops_per_second,
     })
 }
 

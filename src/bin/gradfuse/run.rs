@@ -5,10 +5,9 @@ use std::borrow::Cow;
 use bytemuck::NoUninit;
 use gradfuse::{Element, ElementType, Options, Outputs};
 use half::{bf16, f16};
-use ndarray::ArrayViewD;
 
 use crate::arguments::RunArguments;
-use crate::array::{Form, Kind};
+use crate::array::Form;
 use crate::console::{self, Failure, Result};
 use crate::destination::Destination;
 use crate::inputs::{Inputs, Need};
@@ -43,7 +42,7 @@ pub fn run(arguments: &RunArguments, options: &Options) -> Result<()> {
 }
 
 fn deliver(outputs: &Outputs, out: Option<Destination>) -> Result<()> {
-    let named = outputs.names().iter().zip(outputs.types());
+    let named = outputs.names().iter().zip(outputs.element_types());
     let results = named
         .map(|(name, &element)| Output::new(outputs, name, element))
         .collect::<Result<Vec<_>>>()?;
@@ -69,23 +68,23 @@ impl<'a> Output<'a> {
     #[expect(clippy::wildcard_enum_match_arm, reason = "no output has any other type")]
     fn new(outputs: &'a Outputs, name: &'a str, element: ElementType) -> Result<Self> {
         match element {
-            ElementType::F16 => Output::of::<f16>(outputs, name, Kind::F16),
-            ElementType::BF16 => Output::of::<bf16>(outputs, name, Kind::BF16).map(Output::widened),
-            ElementType::F32 => Output::of::<f32>(outputs, name, Kind::F32),
-            ElementType::I32 => Output::of::<i32>(outputs, name, Kind::I32),
-            ElementType::I64 => Output::of::<i64>(outputs, name, Kind::I64),
-            ElementType::U8 => Output::of::<u8>(outputs, name, Kind::U8),
-            ElementType::Bool => Output::of::<bool>(outputs, name, Kind::Bool),
-            _ => Output::of::<f64>(outputs, name, Kind::F64),
+            ElementType::F16 => Output::of::<f16>(outputs, name, element),
+            ElementType::BF16 => Output::of::<bf16>(outputs, name, element).map(Output::widened),
+            ElementType::F32 => Output::of::<f32>(outputs, name, element),
+            ElementType::I32 => Output::of::<i32>(outputs, name, element),
+            ElementType::I64 => Output::of::<i64>(outputs, name, element),
+            ElementType::U8 => Output::of::<u8>(outputs, name, element),
+            ElementType::Bool => Output::of::<bool>(outputs, name, element),
+            _ => Output::of::<f64>(outputs, name, element),
         }
     }
 
     fn of<T: Element + Printable + NoUninit>(
         outputs: &'a Outputs,
         name: &'a str,
-        kind: Kind,
+        kind: ElementType,
     ) -> Result<Self> {
-        let form = Form { kind, shape: outputs.get::<ArrayViewD<T>>(name)?.shape().to_vec() };
+        let form = Form { kind, shape: outputs.shape(name)?.to_vec() };
         let elements: &[T] = outputs.get(name)?;
         let text = print::assignment(name, &form, elements);
         Ok(Output { name, form, bytes: Cow::Borrowed(bytemuck::cast_slice(elements)), text })
@@ -95,6 +94,6 @@ impl<'a> Output<'a> {
     fn widened(self) -> Self {
         let halves = self.bytes.as_chunks().0.iter().map(|&bytes| bf16::from_ne_bytes(bytes));
         let bytes = halves.flat_map(|half| half.to_f32().to_ne_bytes()).collect();
-        Output { form: Form { kind: Kind::F32, ..self.form }, bytes, ..self }
+        Output { form: Form { kind: ElementType::F32, ..self.form }, bytes, ..self }
     }
 }

@@ -1,9 +1,10 @@
 //! The `VALUE` of `NAME=VALUE` when it is typed out: numbers, lists, generators and shapes.
 
+use gradfuse::ElementType;
 use std::iter::{self, Peekable};
 use std::{f64, io, vec};
 
-use crate::array::{Array, Form, Kind};
+use crate::array::{Array, Form};
 use crate::console::excerpt;
 
 const DEEPEST_LIST: usize = 32;
@@ -34,7 +35,7 @@ pub enum Content {
     Uniform(f64, f64),
     RandomIntegers(i64, i64),
     /// A shape alone.
-    Placeholder(Kind),
+    Placeholder(ElementType),
 }
 
 impl Value {
@@ -46,10 +47,10 @@ impl Value {
     }
 
     /// Its form where floats are of kind `floats`, and `n` is `size`.
-    pub fn form(&self, floats: Kind, size: usize) -> Form {
+    pub fn form(&self, floats: ElementType, size: usize) -> Form {
         let kind = match self.content {
-            Content::Booleans(_) => Kind::Bool,
-            Content::Integers(_) | Content::RandomIntegers(..) => Kind::I64,
+            Content::Booleans(_) => ElementType::Bool,
+            Content::Integers(_) | Content::RandomIntegers(..) => ElementType::I64,
             Content::Floats(_) | Content::Linspace(..) | Content::Uniform(..) => floats,
             Content::Placeholder(kind) => kind,
         };
@@ -133,12 +134,12 @@ impl<'a> Tokens<'a> {
 
     fn value(&mut self) -> Parsed<Value> {
         for (name, kind) in [
-            ("f16", Kind::F16),
-            ("bf16", Kind::BF16),
-            ("f32", Kind::F32),
-            ("f64", Kind::F64),
-            ("i32", Kind::I32),
-            ("i64", Kind::I64),
+            ("f16", ElementType::F16),
+            ("bf16", ElementType::BF16),
+            ("f32", ElementType::F32),
+            ("f64", ElementType::F64),
+            ("i32", ElementType::I32),
+            ("i64", ElementType::I64),
         ] {
             if self.take(name) {
                 return Ok(Value { shape: self.shape()?, content: Content::Placeholder(kind) });
@@ -304,7 +305,7 @@ mod tests {
 
     fn parsed(text: &str) -> (Vec<usize>, Content) {
         let value = Value::parse(text).unwrap();
-        (value.form(Kind::F64, 0).shape, value.content)
+        (value.form(ElementType::F64, 0).shape, value.content)
     }
 
     #[test]
@@ -330,7 +331,7 @@ mod tests {
         let value = Value::parse("uniform(-1, pi, (n, 4k, 1e3))").unwrap();
         assert_eq!(value.shape, [Swept, Fixed(4096), Fixed(1000)]);
         assert_eq!(value.content, Content::Uniform(-1.0, f64::consts::PI));
-        assert_eq!(parsed("f32[]"), (vec![], Content::Placeholder(Kind::F32)));
+        assert_eq!(parsed("f32[]"), (vec![], Content::Placeholder(ElementType::F32)));
     }
 
     #[test]

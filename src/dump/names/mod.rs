@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::{Place, printable};
 use crate::element::DType;
 use crate::flat::loops::{Looping, Run};
-use crate::flat::{Factors, Flat, Folding, Id, Leaf, Map, Move, Node, Op, Reading, Routine};
+use crate::flat::{Factors, Flat, Folding, Id, Leaf, Map, Move, Node, Op, Reading, Routine, Type};
 use crate::graph::{NodeId, Source, Unary};
 use crate::shape::Pick;
 
@@ -151,12 +151,15 @@ impl<'a> Names<'a> {
     ) -> Names<'a> {
         let is_read =
             |reading: Reading| flat.nodes.iter().any(|it| it.op.reading() == Some(reading));
+        // A constant is rounded by each of its readers.
+        let has_doubles = flat.nodes.iter().any(|node| node.dtype == Type::DOUBLE);
+        let widest = if has_doubles { DType::F64 } else { dtype };
         let given = |node: &Node| match node.op.reading() {
             Some(Reading { input, is_wide }) => {
                 let is_twin = is_wide && is_read(Reading { input, is_wide: false });
                 Some(inputs[input].clone() + if is_twin { ".wide" } else { "" })
             }
-            None => node.op.filling().map(|value| number(value, dtype)),
+            None => node.op.filling().map(|value| number(value, widest)),
         };
         let mut labels = Vec::from_iter(flat.nodes.iter().map(given));
         // Outputs choose first, so that they keep their bare names.

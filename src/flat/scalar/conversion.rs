@@ -1,13 +1,5 @@
 //! Wholes, which are `i64`s carried in the bits of an `f64`, and rounding to narrower types.
 
-pub fn whole(carrier: f64) -> i64 {
-    carrier.to_bits().cast_signed()
-}
-
-pub fn carrier(whole: i64) -> f64 {
-    f64::from_bits(whole.cast_unsigned())
-}
-
 pub fn truncate(x: f64) -> i64 {
     if x.abs() < -(i64::MIN as f64) { x as i64 } else { i64::MIN }
 }

@@ -9,7 +9,6 @@ use ndarray::ArrayD;
 use super::differences::{Estimate, Evidence, STENCIL, Samples};
 use super::{Finding, Judgement, Section, variant};
 use crate::dump::names::{self, counted};
-use crate::flat::index::unravel;
 use crate::graph::{NodeId, Op, Operator, Source};
 use crate::inspect::data::{self, Inputs};
 use crate::reference::Random;
@@ -99,7 +98,7 @@ fn derivative(program: &Program, inputs: &Inputs, id: NodeId) -> Result<Finding>
 fn in_f64(program: &Program, variant: Source, inputs: &Inputs) -> Result<Program> {
     let options = program.options().clone().dtype(DType::F64);
     let variant = Program::new(variant)?.with_options(options.clone().engine(Engine::Reference))?;
-    let (flat, _) = variant.flat(inputs)?;
+    let flat = variant.flat(inputs)?;
     let elements = flat.nodes.iter().fold(0, |sum: usize, node| sum.saturating_add(node.size()));
     if elements < INTERPRETED { Ok(variant) } else { variant.with_options(options) }
 }
@@ -320,9 +319,8 @@ impl Probe<'_> {
         if evidence.verdict == Judgement::Skipped {
             tally.skipped += 1;
         } else if tally.worst.as_ref().is_none_or(|(worst, _)| evidence.is_worse_than(worst)) {
-            let what = match offset.map(|offset| unravel(offset, self.centre[0].shape())) {
-                Some(position) if position.is_empty() => "it".to_owned(),
-                Some(position) => format!("element {position:?}"),
+            let what = match offset {
+                Some(offset) => super::element_at(offset, self.centre[0].shape()),
                 None => "the slope along a random direction".to_owned(),
             };
             let order = tally.order.map_or(String::new(), |order| format!("at order {order}, "));

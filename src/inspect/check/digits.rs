@@ -31,7 +31,7 @@ type Array = ArrayD<f64>;
 
 /// Looks at these `derivatives` of the program. Only those that lose digits get a finding.
 pub fn check(program: &Program, inputs: &Inputs, derivatives: &[NodeId]) -> Result<Section> {
-    let dtype = program.flat(inputs)?.1;
+    let dtype = program.flat(inputs)?.typing.float;
     let title = format!("derivatives against other roundings, in {dtype}");
     if derivatives.is_empty() {
         return Ok(Section { title, findings: Vec::new() });
@@ -179,10 +179,7 @@ impl Spread {
     fn finding(&self, subject: String, lost: &[usize], dtype: DType) -> Option<Finding> {
         let share = |at: usize| self.distances[at] / self.element(at).abs();
         let &worst = lost.iter().max_by(|&&a, &&b| share(a).total_cmp(&share(b)))?;
-        let what = match unravel(worst, self.value.shape()) {
-            position if position.is_empty() => "it".to_owned(),
-            position => format!("element {position:?}"),
-        };
+        let what = super::element_at(worst, self.value.shape());
         let detail = format!(
             "digits cancel in {} of {}; worst: {what} is {}, and rounding alone moves it by {:.1e}",
             lost.len(),

@@ -24,7 +24,7 @@ pub fn check(program: &Program, inputs: &Inputs) -> Result<Section> {
     let on = |engine| {
         data::run(&program.with_options(program.options().clone().engine(engine))?, inputs)
     };
-    let dtype = program.flat(inputs)?.1;
+    let dtype = program.flat(inputs)?.typing.float;
     let title = format!("engines against the reference interpreter, in {dtype}");
     let mut candidates = vec![("fused", on(Engine::Fused)?)];
     let mut findings = Vec::new();
@@ -46,7 +46,7 @@ fn compare(
     candidates: &[(&str, Vec<ArrayD<f64>>)],
 ) -> Result<Vec<Finding>> {
     let flat = data::deciding_flat(program, inputs, Care::Full)?;
-    let dtype = program.flat(inputs)?.1;
+    let dtype = program.flat(inputs)?.typing.float;
     let source = program.source();
     let arrays = data::widen(program, inputs)?;
     let values = reference::run(&flat, source, &arrays)?;

@@ -8,6 +8,7 @@ mod variant;
 
 use std::fmt;
 
+use crate::flat::index::unravel;
 use crate::{Input, Program, Result};
 
 /// The result of [`Program::check`]. It displays as a report.
@@ -42,8 +43,8 @@ enum Judgement {
 }
 
 impl Program {
-    /// Compares the fused and unfused engines with the reference interpreter, and each `grad` and
-    /// `jvp` with finite differences in `f64`.
+    /// Compares the fused and unfused engines with the reference interpreter, and each
+    /// derivative with finite differences in `f64`.
     ///
     /// An engine may be off by what rounding can do to that element. Each order of a derivative is
     /// compared with differences of the order below, to six digits. Where differences say nothing
@@ -123,4 +124,9 @@ impl fmt::Display for Check {
         }
         Ok(())
     }
+}
+
+/// What a report calls the element at this `offset` of a value.
+fn element_at(offset: usize, shape: &[usize]) -> String {
+    if shape.is_empty() { "it".to_owned() } else { format!("element {:?}", unravel(offset, shape)) }
 }

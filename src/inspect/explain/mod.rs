@@ -1,6 +1,7 @@
 //! Follows a NaN or an infinity from an output back to the operation that made it.
 
 mod loops;
+mod sources;
 
 use ndarray::ArrayD;
 
@@ -8,9 +9,8 @@ use super::data::{self, Inputs};
 use crate::autodiff::Care;
 use crate::diagnostic::note;
 use crate::dump::names::{self, Names, element, plain};
-use crate::flat::index::{picked, ravel, unpicked, unravel};
-use crate::flat::{Folding, Id, Leaf, Map, Move, Op, Origin, Routine};
-use crate::graph::{Binary, Fold};
+use crate::flat::index::unravel;
+use crate::flat::{Id, Leaf, Op, Origin};
 use crate::reference::{self, Trace};
 use crate::shape::Shape;
 use crate::stored::whole_in;
@@ -167,104 +167,11 @@ impl Tracer<'_> {
         self.names.flat[id].op.filling().is_some()
     }
 
-    /// The elements that go into this one, without those that a selection leaves out.
-    fn sources<'s>(&'s self, of: &Entry) -> Result<Box<dyn Iterator<Item = Entry> + 's>> {
-        let flat = self.names.flat;
-        let node = &flat[of.id];
-        let at = of.position.clone();
-        let value = self.value(of);
-        let operand = move |side: usize, position| Entry { id: node.operands[side], position };
-        let shape = move |side: usize| &flat[node.operands[side]].shape;
-        let one = |element| Box::new(std::iter::once(element));
-        let is_chosen = move |source: &Entry| value.is_nan() || self.value(source) == value;
-        Ok(match node.op {
-            Op::Leaf(_) | Op::Loop(_) => Box::new(std::iter::empty()),
-            Op::Map(Map::Select) => {
-                let operands = self.aligned(of);
-                one(operands[if self.value(&operands[0]) != 0.0 { 1 } else { 2 }].clone())
-            }
-            Op::Map(Map::Binary(Binary::Maximum | Binary::Minimum | Binary::Logaddexp)) => {
-                Box::new(self.aligned(of).into_iter().filter(is_chosen))
-            }
-            Op::Map(_) => Box::new(self.aligned(of).into_iter()),
-            Op::Fold(Folding::Reduce(fold)) => {
-                let extents = shape(0).iter().zip(&node.shape);
-                let folded: Shape = extents.map(|(from, to)| from / to).collect();
-                let terms = (0..folded.iter().product()).map(move |offset| {
-                    operand(
-                        0,
-                        unravel(offset, &folded).iter().zip(&at).map(|(a, b)| a + b).collect(),
-                    )
-                });
-                Box::new(terms.filter(move |term| fold == Fold::Sum || is_chosen(term)))
-            }
-            Op::Move(Move::View(ref picks)) => one(operand(0, picked(picks, &at))),
-            Op::Move(Move::Embed(ref picks)) => {
-                one(operand(0, unpicked(picks, &at, shape(0).len())))
-            }
-            Op::Move(Move::Reshape) => one(operand(0, unravel(ravel(&at, &node.shape), shape(0)))),
-            Op::Move(Move::Concat { axis }) => {
-                let mut side = 0;
-                let mut at = at;
-                while at[axis] >= shape(side)[axis] {
-                    at[axis] -= shape(side)[axis];
-                    side += 1;
-                }
-                one(operand(side, at))
-            }
-            Op::Matmul => {
-                let last = at.len() - 1;
-                Box::new((0..shape(0)[last]).flat_map(move |k| {
-                    let with = |axis: usize| splice(&at, axis..axis + 1, &[k]);
-                    [operand(0, with(last)), operand(1, with(last - 1))]
-                }))
-            }
-            Op::Move(Move::Take { axis }) => {
-                let axes = axis..axis + shape(1).len();
-                let places = self.trace.indices(of.id, shape(0)[axis])?;
-                let place = places[ravel(&at[axes.clone()], shape(1))];
-                one(operand(0, splice(&at, axes, &[place])))
-            }
-            Op::Fold(Folding::Scatter { axis }) => {
-                let places = self.trace.indices(of.id, node.shape[axis])?;
-                Box::new(places.into_iter().enumerate().filter_map(move |(offset, place)| {
-                    let position = || splice(&at, axis..axis + 1, &unravel(offset, shape(1)));
-                    (place == at[axis]).then(|| operand(0, position()))
-                }))
-            }
-            Op::Routine(routine) => Box::new((0..node.operands.len()).flat_map(move |side| {
-                let (at, core) = (at.clone(), routine.operand_core(side, shape(side).len()));
-                let extents = &shape(side)[core.clone()];
-                let in_core = (0..extents.iter().product()).map(|offset| unravel(offset, extents));
-                let own = at[core.clone()].first().copied();
-                let is_seen = move |inner: &Shape| {
-                    let Routine::Cumsum { is_reversed, .. } = routine else { return true };
-                    own == Some(inner[0]) || (own < Some(inner[0])) == is_reversed
-                };
-                in_core
-                    .filter(is_seen)
-                    .map(move |inner| operand(side, splice(&at, core.clone(), &inner)))
-            })),
-            Op::Calculus(never) => match never {},
-        })
-    }
-
-    /// The element of each operand that a pointwise operation broadcasts to this one.
-    fn aligned(&self, of: &Entry) -> Vec<Entry> {
-        let flat = self.names.flat;
-        let operand = |&id: &Id| {
-            let shape = &flat[id].shape;
-            let at = &of.position[of.position.len() - shape.len()..];
-            Entry { id, position: at.iter().zip(shape).map(|(at, extent)| at % extent).collect() }
-        };
-        flat[of.id].operands.iter().map(operand).collect()
-    }
-
     fn event(&self, of: &Entry, verb: &str) -> String {
-        let Names { flat, source, dtype, .. } = *self.names;
+        let Names { flat, source, .. } = *self.names;
         let node = &flat[of.id];
         let name = self.name(of);
-        let value = names::number(self.value(of), dtype);
+        let value = self.printed(of);
         if matches!(node.op, Op::Leaf(Leaf::Input(_))) {
             return format!("note: {verb} {value} in the input `{name}`");
         }
@@ -285,7 +192,7 @@ impl Tracer<'_> {
         }
         if let Op::Map(_) = node.op {
             for operand in self.aligned(of).iter().filter(|operand| !self.is_constant(operand.id)) {
-                let value = names::number(self.value(operand), dtype);
+                let value = self.printed(operand);
                 let detail = format!("{} is {value}", self.name(operand));
                 if !details.contains(&detail) {
                     details.push(detail);
@@ -303,8 +210,14 @@ impl Tracer<'_> {
         let values: Vec<f64> = self.sources(of).ok()?.map(|source| self.value(&source)).collect();
         let low = values.iter().copied().reduce(f64::min)?;
         let high = values.iter().copied().reduce(f64::max)?;
-        let [low, high] = [low, high].map(|value| names::number(value, self.names.dtype));
+        let [low, high] =
+            [low, high].map(|value| names::number(value, self.names.flat[of.id].dtype.float));
         Some(format!("the numbers that go into it run from {low} to {high}"))
+    }
+
+    /// Its value, with the digits of its own dtype.
+    fn printed(&self, of: &Entry) -> String {
+        names::number(self.value(of), self.names.flat[of.id].dtype.float)
     }
 
     fn name(&self, of: &Entry) -> String {
@@ -319,8 +232,4 @@ const BORDERLINE: &str = "\nnote: the reference interpreter gets a finite number
 /// The first item that is NaN, or else the first that is infinite.
 fn worst<T>(items: impl Iterator<Item = (T, f64)>) -> Option<(T, f64)> {
     items.filter(|(_, value)| !value.is_finite()).min_by_key(|(_, value)| !value.is_nan())
-}
-
-fn splice(position: &[usize], axes: std::ops::Range<usize>, new: &[usize]) -> Shape {
-    position[..axes.start].iter().chain(new).chain(&position[axes.end..]).copied().collect()
 }

@@ -19,8 +19,8 @@ pub fn log_ndtr(x: Term<'_>) -> Term<'_> {
     let z = -FRAC_1_SQRT_2 * x;
     let scaled = (0.5 * z.apply(Unary::Erfcx(0))).log();
     // The derivatives of erfcx underflow before those of its logarithm do.
-    let twin = z.greater(FAR).select(-(z + 0.5 / z).log(), scaled);
-    let left = scaled.differentiated_as(twin) - 0.5 * x * x;
+    let proxy = z.greater(FAR).select(-(z + 0.5 / z).log(), scaled);
+    let left = scaled.differentiated_as(proxy) - 0.5 * x * x;
     let right = (-(-x).apply(Unary::Ndtr)).log1p();
     x.less(0.0).select(left, right)
 }

@@ -95,9 +95,9 @@ impl Term<'_> {
         self.with(|graph| graph.select(self.id, yes.id, no.id))
     }
 
-    /// Equals this term, and has the derivatives of `twin`.
-    pub fn differentiated_as(self, twin: Self) -> Self {
-        self.with(|graph| compose::alias(graph, self.id, twin.id))
+    /// Equals this term, and has the derivatives of `proxy`.
+    pub fn differentiated_as(self, proxy: Self) -> Self {
+        self.with(|graph| compose::alias(graph, self.id, proxy.id))
     }
 }
 

@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
+use super::super::join_parts;
 use super::super::unroll::without_gaps;
 use super::lanes::Lanes;
 use super::places::{self, Along, Part, Place};
 use crate::flat::loops::{Binding, Loop, OpenLoop, Run, Wanted};
 use crate::flat::{Builder, Folding, Id, Leaf, Map, Node, Op};
 use crate::graph::Binary;
-use crate::shape::{self, Pick, Picks, Shape};
+use crate::shape::{Pick, Picks, Shape};
 
 /// The most nodes that are visited to find that an element of an operand is a constant.
 const MOST_VISITS: usize = 32;
@@ -177,12 +178,6 @@ impl Writer<'_> {
                 (0..steps).map(Pick::whole).chain((0..self.lanes.len()).map(pick)).collect();
             *part = self.graph.view(*part, picks, &to);
         }
-        for axis in Shape::from_iter(shape::long_axes(&counts)).into_iter().rev() {
-            parts = parts
-                .chunks(counts[axis])
-                .map(|line| self.graph.concat(line, steps + axis))
-                .collect();
-        }
-        parts[0]
+        join_parts(self.graph, parts, &counts, steps)
     }
 }

@@ -57,10 +57,8 @@ pub fn sources(body: &Flat, id: Id, place: &Place) -> Vec<Part> {
         Op::Move(Move::Reshape) => vec![(x[0], reshaped(&node.shape, place, &body[x[0]].shape))],
         Op::Move(Move::Concat { axis }) => {
             let (mut inner, mut side) = (place.clone(), 0);
-            while let Along::At(at) = &mut inner[axis]
-                && *at >= body[x[side]].shape[axis]
-            {
-                (*at, side) = (*at - body[x[side]].shape[axis], side + 1);
+            if let Along::At(at) = &mut inner[axis] {
+                (side, *at) = shape::part_at(x.iter().map(|&part| body[part].shape[axis]), *at);
             }
             vec![(x[side], inner)]
         }
@@ -94,10 +92,7 @@ fn embedded(from: &[usize], picks: &[Pick], place: &Place) -> Option<Place> {
         match (pick.axis, along) {
             (Some(axis), Along::Lanes(_)) => inner[axis] = along,
             (Some(axis), Along::At(at)) => {
-                let distance = Some(at as isize - pick.start).filter(|it| it % pick.step == 0)?;
-                inner[axis] = Along::At(
-                    usize::try_from(distance / pick.step).ok().filter(|&it| it < from[axis])?,
-                );
+                inner[axis] = Along::At(pick.landing_at(at, from[axis])?)
             }
             (None, _) => (along == Along::At(pick.start as usize)).then_some(())?,
         }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::flat::loops::{Binding, OpenLoop, Run, Wanted};
-use crate::flat::{Builder, Id, Map, Op, Operands};
+use crate::flat::{Builder, Id, Map, Op};
 use crate::graph::{Binary, Unary};
 
 /// A run that has been opened for the results that have nodes.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::super::Layouts;
 use super::super::memory::Workspace;
-use super::{Arrays, Home, Located, Piece, Site, Stage, Stages};
+use super::{Home, Located, Piece, SharedArrays, Site, Stage, Stages};
 use crate::element::ElementType;
 use crate::flat::loops::Run;
 use crate::flat::{Builder, Flat, Id, Kind, Move, Op, Operands, Typing};
@@ -222,7 +222,7 @@ impl Cutter<'_> {
     }
 
     /// Places each shared array from the first of the `stages` that uses it to the last.
-    fn placed(&self, stages: &[Stage]) -> Arrays {
+    fn placed(&self, stages: &[Stage]) -> SharedArrays {
         let used = Vec::from_iter(stages.iter().map(Stage::shared_arrays));
         let mut last_use = vec![0; self.shared.len()];
         for (position, arrays) in used.iter().enumerate() {
@@ -243,25 +243,17 @@ impl Cutter<'_> {
         let offsets = addresses
             .iter()
             .map(|it| it.map_or(0, |it| (it.offset as usize).saturating_mul(size_of::<f32>())));
-        Arrays { offsets: offsets.collect(), bytes: workspace.bytes() }
+        SharedArrays { offsets: offsets.collect(), bytes: workspace.bytes() }
     }
 }
 
 impl Stage {
     /// Each once.
     fn shared_arrays(&self) -> Vec<usize> {
-        let all: Vec<&Located> = match self {
-            Stage::Piece(piece, _) => {
-                piece.inputs.iter().chain(&piece.outputs).map(|it| &it.1).collect()
-            }
-            Stage::Loop(site) => {
-                site.operands.iter().chain(&site.results).chain(&site.spares).collect()
-            }
-        };
         let number = |array: &Located| {
             if let Home::Shared(number) = array.home { Some(number) } else { None }
         };
-        let mut arrays = Vec::from_iter(all.into_iter().filter_map(number));
+        let mut arrays = Vec::from_iter(self.reads().chain(self.writes()).filter_map(number));
         arrays.sort_unstable();
         arrays.dedup();
         arrays

@@ -17,7 +17,7 @@ use super::{InputLayout, OutputLayout};
 
 pub struct Stages {
     pub stages: Vec<Stage>,
-    pub arrays: Arrays,
+    pub arrays: SharedArrays,
 }
 
 pub enum Stage {
@@ -27,7 +27,7 @@ pub enum Stage {
 
 /// The arrays that stages share.
 #[derive(Default)]
-pub struct Arrays {
+pub struct SharedArrays {
     /// Where each starts in the workspace, in bytes.
     pub offsets: Vec<usize>,
     /// The bytes that they take together.
@@ -38,7 +38,7 @@ pub struct Arrays {
 pub enum Home {
     Input(usize),
     Output(usize),
-    /// A position among the [`Arrays`].
+    /// A position among the [`SharedArrays`].
     Shared(usize),
 }
 
@@ -111,5 +111,22 @@ impl Site {
     pub fn body_outputs(&self) -> Vec<Located> {
         let (carries, collected) = self.results.split_at(self.run.of.carried);
         carries.iter().cloned().chain(collected.iter().map(Located::row)).collect()
+    }
+}
+
+impl Stage {
+    /// The arrays that it reads, apart from the inputs that a piece has of the whole graph.
+    pub fn reads(&self) -> Box<dyn Iterator<Item = &Located> + '_> {
+        match self {
+            Stage::Piece(piece, _) => Box::new(piece.inputs.iter().map(|(_, array)| array)),
+            Stage::Loop(site) => Box::new(site.operands.iter()),
+        }
+    }
+
+    pub fn writes(&self) -> Box<dyn Iterator<Item = &Located> + '_> {
+        match self {
+            Stage::Piece(piece, _) => Box::new(piece.outputs.iter().map(|(_, array)| array)),
+            Stage::Loop(site) => Box::new(site.results.iter().chain(&site.spares)),
+        }
     }
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Verdict, require};
 use crate::fusion::{BufferId, StepId, StorageId};
-use crate::schedule::Slot;
+use crate::schedule::SweepOperand;
 
 /// Offsets. They are wide, so that no fault can wrap around into a valid range.
 pub type Offsets = Range<i128>;
@@ -21,9 +21,13 @@ pub enum Owner {
     /// The rounding errors of a sum, and those of its partials.
     Errors(BufferId),
     PartialErrors(BufferId),
-    Staging(StepId, Slot),
+    Staging(StepId, SweepOperand),
     SweepTable(StepId),
     KernelTable(StepId),
+    /// An array that stages share.
+    Shared(usize),
+    /// The tile of an operand of a recurrence, or of what it collects.
+    Tile(usize),
 }
 
 struct Claim {

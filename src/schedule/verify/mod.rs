@@ -4,6 +4,7 @@
 //! It works from the finished paths and sizes, and knows nothing of how they were allocated.
 
 mod claims;
+mod stages;
 mod steps;
 #[cfg(test)]
 mod tests;

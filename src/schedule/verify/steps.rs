@@ -15,7 +15,7 @@ use crate::schedule::memory::{ALIGNMENT, LINE};
 use crate::schedule::sweep::TiledAxis;
 use crate::schedule::{
     Address, Base, BoundKernel, Cuts, MOST_COLUMNS, Matmul, Path, Route, RoutineCall,
-    ScheduledGroup, ScheduledStep, Slot, TiledSweep, Vectors,
+    ScheduledGroup, ScheduledStep, SweepOperand, TiledSweep, Vectors,
 };
 use crate::shape::{self, Shape, Strides};
 
@@ -129,7 +129,7 @@ impl Audit<'_> {
     }
 
     /// Whether each row that a kernel writes for `slot`, in any tile, starts on a cache line.
-    fn starts_on_lines(&self, sweep: &TiledSweep, slot: Slot, cuts: Cuts) -> bool {
+    fn starts_on_lines(&self, sweep: &TiledSweep, slot: SweepOperand, cuts: Cuts) -> bool {
         let Some(path) = sweep.unstaged_path(slot) else { return false };
         let Base::Output(output) = path.address.base else { return false };
         let along = sweep.axes.len() - if sweep.is_joined { 2 } else { 1 };
@@ -278,9 +278,10 @@ fn check_windows(sweep: &TiledSweep, path: &Path) -> Verdict {
 /// A bundle touches just what its members would, and nothing else is left to one.
 fn check_bundles(sweep: &TiledSweep) -> Verdict {
     let all = || sweep.read_bundles.iter().chain(&sweep.write_bundles);
-    let member = |slot: Slot| sweep.path(slot).zip(sweep.staging(slot).filter(|it| it.is_bundled));
+    let member =
+        |slot: SweepOperand| sweep.path(slot).zip(sweep.staging(slot).filter(|it| it.is_bundled));
     for Bundle { slots, spacing } in all() {
-        let follows = |&[a, b]: &[Slot; 2]| {
+        let follows = |&[a, b]: &[SweepOperand; 2]| {
             member(a).zip(member(b)).is_some_and(|((a, first), (b, next))| {
                 a.is_plain()
                     && b.is_plain()
@@ -331,7 +332,7 @@ fn check_conversions(sweep: &TiledSweep, bound: &BoundKernel) -> Verdict {
     Ok(())
 }
 
-fn has_whole_rows(sweep: &TiledSweep, slot: Slot) -> bool {
+fn has_whole_rows(sweep: &TiledSweep, slot: SweepOperand) -> bool {
     let columns = sweep.axes.len() - 1;
     let width = sweep.axes[columns].tile;
     let (row_stride, is_contiguous) = match (sweep.staging(slot), sweep.unstaged_path(slot)) {

@@ -6,6 +6,7 @@ use gradfuse_jit::ir::Sink;
 use crate::element::{DType, ElementType};
 use crate::fusion::Fusing;
 use crate::pipeline::{self, Backend, Written};
+use crate::schedule::stages::{Stages, stages};
 use crate::schedule::{
     Base, InputLayout, Layouts, OutputLayout, Schedule, ScheduledStep, TiledSweep,
 };
@@ -184,4 +185,29 @@ fn tiles_that_start_where_there_is_no_border_are_caught() {
     let plant =
         |schedule: &mut Schedule| sweeps(schedule).for_each(|sweep| sweep.axes[1].entry = 7);
     assert_caught("2 * x", plant, "tiles cannot start at 7");
+}
+
+/// Two loops, the second of which reads what the first has collected.
+const LOOPED: &str = "s = x[0]; path = []\nfor r in x: s = s * r + 1; path.append(s)
+z = x[0]\nfor r in stack(path)[::-1]: z = z * r + s\nsum(z)";
+
+fn assert_caught_in_stages(plant: impl Fn(&mut Stages), words: &str) {
+    let written = Written::new(Program::parse(LOOPED).unwrap().source().clone());
+    let inputs = [input("x")];
+    let types = [inputs[0].input_type()];
+    let flat = written.differentiate(&types, DType::F32, crate::autodiff::Care::Fast).unwrap().flat;
+    let outputs = vec![OutputLayout::fresh(ElementType::F32, &[])];
+    let layouts = Layouts { typing: flat.typing.clone(), inputs: &inputs, outputs };
+    let mut stages = stages(&flat, &layouts);
+    stages.verify(&layouts).unwrap();
+    plant(&mut stages);
+    let message = stages.verify(&layouts).unwrap_err().to_string();
+    assert!(message.contains(words), "{message}");
+}
+
+#[test]
+fn faults_in_the_arrays_between_stages_are_caught() {
+    assert_caught_in_stages(|it| it.arrays.offsets.fill(0), "overlaps");
+    assert_caught_in_stages(|it| it.arrays.bytes /= 2, "outside");
+    assert_caught_in_stages(|it| it.stages.reverse(), "before it is written");
 }

@@ -30,7 +30,7 @@ def compile(text: str, *, dtype: DTypeLike | None = None, threads: int | None = 
     """Read program text. Machine code is made at the first call that needs it.
 
     `dtype`, float32 or float64, is that of every call. By default a call is float32 where it has
-    float arrays and all are float32, else float64. `threads` is the most that one call uses, by
+    float arrays and none is float64, else float64. `threads` is the most that one call uses, by
     default `RAYON_NUM_THREADS`, else the number of cores.
 
     >>> compile("slope = grad(x**3, x)")(x=[1.0, 2.0])

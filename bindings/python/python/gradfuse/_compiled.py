@@ -29,7 +29,8 @@ _MOST_ENTRIES = 256
 class Function(Dispatcher, Generic[P, R]):
     """A function that is traced and compiled at its first call with each set of shapes and dtypes.
 
-    `jit`, `grad` and the other transforms make one. Called inside another, it is part of that.
+    `jit`, `grad` and the other transforms make one; the constructor is private.
+    Called inside another, it is part of that.
     """
 
     _thread = THREAD

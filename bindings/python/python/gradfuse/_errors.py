@@ -36,6 +36,7 @@ def error(message: str, advice: str | None = None, place: Place | None = None) -
     help_line = f"\n  = help: {advice}" if advice else ""
     failure = Error(f"error: {message}\n --> {file}:{line}{help_line}")
     failure.kind = "program"
+    failure.place = file
     failure.line = line
     return failure
 

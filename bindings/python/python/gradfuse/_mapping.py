@@ -121,7 +121,7 @@ def _steps(xs: Any, length: int | None) -> list[Value]:
             "`scan` needs one number of steps, from the first axes of `xs` or from `length`",
             f"`xs` has the shapes {[it.shape for it in arrays]}, and `length` is {length}",
         )
-    return arrays or [call("arange", length, dtype=int)]
+    return arrays or [call("arange", length, dtype=np.int64)]
 
 
 class _Step:

@@ -242,7 +242,7 @@ class Tracer:
         if self.cell.known is not None:
             return round(self.item(), digits)
         if digits is None:
-            return Tracer(self.round().astype(int).cell, is_number=True)
+            return Tracer(self.round().astype(np.int64).cell, is_number=True)
         return Tracer(self.round(digits).cell, self.is_number)
 
     def __format__(self, specification: str) -> str:

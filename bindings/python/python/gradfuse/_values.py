@@ -51,8 +51,9 @@ def as_array(x: Any) -> Any:
 
 def plain(x: Any) -> NDArray[Any]:
     """A NumPy array that the library can read."""
-    if isinstance(x, int) and abs(x) < 2**63:
-        return np.asarray(x)
+    if isinstance(x, int) and -(2**63) <= x < 2**63:
+        # Before NumPy 2, `int` has 32 bits on Windows.
+        return np.asarray(x, bool if isinstance(x, bool) else np.int64)
     if isinstance(x, np.matrix):
         raise refusal("an `np.matrix` cannot be traced", "pass it through `np.asarray`")
     try:

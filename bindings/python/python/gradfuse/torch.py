@@ -32,13 +32,14 @@ class Function:
         self._backwards: dict[tuple[_Positions, _Positions], Function] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_backwards": {}}
+        # A pickle must name nothing private.
+        return vars(self) | {"_backwards": {}, "_origin": tuple(self._origin)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # A pickle of the first release has no origin.
-        origin = state.get("_origin") or Origin(self.program.text, state["_threads"], "")
-        self._start(self.program, origin)
+        origin = state.get("_origin") or (self.program.text, state["_threads"], "")
+        self._start(self.program, Origin(*origin))
 
     # Under `torch.compile` a call is left as it is, between two compiled graphs.
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -88,7 +89,7 @@ def function(text: str, *, threads: int | None = None) -> Function:
 
 
 def jit(
-    function: Callable[_Parameters, _Result], *, fallback: bool = True
+    f: Callable[_Parameters, _Result], *, fallback: bool = True
 ) -> Callable[_Parameters, _Result]:
     """Compile a function of tensors as `torch.compile(backend="gradfuse")` does, without Dynamo.
 
@@ -98,7 +99,7 @@ def jit(
     # It needs a later PyTorch than the rest of this module.
     from ._torch.direct import jitted
 
-    return jitted(function, fallback)
+    return jitted(f, fallback)
 
 
 def _revived(origin: Origin) -> Function:

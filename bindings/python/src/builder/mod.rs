@@ -212,7 +212,7 @@ impl Builder {
         let graph = self.graph.try_lock().ok_or_else(busy)?;
         let (file, line) = self.place.lock().clone();
         let typing = *self.typing.lock();
-        graph.at(&file, Some(line), || add(&graph, typing))
+        graph.with_place(&file, Some(line), || add(&graph, typing))
     }
 }
 

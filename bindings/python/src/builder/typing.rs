@@ -3,7 +3,7 @@
 //! A value of any other dtype than that of the call is cast as soon as it is computed. So a float32 is rounded
 //! in a float64 call, a float64 keeps its digits in a float32 call, and an integer is exact and wraps.
 
-use gradfuse::ElementType::{self, BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32};
+use gradfuse::ElementType::{self, F64, I8, I16, I32, I64, U8, U16, U32};
 use gradfuse::{DType, Graph};
 use pyo3::PyResult;
 
@@ -40,7 +40,7 @@ impl Typing {
         let number = graph.value(value.handle);
         let is_signed = matches!(value.element, I8 | I16 | I32 | I64);
         // The float of an integer such as `-k` may be -0, and adding 0 clears that sign.
-        self.rounded(if is_signed && is_float(element) { number + 0.0 } else { number }, element)
+        self.rounded(if is_signed && element.is_float() { number + 0.0 } else { number }, element)
     }
 
     /// A `value` that may have been computed in any type.
@@ -56,12 +56,8 @@ impl Typing {
     }
 
     fn resolved(self, element: ElementType) -> ElementType {
-        self.only_float.filter(|_| is_float(element)).map_or(element, ElementType::from)
+        self.only_float.filter(|_| element.is_float()).map_or(element, ElementType::from)
     }
-}
-
-fn is_float(element: ElementType) -> bool {
-    matches!(element, BF16 | F16 | F32 | F64)
 }
 
 /// `value`, which fits this type, in the one that holds it.

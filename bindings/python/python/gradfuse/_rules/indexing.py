@@ -52,7 +52,7 @@ def _is_mask(item: Any) -> bool:
 def _indices(item: Any) -> Any:
     indices = as_array(item)
     if isinstance(item, list | tuple) and not indices.size:
-        return indices.astype(int)
+        return indices.astype(np.int64)
     if is_float(indices.dtype):
         raise refusal(f"an index must be made of integers, not of {indices.dtype}")
     return indices
@@ -160,7 +160,7 @@ def _scattered(x: Tracer, subscripts: list[Any], values: Any) -> Value:
     *before, last = subscripts
     if all(map(_is_whole_axis, before)) and isinstance(last, Value):
         return call("index_add", x, last, values, axis=len(before), dtype=x.dtype)
-    positions = call("reshape", call("arange", x.size, dtype=int), shape=x.shape)
+    positions = call("reshape", call("arange", x.size, dtype=np.int64), shape=x.shape)
     chosen = call("getitem", positions, *subscripts)
     total = call("index_add", np.ravel(x), chosen, values, dtype=x.dtype)
     return call("reshape", total, shape=x.shape)
@@ -169,7 +169,7 @@ def _scattered(x: Tracer, subscripts: list[Any], values: Any) -> Value:
 @rule("take")
 def take(a: Any, indices: Any, axis: Any = None) -> Any:
     a, indices = as_array(a), _indices(indices)
-    indices = converted(indices, int) if indices.dtype == bool else indices
+    indices = converted(indices, np.int64) if indices.dtype == bool else indices
     return apply("take", np.ravel(a) if axis is None else a, indices, axis=axis or 0)
 
 

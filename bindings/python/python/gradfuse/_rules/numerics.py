@@ -49,10 +49,10 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 def _clipped_integers(a: Any, low: Any, high: Any) -> Any:
     """In int64, since a Python int may lie outside the range of the array's dtype."""
-    a = converted(a, int)
+    a = converted(a, np.int64)
     for bound, choose in (low, np.maximum), (high, np.minimum):
         if bound is not None:
-            a = choose(a, converted(bound, int))
+            a = choose(a, converted(bound, np.int64))
     return a
 
 

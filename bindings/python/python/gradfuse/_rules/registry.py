@@ -38,7 +38,10 @@ def _checked(name: str, function: Rule) -> Rule:
         except TypeError:
             _check_arguments(name, inspect.signature(function), args, kwargs)
             raise
-        return result if out is None else np.positive(result, out=out)
+        if out is None:
+            return result
+        # Either is a copy that casts as NumPy does. The second has no loop for masks.
+        return np.logical_or(result, False, out=out) if result.dtype == bool else np.positive(result, out=out)
 
     return checked
 

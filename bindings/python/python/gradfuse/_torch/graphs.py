@@ -1,5 +1,6 @@
 """What a graph of Dynamo's shows before it runs, and how it is run under a watcher."""
 
+import os
 import re
 from typing import Any
 
@@ -14,7 +15,7 @@ _FRAME = re.compile(r'File "(.*)", line (\d+)')
 # Through these, a write passes the version counter by.
 _UNCOUNTED = re.compile("batch_norm|instance_norm|get_data_attr")
 _UNKNOWN: Place = "<a compiled graph>", 1
-_TORCH = torch.__path__[0]
+_TORCH = os.path.join(torch.__path__[0], "")
 
 
 def may_write_outside(nodes: list[fx.Node]) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 from .. import _trace
 from .._native import Value
 from .._tensors import numpy_dtype, viewed
-from .._values import call, converted, traced, value_of
+from .._values import is_float, call, converted, traced, value_of
 from . import private
 
 HALVES = torch.float16, torch.bfloat16
@@ -49,12 +49,12 @@ def variable(value: Value, name: str) -> Value:
 
 
 def stopped(value: Value) -> Value:
-    return value if value.dtype.kind in "iub" else call("stop_gradient", value)
+    return call("stop_gradient", value) if is_float(value.dtype) else value
 
 
 def grafted(new: Value, old: Value) -> Value:
     """The numbers of `new`, whose gradient goes to `old`."""
-    if new.dtype.kind in "iub":
+    if not is_float(new.dtype):
         return new
     return _trace.current().builder().custom([old], new, lambda _: [value_of(np.float32(1))])
 

@@ -76,7 +76,7 @@ def _diagonal(shape: Shape, offset: int = 0, dim1: int = 0, dim2: int = 1) -> St
         return call("diagonal", whole, offset=offset, axis1=dim1, axis2=dim2)
 
     def write(whole: Value, part: Value) -> Value:
-        positions = call("reshape", call("arange", math.prod(shape), dtype=int), shape=shape)
+        positions = call("reshape", call("arange", math.prod(shape), dtype=np.int64), shape=shape)
         changed = call("setitem", call("reshape", whole, shape=-1), read(positions), part)
         return call("reshape", changed, shape=shape)
 

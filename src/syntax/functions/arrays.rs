@@ -1,36 +1,14 @@
 //! The functions of whole arrays, with the names and parameters that NumPy and SciPy give them.
 
-mod call;
-
-use super::item::{Item, Meaning};
+use super::super::item::{Item, Meaning};
+use super::{Call, Function, function};
 use crate::diagnostic::Result;
-use crate::element::ElementType;
 use crate::graph::{Along, Arranging, Making, MatrixOp, Measure, Op, Padding, Statistic};
-pub use call::Call;
-
-pub struct ArrayFunction {
-    pub name: &'static str,
-    pub parameters: &'static [&'static str],
-    /// How many of the parameters must be given.
-    pub required: usize,
-    pub write: Write,
-}
-
-type Write = fn(&mut Call<'_, '_>) -> Result<Meaning>;
-
-const fn function(
-    name: &'static str,
-    parameters: &'static [&'static str],
-    required: usize,
-    write: Write,
-) -> ArrayFunction {
-    ArrayFunction { name, parameters, required, write }
-}
 
 #[rustfmt::skip]
-pub const FUNCTIONS: &[ArrayFunction] = &[
+pub const FUNCTIONS: &[Function] = &[
     function("array", &["object", "dtype"], 1, |call| call.apply(Op::Copy, 1)),
-    function("astype", &["x", "dtype"], 2, |call| call.apply(Op::Copy, 1)),
+    function("astype", &["x", "dtype"], 2, astype),
     function("zeros", &["shape", "dtype"], 1, |call| full(call, 0.0)),
     function("ones", &["shape", "dtype"], 1, |call| full(call, 1.0)),
     function("full", &["shape", "fill_value", "dtype"], 2, |call| full(call, f64::NAN)),
@@ -54,15 +32,15 @@ pub const FUNCTIONS: &[ArrayFunction] = &[
     function("take_along_axis", &["x", "index", "axis"], 2, |call| call.apply(Op::TakeAlongAxis { axis: call.whole_or("axis", -1)? }, 2)),
 
     function("flip", &["x", "axis"], 1, |call| arrange(call, Arranging::Flip(call.optional_axes()?))),
-    function("roll", &["x", "shift", "axis"], 2, |call| by_run(call, Arranging::Roll(call.optional_axes()?), "shift")),
+    function("roll", &["x", "shift", "axis"], 2, |call| by_numbers(call, Arranging::Roll(call.optional_axes()?), "shift")),
     function("pad", &["x", "pad_width", "mode", "constant_values"], 2, pad),
-    function("tile", &["x", "reps"], 2, |call| by_run(call, Arranging::Tile, "reps")),
-    function("repeat", &["x", "repeats", "axis"], 2, |call| by_run(call, Arranging::Repeat(call.whole("axis")?), "repeats")),
+    function("tile", &["x", "reps"], 2, |call| by_numbers(call, Arranging::Tile, "reps")),
+    function("repeat", &["x", "repeats", "axis"], 2, |call| by_numbers(call, Arranging::Repeat(call.whole("axis")?), "repeats")),
     function("squeeze", &["x", "axis"], 1, |call| arrange(call, Arranging::Squeeze(call.optional_axes()?))),
     function("expand_dims", &["x", "axis"], 2, |call| arrange(call, Arranging::ExpandDims(call.axes("axis")?))),
     function("swapaxes", &["x", "axis1", "axis2"], 3, |call| arrange(call, Arranging::Swapaxes(call.whole_or("axis1", 0)?, call.whole_or("axis2", 1)?))),
     function("moveaxis", &["x", "source", "destination"], 3, |call| arrange(call, Arranging::Moveaxis { from: call.axes("source")?, to: call.axes("destination")? })),
-    function("broadcast_to", &["x", "shape"], 2, |call| by_run(call, Arranging::BroadcastTo, "shape")),
+    function("broadcast_to", &["x", "shape"], 2, |call| by_numbers(call, Arranging::BroadcastTo, "shape")),
 
     function("diag", &["x", "k"], 1, |call| with_offset(call, MatrixOp::Diag, "k")),
     function("diagonal", &["x", "offset", "axis1", "axis2"], 1, |call| between_axes(call, MatrixOp::Diagonal)),
@@ -83,38 +61,22 @@ pub const FUNCTIONS: &[ArrayFunction] = &[
 ];
 
 /// The methods that are no functions, or that mean something else than their namesakes.
-pub const METHODS: &[ArrayFunction] = &[
+pub const METHODS: &[Function] = &[
     function("copy", &["x"], 1, |call| call.apply(Op::Copy, 1)),
     function("ravel", &["x"], 1, |call| call.apply(Op::Reshape(vec![-1]), 1)),
     function("flatten", &["x"], 1, |call| call.apply(Op::Reshape(vec![-1]), 1)),
     function("take", &["x", "index", "axis"], 2, take),
 ];
 
-pub const DTYPES: &str = "bool uint8 int32 int64 float16 bfloat16 float32 float64";
-
-pub fn dtype_named(name: &str) -> Option<ElementType> {
-    Some(match name {
-        "bool" | "bool_" => ElementType::Bool,
-        "uint8" => ElementType::U8,
-        "int32" => ElementType::I32,
-        "int64" | "int" => ElementType::I64,
-        "float16" => ElementType::F16,
-        "bfloat16" => ElementType::BF16,
-        "float32" => ElementType::F32,
-        "float64" | "float" => ElementType::F64,
-        _ => return None,
-    })
-}
-
-/// What text calls a type, or else what Rust does.
-pub fn dtype_name(element: ElementType) -> String {
-    let name = DTYPES.split(' ').find(|name| dtype_named(name) == Some(element));
-    name.map_or_else(|| element.to_string(), str::to_owned)
+fn astype(call: &mut Call) -> Result<Meaning> {
+    let x = call.array("x")?;
+    let copy = call.push(Op::Copy, &[x])?;
+    call.cast(copy, call.required("dtype"))
 }
 
 fn full(call: &mut Call, default: f64) -> Result<Meaning> {
     let value = call.array_or("fill_value", default)?;
-    let operands = call.with_run(value, "shape")?;
+    let operands = call.with_numbers(value, "shape")?;
     call.give(Op::Make(Making::Full), &operands)
 }
 
@@ -180,7 +142,7 @@ fn along(call: &mut Call, function: Along, default: Option<isize>) -> Result<Mea
 }
 
 fn diff(call: &mut Call) -> Result<Meaning> {
-    let order = call.argument("n").map_or(Ok(1), |item| call.writer.order(item, "`n`"))?;
+    let order = call.order_or("n", 1)?;
     call.apply(Op::Diff { order, axis: call.whole_or("axis", -1)? }, 1)
 }
 
@@ -194,9 +156,9 @@ fn arrange(call: &mut Call, arranging: Arranging) -> Result<Meaning> {
 }
 
 /// Arranges `x` by the numbers of a parameter.
-fn by_run(call: &mut Call, arranging: Arranging, parameter: &str) -> Result<Meaning> {
+fn by_numbers(call: &mut Call, arranging: Arranging, parameter: &str) -> Result<Meaning> {
     let x = call.array("x")?;
-    let operands = call.with_run(x, parameter)?;
+    let operands = call.with_numbers(x, parameter)?;
     call.give(Op::Arrange(arranging), &operands)
 }
 

@@ -1,14 +1,14 @@
-//! The arguments of a call of an array function, read by the names of its parameters.
+//! The arguments of a call of a built-in function, read by the names of its parameters.
 
 use super::super::Span;
+use super::super::dtypes::{DTYPES, dtype_named};
 use super::super::item::{Item, Meaning, Writer};
-use super::{ArrayFunction, DTYPES, dtype_named};
 use crate::diagnostic::{Error, Result};
 use crate::graph::{NodeId, Op};
 
 pub struct Call<'c, 'w> {
     pub(super) writer: &'c mut Writer<'w>,
-    function: &'static ArrayFunction,
+    parameters: &'static [&'static str],
     given: &'c [Option<Item>],
     pub(super) span: Span,
 }
@@ -16,16 +16,16 @@ pub struct Call<'c, 'w> {
 impl<'c, 'w> Call<'c, 'w> {
     pub fn new(
         writer: &'c mut Writer<'w>,
-        function: &'static ArrayFunction,
+        parameters: &'static [&'static str],
         given: &'c [Option<Item>],
         span: Span,
     ) -> Self {
-        Call { writer, function, given, span }
+        Call { writer, parameters, given, span }
     }
 
     /// The argument for a parameter, which may be `None` itself.
     pub(super) fn argument(&self, parameter: &str) -> Option<&'c Item> {
-        let position = self.function.parameters.iter().position(|&name| name == parameter)?;
+        let position = self.parameters.iter().position(|&name| name == parameter)?;
         self.given[position].as_ref()
     }
 
@@ -38,6 +38,12 @@ impl<'c, 'w> Call<'c, 'w> {
         self.argument(parameter).expect("the parser checks for required arguments")
     }
 
+    /// The argument, which is one value and no list.
+    pub(super) fn value(&mut self, parameter: &str) -> Result<NodeId> {
+        self.writer.node(self.required(parameter))
+    }
+
+    /// The same, where a list stands for the array of its items.
     pub(super) fn array(&mut self, parameter: &str) -> Result<NodeId> {
         self.writer.array(self.required(parameter))
     }
@@ -54,9 +60,9 @@ impl<'c, 'w> Call<'c, 'w> {
     }
 
     /// `first`, and then the nodes of an argument that is a number, a vector or a list of those.
-    pub(super) fn with_run(&mut self, first: NodeId, parameter: &str) -> Result<Vec<NodeId>> {
-        let run = self.writer.nodes(self.required(parameter).parts())?;
-        Ok([&[first], &run[..]].concat())
+    pub(super) fn with_numbers(&mut self, first: NodeId, parameter: &str) -> Result<Vec<NodeId>> {
+        let numbers = self.writer.nodes(self.required(parameter).parts())?;
+        Ok([&[first], &numbers[..]].concat())
     }
 
     pub(super) fn whole(&self, parameter: &str) -> Result<Option<isize>> {
@@ -80,7 +86,25 @@ impl<'c, 'w> Call<'c, 'w> {
     }
 
     pub(super) fn truth(&self, parameter: &str, default: bool) -> Result<bool> {
-        self.argument(parameter).map_or(Ok(default), |item| self.writer.truth(item, parameter))
+        let Some(item) = self.argument(parameter) else { return Ok(default) };
+        match self.writer.constant(item) {
+            Some(0.0) => Ok(false),
+            Some(1.0) => Ok(true),
+            _ => Err(self.fault(item, format!("`{parameter}` must be `True` or `False`"))),
+        }
+    }
+
+    /// A whole number that is not negative. Messages call it `what`.
+    pub(super) fn order(&self, item: &Item, what: &str) -> Result<usize> {
+        let order = self.writer.whole(item, what)?;
+        order
+            .try_into()
+            .map_err(|_| self.fault(item, format!("{what} cannot be negative: {order}")))
+    }
+
+    pub(super) fn order_or(&self, parameter: &str, default: usize) -> Result<usize> {
+        self.argument(parameter)
+            .map_or(Ok(default), |item| self.order(item, &format!("`{parameter}`")))
     }
 
     /// What a string argument stands for among the `choices`, the first of which is the default.
@@ -105,12 +129,10 @@ impl<'c, 'w> Call<'c, 'w> {
     /// The result of `op`, cast to any `dtype` that is given.
     pub(super) fn give(&mut self, op: Op, operands: &[NodeId]) -> Result<Meaning> {
         let result = self.push(op, operands)?;
-        let given = if self.function.name == "astype" {
-            self.argument("dtype")
-        } else {
-            self.optional("dtype")
-        };
-        let Some(item) = given else { return Ok(Meaning::Node(result)) };
+        self.optional("dtype").map_or(Ok(Meaning::Node(result)), |dtype| self.cast(result, dtype))
+    }
+
+    pub(super) fn cast(&mut self, result: NodeId, item: &Item) -> Result<Meaning> {
         let element =
             if let Meaning::Text(name) = &item.meaning { dtype_named(name) } else { None };
         let element = element
@@ -118,9 +140,20 @@ impl<'c, 'w> Call<'c, 'w> {
         self.push(Op::Cast(element), &[result]).map(Meaning::Node)
     }
 
-    /// The result of `op` on the first `count` arguments.
+    /// The result of `op` on these arguments, none of which is a list.
+    pub(super) fn of_values(&mut self, op: Op, parameters: &[&str]) -> Result<Meaning> {
+        let operands =
+            parameters.iter().map(|name| self.value(name)).collect::<Result<Vec<_>>>()?;
+        self.give(op, &operands)
+    }
+
+    pub fn of_all_values(&mut self, op: Op) -> Result<Meaning> {
+        self.of_values(op, self.parameters)
+    }
+
+    /// The result of `op` on the first `count` arguments, as arrays.
     pub(super) fn apply(&mut self, op: Op, count: usize) -> Result<Meaning> {
-        let parameters = &self.function.parameters[..count];
+        let parameters = &self.parameters[..count];
         let operands =
             parameters.iter().map(|name| self.array(name)).collect::<Result<Vec<_>>>()?;
         self.give(op, &operands)

@@ -8,7 +8,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::patches;
 use super::tape::{Calculus, Tape, Targets};
 use crate::flat::loops::{Binding, Looping, OpenLoop, Opened, SharedLoop, Wanted};
 use crate::flat::{Folding, Id, Map, Move, Node, Op, Operands, Routine};
@@ -54,87 +53,25 @@ impl Tape {
         }
     }
 
-    /// Where neither factor is a fixed zero, unless that is everywhere or the tape is not careful.
-    pub(super) fn product_mask(&mut self, a: Id, b: Id) -> Option<Id> {
-        let is_ordinary = |id: Id| self.as_constant(id).is_some_and(f64::is_normal);
-        if self.variation.is_none() || is_ordinary(a) || is_ordinary(b) {
-            return None;
-        }
-        let [a, b] = [a, b].map(|factor| self.may_be_nonzero(factor));
-        Some(self.both(a, b)).filter(|&mask| !self.holds_everywhere(mask))
-    }
-
-    /// The same for a quotient, which a fixed infinite divisor makes 0 too.
-    pub(super) fn quotient_mask(&mut self, numerator: Id, divisor: Id) -> Option<Id> {
-        self.variation.as_ref()?;
-        let numerator = self.may_be_nonzero(numerator);
-        let divisor = self.may_be_finite(divisor);
-        Some(self.both(numerator, divisor)).filter(|&mask| !self.holds_everywhere(mask))
-    }
-
-    /// `a @ b` inside a rule. On a careful tape, a term with a fixed zero adds nothing to it.
-    pub fn matrix_product(&mut self, a: Id, b: Id) -> Id {
-        patches::product(self, [a, b], Tape::dense_product)
-    }
-
-    fn dense_product(&mut self, [a, b]: [Id; 2]) -> Id {
-        if let Some(([a, b], to)) = self.as_vector_product(a, b) {
-            let terms = self.times(a, b);
-            return self.reduce(Fold::Sum, terms, &to);
-        }
-        let product = self.matmul(a, b);
-        if self.variation.is_none() {
-            return product;
-        }
-        let [in_a, in_b] = [a, b].map(|factor| self.in_full(factor, Tape::may_be_nonzero));
-        if self.holds_everywhere(in_a) && self.holds_everywhere(in_b) {
-            return product;
-        }
-        let [(finite_a, wild_a), (finite_b, wild_b)] =
-            [a, b].map(|factor| self.finite_part(factor));
-        let has_wild_term = self.any_term([wild_a, in_b], [in_a, wild_b]);
-        let finite_product = self.matmul(finite_a, finite_b);
-        let value = self.select(has_wild_term, product, finite_product);
-        self.alias(value, product)
-    }
-
-    /// A solve inside a rule. On a careful tape a column of fixed zeros gives zeros, whatever the matrix.
-    pub fn solution(&mut self, solve: Routine, [held, right_side, matrix]: [Id; 3]) -> Id {
-        let shape = self.shape(right_side);
-        let solution = self.routine(solve, &[held, right_side, matrix], &shape);
-        if self.variation.is_none() {
-            return solution;
-        }
-        let counts = self.nonzero_columns(right_side);
-        if self.holds_everywhere(counts) {
-            return solution;
-        }
-        let zero = self.constant(0.0);
-        let value = self.select(counts, solution, zero);
-        self.alias(value, solution)
-    }
-
     /// Where a column of the matrices `x` holds more than fixed zeros.
-    fn nonzero_columns(&mut self, x: Id) -> Id {
+    pub(super) fn nonzero_columns(&mut self, x: Id) -> Id {
         let counts = self.in_full(x, Tape::may_be_nonzero);
-        if let Some(everywhere) = self.as_constant(counts) {
-            return self.constant(everywhere);
-        }
         let mut to = self.shape(x);
         let rows = to.len() - 2;
         to[rows] = 1;
-        self.reduce(Fold::Max, counts, &to)
+        self.any_along(counts, &to)
     }
 
-    /// `x` with zeros where it is not finite, and the mask of those places.
-    fn finite_part(&mut self, x: Id) -> (Id, Id) {
-        let zero = self.constant(0.0);
-        let is_finite = self.is_finite(x);
-        (self.select(is_finite, x, zero), self.not(is_finite))
+    /// Where the `mask` holds anywhere along the axes that the shape `to` folds.
+    fn any_along(&mut self, mask: Id, to: &[usize]) -> Id {
+        match self.as_constant(mask) {
+            Some(everywhere) => self.constant(everywhere),
+            None => self.reduce(Fold::Max, mask, to),
+        }
     }
 
     /// Where either matmul of masks has a term in which both hold.
-    fn any_term(&mut self, first: [Id; 2], second: [Id; 2]) -> Id {
+    pub(super) fn any_term(&mut self, first: [Id; 2], second: [Id; 2]) -> Id {
         let zero = self.constant(0.0);
         let [first, second] = [first, second].map(|[a, b]| {
             if self.holds_nowhere(a) || self.holds_nowhere(b) {
@@ -150,14 +87,14 @@ impl Tape {
     }
 
     /// The `mask` of `x`, in the shape of `x`.
-    fn in_full(&mut self, x: Id, mask: fn(&mut Tape, Id) -> Id) -> Id {
+    pub(super) fn in_full(&mut self, x: Id, mask: fn(&mut Tape, Id) -> Id) -> Id {
         let mask = mask(self, x);
         let shape = self.shape(x);
         self.broadcast(mask, &shape)
     }
 
     /// Where `x` is no fixed zero.
-    fn may_be_nonzero(&mut self, x: Id) -> Id {
+    pub(super) fn may_be_nonzero(&mut self, x: Id) -> Id {
         self.varies_or(x, |tape| match tape.as_constant(x) {
             Some(number) => tape.constant(f64::from(number != 0.0)),
             None => tape.calculus(Calculus::Nonzero, &[x]),
@@ -165,7 +102,7 @@ impl Tape {
     }
 
     /// Where `x` is no fixed infinity.
-    fn may_be_finite(&mut self, x: Id) -> Id {
+    pub(super) fn may_be_finite(&mut self, x: Id) -> Id {
         self.varies_or(x, |tape| {
             let magnitude = tape.unary(Unary::Abs, x);
             let infinity = tape.constant(f64::INFINITY);
@@ -272,10 +209,7 @@ impl Tape {
             }
             Op::Fold(Folding::Reduce(_)) => {
                 let varies = self.in_full(x[0], Tape::varies);
-                match self.as_constant(varies) {
-                    Some(everywhere) => self.constant(everywhere),
-                    None => self.reduce(Fold::Max, varies, &shape),
-                }
+                self.any_along(varies, &shape)
             }
             Op::Routine(routine) => self.routine_variation(routine, y),
             Op::Loop(Looping::Slot(slot)) => self.slot_variation(slot.owner, y),
@@ -405,7 +339,7 @@ impl Tape {
         self.either(a, b)
     }
 
-    fn holds_everywhere(&self, mask: Id) -> bool {
+    pub(super) fn holds_everywhere(&self, mask: Id) -> bool {
         self.as_constant(mask).is_some_and(|number| number != 0.0)
     }
 

@@ -427,7 +427,7 @@ fn text_past_a_limit_is_refused_by_name() {
             "size limit",
         ),
         (
-            format!("p = []\nfor t in range(2): p.append(x)\n{}", "p.append(x)\n".repeat(9999)),
+            format!("p = []\nfor t in range(2): p.append(x)\n{}x", "p.append(x)\n".repeat(9999)),
             "size limit",
         ),
         (format!("def f({parameters}): return 1"), "255 parameters"),

@@ -4,8 +4,6 @@ python arrays.py path/to/gradfuse
 """
 
 import argparse
-import json
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +16,8 @@ import numpy as np
 
 import peer_jax
 from measure import MEASURE_S, WARM_UP_S, median_time
-from race import TOLERANCE, execute, keep_memory, worst_error
+from race import TOLERANCE, checked_bench, keep_memory
+from report import digits
 
 Arrays = dict[str, Any]
 
@@ -94,14 +93,8 @@ def times(job: Job, dtype: str, gradfuse: str, scratch: Path) -> tuple[float, fl
     drawn, name = job.draw(np.random.default_rng(0)), dtype.replace("f", "float")
     arrays = drawn | {key: drawn[key].astype(name) for key in floats(drawn)}
     widened = arrays | {key: arrays[key].astype(np.float64) for key in floats(drawn)}
-    inputs, out, reference = (scratch / f"{stem}.npz" for stem in ("in", "out", "reference"))
-    np.savez(inputs, **arrays)
-    np.savez(reference, **jitted(job, widened)())
-    arguments = ("-e", program(job, arrays), "--inputs", inputs)
-    execute(gradfuse, "run", *arguments, "--out", out, scratch=scratch)
-    if (error := worst_error(out, reference, name)) > TOLERANCE[dtype]:
-        sys.exit(f"{job.name}, {dtype}: gradfuse is off by {error:.1e}")
-    ours = json.loads(execute(gradfuse, "bench", *arguments, "--json", scratch=scratch))["fused_s"]
+    command = gradfuse, "-e", program(job, arrays)
+    ours = checked_bench(command, arrays, jitted(job, widened)(), dtype, scratch)["fused_s"]
     call = jitted(job, arrays)
     median_time(call, WARM_UP_S, 3)
     return ours, median_time(call, MEASURE_S, 5)
@@ -118,7 +111,7 @@ def main() -> None:
         for job in JOBS:
             for dtype in TOLERANCE:
                 ours, theirs = times(job, dtype, gradfuse, Path(folder))
-                cells = f"{ours * 1e3:.2f} | {theirs * 1e3:.2f} | {theirs / ours:.1f}"
+                cells = " | ".join(map(digits, [ours * 1e3, theirs * 1e3, theirs / ours]))
                 print(f"| {job.name} | {dtype} | {cells} |", flush=True)
 
 

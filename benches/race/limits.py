@@ -1,6 +1,6 @@
-"""How close each large workload is to the limits of the machine, and how it scales tenfold.
+"""How close each large workload is to the peak rates of the machine, and how it scales tenfold.
 
-Usage: limits.py GRADFUSE. Prints two Markdown tables. Needs Linux, and nothing else running.
+Usage: limits.py GRADFUSE. Prints two Markdown tables. Needs Linux, GCC, and nothing else running.
 """
 
 import json
@@ -8,17 +8,35 @@ import math
 import os
 import subprocess
 import sys
+import tempfile
 import tomllib
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from race import KEEP_MEMORY, WORKLOADS
+from report import digits
 
 ROUNDS = 3
-CORES = len(os.sched_getaffinity(0))
 # Their work grows with the square of `n`.
 QUADRATIC = {"pairs_hvp"}
 
 Record = dict[str, Any]
+
+
+class Peak(NamedTuple):
+    """What all cores do in a second."""
+
+    moved_bytes: float
+    f32_multiply_adds: float
+
+
+def measure_peak() -> Peak:
+    # On some CPUs, GCC would otherwise take a chain of multiply-adds apart.
+    flags = ["-O3", "-march=native", "-fopenmp", "--param=avoid-fma-max-bits=0"]
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "peak")
+        subprocess.check_call(["gcc", *flags, Path(__file__).with_name("peak.c"), "-o", built])
+        return Peak(*map(float, subprocess.check_output(built).split()))
 
 
 def arguments(name: str, spec: Record, size: int) -> list[str]:
@@ -47,35 +65,32 @@ def peak_bytes(gradfuse: str, given: list[str]) -> int:
     return usage.ru_maxrss * 1024
 
 
-def streaming_time(gradfuse: str, moved: int) -> float:
-    """The time of `a + b` on arrays that come to as many bytes."""
-    length = max(moved // 12, 1)
-    return bench(gradfuse, "-e", "a + b", f"a=f32[{length}]", f"b=f32[{length}]")["fused_s"]
+def operations(profile: Record) -> float:
+    """One for each lane of each instruction. The profile counts two for that of a matmul."""
+    return sum(
+        step["gflop_per_s"] * 1e9 * step["time_s"] / (2 if "matmul" in step["name"] else 1)
+        for step in profile["steps"]
+    )
 
 
-def measure(gradfuse: str, name: str, spec: Record) -> tuple[str, str]:
-    small, large = spec["sizes"]
+def measure(gradfuse: str, peak: Peak, name: str, spec: Record) -> tuple[str, str]:
+    large = spec["sizes"][-1]
     power = 2 if name in QUADRATIC else 1
     huge = round(large * math.pow(10, 1 / power))
-    cached = bench(gradfuse, *arguments(name, spec, small), "--threads", "1")
-    base, scaled = (bench(gradfuse, *arguments(name, spec, size)) for size in (large, huge))
-    time, moved = base["fused_s"], scaled["fused_bytes"]
-    memory = streaming_time(gradfuse, base["fused_bytes"])
-    arithmetic = cached["fused_s"] * (large / small) ** power / CORES
-    bound = "memory" if memory > arithmetic else "arithmetic"
-    limits = [f"{t * 1e3:.2f}" for t in (time, memory, arithmetic)]
+    base = bench(gradfuse, *arguments(name, spec, large), "--profile")
+    scaled = bench(gradfuse, *arguments(name, spec, huge))
+    time = base["fused_s"]
+    memory = base["fused_bytes"] / time / peak.moved_bytes
+    rate = peak.f32_multiply_adds / (2 if spec["dtype"] == "f64" else 1)
+    arithmetic = operations(base["profile"]) / time / rate
     growth = scaled["fused_s"] / time / (huge / large) ** power
-    peak = peak_bytes(gradfuse, arguments(name, spec, huge))
+    megabytes = [
+        scaled["fused_bytes"] / 1e6,
+        peak_bytes(gradfuse, arguments(name, spec, huge)) / 1e6,
+    ]
     return (
-        row(name, *limits, f"{max(memory, arithmetic) / time:.0%} of {bound}"),
-        row(
-            name,
-            f"{scaled['fused_s'] * 1e3:.1f}",
-            f"{growth:.2f}",
-            f"{moved / scaled['fused_s'] / 1e9:.0f}",
-            f"{moved / 1e6:.0f}",
-            f"{peak / 1e6:.0f}",
-        ),
+        row(name, f"{memory:.0%}", f"{arithmetic:.0%}"),
+        row(name, *map(digits, [growth, *megabytes])),
     )
 
 
@@ -90,10 +105,13 @@ def table(titles: list[str], rows: tuple[str, ...]) -> str:
 def main(gradfuse: str) -> None:
     specs = tomllib.loads((WORKLOADS / "workloads.toml").read_text())
     drawn = {name: spec for name, spec in specs.items() if spec["group"] != "jobs"}
-    limits, scaling = zip(*(measure(gradfuse, *each) for each in drawn.items()), strict=True)
-    print(table(["workload", "ms", "memory, ms", "arithmetic, ms", "reaches"], limits))
-    titles = ["workload", "ms", "time per element", "GB/s", "MB moved", "peak MB"]
-    print(table(titles, scaling))
+    peak = measure_peak()
+    rates = [digits(rate / 1e9) for rate in peak]
+    print(f"The peaks are {rates[0]} GB/s, and {rates[1]} billion multiply-adds a second in f32.\n")
+    rows = (measure(gradfuse, peak, *each) for each in drawn.items())
+    shares, scaling = zip(*rows, strict=True)
+    print(table(["workload", "of peak bandwidth", "of peak arithmetic"], shares))
+    print(table(["at ten times the size", "time per element", "MB moved", "peak MB"], scaling))
 
 
 if __name__ == "__main__":

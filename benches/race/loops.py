@@ -4,8 +4,6 @@ python loops.py path/to/gradfuse
 """
 
 import argparse
-import json
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,7 +18,8 @@ import numpy as np
 import functions
 import peer_jax
 from measure import MEASURE_S, WARM_UP_S, median_time
-from race import HERE, TOLERANCE, execute, keep_memory, worst_error
+from race import HERE, checked_bench, keep_memory
+from report import digits
 
 Arrays = dict[str, Any]
 Function = Callable[..., Any]
@@ -65,18 +64,11 @@ def row(job: Function, command: list[str], scratch: Path) -> str:
     """The times of one job, once gradfuse agrees with JAX."""
     rivals = (in_jax(job, grad) for grad in (jax.grad, jax.jacfwd))
     theirs, their_first, arrays, expected = min(rivals, key=lambda rival: rival.seconds)
-    inputs, out, reference = (scratch / f"{stem}.npz" for stem in ("in", "out", "reference"))
-    np.savez(inputs, **arrays)
-    np.savez(reference, **expected)
-    gradfuse, *flags = command
-    arguments = (HERE.parent / "loops" / f"{job.__name__}.gf", "--inputs", inputs, *flags)
-    execute(gradfuse, "run", *arguments, "--out", out, scratch=scratch)
-    if (error := worst_error(out, reference, "float64")) > TOLERANCE["f64"]:
-        sys.exit(f"{job.__name__}: gradfuse is off by {error:.1e}")
-    bench = json.loads(execute(gradfuse, "bench", *arguments, "--json", scratch=scratch))
+    source = HERE.parent / "loops" / f"{job.__name__}.gf"
+    bench = checked_bench([*command, source], arrays, expected, "f64", scratch)
     ours, first = bench["fused_s"], bench["compile_s"]
-    calls = f"{ours * 1e3:.3f} | {theirs * 1e3:.3f} | {theirs / ours:.1f}"
-    return f"| `{job.__name__}` | {calls} | {first * 1e3:.0f} | {their_first * 1e3:.0f} |"
+    figures = [ours * 1e3, theirs * 1e3, theirs / ours, first * 1e3, their_first * 1e3]
+    return f"| `{job.__name__}` | {' | '.join(map(digits, figures))} |"
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,20 @@ def worst_error(outputs_file: Path, reference_file: Path, dtype: str) -> float:
     return worst
 
 
+def checked_bench(
+    command: Sequence[object], inputs: Record, expected: Record, dtype: str, scratch: Path
+) -> Record:
+    """What `bench` says of a program, once `run` agrees. `command` begins with gradfuse."""
+    given, out, reference = (scratch / f"{stem}.npz" for stem in ("in", "out", "reference"))
+    np.savez(given, **inputs)
+    np.savez(reference, **expected)
+    gradfuse, *arguments = *command, "--inputs", given
+    execute(gradfuse, "run", *arguments, "--out", out, scratch=scratch)
+    if (error := worst_error(out, reference, dtype.replace("f", "float"))) > TOLERANCE[dtype]:
+        sys.exit(f"gradfuse is off by {error:.1e} in {dtype}: {arguments}")
+    return dict(json.loads(execute(gradfuse, "bench", *arguments, "--json", scratch=scratch)))
+
+
 def race(source: Path, spec: Record, size: int, field: list[str], gradfuse: str | None) -> Record:
     """Run each contender in turn. Only a right result keeps its times."""
     name, dtype = source.stem, spec["dtype"].replace("f", "float")
@@ -87,7 +102,7 @@ def race(source: Path, spec: Record, size: int, field: list[str], gradfuse: str 
                     args = (source, "--inputs", inputs, *FLAGS[who])
                     execute(gradfuse, "run", *args, "--out", out, scratch=scratch)
                     bench = json.loads(execute(gradfuse, "bench", *args, "--json", scratch=scratch))
-                    times = bench | {"run_s": bench["fused_s"], "compile_s": bench["compile_s"]}
+                    times = bench | {"run_s": bench["fused_s"]}
                 else:
                     times = json.loads(execute(*measure, who, source, inputs, out, scratch=scratch))
                 error = worst_error(out, reference, dtype)

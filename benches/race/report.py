@@ -34,16 +34,16 @@ def lead(who: str) -> Figure:
 
 
 def digits(value: float) -> str:
-    """Three significant digits, without an exponent."""
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(rounded or 1)))}f}"
+    """Two significant digits, without an exponent."""
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:,.{max(0, 1 - math.floor(math.log10(rounded or 1)))}f}"
 
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     units = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)]
-    unit, scale = next((each for each in units if seconds >= each[1]), units[-1])
+    unit, scale = next((each for each in units if seconds >= 0.995 * each[1]), units[-1])
     return f"{digits(seconds / scale)} {unit}"
 
 

@@ -1,7 +1,6 @@
 //! Turns a flat graph into one with the same outputs that runs faster once it is fused.
 //!
-//! Each element keeps its arithmetic. Only the order in which a sum takes its terms may change, and whether
-//! an unrolled product in a derivative joins its sum.
+//! Each element keeps its arithmetic, but for the exceptions under "Rewriting" in `docs/architecture.md`.
 
 mod borders;
 mod loops;

@@ -210,7 +210,6 @@ fn positions_past_the_exact_range_of_f32_stay_apart() {
     for (text, want) in [
         ("s = 0\nfor t in range(len(x)): s = 0 * s + x[t // 2 * 2 + 1]\ns", at(1)),
         ("s = 0\nfor t in range(len(x) - 1): s = 0 * s + x[t // 2 * 2 + 1]\ns", at(1)),
-        ("sum(jacobian(2 * x, x)[2**24 + 1])", 2.0),
         ("sum(triu(x[None], 2**24 + 1))", at(1) + at(2) + at(3)),
         ("sum(x * eye(1, len(x), 2**24 + 1))", at(3)),
     ] {

@@ -174,7 +174,11 @@ def test_bench_and_check_take_the_arguments_of_a_call():
     for compiled in grad(lambda x: np.sum(np.tanh(x))), program:
         args, kwargs = ((), {"x": X}) if compiled is program else ((X,), {})
         benchmark, check = compiled.bench(*args, **kwargs), compiled.check(*args, **kwargs)
-        assert benchmark.fused_seconds > 0 and benchmark.unfused_seconds > 0 and "speed-up" in str(benchmark)
+        assert (
+            benchmark.fused_seconds > 0
+            and benchmark.unfused_seconds > 0
+            and "speed-up" in str(benchmark)
+        )
         assert check and check.passed and "passed" in str(check)
     assert "nan" in program.explain_nan(x=np.nan)
 

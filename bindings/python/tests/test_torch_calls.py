@@ -4,6 +4,7 @@ import copy
 import gc
 import logging
 import re
+import sys
 import weakref
 from pathlib import Path
 
@@ -195,7 +196,8 @@ def test_the_threads_are_pytorch_s(monkeypatch):
         torch.set_num_threads(before)
     assert results[0] == results[1]
     assert asked == [(count, threads.parallel_function()) for count in (1, 3)]
-    assert threads.parallel_function() or not torch.backends.openmp.is_available()
+    has_gnu_interface = torch.backends.openmp.is_available() and sys.platform != "win32"
+    assert threads.parallel_function() or not has_gnu_interface
 
 
 def test_a_trace_frees_its_intermediates_as_it_goes():

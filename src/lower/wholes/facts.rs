@@ -102,11 +102,6 @@ impl Facts {
         Facts { form, ..self }
     }
 
-    /// Those of an extreme of such numbers. Rounding keeps their order, so a small one is exact.
-    fn chosen(self, limit: f64) -> Facts {
-        if self.form == Form::Rounded { self.held(limit) } else { self }
-    }
-
     fn of_product(self, other: Facts) -> Facts {
         let corners = [self.low, self.high].map(|bound| [bound * other.low, bound * other.high]);
         self.either(other).spanning(corners.into_iter().flatten())
@@ -200,8 +195,7 @@ fn of_unary(function: Unary, x: Facts) -> Option<Facts> {
 #[expect(clippy::wildcard_enum_match_arm, reason = "few functions keep numbers whole")]
 fn of_binary(function: Binary, a: Facts, b: Facts, limit: f64) -> Option<Facts> {
     let both = a.either(b);
-    let is_exponent = b.form == Form::Exact
-        && b.lies_in(Facts::between(0.0, f64::from((1 << EXPONENT_BITS) - 1)));
+    let is_exponent = b.lies_in(Facts::between(0.0, f64::from((1 << EXPONENT_BITS) - 1)));
     match function {
         Binary::Add => {
             Some(both.spanning([a.low + b.low, a.high + b.high]).computed(limit, Form::Rounded))
@@ -210,8 +204,8 @@ fn of_binary(function: Binary, a: Facts, b: Facts, limit: f64) -> Option<Facts> 
             Some(both.spanning([a.low - b.high, a.high - b.low]).computed(limit, Form::Rounded))
         }
         Binary::Mul => Some(a.of_product(b).computed(limit, Form::Rounded)),
-        Binary::Maximum => Some(Facts { low: a.low.max(b.low), ..both }.chosen(limit)),
-        Binary::Minimum => Some(Facts { high: a.high.min(b.high), ..both }.chosen(limit)),
+        Binary::Maximum => Some(Facts { low: a.low.max(b.low), ..both }),
+        Binary::Minimum => Some(Facts { high: a.high.min(b.high), ..both }),
         Binary::Pow if is_exponent => {
             let most = a.magnitude().max(1.0).powf(b.high);
             Some(Facts {

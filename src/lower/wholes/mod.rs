@@ -113,7 +113,8 @@ impl Wholes {
         let Node { op, operands, .. } = &graph[id];
         let count = match op {
             _ if self.is_converted(graph, id) => 0,
-            Op::Calculus(_) | Op::Map(Map::Binary(Binary::Pow)) => 1,
+            Op::Calculus(_) => 1,
+            Op::Map(Map::Binary(Binary::Pow)) if self.is_converted(graph, operands[1]) => 1,
             Op::Leaf(_) | Op::Map(_) | Op::Move(_) | Op::Fold(_) => operands.len(),
             Op::Matmul | Op::Routine(_) | Op::Loop(_) => operands.len(),
         };
@@ -145,7 +146,12 @@ impl Wholes {
             }
             Op::Calculus(_) => x[0],
             Op::Map(Map::Unary(function)) => arithmetic::unary(graph, function, x[0]),
-            Op::Map(Map::Binary(Binary::Pow)) => arithmetic::power(graph, x[0], operands[1]),
+            Op::Map(Map::Binary(Binary::Pow)) => {
+                let is_exact = self.is_converted(graph, operands[1]);
+                let exponent =
+                    if is_exact { operands[1] } else { graph.unary(Unary::FromWhole, x[1]) };
+                arithmetic::power(graph, x[0], exponent)
+            }
             Op::Map(Map::Binary(function)) => arithmetic::binary(graph, function, x[0], x[1]),
             Op::Fold(Folding::Reduce(fold @ (Fold::Max | Fold::Min))) => {
                 arithmetic::extreme(graph, fold, x[0], &shape)

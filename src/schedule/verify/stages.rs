@@ -112,7 +112,10 @@ impl Recurrence {
         );
         for port in self.reads.iter().chain(&self.writes) {
             let Located { shape, strides, .. } = &port.array;
-            require!(port.array.element == element, "a port has another type than the kernel");
+            require!(
+                self.vectors.dtype.carries(port.array.element),
+                "a port has another type than the kernel"
+            );
             let counts = [&self.lanes[..], &[of.count]].concat();
             let reach =
                 strided(0, &counts, &[&port.strides[..], &[port.step.unwrap_or(0)]].concat());

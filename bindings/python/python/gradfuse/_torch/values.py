@@ -10,7 +10,7 @@ from torch import Tensor
 from .. import _trace
 from .._native import Value
 from .._tensors import numpy_dtype, viewed
-from .._values import is_float, call, converted, traced, value_of
+from .._values import call, converted, is_float, traced, value_of
 from . import private
 
 HALVES = torch.float16, torch.bfloat16

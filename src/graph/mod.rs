@@ -235,6 +235,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// Each carry with its next value, if it ends a loop.
+    pub fn carries(&self) -> &[[NodeId; 2]] {
+        if self.op == Op::Loop { self.operands[1..].as_chunks().0 } else { &[] }
+    }
+
     /// The operands that say only where elements go: indices, extents, counts and offsets.
     #[expect(clippy::wildcard_enum_match_arm, reason = "most operations have none")]
     pub fn placing_operands(&self) -> Range<usize> {

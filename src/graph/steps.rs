@@ -80,7 +80,7 @@ impl<'a> Flow<'a> {
 
     /// Each carry of a loop, with its next value.
     fn carries(&self, of: NodeId) -> impl Iterator<Item = (NodeId, NodeId)> + use<'a> {
-        self.source[of].operands[1..].chunks(2).map(|pair| (pair[0], pair[1]))
+        self.source[of].carries().iter().map(|&[carry, next]| (carry, next))
     }
 
     fn start(&self, of: NodeId) -> NodeId {

@@ -52,7 +52,7 @@ fn settled(source: &Source, rule: Rule, joined: fn(Kind, Kind) -> Kind) -> Vec<K
         let mut kinds: Vec<Kind> = Vec::with_capacity(source.nodes.len());
         for (id, node) in source.ids().zip(&source.nodes) {
             kinds.push(carries.get(&id).copied().unwrap_or_else(|| rule(node, &kinds)));
-            let pairs = if node.op == Op::Loop { node.operands[1..].as_chunks().0 } else { &[] };
+            let pairs = node.carries();
             for &[carried, next] in pairs {
                 let held = kinds[carried.index()];
                 let both = joined(held, kinds[next.index()]);

@@ -77,30 +77,8 @@ impl Builder {
     }
 
     /// The body that has these writes, without the operations that they do not need.
-    pub fn finish(self, reads: Vec<Layout>, mut writes: Vec<(VectorId, Sink)>) -> Body {
-        let Builder { float, mut ops, .. } = self;
-        let mut renamed: Vec<Option<VectorId>> = vec![None; ops.len()];
-        for &(id, _) in &writes {
-            renamed[id.index()] = Some(id);
-        }
-        for index in (0..ops.len()).rev() {
-            if renamed[index].is_some() {
-                ops[index].map_operands(|id| *renamed[id.index()].insert(id));
-            }
-        }
-        let mut kept = 0;
-        for index in 0..ops.len() {
-            if renamed[index].is_some() {
-                ops[kept] = ops[index].map_operands(|id| renamed[id.index()].unwrap_or(id));
-                renamed[index] = Some(VectorId(kept as u32));
-                kept += 1;
-            }
-        }
-        ops.truncate(kept);
-        for (id, _) in &mut writes {
-            *id = renamed[id.index()].unwrap_or(*id);
-        }
-        Body { float, reads, ops, writes }
+    pub fn finish(self, reads: Vec<Layout>, writes: Vec<(VectorId, Sink)>) -> Body {
+        Body { float: self.float, reads, ops: self.ops, writes }.pruned()
     }
 
     fn intern(&mut self, op: Op) -> VectorId {

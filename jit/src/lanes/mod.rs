@@ -180,3 +180,37 @@ pub struct Body {
     /// The numbers that leave it. [`Sink::Brain`] does not round here: it drops the lower half.
     pub writes: Vec<(VectorId, Sink)>,
 }
+
+impl Body {
+    /// The same without the operations that no write needs. The code generators take no others.
+    pub fn pruned(mut self) -> Body {
+        let mut is_live = vec![false; self.ops.len()];
+        self.writes.iter().for_each(|(id, _)| is_live[id.index()] = true);
+        for (position, op) in self.ops.iter().enumerate().rev() {
+            if is_live[position] {
+                op.operands().iter().for_each(|operand| is_live[operand.index()] = true);
+            }
+        }
+        let mut moved = Vec::with_capacity(self.ops.len());
+        for (op, is_live) in std::mem::take(&mut self.ops).into_iter().zip(is_live) {
+            moved.push(VectorId(self.ops.len() as u32));
+            if is_live {
+                self.ops.push(op.map_operands(|operand| moved[operand.index()]));
+            }
+        }
+        self.writes.iter_mut().for_each(|(id, _)| *id = moved[id.index()]);
+        self
+    }
+
+    /// For each operation, whether it changes along a row.
+    pub(crate) fn varying(&self) -> Vec<bool> {
+        let mut varies: Vec<bool> = Vec::with_capacity(self.ops.len());
+        for op in &self.ops {
+            varies.push(match *op {
+                Op::Read(read) => self.reads[read as usize] != Layout::Uniform,
+                op => op.operands().iter().any(|operand| varies[operand.index()]),
+            });
+        }
+        varies
+    }
+}

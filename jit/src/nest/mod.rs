@@ -14,7 +14,6 @@ mod estimate;
 mod machine;
 mod order;
 mod overlap;
-mod prune;
 mod turns;
 mod unroll;
 
@@ -140,15 +139,14 @@ pub struct Nest {
 }
 
 impl Nest {
-    /// Removes dead code, hoists, orders and interleaves.
+    /// Hoists, orders and interleaves.
     pub fn new(body: &Body, machine: Machine) -> Nest {
-        let body = prune::prune(body);
-        let varies = prune::varying(&body);
-        let graph = order::Dependences::new(&body, &varies, machine);
-        let order = order::order(&body, &varies, &graph);
+        let varies = body.varying();
+        let graph = order::Dependences::new(body, &varies, machine);
+        let order = order::order(body, &varies, &graph);
         let orders = turns::interleave(&graph, &order, machine);
-        let turns = turns::choose(&body, &orders, machine);
-        unroll::nest(&body, &varies, &turns, machine.bytes / body.float.bytes())
+        let turns = turns::choose(body, &orders, machine);
+        unroll::nest(body, &varies, &turns, machine.bytes / body.float.bytes())
     }
 
     /// The statements of every list.

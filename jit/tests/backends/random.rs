@@ -47,7 +47,7 @@ impl Recipe {
         }
         maker.reach = self.reach.max(self.ops / 2);
         let writes = (0..self.writes).map(|_| (maker.recent_number(), maker.sink())).collect();
-        Body { float, reads, ops: maker.ops, writes }
+        Body { float, reads, ops: maker.ops, writes }.pruned()
     }
 }
 

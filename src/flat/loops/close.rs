@@ -168,6 +168,7 @@ impl<'a, X: Extension> Closer<'a, X> {
             attached,
             numbering: bindings.numbering,
             axes: <_>::default(),
+            readers: <_>::default(),
             step_work: <_>::default(),
         };
         Closed { closed, operands: self.operands, carries }

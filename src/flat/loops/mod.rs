@@ -17,6 +17,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashMap;
+
 use super::{Flat, Id, Node, Op, Operands, Type};
 use crate::shape::Shape;
 pub use open::{Binding, Bindings, OpenLoop, Opened, Wanted};
@@ -52,6 +54,8 @@ pub struct Loop<X = Infallible> {
     pub attached: Vec<(Id, Operands)>,
     pub numbering: Numbering,
     axes: flow::Axes,
+    /// The first node of the body that reads each operand.
+    readers: OnceLock<FxHashMap<usize, usize>>,
     /// That of its body, which each result asks for.
     pub(super) step_work: OnceLock<f64>,
 }
@@ -114,7 +118,13 @@ impl<X> Loop<X> {
 
     /// The node of the body that reads the operand at `side`, if any does.
     pub fn input(&self, side: usize) -> Option<&Node<X>> {
-        self.body.nodes.iter().find(|node| node.op.reading().is_some_and(|it| it.input == side))
+        let readers = self.readers.get_or_init(|| {
+            let nodes = self.body.nodes.iter().enumerate().rev();
+            nodes
+                .filter_map(|(position, node)| Some((node.op.reading()?.input, position)))
+                .collect()
+        });
+        readers.get(&side).map(|&position| &self.body.nodes[position])
     }
 
     pub fn result_shape(&self, result: usize) -> Shape {
@@ -140,6 +150,7 @@ impl<X> Loop<X> {
             attached: Vec::new(),
             numbering,
             axes: <_>::default(),
+            readers: <_>::default(),
             step_work: <_>::default(),
         }
     }

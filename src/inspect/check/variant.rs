@@ -95,8 +95,7 @@ struct Variant<'a> {
 impl<'a> Variant<'a> {
     fn new(old: &'a Source, derivative: NodeId) -> Self {
         let between = &old.nodes[old[derivative].operands[0].index()..derivative.index()];
-        let loops = between.iter().filter(|node| node.op == Op::Loop);
-        let carries = loops.flat_map(|node| node.operands[1..].iter().step_by(2).copied());
+        let carries = between.iter().flat_map(|node| node.carries()).map(|&[carry, _]| carry);
         let source = Source { nodes: Vec::new(), ..old.clone() };
         let (kept, moved) = (Vec::new(), Vec::new());
         Variant { old, derivative, source, kept, moved, moving_carries: carries.collect() }

@@ -95,9 +95,7 @@ impl Carries {
             for &operand in node.operands.iter().filter(|&operand| ended.contains(operand)) {
                 self.note_read(source, operand);
             }
-            if node.op == Op::Loop {
-                ended.extend(node.operands[1..].iter().step_by(2).copied());
-            }
+            ended.extend(node.carries().iter().map(|&[carry, _]| carry));
         }
     }
 
@@ -143,7 +141,7 @@ impl Carries {
         (source, of): (&Source, NodeId),
         x: &[Id],
     ) -> Result<Option<Id>> {
-        let pairs = source[of].operands[1..].as_chunks().0.iter().zip(x[1..].as_chunks().0);
+        let pairs = source[of].carries().iter().zip(x[1..].as_chunks().0);
         let is_needed =
             |written: &[NodeId; 2]| rows::count(graph, x[0]) > 0 && self.read.contains(&written[0]);
         let ends = Vec::from_iter(
@@ -205,10 +203,7 @@ impl Carries {
         for (&id, shape) in &body {
             self.first_shapes.entry(id).or_insert_with(|| shape.clone());
             if source[id].op == Op::Loop {
-                source[id].operands[1..]
-                    .iter()
-                    .step_by(2)
-                    .for_each(|it| _ = self.growths.remove(it));
+                source[id].carries().iter().for_each(|[carry, _]| _ = self.growths.remove(carry));
                 self.attempts.remove(&id);
                 self.last_shapes.remove(&id);
             }

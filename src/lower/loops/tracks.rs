@@ -70,7 +70,7 @@ impl<'a> Survey<'a> {
 
     /// The tracks of the written loop `of`.
     pub fn tracks(&self, of: NodeId) -> impl Iterator<Item = Track> {
-        let pairs = self.source[of].operands[1..].as_chunks().0;
+        let pairs = self.source[of].carries();
         pairs.iter().filter_map(move |&[carried, next]| self.track(of, carried, next))
     }
 

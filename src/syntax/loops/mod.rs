@@ -7,6 +7,8 @@ mod series;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::Span;
 use super::code::Variable;
 pub use parse::Enclosing;
@@ -17,9 +19,13 @@ pub use series::Series;
 pub struct Header {
     iterable: Iterable,
     assigned: Vec<Assigned>,
+    positions: Positions,
     /// How many instructions one step runs.
     instruction_count: usize,
 }
+
+/// Where each name is among those that a loop assigns.
+type Positions = FxHashMap<Rc<str>, usize>;
 
 enum Iterable {
     /// A list or an array, which is on the stack.

@@ -8,7 +8,7 @@ use super::super::code::{Action, Callee, Variable};
 use super::super::lexer::{Bracket, TokenKind};
 use super::super::parser::{Parser, Statement};
 use super::super::{Span, mistakes, scope};
-use super::{Assigned, Header, Iterable};
+use super::{Assigned, Header, Iterable, Positions};
 use crate::diagnostic::Result;
 use crate::graph::too_deep;
 use crate::limits;
@@ -17,6 +17,7 @@ use crate::limits;
 #[derive(Default)]
 pub struct Enclosing {
     assigned: Vec<Assigned>,
+    positions: Positions,
     /// The slots of its own variables.
     items: Range<usize>,
 }
@@ -32,7 +33,7 @@ const CLOSE: TokenKind = TokenKind::Close(Bracket::Round);
 
 impl Enclosing {
     fn find(&mut self, name: &str) -> Option<&mut Assigned> {
-        self.assigned.iter_mut().find(|assigned| *assigned.name == *name)
+        self.positions.get(name).map(|&position| &mut self.assigned[position])
     }
 }
 
@@ -59,15 +60,19 @@ impl Parser<'_> {
             own.items = slots..self.scope.count();
         }
         self.block(keyword)?;
-        let assigned = self.loops.pop().unwrap_or_default().assigned;
+        let Enclosing { assigned, positions, .. } = self.loops.pop().unwrap_or_default();
         for Assigned { name, span, .. } in &assigned {
             self.emit(self.scope.value(name), *span)?;
         }
         self.emit(Action::EndLoop, line)?;
         self.scope.release(slots);
         let targets = assigned.iter().map(|assigned| assigned.span).collect();
-        let header =
-            Header { iterable, assigned, instruction_count: self.body.instruction_count - earlier };
+        let header = Header {
+            iterable,
+            assigned,
+            positions,
+            instruction_count: self.body.instruction_count - earlier,
+        };
         self.body.instructions[start].action = Action::BeginLoop(Rc::new(header));
         self.assign(targets).map(drop)
     }
@@ -244,11 +249,8 @@ impl Parser<'_> {
     /// The name at `span` has just been read. Each loop that has not assigned it yet may do so later.
     pub fn carry(&mut self, span: Span) -> Result<()> {
         let name = self.file.text(span);
-        let unassigned = self
-            .loops
-            .iter_mut()
-            .rev()
-            .take_while(|it| it.assigned.iter().all(|it| *it.name != *name));
+        let unassigned =
+            self.loops.iter_mut().rev().take_while(|it| !it.positions.contains_key(name));
         (0..unassigned.count())
             .rev()
             .try_for_each(|outward| self.emit(Action::Carry(outward), span))
@@ -261,10 +263,10 @@ impl Parser<'_> {
         for enclosing in &mut self.loops {
             if enclosing.find(name).is_none() {
                 let earlier = self.scope.slot(name);
-                let (name, label) = (name.into(), label.clone());
+                enclosing.positions.insert(name.into(), enclosing.assigned.len());
                 enclosing.assigned.push(Assigned {
-                    name,
-                    label,
+                    name: name.into(),
+                    label: label.clone(),
                     span,
                     earlier,
                     carriers,

@@ -65,7 +65,7 @@ impl<'c> Evaluator<'_, 'c> {
     pub fn carry(&mut self, outward: usize, outside: Item, span: Span) -> Result<Item> {
         let (name, depth) = (self.writer.file.text(span), self.loops.len() - 1 - outward);
         let Running { header, current, form, .. } = &mut self.loops[depth];
-        let Some(position) = header.assigned.iter().position(|it| *it.name == *name) else {
+        let Some(&position) = header.positions.get(name) else {
             return Ok(outside);
         };
         if let (None, Form::Once { steps, earlier }) = (&current[position], form) {

@@ -465,10 +465,12 @@ impl Generator {
     }
 }
 
-/// The seeds of a property test. `GRADFUSE_TEST_ROUND=n` takes the n-th lot of others.
+/// The seeds of a property test. `GRADFUSE_TEST_ROUND=n` takes the n-th lot of others, and
+/// `GRADFUSE_TEST_MOST_SEEDS=n` only the first n, as under an emulator.
 pub fn seeds(count: u64) -> std::ops::Range<u64> {
-    let round = std::env::var("GRADFUSE_TEST_ROUND").map_or(0, |round| round.parse().unwrap());
-    round * count..(round + 1) * count
+    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let first = count * setting("GRADFUSE_TEST_ROUND").unwrap_or(0);
+    first..first + count.min(setting("GRADFUSE_TEST_MOST_SEEDS").unwrap_or(count))
 }
 
 /// Small extents, among them 0, 1 and those around a vector's width.

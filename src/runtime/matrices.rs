@@ -31,7 +31,10 @@ impl Matrices {
 
     pub fn cholesky<T: Real>(&mut self, matrix: Grid<T>, lower: GridMut<T>) -> Result<()> {
         #[cfg(feature = "faer")]
-        if crate::cpu::runs_gemm() {
+        // `faer` takes an infinite pivot for a failure, where NumPy gives its root.
+        if crate::cpu::runs_gemm()
+            && (0..matrix.size().rows).all(|at| matrix.get(at, at).widen() != f64::INFINITY)
+        {
             return self.blocked.cholesky(matrix, lower);
         }
         self.plainly(matrix, None, lower, matrices::cholesky)

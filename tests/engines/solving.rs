@@ -148,3 +148,11 @@ fn a_batch_of_small_matrices_needs_no_routine() {
     let title = dump.lines().next().unwrap();
     assert!(!title.contains("routine") && !title.contains("matmul"), "{title}");
 }
+
+#[test]
+fn an_infinite_pivot_has_an_infinite_root_at_every_size() {
+    for side in [2, 9, 40] {
+        let text = format!("a = 4 * eye({side}); a[0, 0] = x[0]; diagonal(cholesky(a))[:2]");
+        Case::new(&text).input("x", [INF]).exactly("out", [INF, 2.0]).holds();
+    }
+}

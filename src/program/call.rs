@@ -91,7 +91,8 @@ impl Program {
 
     /// Computes every output into an array of the caller's, which may have any layout.
     /// See [`outputs!`](crate::outputs). After an error none has been written to, unless the call was
-    /// cancelled, ran out of memory, or met an index out of range that it had computed or that follows a loop.
+    /// cancelled, ran out of memory, or found an index out of range on the way: one that it computes, or
+    /// uses after a loop.
     #[inline]
     pub fn run_into<'a>(
         &self,

@@ -1,7 +1,8 @@
 /* The C interface of gradfuse.
  *
  * A function that can fail returns a status, and on failure changes nothing that it was given. Only a call
- * that runs out of memory, or meets a computed index or one after a loop that is out of range, may have written to its outputs.
+ * that runs out of memory, or finds an index out of range on the way, may have written to its outputs.
+ * That is one which it computes, or uses after a loop.
  * Text is UTF-8 and ends in a zero byte. Any number of threads may use one program at once,
  * except through a function that takes it without `const`. */
 
@@ -174,11 +175,11 @@ enum GradfuseStatus gradfuse_run(const struct GradfuseProgram *program,
 // was before the call. Unless `adds` is null, it has an entry for each of `outputs`, and where that is not 0
 // the result is added to what the array holds.
 enum GradfuseStatus gradfuse_run_in_place(const struct GradfuseProgram *program,
-                                    const struct GradfuseInput *inputs,
-                                    size_t input_count,
-                                    const struct GradfuseOutput *outputs,
-                                    size_t output_count,
-                                    const int *adds);
+                                          const struct GradfuseInput *inputs,
+                                          size_t input_count,
+                                          const struct GradfuseOutput *outputs,
+                                          size_t output_count,
+                                          const int *adds);
 
 // Lists what is legal but usually a mistake in a program with these inputs, whose `data` may be null.
 // The new `*text` is "" if there is nothing, and `gradfuse_free_text` frees it.

@@ -40,12 +40,10 @@ def _checked(name: str, function: Rule) -> Rule:
             raise
         if out is None:
             return result
-        # Either is a copy that casts as NumPy does. The second has no loop for masks.
-        return (
-            np.logical_or(result, False, out=out)
-            if result.dtype == bool
-            else np.positive(result, out=out)
-        )
+        if result.dtype == bool:
+            # `np.positive` has no loop for masks.
+            return np.logical_or(result, False, out=out)
+        return np.positive(result, out=out)
 
     return checked
 

@@ -170,3 +170,11 @@ impl Selector {
         }
     }
 }
+
+impl Making {
+    // Inlined, its test is merged with the caller's, and Valgrind reports a branch on padding.
+    #[inline(never)]
+    pub fn numbers_held(&self) -> usize {
+        if let Making::Table { numbers, .. } = self { numbers.len() } else { 0 }
+    }
+}

@@ -29,8 +29,7 @@ pub fn too_large(cause: &str) -> Error {
 impl Draft {
     pub fn push(&mut self, op: Op, operands: &[NodeId], place: &Place) -> Result<NodeId> {
         check(&op, operands).map_err(|error| error.at(place))?;
-        let numbers =
-            if let Op::Make(Making::Table { numbers, .. }) = &op { numbers.len() } else { 0 };
+        let numbers = if let Op::Make(making) = &op { making.numbers_held() } else { 0 };
         let size = self.size + 1 + (operands.len() + numbers) / 8;
         if size > limits::NODES {
             return Err(too_large("this operation").at(place));

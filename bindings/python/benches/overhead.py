@@ -85,7 +85,7 @@ def small_function(gx: Any, ograd: Any) -> bool:
     ]
     added = []
     for name, function, args in calls:
-        added.append(short_time(partial(function, *args)) - function.bench(*args).fused)
+        added.append(short_time(partial(function, *args)) - function.bench(*args).fused_seconds)
         print(f"a function of {name}: {added[-1] * 1e6:.2f} µs more than its program")
     return max(added) < LARGEST_ADDITION_S
 

@@ -21,7 +21,10 @@ pub fn narrowed(program: &Program, inputs: &[Input], half: ElementType) -> Resul
         Vec::from_iter(program.inputs().iter().map(String::as_str).zip(inputs.iter().cloned()));
     let types_in = |dtype| {
         let options = Options::default().engine(Engine::Reference).dtype(dtype);
-        program.with_options(options)?.describe(&named).map(|described| described.output_element_types)
+        program
+            .with_options(options)?
+            .describe(&named)
+            .map(|described| described.output_element_types)
     };
     let (singles, doubles) = (types_in(gradfuse::DType::F32)?, types_in(gradfuse::DType::F64)?);
     let graph = Graph::new();

@@ -1,5 +1,5 @@
 //! How the public types in an operation are saved. They have no traits of serde's themselves, so that it stays
-//! out of the public API.
+//! out of the public API. A variant that is missing here does not compile.
 
 use serde::{Deserialize, Serialize};
 

@@ -9,7 +9,7 @@ use crate::costs::unrolling::{
     LEAST_BATCH, MOST_NODES, MOST_PARTS, MOST_TERMS, SHORT_ROW, SMALL_BESIDE_LARGE, SMALL_EXTENTS,
 };
 use crate::diagnostic::Result;
-use crate::flat::{AxisUse, Flat, Folding, Id, Move, Node, Op};
+use crate::flat::{AxisUse, Flat, Folding, Id, Map, Move, Node, Op};
 use crate::shape::{self, Shape};
 
 /// For each node, the axes to unroll, in order.
@@ -58,6 +58,8 @@ struct Families<'a> {
     parents: Vec<usize>,
     /// That of a root counts for its family.
     votes: Vec<Vote>,
+    /// For each node, whether it follows from constants alone.
+    is_known: Vec<bool>,
 }
 
 impl<'a> Families<'a> {
@@ -68,6 +70,7 @@ impl<'a> Families<'a> {
             firsts: Vec::new(),
             parents: Vec::new(),
             votes: Vec::new(),
+            is_known: Vec::new(),
         };
         for id in flat.ids() {
             cancel::after_nodes(1)?;
@@ -75,6 +78,7 @@ impl<'a> Families<'a> {
             families.firsts.push(first);
             families.parents.extend(first..first + flat[id].shape.len());
             families.votes.resize(families.parents.len(), Vote::Indifferent);
+            families.is_known.push(families.follows_from_constants(&flat[id]));
             families.link(id);
             families.judge(id);
         }
@@ -83,6 +87,11 @@ impl<'a> Families<'a> {
             families.limit_parts(id);
         }
         Ok(families)
+    }
+
+    fn follows_from_constants(&self, node: &Node) -> bool {
+        (can_unroll(&node.op) || node.op.is_leaf() && node.op.reading().is_none())
+            && node.operands.iter().all(|operand| self.is_known[operand.index()])
     }
 
     fn small_axes(&self, id: Id) -> Shape {
@@ -149,6 +158,7 @@ impl<'a> Families<'a> {
                 let is_inner = |axis: usize| from[axis..].iter().product::<usize>() <= SHORT_ROW;
                 self.vote_for(node.operands[0], |axis| node.shape[axis] == 1 && is_inner(axis));
             }
+            Op::Map(Map::Select) if node.origin.derivative.is_some() => self.judge_pattern(id),
             Op::Matmul => self.judge_matmul(id),
             Op::Leaf(_)
             | Op::Map(_)
@@ -165,6 +175,17 @@ impl<'a> Families<'a> {
         if self.flat[id].size() / count(&self.flat[id], &small) >= LEAST_BATCH {
             let mixed = small.into_iter().filter(|&axis| is_mixed(axis));
             mixed.for_each(|axis| self.vote(id, axis, Vote::For));
+        }
+    }
+
+    /// An operator marks the zeros among its directions with known masks. Unrolled, those terms are gone.
+    fn judge_pattern(&mut self, select: Id) {
+        let flat = self.flat;
+        let mask = flat[select].operands[0];
+        let small = self.small_axes(mask);
+        if self.is_known[mask.index()] && count(&flat[mask], &small) == flat[mask].size() {
+            let added = flat[select].shape.len() - flat[mask].shape.len();
+            self.vote_for(select, |axis| small.iter().any(|own| own + added == axis));
         }
     }
 

@@ -32,6 +32,13 @@ fn small_products_and_sums_take_one_kernel_and_no_matmul() {
 }
 
 #[test]
+fn known_zeros_among_the_directions_are_a_reason_to_unroll() {
+    let case = case("jacobian(sin(x) * x[:, :1], x, batch=1)", &[("x", &[500, 3])]);
+    assert_eq!(case.program.describe(case.inputs(DType::F64)).unwrap().kernels, 1);
+    DTYPES.into_iter().for_each(|dtype| case.as_reference(dtype).holds_compiled(dtype));
+}
+
+#[test]
 fn coordinates_are_copied_together_whatever_their_number() {
     for count in 2..=9 {
         let text = "s = sum(p * p, axis=-1, keepdims=True)

@@ -397,7 +397,8 @@ def test_the_steps_can_be_logged(caplog):
     assert "= erf input0" in caplog.text
 
 
-def test_the_manual_s_code_runs():
-    blocks = re.findall("```python\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
+def test_the_manual_s_code_runs(page):
+    blocks = re.findall("```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})

@@ -1,8 +1,11 @@
 //! What a framework pays for: steps in place beside plain loops, calls with many arrays, and new shapes.
 
+mod common;
+
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use common::{median, print_row};
 use gradfuse::ndarray::Array2;
 use gradfuse::{Graph, Input, Options, Output, Program, Result, inputs, outputs};
 
@@ -25,11 +28,6 @@ const OF_NEW_SHAPES: [(&str, &str); 3] = [
 const ROUNDS: usize = 41;
 const ROUND: Duration = Duration::from_millis(10);
 
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
-}
-
 /// The median seconds of each of two calls, which take turns. `call` is told which is to run.
 fn in_turns(mut call: impl FnMut(bool) -> Result<()>) -> Result<[f64; 2]> {
     let mut times = [Vec::new(), Vec::new()];
@@ -51,12 +49,7 @@ fn steps_in_place(threads: usize) -> Result<()> {
             .map(|it| it.prepare())
     };
     let report = |name: &str, [plain, fused]: [f64; 2]| {
-        println!(
-            "| {name} | {threads} | {:.2} ms | {:.2} ms | {:.2} |",
-            1e3 * plain,
-            1e3 * fused,
-            fused / plain
-        )
+        print_row(&format!("{name} | {threads}"), &[1e3 * plain, 1e3 * fused, fused / plain])
     };
     let [mut w, mut m, mut v, g] = [1.0f32, 0.0, 0.0, 0.5].map(|number| vec![number; LENGTH]);
     let (rate, held) = (black_box(1e-3f32), Input::from_output);
@@ -124,9 +117,8 @@ fn many_arrays() -> Result<()> {
     let programs = both.each_ref().map(|it| it.program.clone());
     let mut prepared = programs.each_ref().map(Program::prepare);
     let mut arrays = both.each_mut().map(Doubling::raw_arrays);
-    let report = |name: &str, [few, many]: [f64; 2]| {
-        println!("| {name} | {:.2} µs | {:.1} µs | {:.0} |", 1e6 * few, 1e6 * many, many / few)
-    };
+    let report =
+        |name: &str, [few, many]: [f64; 2]| print_row(name, &[1e6 * few, 1e6 * many, many / few]);
     let by_position = in_turns(|has_many| {
         let (inputs, outputs) = &mut arrays[usize::from(has_many)];
         prepared[usize::from(has_many)].run_by_position(inputs, outputs)
@@ -152,30 +144,30 @@ fn new_shapes(name: &str, text: &str) -> Result<()> {
     let program = Program::parse(text)?;
     let w = Array2::from_elem((16, 16), 0.1f32);
     let batches = Vec::from_iter((20..420).map(|rows| Array2::from_elem((rows, 16), 0.2f32)));
-    print!("| {name} |");
+    let mut figures = Vec::new();
     for w in [w.view(), w.t(), w.view()] {
         let time = |x| {
             let start = Instant::now();
             program.run(inputs! { "x" => x, "w" => w }).map(|_| start.elapsed().as_secs_f64())
         };
-        print!(" {:.0} µs |", 1e6 * median(batches.iter().map(time).collect::<Result<_>>()?));
+        figures.push(1e6 * median(batches.iter().map(time).collect::<Result<_>>()?));
     }
     let cache = program.plan_cache();
-    println!(" {} KB |", cache.bytes / cache.plans / 1000);
+    figures.push(cache.bytes as f64 / cache.plans as f64 / 1e3);
+    print_row(name, &figures);
     Ok(())
 }
 
 fn main() -> Result<()> {
-    println!(
-        "| step on 8M floats | threads | plain loop | in place | ratio |\n| --- | --- | --- | --- | --- |"
-    );
+    println!("| a step on 8M floats | threads | plain loop, ms | in place, ms | ratio |");
+    println!("| --- | ---: | ---: | ---: | ---: |");
     [1, 2].into_iter().try_for_each(steps_in_place)?;
-    println!(
-        "\n| raw inputs and outputs | 10 of each | 1,000 of each | ratio |\n| --- | --- | --- | --- |"
-    );
+
+    println!("\n| raw inputs and outputs | 10 of each, µs | 1,000 of each, µs | ratio |");
+    println!("| --- | ---: | ---: | ---: |");
     many_arrays()?;
-    println!(
-        "\n| a call with | a new shape | a new layout | a known shape | each plan |\n| --- | --- | --- | --- | --- |"
-    );
+
+    println!("\n| a call | a new shape, µs | a new layout, µs | a known one, µs | each plan, KB |");
+    println!("| --- | ---: | ---: | ---: | ---: |");
     OF_NEW_SHAPES.into_iter().try_for_each(|(name, text)| new_shapes(name, text))
 }

@@ -1,7 +1,10 @@
-//! The products that gradient graphs have, on one thread, beside the rate of a large one.
+//! The products that gradient graphs have, on one thread, after a large one to compare them with.
+
+mod common;
 
 use std::time::Instant;
 
+use common::{median, print_row};
 use gradfuse::ndarray::ArrayD;
 use gradfuse::{Float, Input, Options, Output, Program, Result, Simd};
 
@@ -12,7 +15,6 @@ const RIGHT_TURNED: &str = "a @ transpose(b)";
 /// A name, the program, the shapes of `a` and `b`, and the depth of the product.
 type Case = (&'static str, &'static str, &'static [usize], &'static [usize], usize);
 
-/// The first is the measure of the rest.
 const CASES: [Case; 16] = [
     ("large", PLAIN, &[1024, 1024], &[1024, 1024], 1024),
     ("large, transposed", RIGHT_TURNED, &[256, 1024], &[1024, 1024], 1024),
@@ -32,7 +34,7 @@ const CASES: [Case; 16] = [
     ("repeated, one weight", PLAIN, &[64, 50, 32], &[32, 48], 32),
 ];
 
-/// The best rate of several rounds, in billions of operations a second.
+/// The median rate of several rounds, in billions of operations a second.
 fn rate<T: Float + From<f32>>(
     text: &str,
     shapes: [&[usize]; 2],
@@ -47,15 +49,15 @@ fn rate<T: Float + From<f32>>(
     let operations = 2 * product.len() * depth;
     let repeats = 500_000_000 / operations + 1;
     let mut prepared = program.prepare();
-    let mut best = 0f64;
+    let mut rates = Vec::new();
     for _ in 0..15 {
         let start = Instant::now();
         for _ in 0..repeats {
             prepared.run(&inputs, [("out", Output::from(&mut product))])?;
         }
-        best = best.max((operations * repeats) as f64 / start.elapsed().as_secs_f64() / 1e9);
+        rates.push((operations * repeats) as f64 / start.elapsed().as_secs_f64() / 1e9);
     }
-    Ok(best)
+    Ok(median(rates))
 }
 
 fn main() -> Result<()> {
@@ -64,14 +66,10 @@ fn main() -> Result<()> {
     println!(
         "| product | `a` | `b` | f32 GFLOP/s | f64 GFLOP/s |\n| --- | --- | --- | ---: | ---: |"
     );
-    let mut large = None;
     for (name, text, a, b, depth) in CASES {
         let rates =
             [rate::<f32>(text, [a, b], depth, simd)?, rate::<f64>(text, [a, b], depth, simd)?];
-        let large = *large.get_or_insert(rates);
-        let [single, double] =
-            [0, 1].map(|at| format!("{:.0} ({:.0}%)", rates[at], 100.0 * rates[at] / large[at]));
-        println!("| {name}: `{text}` | {a:?} | {b:?} | {single} | {double} |");
+        print_row(&format!("{name}: `{text}` | {a:?} | {b:?}"), &rates);
     }
     Ok(())
 }

@@ -1,8 +1,11 @@
 //! Each derivative operator beside the best way to type the same thing by hand, and the time to compile
 //! large Hessians.
 
+mod common;
+
 use std::time::{Duration, Instant};
 
+use common::{median, print_row};
 use gradfuse::ndarray::ArrayD;
 use gradfuse::{Float, Input, Program, Result};
 
@@ -77,11 +80,6 @@ impl<T: Float + From<f32>> Contender<T> {
     }
 }
 
-fn median(mut numbers: Vec<f64>) -> f64 {
-    numbers.sort_by(f64::total_cmp);
-    numbers[numbers.len() / 2]
-}
-
 /// The two take turns, so that noise meets both alike.
 fn compare<T: Float + From<f32>>(name: &str, texts: [&str; 2], shapes: Shapes) -> Result<()> {
     let [operator, by_hand] = texts.map(|text| Contender::<T>::new(text, shapes));
@@ -90,7 +88,7 @@ fn compare<T: Float + From<f32>>(name: &str, texts: [&str; 2], shapes: Shapes) -
     let rounds: Vec<[f64; 2]> = rounds.collect::<Result<_>>()?;
     let [first, second] = [0, 1].map(|at| 1e3 * median(rounds.iter().map(|it| it[at]).collect()));
     let ratio = median(rounds.iter().map(|[first, second]| first / second).collect());
-    println!("| {name} | {first:.3} | {second:.3} | {ratio:.2} |");
+    print_row(name, &[first, second, ratio]);
     Ok(())
 }
 
@@ -128,8 +126,7 @@ fn compile(name: &str, text: &str, shapes: Shapes) -> Result<()> {
         Ok([start.elapsed().as_secs_f64(), contender.time()?])
     };
     let rounds: Vec<[f64; 2]> = (0..9).map(time).collect::<Result<_>>()?;
-    let [first, later] = [0, 1].map(|at| 1e3 * median(rounds.iter().map(|it| it[at]).collect()));
-    println!("| {name} | {first:.1} | {later:.1} |");
+    print_row(name, &[0, 1].map(|at| 1e3 * median(rounds.iter().map(|it| it[at]).collect())));
     Ok(())
 }
 

@@ -1,6 +1,6 @@
-"""How close each large workload is to the peak rates of the machine, and how it scales tenfold.
+"""How close each workload is to the peak rates of the machine, at ten times its large size.
 
-Usage: limits.py GRADFUSE. Prints two Markdown tables. Needs Linux, GCC, and nothing else running.
+Usage: limits.py GRADFUSE. Prints a Markdown table. Needs Linux, GCC, and nothing else running.
 """
 
 import json
@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from race import KEEP_MEMORY, WORKLOADS
-from report import digits
+from report import digits, table
 
-ROUNDS = 3
+ROUNDS = 2
 # Their work grows with the square of `n`.
 QUADRATIC = {"pairs_hvp"}
 
@@ -27,7 +27,7 @@ class Peak(NamedTuple):
     """What all cores do in a second."""
 
     moved_bytes: float
-    f32_multiply_adds: float
+    f32_operations: float
 
 
 def measure_peak() -> Peak:
@@ -73,33 +73,23 @@ def operations(profile: Record) -> float:
     )
 
 
-def measure(gradfuse: str, peak: Peak, name: str, spec: Record) -> tuple[str, str]:
+def cells(gradfuse: str, peak: Peak, name: str, spec: Record) -> list[str]:
     large = spec["sizes"][-1]
     power = 2 if name in QUADRATIC else 1
+    # At the large size, much of a case may still be in the last cache.
     huge = round(large * math.pow(10, 1 / power))
     base = bench(gradfuse, *arguments(name, spec, large), "--profile")
     scaled = bench(gradfuse, *arguments(name, spec, huge))
-    time = base["fused_s"]
-    memory = base["fused_bytes"] / time / peak.moved_bytes
-    rate = peak.f32_multiply_adds / (2 if spec["dtype"] == "f64" else 1)
-    arithmetic = operations(base["profile"]) / time / rate
-    growth = scaled["fused_s"] / time / (huge / large) ** power
-    megabytes = [
+    time = scaled["fused_s"]
+    rate = peak.f32_operations / (2 if spec["dtype"] == "f64" else 1)
+    figures = [
+        100 * scaled["fused_bytes"] / time / peak.moved_bytes,
+        100 * 10 * operations(base["profile"]) / time / rate,
+        time / base["fused_s"],
         scaled["fused_bytes"] / 1e6,
         peak_bytes(gradfuse, arguments(name, spec, huge)) / 1e6,
     ]
-    return (
-        row(name, f"{memory:.0%}", f"{arithmetic:.0%}"),
-        row(name, *map(digits, [growth, *megabytes])),
-    )
-
-
-def row(*cells: str) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def table(titles: list[str], rows: tuple[str, ...]) -> str:
-    return "\n".join([row(*titles), row("---", *["---:"] * (len(titles) - 1)), *rows, ""])
+    return [f"`{name}`", *map(digits, figures)]
 
 
 def main(gradfuse: str) -> None:
@@ -107,11 +97,10 @@ def main(gradfuse: str) -> None:
     drawn = {name: spec for name, spec in specs.items() if spec["group"] != "jobs"}
     peak = measure_peak()
     rates = [digits(rate / 1e9) for rate in peak]
-    print(f"The peaks are {rates[0]} GB/s, and {rates[1]} billion multiply-adds a second in f32.\n")
-    rows = (measure(gradfuse, peak, *each) for each in drawn.items())
-    shares, scaling = zip(*rows, strict=True)
-    print(table(["workload", "of peak bandwidth", "of peak arithmetic"], shares))
-    print(table(["at ten times the size", "time per element", "MB moved", "peak MB"], scaling))
+    print(f"The peaks are {rates[0]} GB/s, and {rates[1]} billion operations a second in f32.\n")
+    headings = ["workload", "% of bandwidth", "% of arithmetic", "growth", "MB moved", "peak MB"]
+    lines = (cells(gradfuse, peak, *each) for each in drawn.items())
+    print(table("Workloads at ten times the work", headings, lines))
 
 
 if __name__ == "__main__":

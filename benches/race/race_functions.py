@@ -18,6 +18,7 @@ import numpy as np
 
 from measure import MEASURE_S, median_time
 from race import keep_memory
+from report import digits
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)
@@ -77,28 +78,29 @@ def main() -> int:
     keep_memory()
 
     jobs = [job for job in runpy.run_path(str(args.jobs))["JOBS"] if args.only in job.__name__]
+    print("| job | gradfuse, ms | JAX, ms | speed-up | first call, ms | JAX's, ms |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
     ratios, waits = [], []
     for job in jobs:
-        others = {name: rival(job, way) for name, way in RIVALS.items()}
-        expected = others["jax"][0]
-        for result, _, _ in others.values():
-            check(result, expected)
-        cells = [f"{name} {r[2] * 1e6:,.0f} µs ({r[1]:.2f} s)" for name, r in others.items()]
+        results, firsts, laters = zip(*(rival(job, way) for way in RIVALS.values()), strict=True)
+        for result in results:
+            check(result, results[0])
         try:
             result, first, later = ours(job)
-            check(result, expected)
+            check(result, results[0])
         except Exception as failure:
-            cells.append(f"gradfuse failed: {' '.join(str(failure).split())[:100]}")
+            cells = [f"failed: {' '.join(str(failure).split())[:100]}"]
         else:
-            ratios.append(min(r[2] for r in others.values()) / later)
-            waits.append(min(r[1] for r in others.values()) / first)
-            cells.append(f"gradfuse {later * 1e6:,.0f} µs ({first:.3f} s); ratio {ratios[-1]:.2f}")
-        print(f"{job.__name__}: {'; '.join(cells)}", flush=True)
+            ratios.append(min(laters) / later)
+            waits.append(min(firsts) / first)
+            figures = [later * 1e3, min(laters) * 1e3, ratios[-1], first * 1e3, min(firsts) * 1e3]
+            cells = list(map(digits, figures))
+        print(f"| `{job.__name__}` | {' | '.join(cells)} |", flush=True)
     if len(ratios) < len(jobs) or not jobs:
         print(f"{len(ratios)} of {len(jobs)} jobs are right")
         return 1
     mean, wait = statistics.geometric_mean(ratios), statistics.geometric_mean(waits)
-    print(f"geometric mean {mean:.2f}, worst {min(ratios):.2f}, first call {wait:.1f}")
+    print(f"\nThe geometric mean is {digits(mean)}, and {digits(wait)} for the first call.")
     return int(mean < args.mean or min(ratios) < args.worst or wait < 10)
 
 

@@ -11,6 +11,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from race import keep_memory
+from report import digits
 from torch_models import MODELS, Case
 
 Step = Callable[[], list[Any]]
@@ -88,9 +89,9 @@ def main() -> None:
             check(result, results[0])
         eager, inductor, fused = median_times(steps)
         ratios.append((eager / fused, inductor / fused))
-        figures = [f"{it:.2g}" for it in (fused * 1e3, *ratios[-1], waits[2])]
-        print(f"| `{make.__name__}` | {' | '.join(figures)} | {waits[1]:.0f} |", flush=True)
-    means = [f"{statistics.geometric_mean(column):.2g}" for column in zip(*ratios, strict=True)]
+        figures = map(digits, [fused * 1e3, *ratios[-1], waits[2], waits[1]])
+        print(f"| `{make.__name__}` | {' | '.join(figures)} |", flush=True)
+    means = [digits(statistics.geometric_mean(column)) for column in zip(*ratios, strict=True)]
     print(f"| geometric mean | | {' | '.join(means)} | | |")
 
 

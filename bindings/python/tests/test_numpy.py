@@ -85,6 +85,7 @@ def test_each_ufunc_has_numpy_s_values_over_the_whole_line(ufunc):
         lambda a: np.lib.stride_tricks.sliding_window_view(a[0], 2) * 1,
         lambda a: np.logaddexp.accumulate(a),
         lambda a: np.array([a[0, 0], 2], like=a),
+        lambda a: np.full(3, a[0, 0], like=a),
     ],
 )
 def test_functions_of_matrices(function):

@@ -152,3 +152,8 @@ def test_a_change_to_a_container_must_be_returned():
     assert jit(step)({"w": 3.0}, True) == {"w": 2}
     with pytest.raises(gradfuse.Error, match=r"sets `parameters\['w'\]`"):
         jit(step)({"w": 3.0}, False)
+
+
+def test_a_uint64_argument_must_be_cast_before_the_call():
+    with pytest.raises(gradfuse.Error, match=r"(?s)`counts` is uint64.*before the call"):
+        jit(lambda counts: counts.astype(np.int64))(np.uint64([1, 0]))

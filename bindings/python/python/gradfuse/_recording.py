@@ -12,7 +12,7 @@ from . import _trace, _trees
 from ._errors import refusal
 from ._native import Program
 from ._tracer import Tracer
-from ._values import borrowed, is_float, is_number, plain, too_wide, traced, value_of
+from ._values import borrowed, is_float, is_number, plain, traced, value_of
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -112,7 +112,7 @@ def record(
 def _input(name: str, leaf: Any) -> Tracer:
     array = plain(leaf)
     if array.dtype == np.uint64:
-        raise too_wide()
+        raise refusal(f"`{name}` is uint64", "write `.astype(np.int64)` before the call")
     return borrowed(_trace.current().input(name, array), is_number(leaf))
 
 

@@ -43,7 +43,9 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Any:
 
 
 @rule("full")
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: None = None
+) -> Any:
     return apply("broadcast_to", asarray(fill_value, dtype), shape=shape)
 
 

@@ -90,7 +90,8 @@ class Call:
         operator, recording = self.operator, self._recording
         is_filling = operator.is_in_place or operator.is_by_example
         if len(self._operands) > is_filling or len(self._written) > operator.is_in_place:
-            raise Unsupported(f"`{operator.name}` draws random numbers that depend on a tensor")
+            # PyTorch calls an operator random if it can be, as attention can with dropout.
+            raise self._unknown()
         if self._kwargs.get("generator") is not None:
             raise Unsupported("random numbers come from a generator that may be seeded inside")
         recording.check_seed()

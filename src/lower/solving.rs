@@ -167,7 +167,10 @@ pub fn det(graph: &mut Primitives, wholes: &mut Wholes, a: Id) -> Result<Id> {
         let (logarithm, zero) = (pivots.logarithm(graph, wholes, a)?, graph.constant(0.0));
         let change = alias(graph, zero, logarithm);
         let growth = graph.unary(Unary::Exp, change);
-        let fixed = graph.label(Marker::Stop, value);
+        // A factor of 0 would win over the infinite slopes of that logarithm, and hide the cofactors.
+        let unknown = graph.constant(f64::NAN);
+        let factor = graph.select(pivots.is_singular, unknown, value);
+        let fixed = graph.label(Marker::Stop, factor);
         graph.binary(Binary::Mul, fixed, growth)
     };
     let determinant = alias(graph, value, proxy);

@@ -156,3 +156,17 @@ fn an_infinite_pivot_has_an_infinite_root_at_every_size() {
         Case::new(&text).input("x", [INF]).exactly("out", [INF, 2.0]).holds();
     }
 }
+
+#[test]
+fn a_large_determinant_has_nan_for_its_derivatives_only_where_it_is_zero() {
+    let text = "d = det(x[:, :, None] * eye(5))
+        slopes = grad(d, x)[:, 4]; forward = jvp(d, x, ones_like(x))
+        second = hessian(d, x, batch=1)[:, 3, 4]; masked = grad(where(d != 0, d, 0), x)[:, 4]
+        return slopes, forward, second, masked";
+    (Case::new(text).input("x", array![[1.0, 2.0, 4.0, 8.0, 0.0], [1.0, 2.0, 4.0, 8.0, 1.0]]))
+        .exactly("slopes", array![NAN, 64.0])
+        .exactly("forward", array![NAN, 184.0])
+        .exactly("second", array![NAN, 8.0])
+        .exactly("masked", array![0.0, 64.0])
+        .holds();
+}

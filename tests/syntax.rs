@@ -360,6 +360,8 @@ fn malformed_text_is_refused_with_its_cause() {
         ("x.shape * 2", "a shape is a tuple"),
         ("einsum(x, x)", "subscripts in quotes"),
         ("torch.var(x)", "ddof=1"),
+        ("torch.norm(x, 1, keepdim=True)", "x.ravel()"),
+        ("math.remainder(x, 3)", "round(x / y)"),
         ("scipy.linalg.cholesky(x)", "the lower factor"),
         ("np.linalg.trace(x)", "axis1=-2"),
         ("x.size(0)", "x.shape[0]"),

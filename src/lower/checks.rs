@@ -20,7 +20,9 @@ pub fn checked(shape: Shape) -> Result<Shape> {
     match shape.iter().try_fold(1usize, |size, &extent| size.checked_mul(extent.max(1))) {
         Some(size) if size <= limits::ELEMENTS => Ok(shape),
         _ => {
-            Err(Error::new(ErrorKind::Limit, format!("the shape {shape:?} has too many elements")))
+            let most = limits::ELEMENTS;
+            let message = format!("the shape {shape:?} has too many elements; the limit is {most}");
+            Err(Error::new(ErrorKind::Limit, message))
         }
     }
 }

@@ -434,7 +434,7 @@ impl Reader<'_, '_> {
         let file = self.parser.file;
         if let Some(callee) = target.callee().filter(|_| !matches!(target, Target::Method(_))) {
             let prefix = file.text(Span { end: name.start, ..span });
-            methods::check_meaning(file, prefix, name, self.bracket.items.len())?;
+            methods::check_meaning(file, prefix, name, &self.bracket.items)?;
             self.warn_of_axis(callee, name, span);
         }
         let keywords = &self.bracket.items;

@@ -47,11 +47,24 @@ pub fn gathered_from(callee: Callee) -> Option<usize> {
     builtin.signature().0.iter().position(|&parameter| parameter == "operands")
 }
 
-/// Refuses a call with so many `arguments`, if the library that its `prefix` names means something else.
-pub fn check_meaning(file: File<'_>, prefix: &str, name: Span, arguments: usize) -> Result<()> {
-    let function = file.text(name);
+/// Refuses a call if the library that its `prefix` names means something else. `keywords` has an item
+/// for each argument.
+pub fn check_meaning(
+    file: File<'_>,
+    prefix: &str,
+    name: Span,
+    keywords: &[Option<Span>],
+) -> Result<()> {
+    let (function, arguments) = (file.text(name), keywords.len());
+    let keeps_axes =
+        |keyword: &Option<Span>| keyword.is_some_and(|it| file.text(it).starts_with("keepdim"));
+    let has_order_alone = matches!(keywords, [_, None, rest @ ..] if rest.iter().all(keeps_axes));
     let help = match function {
         "var" | "std" if prefix.contains("torch") => format!("write `{function}(x, ddof=1)`"),
+        "norm" if prefix == "torch." && has_order_alone => {
+            "write `norm(x.ravel(), ord)`, or give the `axis`".to_owned()
+        }
+        "remainder" if prefix == "math." => "write `x - y * round(x / y)`".to_owned(),
         "sort" if prefix.contains("torch") => "write `sort(x)` and `argsort(x)`".to_owned(),
         "cholesky" if prefix.contains("scipy") && arguments == 1 => {
             "write `cholesky(a)` for the lower factor, or give `lower`".to_owned()

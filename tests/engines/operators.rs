@@ -266,7 +266,7 @@ fn random_programs_that_pass_for_row_by_row_are() {
             by_rows.assert_agrees_with(&followed_by(&case, "a", "sin(jacobian(#, $)).sum()"));
         }
     });
-    assert!(accepted.get() >= 30, "only {} were accepted", accepted.get());
+    assert!(accepted.get() >= seeds(600).count() / 20, "only {} were accepted", accepted.get());
 }
 
 #[test]

@@ -148,5 +148,6 @@ fn derivatives_of_tensor_programs_match_finite_differences() {
         assert!(check.passed(), "{check}\nfor\n{}", case.text);
         judged.set(judged.get() + usize::from(check.to_string().ends_with(" 0 mismatched")));
     });
-    assert!(judged.get() >= 75, "only {} programs were judged in full", judged.get());
+    let least = seeds(100).count() * 3 / 4;
+    assert!(judged.get() >= least, "only {} programs were judged in full", judged.get());
 }

@@ -1,4 +1,5 @@
-//! What a framework pays for: steps in place beside plain loops, calls with many arrays, and new shapes.
+//! What a framework pays for: steps in place beside plain loops, calls with many arrays, new shapes and
+//! saved programs.
 
 mod common;
 
@@ -9,7 +10,6 @@ use common::{median, print_row};
 use gradfuse::ndarray::Array2;
 use gradfuse::{Graph, Input, Options, Output, Program, Result, inputs, outputs};
 
-const LENGTH: usize = 8 << 20;
 const ADAM: &str = "
     m = 0.9 * m + 0.1 * g
     v = 0.999 * v + 0.001 * g * g
@@ -42,16 +42,20 @@ fn in_turns(mut call: impl FnMut(bool) -> Result<()>) -> Result<[f64; 2]> {
     Ok(times.map(median))
 }
 
-fn steps_in_place(threads: usize) -> Result<()> {
+fn steps_in_place((millions, threads): (usize, usize)) -> Result<()> {
     let prepared = |text| {
         Program::parse(text)?
             .with_options(Options::default().threads(threads))
             .map(|it| it.prepare())
     };
     let report = |name: &str, [plain, fused]: [f64; 2]| {
-        print_row(&format!("{name} | {threads}"), &[1e3 * plain, 1e3 * fused, fused / plain])
+        print_row(
+            &format!("{name} | {millions}M | {threads}"),
+            &[1e3 * plain, 1e3 * fused, fused / plain],
+        )
     };
-    let [mut w, mut m, mut v, g] = [1.0f32, 0.0, 0.0, 0.5].map(|number| vec![number; LENGTH]);
+    let [mut w, mut m, mut v, g] =
+        [1.0f32, 0.0, 0.0, 0.5].map(|number| vec![number; millions << 20]);
     let (rate, held) = (black_box(1e-3f32), Input::from_output);
 
     let mut step = prepared("w -= rate * g")?;
@@ -158,10 +162,26 @@ fn new_shapes(name: &str, text: &str) -> Result<()> {
     Ok(())
 }
 
+fn saving(operations: usize) -> Result<()> {
+    let graph = Graph::new();
+    let end = (0..operations).fold(graph.input("x"), |value, _| value.sin());
+    let program = graph.program([("y", end)])?;
+    let bytes = program.save();
+    let [save, load] = in_turns(|loads| {
+        if loads {
+            return Program::load("chain", &bytes).map(drop);
+        }
+        black_box(program.save());
+        Ok(())
+    })?;
+    print_row(&operations.to_string(), &[1e3 * save, 1e3 * load, bytes.len() as f64 / 1e3]);
+    Ok(())
+}
+
 fn main() -> Result<()> {
-    println!("| a step on 8M floats | threads | plain loop, ms | in place, ms | ratio |");
-    println!("| --- | ---: | ---: | ---: | ---: |");
-    [1, 2].into_iter().try_for_each(steps_in_place)?;
+    println!("| a step | floats | threads | plain loop, ms | in place, ms | ratio |");
+    println!("| --- | ---: | ---: | ---: | ---: | ---: |");
+    [(8, 1), (8, 2), (80, 2)].into_iter().try_for_each(steps_in_place)?;
 
     println!("\n| raw inputs and outputs | 10 of each, µs | 1,000 of each, µs | ratio |");
     println!("| --- | ---: | ---: | ---: |");
@@ -169,5 +189,8 @@ fn main() -> Result<()> {
 
     println!("\n| a call | a new shape, µs | a new layout, µs | a known one, µs | each plan, KB |");
     println!("| --- | ---: | ---: | ---: | ---: |");
-    OF_NEW_SHAPES.into_iter().try_for_each(|(name, text)| new_shapes(name, text))
+    OF_NEW_SHAPES.into_iter().try_for_each(|(name, text)| new_shapes(name, text))?;
+
+    println!("\n| operations | save, ms | load, ms | KB |\n| ---: | ---: | ---: | ---: |");
+    [1000, 10_000].into_iter().try_for_each(saving)
 }

@@ -1,7 +1,9 @@
 """Race a float32 training step under the gradfuse backend against eager PyTorch and Inductor."""
 
 import argparse
+import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -71,12 +73,7 @@ def median_times(steps: list[Step]) -> list[float]:
     return [statistics.median(kept) for kept in times]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="only models whose name holds this text")
-    only = parser.parse_args().only
-    keep_memory()
-
+def race(only: str) -> None:
     print(
         "| model | gradfuse, ms | against eager | against Inductor | first call, s | Inductor's |"
     )
@@ -93,6 +90,17 @@ def main() -> None:
         print(f"| `{make.__name__}` | {' | '.join(figures)} |", flush=True)
     means = [digits(statistics.geometric_mean(column)) for column in zip(*ratios, strict=True)]
     print(f"| geometric mean | | {' | '.join(means)} | | |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="only models whose name holds this text")
+    only = parser.parse_args().only
+    keep_memory()
+    with tempfile.TemporaryDirectory() as folder:
+        # A first call must not find the code of an earlier run.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
+        race(only)
 
 
 if __name__ == "__main__":

@@ -90,8 +90,10 @@ impl<'a> Families<'a> {
     }
 
     fn follows_from_constants(&self, node: &Node) -> bool {
-        (can_unroll(&node.op) || node.op.is_leaf() && node.op.reading().is_none())
-            && node.operands.iter().all(|operand| self.is_known[operand.index()])
+        if node.op.is_leaf() {
+            return node.op.reading().is_none();
+        }
+        can_unroll(&node.op) && node.operands.iter().all(|operand| self.is_known[operand.index()])
     }
 
     fn small_axes(&self, id: Id) -> Shape {
@@ -183,7 +185,8 @@ impl<'a> Families<'a> {
         let flat = self.flat;
         let mask = flat[select].operands[0];
         let small = self.small_axes(mask);
-        if self.is_known[mask.index()] && count(&flat[mask], &small) == flat[mask].size() {
+        let has_only_small_axes = count(&flat[mask], &small) == flat[mask].size();
+        if self.is_known[mask.index()] && has_only_small_axes {
             let added = flat[select].shape.len() - flat[mask].shape.len();
             self.vote_for(select, |axis| small.iter().any(|own| own + added == axis));
         }

@@ -46,6 +46,7 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Any:
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: None = None
 ) -> Any:
+    """With `like=`, NumPy passes on `order` and `device` even if the user gave neither."""
     return apply("broadcast_to", asarray(fill_value, dtype), shape=shape)
 
 

@@ -1,5 +1,6 @@
 //! The way from a kernel to its machine code.
 
+use crate::cranelift::Placement;
 use crate::ir::Kernel;
 use crate::lanes::Body;
 use crate::limits::FRAME_LIMIT;
@@ -37,10 +38,11 @@ pub fn clif(kernel: &Kernel) -> Result<String, Error> {
 
 /// Compiles primitive operations, which must keep the rules of [`Body`].
 #[doc(hidden)]
-#[cfg_attr(not(all(feature = "wide", target_arch = "x86_64")), expect(unused_variables))]
 pub fn compile_body(body: &Body, width: Width, registers: Registers) -> Result<Code, Error> {
+    let placement =
+        if registers == Registers::ALL { Placement::Allocator } else { Placement::Stack };
     match width {
-        Width::Bits128 => cranelift::compile(body, isa::host()?),
+        Width::Bits128 => cranelift::compile(body, isa::host()?, placement),
         #[cfg(all(feature = "wide", target_arch = "x86_64"))]
         _ if width.is_available() => crate::wide::compile(body, width, registers),
         Width::Bits256 | Width::Bits512 => Err(Error::Unavailable(width)),

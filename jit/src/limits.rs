@@ -4,8 +4,9 @@
 pub(crate) const FRAME_LIMIT: usize = 128 << 10;
 
 /// How many registers the wide back end may use. Tests lower these to force spills.
+/// With any but all of them, Cranelift keeps every vector on the stack.
 #[doc(hidden)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Registers {
     pub vectors: u8,
     pub masks: u8,

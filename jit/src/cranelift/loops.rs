@@ -8,6 +8,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use rustc_hash::FxHashMap;
 
+use super::homes::Placement;
 use super::statements::ListTranslation;
 use super::translation::{MEMORY, Translation, Types};
 use crate::isa::convention;
@@ -18,7 +19,12 @@ use crate::{Error, Operand};
 /// How many operands keep their pointers in registers. The others are fetched at each use.
 const HELD_POINTERS: usize = 9;
 
-pub fn function(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result<Function, Error> {
+pub fn function(
+    nest: &Nest,
+    rescuers: &Rescuers,
+    isa: &dyn TargetIsa,
+    placement: Placement,
+) -> Result<Function, Error> {
     let word = isa.pointer_type();
     let mut signature = Signature::new(convention(isa));
     signature.params.extend([AbiParam::new(word); 4]);
@@ -32,9 +38,7 @@ pub fn function(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result
     builder.switch_to_block(entry);
     builder.seal_block(entry);
     let [table, rows, columns, rescue_table] = [0, 1, 2, 3].map(|i| builder.block_params(entry)[i]);
-    let types = Types::of(nest.float);
     let mut translation = Translation {
-        cells: nest.cells.iter().map(|_| builder.declare_var(types.numbers)).collect(),
         column: builder.declare_var(word),
         length: builder.ins().ishl_imm_u(columns, i64::from(nest.float.bytes().ilog2())),
         builder,
@@ -44,13 +48,17 @@ pub fn function(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result
             .iter()
             .any(|flag| flag.name == "has_avx" && flag.as_bool() == Some(false)),
         nest,
-        types,
+        types: Types::of(nest.float),
+        placement,
+        cells: Vec::new(),
+        free_homes: Vec::new(),
         rescuers,
         rescue_table,
         mending: None,
         table,
         held: FxHashMap::default(),
     };
+    translation.cells = nest.cells.iter().map(|_| translation.home()).collect();
     translation.rows(rows)?;
     translation.builder.finalize(isa.frontend_config());
     Ok(function)

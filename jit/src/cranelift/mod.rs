@@ -1,5 +1,6 @@
 //! The portable back end: 128-bit vectors on every CPU that Cranelift supports.
 
+mod homes;
 mod loops;
 mod statements;
 mod trampoline;
@@ -12,6 +13,7 @@ use cranelift_codegen::{CompiledCode, Context};
 use cranelift_module::{FuncId, ModuleReloc};
 use target_lexicon::Architecture;
 
+pub use self::homes::Placement;
 use crate::isa::{baseline, host, single_pass};
 use crate::lanes::Body;
 use crate::limits::FRAME_LIMIT;
@@ -23,19 +25,21 @@ use crate::{Code, Error};
 /// Past this many statements the single-pass register allocator takes over: its time is linear.
 const HUGE: usize = 8000;
 
-/// Compiles for the host, or for the host with fewer features.
-pub fn compile(body: &Body, isa: OwnedTargetIsa) -> Result<Code, Error> {
+/// Compiles for the host, or for the host with fewer features. `placement` is the one to try first.
+pub fn compile(body: &Body, isa: OwnedTargetIsa, placement: Placement) -> Result<Code, Error> {
     let nest = nest(body, &*isa);
     let rescuers = Rescuers::of(&nest);
     let server = if rescuers.is_empty() { 0 } else { trampoline::address(nest.float)? };
-    Code::new(image(&nest, &rescuers, &*isa)?, rescuers.table(server))
+    Code::new(image(&nest, &rescuers, &*isa, placement)?, rescuers.table(server))
 }
 
 /// The function that [`compile`] hands to Cranelift, as text.
 pub fn text(body: &Body) -> Result<String, Error> {
     let isa = host()?;
     let nest = nest(body, &*isa);
-    Ok(loops::function(&nest, &Rescuers::of(&nest), &*isa)?.display().to_string())
+    Ok(loops::function(&nest, &Rescuers::of(&nest), &*isa, Placement::Allocator)?
+        .display()
+        .to_string())
 }
 
 /// The machine code for another CPU, such as `aarch64-unknown-linux-gnu`. It is not loaded.
@@ -44,13 +48,13 @@ pub fn cross_compile(body: &Body, triple: &str) -> Result<Vec<u8>, Error> {
     let isa = baseline(triple.parse().map_err(Error::generator)?)?;
     trampoline::image(0, &*isa)?;
     let nest = nest(body, &*isa);
-    Ok(image(&nest, &Rescuers::of(&nest), &*isa)?.bytes)
+    Ok(image(&nest, &Rescuers::of(&nest), &*isa, Placement::Allocator)?.bytes)
 }
 
 /// Compiles for the host's architecture with none of its optional features, such as AVX and FMA.
 #[doc(hidden)]
 pub fn compile_baseline(body: &Body) -> Result<Code, Error> {
-    compile(body, baseline(target_lexicon::Triple::host())?)
+    compile(body, baseline(target_lexicon::Triple::host())?, Placement::Allocator)
 }
 
 fn nest(body: &Body, isa: &dyn TargetIsa) -> Nest {
@@ -58,16 +62,25 @@ fn nest(body: &Body, isa: &dyn TargetIsa) -> Nest {
     Nest::new(body, Machine { bytes: 16, registers, masks: false, spill_cost: 0.25, budget: 1200 })
 }
 
-fn image(nest: &Nest, rescuers: &Rescuers, isa: &dyn TargetIsa) -> Result<Image, Error> {
-    let function = || loops::function(nest, rescuers, isa);
+/// Each attempt gives a smaller frame than the one before it.
+fn image(
+    nest: &Nest,
+    rescuers: &Rescuers,
+    isa: &dyn TargetIsa,
+    placement: Placement,
+) -> Result<Image, Error> {
+    let function = |placement| loops::function(nest, rescuers, isa, placement);
     if nest.statements().count() > HUGE {
-        match generate(function()?, &*single_pass(isa)?) {
+        match generate(function(placement)?, &*single_pass(isa)?) {
             // That allocator never reuses a spill slot.
             Err(Error::Frame(_)) => {}
             result => return result,
         }
     }
-    generate(function()?, isa)
+    match generate(function(placement)?, isa) {
+        Err(Error::Frame(_)) => generate(function(Placement::Stack)?, isa),
+        result => result,
+    }
 }
 
 fn generate(function: Function, isa: &dyn TargetIsa) -> Result<Image, Error> {

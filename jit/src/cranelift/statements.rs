@@ -13,7 +13,9 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::FuncInstBuilder;
+use rustc_hash::FxHashMap;
 
+use super::homes::{Home, Placement};
 use super::trampoline;
 use super::translation::{MEMORY, Translation, Types};
 use crate::Error;
@@ -31,6 +33,8 @@ pub struct ListTranslation<'a, 'b> {
     statements: &'a [Statement],
     /// For each statement so far, its result and the position at which that was made.
     values: Vec<Option<(Value, usize)>>,
+    /// The results that wait on the stack instead, by the position of their statement.
+    homes: FxHashMap<usize, Home>,
     /// For each statement, the position of the last one that uses it.
     last_uses: Vec<usize>,
     /// The offset in the row of each lane of the partial vector.
@@ -44,13 +48,38 @@ impl<'a, 'b> ListTranslation<'a, 'b> {
         for (position, statement) in statements.iter().enumerate() {
             statement.operands().iter().for_each(|id| last_uses[id.index()] = position);
         }
-        let mut list =
-            ListTranslation { kernel, statements, values, last_uses, clamped: Vec::new() };
+        let mut list = ListTranslation {
+            kernel,
+            statements,
+            values,
+            homes: FxHashMap::default(),
+            last_uses,
+            clamped: Vec::new(),
+        };
         for (position, &statement) in statements.iter().enumerate() {
             let value = list.statement(statement)?;
+            if list.kernel.placement == Placement::Stack {
+                list.keep_on_stack(position, value);
+            }
             list.values.push(value.map(|value| (value, position)));
         }
         Ok(())
+    }
+
+    /// Frees the homes of the operands that this statement was the last to use, and gives its result one.
+    fn keep_on_stack(&mut self, position: usize, result: Option<Value>) {
+        for id in self.statements[position].operands() {
+            if self.last_uses[id.index()] == position {
+                self.kernel.free_homes.extend(self.homes.remove(&id.index()));
+            }
+        }
+        if let Some(result) = result
+            && self.last_uses[position] > position
+        {
+            let home = self.kernel.home();
+            self.kernel.set(home, result);
+            self.homes.insert(position, home);
+        }
     }
 
     fn statement(&mut self, statement: Statement) -> Result<Option<Value>, Error> {
@@ -76,9 +105,9 @@ impl<'a, 'b> ListTranslation<'a, 'b> {
                 self.ins().store(MEMORY, element, pointer, 0);
                 return Ok(None);
             }
-            Statement::Get(cell) => self.kernel.builder.use_var(self.kernel.cells[cell.index()]),
+            Statement::Get(cell) => self.kernel.get(self.kernel.cells[cell.index()]),
             Statement::Set(cell, _) => {
-                self.kernel.builder.def_var(self.kernel.cells[cell.index()], inputs[0]);
+                self.kernel.set(self.kernel.cells[cell.index()], inputs[0]);
                 return Ok(None);
             }
             Statement::Active(copy) => self.active(copy),
@@ -316,6 +345,9 @@ impl<'a, 'b> ListTranslation<'a, 'b> {
     }
 
     fn value(&mut self, id: VectorId) -> Option<Value> {
+        if let Some(&home) = self.homes.get(&id.index()) {
+            return Some(self.kernel.get(home));
+        }
         let now = self.values.len();
         if let Statement::Compute(Op::Constant(bits)) = self.statements[id.index()]
             && self.values[id.index()].is_none_or(|(_, made)| now - made >= CONSTANT_LIFE)

@@ -5,6 +5,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, Variable};
 use rustc_hash::FxHashMap;
 
+use super::homes::{Home, Placement};
 use crate::Operand;
 use crate::ir::Float;
 use crate::nest::Nest;
@@ -22,7 +23,10 @@ pub struct Translation<'a> {
     pub hides_loads: bool,
     pub nest: &'a Nest,
     pub types: Types,
-    pub cells: Vec<Variable>,
+    pub placement: Placement,
+    pub cells: Vec<Home>,
+    /// The homes whose values are done with.
+    pub free_homes: Vec<Home>,
     pub rescuers: &'a Rescuers,
     pub rescue_table: Value,
     pub mending: Option<cranelift_codegen::ir::StackSlot>,

@@ -2,7 +2,7 @@
 
 use gradfuse_jit::ir::Instruction::{self, *};
 use gradfuse_jit::ir::{self, Comparison, Float, Fold, Kernel, Layout, Sink, Value, Write};
-use gradfuse_jit::{Error, Width, clif, compile, math};
+use gradfuse_jit::{Error, Width, clif, compile, compile_baseline, math};
 
 use crate::oracle::check;
 use crate::widths;
@@ -106,6 +106,33 @@ fn thousands_of_live_values_still_fit_a_small_stack() {
         let code = compile(&kernel, width).unwrap();
         let thread = std::thread::Builder::new().stack_size(192 << 10);
         thread.spawn(move || check(&body, &code, 1, 19, "chain")).unwrap().join().unwrap();
+    }
+}
+
+/// A step that takes each of twenty carries through a long chain of functions. The carries outnumber the
+/// registers, and a function has many temporaries for each value of the kernel.
+fn long_step(float: Float, links: u32, link: impl Fn(u32) -> Instruction) -> Kernel {
+    let carries = 20;
+    let body = (0..carries).map(Read).chain((0..links).map(link)).collect();
+    let held = |carry| (links + (carry + 1) % carries, Sink::Hold(carry));
+    let writes: Vec<_> = (0..carries).map(held).collect();
+    Kernel { float, reads: vec![Layout::Held; carries as usize], ..kernel(0, body, &writes) }
+}
+
+#[test]
+fn a_frame_does_not_grow_with_the_length_of_a_step() {
+    let power = |link| Binary(ir::Binary::Pow, Value(link), Value(link + 1));
+    let kernel = long_step(Float::F64, 1500, power);
+    let code = compile(&kernel, Width::Bits128).unwrap();
+    check(&math::expand(&kernel, Width::Bits128), &code, 3, 2, "powers");
+}
+
+#[test]
+fn a_frame_does_not_grow_with_the_calls_that_stand_in_for_fma() {
+    for (float, lanes) in [(Float::F32, 4), (Float::F64, 2)] {
+        let kernel = long_step(float, 600, |link| Unary(ir::Unary::Sin, Value(link)));
+        let body = math::expand(&kernel, Width::Bits128);
+        check(&body, &compile_baseline(&body).unwrap(), 3, lanes, &format!("{float:?}"));
     }
 }
 

@@ -24,7 +24,7 @@ fn check_random(recipe: Recipe, seeds: u64, columns: &[usize]) {
         let body = recipe.body(seed, float, width == Width::Bits512);
         let some = Registers { vectors: 9, masks: 3, pointers: 2 };
         let limits = [Registers::ALL, some, Registers::FEWEST];
-        for &registers in &limits[..if width == Width::Bits128 { 1 } else { 3 }] {
+        for &registers in &limits[..if width == Width::Bits128 { 2 } else { 3 }] {
             let code = compile_body(&body, width, registers).unwrap();
             for &columns in columns {
                 let rows = 1 + (columns + seed as usize) % 3;
@@ -87,8 +87,7 @@ fn recurrence(seed: u64, reads: usize, has_wide_operations: bool) -> Body {
 fn held_vectors_pass_from_row_to_row() {
     for (seed, width) in (0..300).flat_map(|seed| widths().map(move |width| (seed, width))) {
         let body = recurrence(seed, [4, 7, 45][seed as usize % 3], width == Width::Bits512);
-        let limits = [Registers::ALL, Registers::FEWEST];
-        for &registers in &limits[..if width == Width::Bits128 { 1 } else { 2 }] {
+        for registers in [Registers::ALL, Registers::FEWEST] {
             let code = compile_body(&body, width, registers).unwrap();
             let (lanes, case) =
                 (width.bytes() / body.float.bytes(), format!("seed {seed}, {width:?}"));

@@ -37,9 +37,8 @@ pub fn compile(body: &Body, isa: OwnedTargetIsa, placement: Placement) -> Result
 pub fn text(body: &Body) -> Result<String, Error> {
     let isa = host()?;
     let nest = nest(body, &*isa);
-    Ok(loops::function(&nest, &Rescuers::of(&nest), &*isa, Placement::Allocator)?
-        .display()
-        .to_string())
+    let function = loops::function(&nest, &Rescuers::of(&nest), &*isa, Placement::Allocator)?;
+    Ok(function.display().to_string())
 }
 
 /// The machine code for another CPU, such as `aarch64-unknown-linux-gnu`. It is not loaded.
@@ -62,7 +61,7 @@ fn nest(body: &Body, isa: &dyn TargetIsa) -> Nest {
     Nest::new(body, Machine { bytes: 16, registers, masks: false, spill_cost: 0.25, budget: 1200 })
 }
 
-/// Each attempt gives a smaller frame than the one before it.
+/// Where the frame is too large, it tries again in a way that reuses more of the stack.
 fn image(
     nest: &Nest,
     rescuers: &Rescuers,
